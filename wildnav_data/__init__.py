@@ -1,0 +1,1 @@
+"""The factory: first-person video in, navigation episodes out."""

@@ -1,0 +1,1 @@
+"""The Parquet format: schema, publishing and verification."""

@@ -1,0 +1,1 @@
+"""Windows, goals, meta-actions, scenarios and splits."""

@@ -1,0 +1,1 @@
+"""Detect objects, name and locate them, and blur heads."""

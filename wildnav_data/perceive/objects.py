@@ -1,0 +1,33 @@
+"""What a detector sees, and the same placed on the ground."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Box = tuple[float, float, float, float]
+"""Left, top, right, bottom, as fractions of the picture."""
+
+Position = Literal["left", "center", "right"]
+Depth = Literal["near", "mid", "far"]
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    category: str
+    score: float
+    box: Box
+
+
+@dataclass(frozen=True, slots=True)
+class GroundedObject:
+    category: str
+    score: float
+    box: Box
+    x_m: float
+    y_m: float
+    distance_m: float
+    position: Position
+    depth: Depth
+
+
+Sightings = dict[int, list[Detection]]
+"""Detections by whole second of the video."""

@@ -1,0 +1,1 @@
+"""Stage order, the stage cache and workers."""

@@ -1,0 +1,5 @@
+"""What carries the camera."""
+
+from typing import Literal
+
+Platform = Literal["walk", "drive", "robot"]

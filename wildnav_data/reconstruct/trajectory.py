@@ -1,0 +1,43 @@
+"""A video's path in metres."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from wildnav_data.reconstruct.camera import Camera, Lens
+
+ScaleSource = Literal["given", "pedestrians", "gait", "model", "assumed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Pose:
+    x: float
+    y: float
+    yaw: float
+    camera: Camera
+    confidence: float
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A run of unbroken tracking, sampled at the tracking rate. It starts at the origin, facing along x."""
+
+    t: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    yaw: np.ndarray
+    """Unwrapped, so that it can be interpolated."""
+    pitch_rad: np.ndarray
+    roll_rad: np.ndarray
+    confidence: np.ndarray
+    lens: Lens
+    camera_height_m: float
+    scale_source: ScaleSource
+
+    def pose_at(self, t: float) -> Pose:
+        x, y, yaw, pitch, roll, confidence = (
+            float(np.interp(t, self.t, values))
+            for values in (self.x, self.y, self.yaw, self.pitch_rad, self.roll_rad, self.confidence)
+        )
+        return Pose(x, y, yaw, Camera(self.lens, self.camera_height_m, pitch, roll), confidence)

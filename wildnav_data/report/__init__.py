@@ -1,0 +1,1 @@
+"""Drawing paths and objects on pictures."""

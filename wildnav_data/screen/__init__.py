@@ -1,0 +1,1 @@
+"""The reasons to drop an interval."""

@@ -1,0 +1,1 @@
+"""Find sources, probe them, plan clips, decode."""
