@@ -1,0 +1,59 @@
+"""An episode, and the part of it that a policy is given.
+
+Positions are metres on the ground, rounded to the millimetre. The origin is the camera at time t, x is where it
+faces and y is to its left.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.episodes.vocabulary import MetaAction, Scenario
+from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.platforms import Platform
+from wildnav_data.reconstruct.trajectory import ScaleSource
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Observation:
+    """What is known at time t. Code that is handed only this cannot leak the future."""
+
+    platform: Platform
+    history: np.ndarray
+    history_objects: tuple[list[GroundedObject] | None, ...]
+    goal: np.ndarray
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Episode:
+    episode_id: str
+    video_id: str
+    city: str
+    t: int
+    split: str
+    platform: Platform
+    history: np.ndarray
+    """(5, 2): t-4 to t, ending at the origin."""
+    future: np.ndarray
+    """(5, 2): t+1 to t+5."""
+    route: np.ndarray
+    """(5 to 50, 2): from t+1 on, so it starts with the future."""
+    goal: np.ndarray
+    """(2,): route[goal_horizon_s - 1]."""
+    goal_horizon_s: int
+    arrived: bool
+    meta_action: MetaAction
+    scenarios: tuple[Scenario, ...]
+    pose_confidence: float
+    scale_source: ScaleSource
+    history_objects: tuple[list[GroundedObject] | None, ...]
+    """The objects of the five history frames, each in the frame of its own camera. Not a column."""
+
+    @property
+    def objects(self) -> list[GroundedObject] | None:
+        """The objects at time t, or None where no detector ran."""
+        return self.history_objects[-1]
+
+    @property
+    def observation(self) -> Observation:
+        return Observation(self.platform, self.history, self.history_objects, self.goal)

@@ -1,0 +1,44 @@
+"""The names that labels take, and the size of an episode."""
+
+from typing import Literal, get_args
+
+LABEL_RULES_VERSION = 1
+"""Raise this whenever the same moments would give another episode or another rule-written rationale."""
+
+HISTORY_STEPS = 5
+"""Seconds t-4 to t."""
+FUTURE_STEPS = 5
+"""Seconds t+1 to t+5."""
+ROUTE_STEPS = 50
+"""Seconds t+1 to t+50, or as many of them as the stretch has."""
+
+Direction = Literal["sharp_left", "left", "straight", "right", "sharp_right"]
+SpeedTrend = Literal["slow_down", "keep", "speed_up"]
+MetaAction = Literal[
+    "sharp_left_slow_down",
+    "sharp_left_keep",
+    "sharp_left_speed_up",
+    "left_slow_down",
+    "left_keep",
+    "left_speed_up",
+    "straight_slow_down",
+    "straight_keep",
+    "straight_speed_up",
+    "right_slow_down",
+    "right_keep",
+    "right_speed_up",
+    "sharp_right_slow_down",
+    "sharp_right_keep",
+    "sharp_right_speed_up",
+    "wait",
+    "stop",
+    "sidestep_left",
+    "sidestep_right",
+    "turn_back",
+]
+Scenario = Literal["turn", "crowd", "close_person", "crossing", "detour"]
+Split = Literal["train", "val", "test", "mine", "tail_test"]
+
+META_ACTIONS: tuple[MetaAction, ...] = get_args(MetaAction)
+SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
+SPLITS: tuple[Split, ...] = get_args(Split)

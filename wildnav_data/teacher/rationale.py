@@ -1,0 +1,57 @@
+"""The paper's perception, analysis and planning schema, whoever fills it."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from wildnav_data.episodes.vocabulary import MetaAction
+from wildnav_data.perceive.objects import Depth, Position
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+EndSide = Literal["left", "ahead", "right", "behind"]
+EndDistance = Literal["none", "short", "medium", "long"]
+
+
+class _Part(BaseModel):
+    # Instances are validated again so that the schema check also sees through model_copy and model_construct.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, revalidate_instances="always")
+
+
+class PerceivedObject(_Part):
+    category: Text
+    position: Position
+    depth: Depth
+    distance_m: float = Field(ge=0)
+
+
+class Analysis(_Part):
+    scene_evolution: Text
+    goal_location: Text
+    traversable_space: Text
+    interaction_rules: Text
+    collision_risk: Text
+
+
+class Planning(_Part):
+    text: Text
+    meta_action: MetaAction
+    end_side: EndSide
+    """Where the fifth waypoint lies, as the camera sees it now."""
+    end_distance: EndDistance
+
+
+class Rationale(_Part):
+    """Only `planning` may draw on what happened next."""
+
+    perception: list[PerceivedObject]
+    analysis: Analysis
+    planning: Planning
+
+    def text(self) -> str:
+        """Three lines, as a language model is trained to write them."""
+        objects = "; ".join(f"{seen.category} ({seen.position}, {seen.depth})" for seen in self.perception)
+        return (
+            f"Perception: {objects or 'no objects listed'}.\n"
+            f"Analysis: {' '.join(sentences for _, sentences in self.analysis)}\n"
+            f"Planning: {self.planning.text} Action: {self.planning.meta_action}."
+        )
