@@ -1,0 +1,103 @@
+"""Place detections on the ground, in metres from the camera.
+
+Each cue that a box offers (its feet, height, top or width) gives a distance and says how far it can be trusted.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wildnav_data.perceive.objects import Box, Depth, Detection, GroundedObject, Position
+from wildnav_data.perceive.vocabulary import CATEGORIES, Category
+from wildnav_data.reconstruct.camera import Camera
+
+NEAREST_M, FARTHEST_M = 0.3, 100.0
+NEAR_M, FAR_M = 5.0, 15.0
+CENTER_HALF_WIDTH_M = 0.75
+CENTER_HALF_ANGLE_RAD = math.radians(10)
+EDGE = 0.015
+"""A box this close to the picture's border is taken to be cut off by it."""
+SLOPE_ERROR = 0.02
+"""How wrong a ray's slope may be: pitch, uneven ground and the box's edge together."""
+WIDTH_SPREAD = 0.3
+
+
+class _Cue(NamedTuple):
+    distance_m: float
+    spread: float
+    """The standard deviation of the distance's logarithm."""
+
+
+def locate(detections: Sequence[Detection], camera: Camera) -> list[GroundedObject]:
+    """Every detection with its place on the ground, nearest first."""
+    placed = [_place(one, _feet_hidden(one.box, detections), camera) for one in detections]
+    return sorted(placed, key=lambda one: one.distance_m)
+
+
+def _place(detection: Detection, feet_hidden: bool, camera: Camera) -> GroundedObject:
+    left, top, right, bottom = detection.box
+    column, row = (left + right) / 2, (top + bottom) / 2
+    rays = camera.directions(np.array([[column, bottom], [column, top], [left, row], [right, row]]))
+    distance_m = _distance_m(CATEGORIES[detection.category], detection.box, rays, feet_hidden, camera.height_m)
+    distance_m = min(max(distance_m, NEAREST_M), FARTHEST_M)
+    bearing_rad = math.atan2(rays[0, 1], rays[0, 0])
+    x_m, y_m = distance_m * math.cos(bearing_rad), distance_m * math.sin(bearing_rad)
+    position: Position = "left" if y_m > 0 else "right"
+    if abs(y_m) <= CENTER_HALF_WIDTH_M or abs(bearing_rad) <= CENTER_HALF_ANGLE_RAD:
+        position = "center"
+    depth: Depth = "near" if distance_m < NEAR_M else "mid" if distance_m < FAR_M else "far"
+    return GroundedObject(detection.category, detection.score, detection.box, x_m, y_m, distance_m, position, depth)
+
+
+def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: bool, camera_height_m: float) -> float:
+    """`rays` pass through the middle of the box's bottom, top, left and right edges."""
+    left, top, right, bottom = box
+    reach = np.maximum(np.hypot(rays[:, 0], rays[:, 1]), 1e-6)
+    foot_slope, top_slope = (rays[:2, 2] / reach[:2]).tolist()
+    by_height = _Cue(category.typical_height_m / max(abs(top_slope - foot_slope), 1e-6), category.height_spread)
+    by_feet = _level_cue(-camera_height_m, 0.0, foot_slope) if category.stands_on_ground else []
+    top_seen, feet_seen = top > EDGE, bottom < 1 - EDGE and not feet_hidden
+
+    if feet_seen and top_seen:
+        return _agreed_m([by_height, *by_feet])
+    # The unseen part can only make the thing larger and its feet lower, so these two are upper limits.
+    limit_m = min(cue.distance_m for cue in [by_height, *by_feet])
+    if feet_seen:
+        return _agreed_m([_Cue(limit_m, 0.3), *by_feet])
+    cues = [_Cue(0.8 * limit_m, 0.4)]
+    if top_seen and category.stands_on_ground:
+        height_error_m = category.typical_height_m * category.height_spread
+        cues += _level_cue(category.typical_height_m - camera_height_m, height_error_m, top_slope)
+    if category.typical_width_m and left > EDGE and right < 1 - EDGE:
+        # A box is drawn in the picture's plane, so off-centre things look wider by the same factor as their rays.
+        width_rad = float(np.linalg.norm(rays[2] - rays[3]) / reach[2:].mean() ** 2)
+        cues.append(_Cue(category.typical_width_m / max(width_rad, 1e-6), WIDTH_SPREAD))
+    return min(_agreed_m(cues), limit_m)
+
+
+def _level_cue(rise_m: float, rise_error_m: float, slope: float) -> list[_Cue]:
+    """Where a ray meets a level `rise_m` above the camera; nothing if it never does."""
+    if rise_m * slope <= 0:
+        return []
+    return [_Cue(rise_m / slope, math.hypot(rise_error_m / rise_m, SLOPE_ERROR / slope, 0.03))]
+
+
+def _agreed_m(cues: list[_Cue]) -> float:
+    """The weighted mean of the best cue and those that do not contradict it, as a child's height does its feet."""
+    best = min(cues, key=lambda cue: cue.spread)
+    agreeing = [
+        cue for cue in cues if abs(math.log(cue.distance_m / best.distance_m)) <= 3 * math.hypot(cue.spread, best.spread)
+    ]
+    return math.exp(np.average([math.log(c.distance_m) for c in agreeing], weights=[c.spread**-2 for c in agreeing]))
+
+
+def _feet_hidden(box: Box, detections: Sequence[Detection]) -> bool:
+    """Whether most of the box's bottom edge lies inside the box of something nearer."""
+    left, top, right, bottom = box
+    return any(
+        other_top < bottom < other_bottom - 0.1 * (bottom - top)
+        and min(right, other_right) - max(left, other_left) > 0.7 * (right - left)
+        for other_left, other_top, other_right, other_bottom in (other.box for other in detections)
+    )
