@@ -1,0 +1,19 @@
+"""Where things are kept outside a dataset."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_location(given: str | None) -> str:
+    return given or os.environ.get("WILDNAV_CACHE") or str(_user_cache())
+
+
+def models_folder() -> Path:
+    """Apart from the stage cache: a model is converted once for a machine, however many caches it has."""
+    return Path(os.environ.get("WILDNAV_MODELS") or _user_cache() / "models")
+
+
+def _user_cache() -> Path:
+    return platformdirs.user_cache_path("wildnav", appauthor=False)
