@@ -1,5 +1,6 @@
 """The paper's perception, analysis and planning schema, whoever fills it."""
 
+from collections import Counter
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -49,7 +50,8 @@ class Rationale(_Part):
 
     def text(self) -> str:
         """Three lines, as a language model is trained to write them."""
-        objects = "; ".join(f"{seen.category} ({seen.position}, {seen.depth})" for seen in self.perception)
+        counts = Counter(f"{seen.category} ({seen.position}, {seen.depth})" for seen in self.perception)
+        objects = "; ".join(label if count == 1 else f"{label} x{count}" for label, count in counts.items())
         return (
             f"Perception: {objects or 'no objects listed'}.\n"
             f"Analysis: {' '.join(sentences for _, sentences in self.analysis)}\n"

@@ -1,0 +1,109 @@
+"""From a video's kept seconds to its episodes, holding less than a minute of them at a time."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from statistics import fmean
+
+import numpy as np
+
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.geometry import to_millimetre
+from wildnav_data.episodes.goals import goal_horizon_s, has_arrived
+from wildnav_data.episodes.meta_actions import meta_action
+from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.scenarios import scenarios
+from wildnav_data.episodes.settings import EpisodeSettings
+from wildnav_data.episodes.splits import block_of, split_of
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
+from wildnav_data.platforms import Platform
+
+EPISODE_STEPS = HISTORY_STEPS + FUTURE_STEPS
+
+
+def episode_id(video_id: str, t: int) -> str:
+    return f"{video_id}-{t:06d}"
+
+
+def cut_episodes(
+    moments: Iterable[Moment],
+    video_id: str,
+    city: str,
+    platform: Platform,
+    forced_split: str | None,
+    settings: EpisodeSettings,
+) -> Iterator[Episode]:
+    """One episode for each second whose ten frames lie in one stretch. `moments` come in order of time."""
+    for stretch in _stretches(_checked(moments), settings):
+        for window in _windows(stretch):
+            now = window[HISTORY_STEPS - 1]
+            positions = _seen_from(now, window)
+            history, route = positions[:HISTORY_STEPS], positions[HISTORY_STEPS:]
+            future = route[:FUTURE_STEPS]
+            identifier = episode_id(video_id, now.t)
+            horizon_s = goal_horizon_s(identifier, len(route), settings)
+            goal = route[horizon_s - 1]
+            yield Episode(
+                episode_id=identifier,
+                video_id=video_id,
+                city=city,
+                t=now.t,
+                split=forced_split or split_of(video_id, city, now.t, settings),
+                platform=platform,
+                history=history,
+                future=future,
+                route=route,
+                goal=goal,
+                goal_horizon_s=horizon_s,
+                arrived=has_arrived(goal, platform),
+                meta_action=meta_action(history, future, platform),
+                scenarios=scenarios(history, route, now.objects, platform),
+                pose_confidence=fmean(moment.confidence for moment in window[:EPISODE_STEPS]),
+                scale_source=now.scale_source,
+                history_objects=tuple(moment.objects for moment in window[:HISTORY_STEPS]),
+            )
+
+
+def _checked(moments: Iterable[Moment]) -> Iterator[Moment]:
+    """Disorder would silently lose episodes, and a NaN would be labelled as going straight."""
+    previous_t = -math.inf
+    for moment in moments:
+        if moment.t <= previous_t:
+            raise ValueError(f"moments must be in order of time, but second {moment.t} follows {previous_t}")
+        if not math.isfinite(moment.x + moment.y + moment.yaw + moment.confidence):
+            raise ValueError(f"the pose at second {moment.t} is not finite; leave out seconds that were not tracked")
+        previous_t = moment.t
+        yield moment
+
+
+def _stretches(moments: Iterable[Moment], settings: EpisodeSettings) -> Iterator[Iterator[Moment]]:
+    def stretch_key(numbered: tuple[int, Moment]) -> tuple[int, int, int]:
+        index, moment = numbered
+        # Time less the count stays the same until a second is missing.
+        return moment.t - index, moment.segment, block_of(moment.t, settings)
+
+    for _, stretch in groupby(enumerate(moments), stretch_key):
+        yield (moment for _, moment in stretch)
+
+
+def _windows(stretch: Iterable[Moment]) -> Iterator[list[Moment]]:
+    """Each episode's history, followed by as much route as the stretch has."""
+    window: deque[Moment] = deque()
+    for moment in stretch:
+        window.append(moment)
+        if len(window) == HISTORY_STEPS + ROUTE_STEPS:
+            yield list(window)
+            window.popleft()
+    while len(window) >= EPISODE_STEPS:
+        yield list(window)
+        window.popleft()
+
+
+def _seen_from(now: Moment, window: list[Moment]) -> np.ndarray:
+    offsets = np.array([complex(moment.x - now.x, moment.y - now.y) for moment in window])
+    turned = offsets * complex(math.cos(now.yaw), -math.sin(now.yaw))
+    positions = to_millimetre(turned.view(np.float64).reshape(-1, 2))
+    # History, future, route and goal are views of this array, so a write to one would change another.
+    positions.flags.writeable = False
+    return positions

@@ -1,0 +1,83 @@
+"""Speeds and directions along a path sampled once a second.
+
+A point is the complex number x + iy. On ten points that is many times quicker than NumPy, and mirroring is
+conjugation, which floating point carries through every operation here exactly.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wildnav_data.episodes.thresholds import Thresholds
+
+FORWARD = 1 + 0j
+
+
+def to_millimetre(positions_m: ArrayLike) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0.
+    return np.asarray(positions_m, dtype=np.float64).round(3) + 0.0
+
+
+def as_points(positions_m: ArrayLike) -> list[complex]:
+    """Rounding again undoes storage as float32, so a label on a threshold recomputes to the same side."""
+    return [complex(x, y) for x, y in to_millimetre(positions_m).reshape(-1, 2).tolist()]
+
+
+def angle_deg(start: complex, end: complex) -> float:
+    """From one direction to another; positive is to the left."""
+    turned = end * start.conjugate()
+    return math.degrees(math.atan2(turned.imag, turned.real))
+
+
+def relative_to(point: complex, direction: complex) -> complex:
+    """Metres along a direction (real) and to its left (imaginary)."""
+    return point * direction.conjugate() / abs(direction)
+
+
+def speeds_mps(path: Sequence[complex], limits: Thresholds) -> list[float]:
+    """The speed over every two seconds of the path."""
+    speeds = []
+    for first, middle, last in zip(path, path[1:], path[2:], strict=False):
+        out, on = abs(middle - first), abs(last - middle)
+        spread = max(out, on, abs(last - first))
+        # Summed steps are right round a corner, but on the spot they would add jitter up into a speed.
+        speeds.append((spread if spread < 2 * limits.standing_mps else out + on) / 2)
+    return speeds
+
+
+def opening_direction(path: Sequence[complex], limits: Thresholds) -> complex:
+    """The chord over a path's first two seconds, or over as many as it takes to cover the baseline."""
+    length_m = 0.0
+    for seconds, (previous, point) in enumerate(pairwise(path), start=1):
+        length_m += abs(point - previous)
+        if seconds >= 2 and length_m >= limits.baseline_m:
+            break
+    chord, step = point - path[0], path[1] - path[0]
+    # Across a hairpin the chord is next to nothing, and points anywhere.
+    return step if abs(step) > max(abs(chord), limits.in_place_m) else chord
+
+
+def closing_direction(path: Sequence[complex], limits: Thresholds) -> complex:
+    return -opening_direction(path[::-1], limits)
+
+
+def course(history: Sequence[complex], limits: Thresholds) -> complex:
+    """The recent direction of travel; where the camera faces if there was too little of it, or it was backward."""
+    direction = closing_direction(history, limits)
+    standing = speeds_mps(history[-3:], limits)[0] < limits.standing_mps
+    return FORWARD if standing or abs(direction) < limits.in_place_m or direction.real <= 0 else direction
+
+
+def heading(history: Sequence[complex], future: Sequence[complex], limits: Thresholds) -> complex:
+    """The direction that turns are measured from: the middle one of the way in, the way out and the camera's axis.
+
+    Each alone misleads. The camera may look aside, the way in lags behind a corner that was just taken, and the way
+    out already holds part of a turn that begins now.
+    """
+    way_in, way_out = course(history, limits), opening_direction([0j, *future], limits)
+    if way_in.imag * way_out.imag <= 0:
+        return FORWARD
+    return min(way_in, way_out, key=lambda direction: abs(angle_deg(FORWARD, direction)))

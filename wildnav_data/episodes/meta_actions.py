@@ -1,0 +1,93 @@
+"""The 20 meta-actions, from an episode's history and future alone. The first rule that fits names the action."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from numpy.typing import ArrayLike
+
+from wildnav_data.episodes.geometry import (
+    FORWARD,
+    angle_deg,
+    as_points,
+    closing_direction,
+    course,
+    heading,
+    relative_to,
+    speeds_mps,
+)
+from wildnav_data.episodes.thresholds import THRESHOLDS, Thresholds
+from wildnav_data.episodes.vocabulary import Direction, MetaAction, SpeedTrend
+from wildnav_data.platforms import Platform
+
+TURN_DEG = 25
+SHARP_TURN_DEG = 60
+TURN_BACK_DEG = 135
+SPEED_CHANGE_SHARE = 0.2
+"""At speed, a change must also be this share of the present speed."""
+
+
+def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> MetaAction:
+    limits = THRESHOLDS[platform]
+    past, ahead = as_points(history), as_points(future)
+    # The first speed ends now, the second is centred on now, and the other four lie wholly in the future.
+    speeds = speeds_mps(past[-3:] + ahead, limits)
+
+    if _halts(speeds[1:], limits):
+        return _step_aside(speeds[0], ahead[-1], limits) or "stop"
+    if max(map(abs, ahead)) < limits.in_place_m:
+        return "wait"
+
+    start, finish = heading(past, ahead, limits), closing_direction([0j, *ahead], limits)
+    turn_deg, end = angle_deg(start, finish), relative_to(ahead[-1], start)
+    ends_behind = abs(end) >= limits.in_place_m and abs(angle_deg(FORWARD, end)) >= TURN_BACK_DEG
+    if abs(turn_deg) >= TURN_BACK_DEG or ends_behind:
+        return "turn_back"
+
+    direction = _direction(turn_deg, end.imag, limits)
+    if direction == "straight" and (sidestep := _sidestep(course(past, limits), finish, ahead, limits)):
+        return sidestep
+    return cast(MetaAction, f"{direction}_{speed_trend(speeds[0], speeds[2:], limits)}")
+
+
+def speed_trend(first_mps: float, later_mps: Sequence[float], limits: Thresholds) -> SpeedTrend:
+    """Goes by the largest change, so that slowing for someone and then going on is still slowing down."""
+    change_mps = max((speed - first_mps for speed in later_mps), key=abs)
+    sets_off = first_mps < limits.standing_mps and change_mps >= limits.standing_mps
+    if not sets_off and abs(change_mps) < max(limits.speed_change_mps, SPEED_CHANGE_SHARE * first_mps):
+        return "keep"
+    return "speed_up" if change_mps > 0 else "slow_down"
+
+
+def _halts(speeds: Sequence[float], limits: Thresholds) -> bool:
+    return any(
+        speed < limits.standing_mps and max(speeds[:index]) - speed >= limits.speed_change_mps
+        for index, speed in enumerate(speeds[1:], start=1)
+    )
+
+
+def _step_aside(speed_mps: float, end: complex, limits: Thresholds) -> MetaAction | None:
+    """From standing to standing, a short way to one side."""
+    sideways = max(limits.sidestep_m, 2 * abs(end.real)) <= abs(end.imag) <= 3 * limits.sidestep_m
+    if speed_mps < limits.standing_mps and sideways:
+        return "sidestep_left" if end.imag > 0 else "sidestep_right"
+    return None
+
+
+def _direction(turn_deg: float, end_left_m: float, limits: Thresholds) -> Direction:
+    if abs(turn_deg) >= SHARP_TURN_DEG:
+        return "sharp_left" if turn_deg > 0 else "sharp_right"
+    # A path that rejoins its line after a swerve also ends at an angle, but it does not end on that side.
+    if abs(turn_deg) >= TURN_DEG and end_left_m * turn_deg > 0 and abs(end_left_m) >= limits.sidestep_m:
+        return "left" if turn_deg > 0 else "right"
+    return "straight"
+
+
+def _sidestep(way_in: complex, finish: complex, ahead: Sequence[complex], limits: Thresholds) -> MetaAction | None:
+    """The path leaves its line and bends back. A mere bend fails the second test: it never bends back."""
+    if not finish:
+        return None
+    off_line_m = max((relative_to(point, way_in).imag for point in ahead), key=abs)
+    bent_back_m = relative_to(ahead[-1], finish).imag
+    if off_line_m * bent_back_m > 0 and min(abs(off_line_m), abs(bent_back_m)) >= limits.sidestep_m:
+        return "sidestep_left" if off_line_m > 0 else "sidestep_right"
+    return None

@@ -1,0 +1,43 @@
+"""CityWalker's evaluation scenarios, in metres. An episode may have several or none."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wildnav_data.episodes.geometry import angle_deg, as_points, heading
+from wildnav_data.episodes.thresholds import THRESHOLDS
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
+from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_data.platforms import Platform
+
+TURN_BEARING_DEG = 20
+DETOUR_DEG = 45
+CROWD_PEOPLE = 6
+CLOSE_PERSON_M = 3.0
+CROSSING_SIGNS = frozenset({"traffic light", "traffic sign"})
+
+
+def scenarios(
+    history: ArrayLike, route: ArrayLike, objects: Sequence[GroundedObject] | None, platform: Platform
+) -> tuple[Scenario, ...]:
+    limits = THRESHOLDS[platform]
+    route = np.asarray(route)
+    future, (route_end,) = as_points(route[:FUTURE_STEPS]), as_points(route[-1])
+    end = future[-1]
+    # The bearing of a point close by is noise.
+    goes_somewhere = abs(end) >= limits.baseline_m
+    bearing_deg = angle_deg(heading(as_points(history), future, limits), end)
+    people_m = [seen.distance_m for seen in objects or () if seen.category == PERSON]
+    signs_m = [seen.distance_m for seen in objects or () if seen.category in CROSSING_SIGNS]
+    applies: dict[Scenario, bool] = {
+        "turn": goes_somewhere and abs(bearing_deg) > TURN_BEARING_DEG,
+        "crowd": len(people_m) >= CROWD_PEOPLE,
+        "close_person": any(distance <= CLOSE_PERSON_M for distance in people_m),
+        "crossing": any(distance <= limits.crossing_m for distance in signs_m),
+        "detour": goes_somewhere
+        and abs(route_end) >= limits.baseline_m
+        and abs(angle_deg(end, route_end)) > DETOUR_DEG,
+    }
+    return tuple(scenario for scenario in SCENARIOS if applies[scenario])
