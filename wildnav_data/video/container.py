@@ -1,0 +1,71 @@
+"""Open a file with FFmpeg, and read a track's packets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from wildnav_data.errors import SourceError
+from wildnav_data.video.files import open_file
+from wildnav_data.video.truncation import check_whole
+
+VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv"
+# Recognised only so that the error can say what the file is.
+OTHER_FORMATS = "mp3,aac,wav,flac,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,tiff_pipe,gif,apng,h264,hevc"
+# Playlists and concat scripts name other files and addresses. Neither those formats nor any protocol is allowed.
+OPEN_OPTIONS = {"format_whitelist": f"{VIDEO_FORMATS},{OTHER_FORMATS}", "protocol_whitelist": "none"}
+# No encoder reorders frames this far.
+JUMP_S = 20
+
+
+@contextmanager
+def open_container(path: Path, *, check: bool = False) -> Iterator[InputContainer]:
+    """With `check`, a file that is empty or cut short is refused."""
+    with open_file(path) as file:
+        if check:
+            check_whole(file)
+        file.name = "video"  # so that the content decides the format, and the suffix does not
+        try:
+            container = av.open(file, "r", container_options=OPEN_OPTIONS, metadata_errors="replace")
+        except (av.FFmpegError, OSError):
+            raise SourceError(
+                "it is not a video, or its header is destroyed; give the recording itself, such as an MP4, MOV or MKV"
+            ) from None
+        with container:
+            try:
+                yield container
+            except av.FFmpegError as error:
+                raise SourceError(f"it cannot be read ({error.strerror}); copy or export it again") from error
+
+
+def has_decode_times_only(container: InputContainer) -> bool:
+    """These formats store no presentation times, and FFmpeg's guesses are out of order with B-frames."""
+    return container.format.name in ("avi", "asf")
+
+
+def read_packets(stream: av.VideoStream) -> Iterator[tuple[int, av.Packet]]:
+    """Timestamps and packets from the current position on. A packet whose time is garbled comes marked corrupt."""
+    container = stream.container
+    assert isinstance(container, InputContainer) and stream.time_base
+    by_dts = has_decode_times_only(container)
+    jump = int(JUMP_S / stream.time_base)
+    before: int | None = None
+    held: tuple[int, av.Packet] | None = None
+    for packet in container.demux(stream):
+        stamp = packet.dts if by_dts or packet.pts is None else packet.pts
+        if stamp is None and held:
+            stamp = held[0]
+        if stamp is None or not packet.size:
+            continue
+        if held:
+            if before is not None and abs(stamp - before) <= jump < abs(held[0] - before):
+                held[1].pts = held[1].dts = before
+                held[1].is_corrupt = True
+                held = before, held[1]
+            yield held
+            before = held[0]
+        held = stamp, packet
+    if held:
+        yield held

@@ -1,0 +1,100 @@
+"""Run the codec over packets, keeping account of damage."""
+
+import re
+from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import av
+
+from wildnav_data.video.container import has_decode_times_only
+
+LARGEST_SIDE_PX = 8192
+LONGEST_REORDERING = 16
+# The start of an HEVC video parameter set, which counts the temporal layers.
+HEVC_LAYERS = re.compile(rb"\x40\x01.(.)\xff\xff", re.DOTALL)
+
+
+@dataclass(slots=True)
+class Decoded:
+    timestamp: int
+    picture: av.VideoFrame
+    damaged: bool
+
+
+def decode_packets(
+    stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int] = ()
+) -> Iterator[Decoded]:
+    """Pictures in display order. Those with `unneeded` timestamps are left out if no other is built on them."""
+    reordered: set[int] = set()
+    group: list[Decoded] = []
+    damaged = False
+    for decoded in _run_codec(stream, packets, unneeded, reordered):
+        # Damage spreads forwards to the next keyframe, and back to the B-frames shown just before their reference.
+        damaged = decoded.damaged or (damaged and not decoded.picture.key_frame)
+        decoded.damaged = damaged
+        group.append(decoded)
+        if decoded.timestamp not in reordered or len(group) > LONGEST_REORDERING:
+            for member in group:
+                member.damaged |= damaged
+            yield from group
+            group = []
+    yield from group
+
+
+def _run_codec(
+    stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int], reordered: set[int]
+) -> Iterator[Decoded]:
+    """Adds to `reordered` the timestamps of frames that are shown before one that was decoded earlier."""
+    codec = stream.codec_context
+    codec.thread_count = 1
+    codec.options = {"max_pixels": str(LARGEST_SIDE_PX**2)}
+    if codec.name == "hevc":
+        codec.options["err_detect"] = "explode"  # this decoder otherwise keeps its errors to itself
+    by_dts = has_decode_times_only(stream.container)
+    can_skip = not by_dts and _knows_unreferenced_frames(codec)
+    failed: list[int] = []
+    latest_packet = latest_frame = -(1 << 63)
+    step = 1
+
+    def stamped(pictures: list[av.VideoFrame]) -> Iterator[Decoded]:
+        nonlocal latest_frame, step
+        for picture in pictures:
+            stamp = picture.dts if by_dts or picture.pts is None else picture.pts
+            if stamp is None:
+                stamp = latest_frame + step
+            if stamp <= latest_frame:
+                continue
+            # A keyframe makes up for the failures before it, but not for its own.
+            broken = any(lost == stamp if picture.key_frame else lost <= stamp for lost in failed)
+            failed[:] = [lost for lost in failed if lost > stamp]
+            step, latest_frame = stamp - latest_frame, stamp
+            yield Decoded(stamp, picture, broken or picture.is_corrupt)
+
+    for stamp, packet in packets:
+        if stamp < latest_packet:
+            reordered.add(stamp)
+        latest_packet = max(latest_packet, stamp)
+        if stamp in unneeded and packet.is_disposable:
+            continue
+        codec.skip_frame = "NONREF" if can_skip and stamp in unneeded else "DEFAULT"
+        if packet.is_corrupt:
+            failed.append(stamp)
+        try:
+            pictures = codec.decode(packet)
+        except MemoryError:
+            raise
+        except av.FFmpegError:
+            failed.append(stamp)
+        else:
+            yield from stamped(pictures)
+    with suppress(av.InvalidDataError):
+        yield from stamped(codec.decode(None))
+
+
+def _knows_unreferenced_frames(codec: av.VideoCodecContext) -> bool:
+    """In HEVC, "non-reference" holds only within a temporal layer: a higher one may still need the frame."""
+    if codec.name == "hevc":
+        layers = HEVC_LAYERS.search(codec.extradata or b"")
+        return layers is not None and not layers[1][0] & 0b1110
+    return codec.name == "h264"

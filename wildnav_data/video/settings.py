@@ -1,0 +1,12 @@
+"""How videos are divided into clips, and how their pictures are stored."""
+
+from pydantic import Field
+
+from wildnav_data.stage_settings import StageSettings
+
+
+class VideoSettings(StageSettings):
+    clip_s: float = Field(default=60, ge=1, description="Seconds of video in one unit of work")
+    overlap_s: float = Field(default=4, ge=0, description="Seconds read beyond each end of a clip, to hide the seam")
+    picture_px: int = Field(default=640, ge=32, le=4096, description="Long side of the stored pictures")
+    jpeg_quality: int = Field(default=85, ge=1, le=100)
