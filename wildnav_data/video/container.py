@@ -40,16 +40,24 @@ def open_container(path: Path, *, check: bool = False) -> Iterator[InputContaine
                 raise SourceError(f"it cannot be read ({error.strerror}); copy or export it again") from error
 
 
-def has_decode_times_only(container: InputContainer) -> bool:
+@contextmanager
+def open_stream(path: Path, index: int) -> Iterator[av.VideoStream]:
+    with open_container(path) as container:
+        stream = container.streams[index]
+        assert isinstance(stream, av.VideoStream)
+        yield stream
+
+
+def has_decode_times_only(stream: av.VideoStream) -> bool:
     """These formats store no presentation times, and FFmpeg's guesses are out of order with B-frames."""
-    return container.format.name in ("avi", "asf")
+    return stream.container.format.name in ("avi", "asf")
 
 
 def read_packets(stream: av.VideoStream) -> Iterator[tuple[int, av.Packet]]:
     """Timestamps and packets from the current position on. A packet whose time is garbled comes marked corrupt."""
     container = stream.container
     assert isinstance(container, InputContainer) and stream.time_base
-    by_dts = has_decode_times_only(container)
+    by_dts = has_decode_times_only(stream)
     jump = int(JUMP_S / stream.time_base)
     before: int | None = None
     held: tuple[int, av.Packet] | None = None

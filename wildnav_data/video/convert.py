@@ -33,7 +33,8 @@ class Converter:
         scale = long_side / max(self._info.width, self._info.height)
         width, height = max(1, round(self._info.width * scale)), max(1, round(self._info.height * scale))
         if picture.color_trc in (hdr.HLG, hdr.PQ):
-            return hdr.tone_map(self._scale(picture, width, height, "rgb48le", RGB_SCALING), picture.color_trc)
+            # Planar, because FFmpeg 8 garbles colours in packed 16-bit RGB with full chroma interpolation.
+            return hdr.tone_map(self._scale(picture, width, height, "gbrp16le", RGB_SCALING), picture.color_trc)
         return self._scale(picture, width, height, "rgb24", RGB_SCALING)
 
     def _scale(self, picture: av.VideoFrame, width: int, height: int, pixel_format: str, flags: str) -> np.ndarray:

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from fractions import Fraction
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import av
 import numpy as np
 
-from wildnav_data.video.container import open_container, read_packets
+from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
 from wildnav_data.video.decoder import LONGEST_REORDERING, Decoded, decode_packets
-from wildnav_data.video.info import VideoInfo
+from wildnav_data.video.info import Track, VideoInfo
 from wildnav_data.video.ticks import Ticks
 
 # A picture whose shape differs by more than this would be stretched, and every angle in it wrong.
@@ -47,7 +46,7 @@ def decode(path: Path, info: VideoInfo, start_s: float, end_s: float, rate_hz: f
     if ticks.start_s >= ticks.end_s:
         return
     converter = Converter(info)
-    pictures = _pictures_around(path, info, ticks)
+    pictures = _pictures_around(path, info.track, ticks)
     before_s, current = -math.inf, next(pictures, None)
     while current and before_s < ticks.end_s:
         following = next(pictures, None)
@@ -59,7 +58,7 @@ def decode(path: Path, info: VideoInfo, start_s: float, end_s: float, rate_hz: f
         before_s, current = t, following
 
 
-def _pictures_around(path: Path, info: VideoInfo, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
+def _pictures_around(path: Path, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
     """Times and pictures, starting at or before the first tick.
 
     Seeking is only a hint: containers land early, late or between keyframes, and some flag keyframes that cannot be
@@ -67,58 +66,49 @@ def _pictures_around(path: Path, info: VideoInfo, ticks: Ticks) -> Iterator[tupl
     """
     seek_s = latest_key_s = ticks.start_s
     while True:
-        with _track_from(path, info, seek_s) as (stream, clock):
-            key, unneeded = _survey(stream, clock, ticks, latest_key_s)
+        with _stream_from(path, track, seek_s) as stream:
+            key, unneeded = _survey(stream, track, ticks, latest_key_s)
         if key is not None or seek_s <= 0:
             from_beginning = seek_s <= 0 and not key
-            with _track_from(path, info, seek_s) as (stream, clock):
-                packets = islice(read_packets(stream), key, None)
-                pictures = decode_packets(stream, packets, unneeded if info.track.one_frame_per_packet else ())
-                timed = ((clock.seconds(each.timestamp), each) for each in pictures)
-                shown = ((t, each) for t, each in timed if t >= 0)
-                first = next(shown, None)
-                if from_beginning or (first and first[0] <= ticks.start_s):
-                    yield from [first] if first else []
-                    yield from shown
+            with _stream_from(path, track, seek_s) as stream:
+                pictures = decode_packets(stream, islice(read_packets(stream), key, None), unneeded)
+                shown = ((t, each) for each in pictures if (t := track.seconds(each.timestamp)) >= 0)
+                first = list(islice(shown, 1))
+                if from_beginning or (first and first[0][0] <= ticks.start_s):
+                    yield from chain(first, shown)
                     return
             latest_key_s = seek_s - 1 if seek_s > 0 else -math.inf
         seek_s -= max(2, ticks.start_s - seek_s)
 
 
-@dataclass(frozen=True, slots=True)
-class _Clock:
-    first_timestamp: int
-    time_base: Fraction
-
-    def seconds(self, timestamp: int) -> float:
-        return (timestamp - self.first_timestamp) * self.time_base.numerator / self.time_base.denominator
-
-
 @contextmanager
-def _track_from(path: Path, info: VideoInfo, seek_s: float) -> Iterator[tuple[av.VideoStream, _Clock]]:
-    with open_container(path) as container:
-        stream = container.streams[info.track.index]
-        assert isinstance(stream, av.VideoStream) and stream.time_base
+def _stream_from(path: Path, track: Track, seek_s: float) -> Iterator[av.VideoStream]:
+    with open_stream(path, track.index) as stream:
+        container = stream.container
+        assert isinstance(container, av.container.InputContainer) and stream.time_base
         if seek_s > 0:
             with suppress(av.FFmpegError):  # without an index, reading from the beginning still works
-                container.seek(info.track.first_timestamp + int(seek_s / stream.time_base), stream=stream)
-        yield stream, _Clock(info.track.first_timestamp, stream.time_base)
+                container.seek(track.first_timestamp + int(seek_s / stream.time_base), stream=stream)
+        yield stream
 
 
-def _survey(stream: av.VideoStream, clock: _Clock, ticks: Ticks, latest_key_s: float) -> tuple[int | None, set[int]]:
+def _survey(stream: av.VideoStream, track: Track, ticks: Ticks, latest_key_s: float) -> tuple[int | None, set[int]]:
     """Without decoding: how many packets precede the keyframe to start from, and the timestamps that no tick needs."""
     key, beyond = None, 0
     stamps = set()
     for number, (stamp, packet) in enumerate(read_packets(stream)):
-        t = clock.seconds(stamp)
+        t = track.seconds(stamp)
         if packet.is_keyframe and t <= latest_key_s:
             key = number
         if t >= 0 and not packet.is_discard:
             stamps.add(stamp)
-        beyond += t > (ticks.start_s if key is None and ticks.start_s > 0 else ticks.end_s)
+        beyond += t > (ticks.start_s if key is None else ticks.end_s)
         if beyond > LONGEST_REORDERING:
             break
+    if track.interlaced:
+        return key, set()  # a packet may be half a frame
     ordered = sorted(stamps)
-    times = [-math.inf, *map(clock.seconds, ordered), math.inf]
-    # The first frame is always decoded, as it shows whether the start was found.
-    return key, {stamp for at, stamp in enumerate(ordered) if at and not ticks.needs(*times[at : at + 3])}
+    times = [-math.inf, *map(track.seconds, ordered), math.inf]
+    # Ticks before the range count too, so that every range meets the same damage.
+    from_zero = replace(ticks, start_s=0)
+    return key, {stamp for at, stamp in enumerate(ordered) if not from_zero.needs(*times[at : at + 3])}

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import av
 
 from wildnav_data.video.container import has_decode_times_only
+from wildnav_data.video.limits import LARGEST_SIDE_PX
 
-LARGEST_SIDE_PX = 8192
 LONGEST_REORDERING = 16
 # The start of an HEVC video parameter set, which counts the temporal layers.
 HEVC_LAYERS = re.compile(rb"\x40\x01.(.)\xff\xff", re.DOTALL)
@@ -51,7 +51,7 @@ def _run_codec(
     codec.options = {"max_pixels": str(LARGEST_SIDE_PX**2)}
     if codec.name == "hevc":
         codec.options["err_detect"] = "explode"  # this decoder otherwise keeps its errors to itself
-    by_dts = has_decode_times_only(stream.container)
+    by_dts = has_decode_times_only(stream)
     can_skip = not by_dts and _knows_unreferenced_frames(codec)
     failed: list[int] = []
     latest_packet = latest_frame = -(1 << 63)

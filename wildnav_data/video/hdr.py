@@ -9,7 +9,7 @@ REFERENCE_WHITE_NITS = 203
 HLG_PEAK_NITS = 1000
 HLG_SYSTEM_GAMMA = 1.2
 # Light up to this share of reference white is kept as it is; the rest is squeezed into what remains.
-KNEE = 0.6
+KNEE = 0.4
 BT2020_LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)
 BT709_FROM_BT2020 = np.array(
     [[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]], np.float32
@@ -21,12 +21,13 @@ def tone_map(rgb16: np.ndarray, transfer: int) -> np.ndarray:
     """8-bit sRGB from 16-bit BT.2020 signal values."""
     light = _light_by_level(transfer).take(rgb16)
     if transfer == HLG:
-        light *= _hlg_gain(light @ BT2020_LUMINANCE)[..., None]
+        gain = (light @ BT2020_LUMINANCE) ** (HLG_SYSTEM_GAMMA - 1) * (HLG_PEAK_NITS / REFERENCE_WHITE_NITS)
+        light *= gain[..., None]
     light = np.maximum(light @ BT709_FROM_BT2020.T, 0)
-    # One gain for the three channels keeps the hue of highlights.
-    brightest = np.maximum(np.maximum(light[..., 0], light[..., 1]), light[..., 2])
-    light *= _highlight_gain(brightest)[..., None] * (LEVELS - 1)
-    return _srgb_by_level().take(light.astype(np.uint16))
+    # Each channel on its own, so that highlights fade to white as they do in an ordinary camera.
+    excess = np.maximum(light - KNEE, 0)
+    light -= excess * excess / (excess + (1 - KNEE))
+    return _srgb_by_level().take((light * (LEVELS - 1)).astype(np.uint16))
 
 
 @cache
@@ -47,16 +48,6 @@ def _light_by_level(transfer: int) -> np.ndarray:
         nits = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
         light = nits / REFERENCE_WHITE_NITS
     return light.astype(np.float32)
-
-
-def _hlg_gain(scene_luminance: np.ndarray) -> np.ndarray:
-    return scene_luminance ** (HLG_SYSTEM_GAMMA - 1) * (HLG_PEAK_NITS / REFERENCE_WHITE_NITS)
-
-
-def _highlight_gain(light: np.ndarray) -> np.ndarray:
-    light = np.maximum(light, KNEE)
-    excess = light - KNEE
-    return (KNEE + (1 - KNEE) * excess / (excess + 1 - KNEE)) / light
 
 
 @cache

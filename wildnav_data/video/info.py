@@ -21,8 +21,12 @@ class Track:
     """Where the pictures are in the file, and how to tell their time."""
 
     index: int
-    first_timestamp: int  # of the first displayed frame, in the track's own time base
-    one_frame_per_packet: bool  # false when fields come in packets of their own
+    time_base: tuple[int, int]  # seconds per unit of timestamp, as a fraction
+    first_timestamp: int  # of the first displayed frame
+    interlaced: bool
+
+    def seconds(self, timestamp: int) -> float:
+        return (timestamp - self.first_timestamp) * self.time_base[0] / self.time_base[1]
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,8 +122,10 @@ def _column_name(cell: str) -> str:
 def _columns(header: list[str], line: int) -> list[str]:
     """Other columns are the user's own notes, unless they look like a failed attempt at one of ours."""
     names = [_column_name(cell) for cell in header]
+    while not names[-1]:  # a spreadsheet's spare columns
+        names.pop()
     absent = [column for column in COLUMNS if column not in names]
-    for cell, name in zip(header, names, strict=True):
+    for cell, name in zip(header, names, strict=False):
         if name in COLUMNS and names.count(name) > 1:
             raise ValueError(f"line {line} has the column '{name}' twice; keep one")
         if name not in COLUMNS and (meant := get_close_matches(OTHER_NAMES.get(name, name), absent, 1, 0.75)):
@@ -139,6 +141,8 @@ def _row(line: int, cells: list[str], columns: list[str]) -> Row:
     filled = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
     if "path" not in filled or re.search(r"[\0\n]", filled["path"]):
         raise ValueError(f"line {line} has no usable path; name a video or folder, or delete the row")
+    if "://" in filled["path"]:
+        raise ValueError(f"line {line} has a URL as its path; download the video, and move the address to 'url'")
     facts = {}
     for column, parse in PARSERS.items():
         if column in filled:

@@ -4,7 +4,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from wildnav_data.errors import UsageError
 from wildnav_data.platforms import Platform
@@ -65,7 +65,7 @@ def _add_manifest(manifest: Path, described: dict[str, Source]) -> None:
                 f"{manifest}: lines {first.line} and {row.line} say different things about '{row.path}'; keep one"
             )
         within = Path(os.path.normpath(row.path))
-        is_inside = not within.anchor and not row.path.startswith("~") and ".." not in within.parts
+        is_inside = not PureWindowsPath(row.path).anchor and not row.path.startswith("~") and ".." not in within.parts
         prefix = (within if path.is_dir() else within.parent) if is_inside else Path()
         for file, name in _files(path, PurePosixPath(prefix.as_posix())):
             described.setdefault(os.path.realpath(file), Source(file, name, **row.facts))

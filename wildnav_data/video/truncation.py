@@ -29,6 +29,8 @@ def check_whole(file: FileIO) -> None:
         cut = _matroska_is_cut(file, size)
     elif head[:4] == b"RIFF" and head[8:12] == b"AVI ":
         cut = _avi_is_cut(file, size)
+    elif head.startswith(b"FLV"):
+        cut = _flv_is_cut(file, size)
     else:
         cut = _transport_stream_is_cut(head, size)
     if cut:
@@ -81,6 +83,12 @@ def _avi_is_cut(file: FileIO, size: int) -> bool:
     while position < size and (head := _read_at(file, position, 8)).startswith(b"RIFF"):
         position += 8 + int.from_bytes(head[4:], "little")
     return position > size
+
+
+def _flv_is_cut(file: FileIO, size: int) -> bool:
+    """Each tag states the length of its data in an 11-byte header, and its whole length after its end."""
+    length = int.from_bytes(_read_at(file, max(0, size - 4), 4))
+    return length > size - 4 or int.from_bytes(_read_at(file, size - 3 - length, 3)) + 11 != length
 
 
 def _transport_stream_is_cut(head: bytes, size: int) -> bool:

@@ -1,0 +1,119 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from wildnav_data.errors import UsageError
+from wildnav_data.video.sources import Source, find_sources
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+
+
+def from_manifest(folder, text):
+    (folder / "list.CSV").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return find_sources([str(folder / "list.CSV")])
+
+
+def test_a_folder_gives_its_videos_and_audio(tmp_path):
+    wanted = ["[a].mp4", "b/c/walk.MOV", "song.m4a", "walk.Mts"]
+    touch(tmp_path, *wanted, "._walk.mp4", ".trash/a.mp4", "__MACOSX/a.mp4", "manifest.csv", "a.reference.csv", "a.jpg")
+    assert [source.name for source in find_sources([str(tmp_path), str(tmp_path / "walk.Mts")])] == wanted
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
+def test_linked_folders_are_searched_once(tmp_path):
+    touch(tmp_path, "drive/a.mp4", "in/b.mp4")
+    (tmp_path / "in/more").symlink_to(tmp_path / "drive")
+    (tmp_path / "in/loop").symlink_to(tmp_path / "in")
+    assert [source.name for source in find_sources([str(tmp_path / "in")])] == ["b.mp4", "more/a.mp4"]
+
+
+@pytest.mark.parametrize(
+    ("argument", "cause"),
+    [("gone.mp4", "does not exist"), ("", "does not exist"), (".", "no video"), ("s3://key:secret@b/a.mp4", "URL")],
+)
+def test_a_wrong_argument_is_named(tmp_path, monkeypatch, argument, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match=cause) as error:
+        find_sources([argument])
+    assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "path,city,platform,fov_deg,camera_height_m\nday 1/a.mp4,São Paulo,walk,81.5,1.6\n",
+        "\ufeffpath,city,platform,fov_deg,camera_height_m\r\nday 1\\a.mp4,Sa\u0303o Paulo,walk,81.5,1.6\r\n,,,,\r\n",
+        "sep=;\npath;city;platform;fov_deg;camera_height_m\n\nday 1/a.mp4;São Paulo;walk;81,5;1,6\n",
+        "Walks\n\nPath\tCity\tPLATFORM\tFOV (deg)\tCamera height m\n./day 1/a.mp4\tSão Paulo \tWalk\t81.5°\t1.6 m",
+        'notes, "path", city, platform, fov_deg, camera_height_m, poses,\n'
+        '"a, b", day 1/a.mp4, São Paulo, walk, "81,5", 1.6',
+    ],
+)
+def test_spreadsheet_dialects_agree(tmp_path, text):
+    expected = Source(
+        tmp_path / "day 1/a.mp4", "day 1/a.mp4", "São Paulo", platform="walk", fov_deg=81.5, camera_height_m=1.6
+    )
+    assert from_manifest(tmp_path, text) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header row"),
+        ("t,x,y\n0,0,0", "no header row has a 'path'"),
+        ("path\n", "lists no video"),
+        ("path,city\na.mp4,São".encode("cp1252"), "CSV UTF-8"),
+        ("path,ctiy\na.mp4,Rome", "line 1.*'ctiy'.*'city'"),
+        ("path,fov\na.mp4,70", "'fov'.*'fov_deg'"),
+        ("path,licence\na.mp4,MIT", "'licence'.*'license'"),
+        ("path,camera_height_cm\na.mp4,160", "'camera_height_m'"),
+        ("path,city,City\na.mp4,A,B", "'city' twice"),
+        ("Title\npath,fov_deg\n\na.mp4,1.2", "line 4 has fov_deg '1.2'.*20 to 170"),
+        ("path,fov_deg\na.mp4,nan", "line 2 has fov_deg 'nan'"),
+        ("path,camera_height_m\na.mp4,165", "'165'.*metres"),
+        ("path,camera_height_m\na.mp4,1,65", "line 2 has '65' beyond the last column"),
+        ("path,camera_height_m,\na.mp4,1,65", "line 2 has '65' beyond the last column"),
+        ("path,city\nhttps://example.org/a.mp4?token=1,Rome", "line 2 has a URL"),
+        ("path,platform\na.mp4,bike", "'bike'.*walk, drive, robot"),
+        ("path,split\na.mp4,dev", "'dev'.*train"),
+        ("path,poses\na.mp4,a.txt", "not supported"),
+        ("path,city\n,Rome", "line 2 has no usable path"),
+        ('path,city\na.mp4,"Rome\nb.mp4,Oslo', "line 2.*quotation"),
+        ("path,city\na.mp4,Rome\n./a.mp4,Oslo", "lines 2 and 3"),
+    ],
+)
+def test_a_wrong_manifest_is_explained(tmp_path, text, message):
+    with pytest.raises(UsageError, match=message):
+        from_manifest(tmp_path, text)
+
+
+def test_the_most_specific_row_describes_a_file(tmp_path):
+    touch(tmp_path, "italy/a.mp4", "italy/rome/b.mp4", "italy/rome/c.mp4")
+    sources = from_manifest(tmp_path, "path,city\nitaly,Milan\nitaly/rome/,Rome\nitaly/rome/c.mp4,Vatican\ngone.mp4,\n")
+    assert [(source.name, source.city) for source in sources] == [
+        ("gone.mp4", None),
+        ("italy/a.mp4", "Milan"),
+        ("italy/rome/b.mp4", "Rome"),
+        ("italy/rome/c.mp4", "Vatican"),
+    ]
+    assert find_sources([str(tmp_path / "italy"), str(tmp_path / "list.CSV")]) == sources
+
+
+def test_names_never_show_where_files_lie(tmp_path):
+    touch(tmp_path, "ana/films/d.mp4", "lists/x")
+    rows = ["path", str(tmp_path / "ana/a.mp4"), "../ana/b.mp4", "~/c.mp4", str(tmp_path / "ana/films")]
+    sources = from_manifest(tmp_path / "lists", "\n".join([*rows, r"C:\Users\ana\e.mp4"]))
+    assert [source.name for source in sources] == ["a.mp4", "b.mp4", "c.mp4", "d.mp4", "e.mp4"]
+    assert sources[2].path == Path.home() / "c.mp4"
+
+
+def test_a_rerun_with_nothing_to_do_needs_no_heavy_import():
+    modules = ", ".join(f"wildnav_data.video.{name}" for name in ("sources", "identity", "info", "clips"))
+    code = f"import sys, {modules}; print(sorted({{'av', 'cv2', 'numpy'}} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
