@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from wildnav_data.episodes.thresholds import Thresholds
 
 FORWARD = 1 + 0j
+STRAIGHT_HISTORY_DEG = 15
+CAMERA_ASIDE_DEG = 25
 
 
 def to_millimetre(positions_m: ArrayLike) -> np.ndarray:
@@ -29,7 +31,8 @@ def as_points(positions_m: ArrayLike) -> list[complex]:
 def angle_deg(start: complex, end: complex) -> float:
     """From one direction to another; positive is to the left."""
     turned = end * start.conjugate()
-    return math.degrees(math.atan2(turned.imag, turned.real))
+    # For a direction of no length, atan2 would answer 0 or 180 by the sign of a zero.
+    return math.degrees(math.atan2(turned.imag, turned.real)) if turned else 0.0
 
 
 def relative_to(point: complex, direction: complex) -> complex:
@@ -72,12 +75,21 @@ def course(history: Sequence[complex], limits: Thresholds) -> complex:
 
 
 def heading(history: Sequence[complex], future: Sequence[complex], limits: Thresholds) -> complex:
-    """The direction that turns are measured from: the middle one of the way in, the way out and the camera's axis.
+    """The direction that turns are measured from.
 
-    Each alone misleads. The camera may look aside, the way in lags behind a corner that was just taken, and the way
-    out already holds part of a turn that begins now.
+    A straight history settles it. Otherwise it is the middle one of three that each mislead alone: the camera may
+    look aside, the way in lags behind a corner just taken, and the way out holds part of a turn that begins now.
     """
-    way_in, way_out = course(history, limits), opening_direction([0j, *future], limits)
+    way_in = course(history, limits)
+    straight = abs(angle_deg(opening_direction(history, limits), way_in)) < STRAIGHT_HISTORY_DEG
+    if straight and faces(way_in):
+        return way_in
+    way_out = opening_direction([0j, *future], limits)
     if way_in.imag * way_out.imag <= 0:
         return FORWARD
     return min(way_in, way_out, key=lambda direction: abs(angle_deg(FORWARD, direction)))
+
+
+def faces(direction: complex) -> bool:
+    """Whether the camera is as near to a direction as it stays when someone just walks that way."""
+    return abs(angle_deg(FORWARD, direction)) <= CAMERA_ASIDE_DEG

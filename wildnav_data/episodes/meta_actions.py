@@ -10,7 +10,6 @@ from wildnav_data.episodes.geometry import (
     angle_deg,
     as_points,
     closing_direction,
-    course,
     heading,
     relative_to,
     speeds_mps,
@@ -44,7 +43,7 @@ def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> Me
         return "turn_back"
 
     direction = _direction(turn_deg, end.imag, limits)
-    if direction == "straight" and (sidestep := _sidestep(course(past, limits), finish, ahead, limits)):
+    if direction == "straight" and (sidestep := _sidestep(start, finish, ahead, limits)):
         return sidestep
     return cast(MetaAction, f"{direction}_{speed_trend(speeds[0], speeds[2:], limits)}")
 
@@ -82,12 +81,13 @@ def _direction(turn_deg: float, end_left_m: float, limits: Thresholds) -> Direct
     return "straight"
 
 
-def _sidestep(way_in: complex, finish: complex, ahead: Sequence[complex], limits: Thresholds) -> MetaAction | None:
-    """The path leaves its line and bends back. A mere bend fails the second test: it never bends back."""
+def _sidestep(start: complex, finish: complex, ahead: Sequence[complex], limits: Thresholds) -> MetaAction | None:
+    """The path leaves its line and then bends back, which a slight turn never does."""
     if not finish:
         return None
-    off_line_m = max((relative_to(point, way_in).imag for point in ahead), key=abs)
+    off_line_m = max((relative_to(point, start).imag for point in ahead), key=abs)
     bent_back_m = relative_to(ahead[-1], finish).imag
-    if off_line_m * bent_back_m > 0 and min(abs(off_line_m), abs(bent_back_m)) >= limits.sidestep_m:
+    bends_back = off_line_m * bent_back_m > 0 and abs(bent_back_m) >= max(limits.sidestep_m, abs(off_line_m) / 2)
+    if abs(off_line_m) >= limits.sidestep_m and bends_back:
         return "sidestep_left" if off_line_m > 0 else "sidestep_right"
     return None

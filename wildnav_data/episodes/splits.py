@@ -1,6 +1,8 @@
 """Splits by hash, so that adding data never moves an episode."""
 
 import unicodedata
+from bisect import bisect_right
+from itertools import accumulate
 
 from wildnav_data.episodes.draws import draw
 from wildnav_data.episodes.settings import EpisodeSettings
@@ -19,9 +21,5 @@ def split_of(video_id: str, city: str, t: int, settings: EpisodeSettings) -> Spl
     else:
         position = draw(settings.split_by, video_id, block_of(t, settings))
 
-    shares = {split: share for split in SPLITS if (share := getattr(settings.shares, split))}
-    for split, share in shares.items():  # noqa: B007  (the last split takes what rounding leaves over)
-        position -= share
-        if position < 0:
-            break
-    return split
+    ends = list(accumulate(getattr(settings.shares, split) for split in SPLITS))
+    return SPLITS[bisect_right(ends, position * ends[-1])]

@@ -4,11 +4,12 @@ A detector misses things, knows no walls or kerbs, and does not follow one perso
 sentences say what was detected, never that a way is clear or that someone is approaching.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from wildnav_data.episodes.episode import Observation
-from wildnav_data.episodes.geometry import FORWARD, angle_deg, as_points, course, relative_to, speeds_mps
+from wildnav_data.episodes.geometry import FORWARD, as_points, course, faces, relative_to, speeds_mps
 from wildnav_data.episodes.goals import has_arrived
 from wildnav_data.episodes.meta_actions import speed_trend
 from wildnav_data.episodes.scenarios import CROWD_PEOPLE
@@ -17,14 +18,14 @@ from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
 from wildnav_data.platforms import Platform
-from wildnav_data.teacher.phrases import counted, listed, metres, place, sentence, tally
+from wildnav_data.teacher.phrases import bearing, counted, listed, metres, sentence, tally
 from wildnav_data.teacher.rationale import Analysis
 
 
 class _Body(NamedTuple):
     verb: str
     half_width_m: float
-    """Of the strip in which an object's centre is in the way."""
+    """Of the strip in which the centre of something as wide as a person is in the way."""
     close_m: float
     look_ahead_m: float
     """At least; farther where five seconds cover more."""
@@ -33,20 +34,24 @@ class _Body(NamedTuple):
 _BODIES: dict[Platform, _Body] = {
     "walk": _Body("walking", 0.75, 3, 10),
     "robot": _Body("moving", 0.75, 3, 10),
-    "drive": _Body("driving", 1.75, 6, 30),
+    "drive": _Body("driving", 1.25, 6, 30),
 }
 _TWO_WHEELERS = frozenset({"bicycle", "motorcycle", "scooter"})
 _VEHICLES = frozenset({"car", "truck", "bus", "train"})
+_VEHICLE_EXTRA_HALF_WIDTH_M = 0.75
+_MOST_RULES = 3
 _NOTABLE_CHANGE_IN_PEOPLE = 2
 """A change of one is as often the detector's as the street's."""
 _IMMINENT_S = 2.5
-_CAMERA_ON_COURSE_DEG = 25
+
+
+_IN_PATH, _LEFT, _RIGHT = "in my path", "to the left of my path", "to the right of my path"
 
 
 class _Obstacle(NamedTuple):
     seen: GroundedObject
     along_m: float
-    left_m: float
+    where: str
 
 
 def analyse(observation: Observation) -> Analysis:
@@ -60,11 +65,9 @@ def analyse(observation: Observation) -> Analysis:
         space = "The space ahead was not checked for obstacles."
         risk = "The risk of a collision is unknown."
     else:
-        reach_m = max(body.look_ahead_m, FUTURE_STEPS * speed_mps)
-        obstacles = _obstacles(objects, _line_of_travel(history, limits), reach_m)
-        in_line = [obstacle for obstacle in obstacles if abs(obstacle.left_m) <= body.half_width_m]
-        space = _traversable_space(obstacles, in_line, reach_m, body)
-        risk = _collision_risk(objects, in_line, speed_mps, body)
+        reach_m = 5 * math.ceil(max(body.look_ahead_m, FUTURE_STEPS * speed_mps) / 5)
+        obstacles = _obstacles(objects, _line_of_travel(history, limits), reach_m, body)
+        space, risk = _traversable_space(obstacles, reach_m), _collision_risk(obstacles, speed_mps, body)
     return Analysis(
         scene_evolution=" ".join(evolution),
         goal_location=_goal_location(observation),
@@ -86,74 +89,65 @@ def _people_over_time(frames: Sequence[list[GroundedObject] | None]) -> list[str
     if frames[0] is None or frames[-1] is None:
         return []
     before, now = ([seen.distance_m for seen in frame if seen.category == PERSON] for frame in (frames[0], frames[-1]))
-    if not now:
-        return [sentence(f"I saw {counted(PERSON, len(before))} four seconds ago and see none now")] if before else []
-
-    count = f"I see {counted(PERSON, len(now))}"
-    if not before:
-        count += " where I saw none four seconds ago"
-    elif abs(len(now) - len(before)) >= _NOTABLE_CHANGE_IN_PEOPLE:
-        count += f", {'more' if len(now) > len(before) else 'fewer'} than four seconds ago"
-    if before and min(before) - min(now) >= max(2, min(before) / 3):
-        gap = f"the distance to the nearest person has shrunk from {metres(min(before))} to {metres(min(now))}"
-        return [sentence(count), sentence(gap)]
-    return [sentence(count)]
+    if abs(len(now) - len(before)) >= _NOTABLE_CHANGE_IN_PEOPLE:
+        said = [f"Four seconds ago I saw {counted(PERSON, len(before))}; now I see {counted(PERSON, len(now))}."]
+    else:
+        said = [f"I see {counted(PERSON, len(now))}."] if now else []
+    if before and now and min(before) - min(now) >= max(2, min(before) / 3):
+        said.append(f"The distance to the nearest person has shrunk from {metres(min(before))} to {metres(min(now))}.")
+    return said
 
 
 def _goal_location(observation: Observation) -> str:
     if has_arrived(observation.goal, observation.platform):
         return "I am already at the goal."
-    return f"The goal is {place(as_points(observation.goal)[0])}."
+    (goal,) = as_points(observation.goal)
+    return f"The goal is {metres(abs(goal))} away, {bearing(goal)}."
 
 
 def _line_of_travel(history: Sequence[complex], limits: Thresholds) -> complex:
     """Just after a corner the course still points the old way, and the camera is the better guide."""
     direction = course(history, limits)
-    return direction if abs(angle_deg(FORWARD, direction)) <= _CAMERA_ON_COURSE_DEG else FORWARD
+    return direction if faces(direction) else FORWARD
 
 
-def _obstacles(objects: Sequence[GroundedObject], line: complex, reach_m: float) -> list[_Obstacle]:
-    """What stands on the ground within reach, nearest first."""
-    placed = [
-        (seen, relative_to(complex(seen.x_m, seen.y_m), line))
-        for seen in objects
-        if seen.distance_m <= reach_m and CATEGORIES[seen.category].stands_on_ground
-    ]
-    obstacles = [_Obstacle(seen, point.real, point.imag) for seen, point in placed if point.real > 0]
+def _obstacles(objects: Sequence[GroundedObject], line: complex, reach_m: int, body: _Body) -> list[_Obstacle]:
+    """What stands on the ground within reach, in the order in which it would be passed."""
+    obstacles = []
+    for seen in objects:
+        if seen.distance_m <= reach_m and CATEGORIES[seen.category].stands_on_ground:
+            point = relative_to(complex(seen.x_m, seen.y_m), line)
+            half_width_m = body.half_width_m + (_VEHICLE_EXTRA_HALF_WIDTH_M if seen.category in _VEHICLES else 0)
+            in_path = point.real > 0 and abs(point.imag) <= half_width_m
+            obstacles.append(_Obstacle(seen, point.real, _IN_PATH if in_path else _LEFT if point.imag > 0 else _RIGHT))
     return sorted(obstacles, key=lambda obstacle: obstacle.along_m)
 
 
-def _traversable_space(obstacles: list[_Obstacle], in_line: list[_Obstacle], reach_m: float, body: _Body) -> str:
-    if not obstacles:
-        return f"I detect no obstacle within {metres(reach_m)}."
-    left = [obstacle.seen.category for obstacle in obstacles if obstacle.left_m > body.half_width_m]
-    right = [obstacle.seen.category for obstacle in obstacles if obstacle.left_m < -body.half_width_m]
-    groups = (
-        ([obstacle.seen.category for obstacle in in_line], "in my path"),
-        (left, "to the left of my path"),
-        (right, "to the right of my path"),
-    )
-    found = [f"{tally(categories)} {where}" for categories, where in groups if categories]
-    return f"Within {metres(reach_m)} I detect {'; '.join(found)}."
+def _traversable_space(obstacles: Sequence[_Obstacle], reach_m: int) -> str:
+    found = [
+        f"{tally(categories)} {where}"
+        for where in (_IN_PATH, _LEFT, _RIGHT)
+        if (categories := [obstacle.seen.category for obstacle in obstacles if obstacle.where == where])
+    ]
+    if len(found) > 1:
+        found[-1] = f"and {found[-1]}"
+    return f"Within {reach_m} m I detect {', '.join(found) or 'no obstacle on the ground'}."
 
 
-def _collision_risk(objects: Sequence[GroundedObject], in_line: list[_Obstacle], speed_mps: float, body: _Body) -> str:
-    if in_line:
-        seen, along_m, _ = in_line[0]
+def _collision_risk(obstacles: Sequence[_Obstacle], speed_mps: float, body: _Body) -> str:
+    if first := next((obstacle for obstacle in obstacles if obstacle.where == _IN_PATH), None):
+        what = f"The first thing in my path is {counted(first.seen.category)}, {metres(first.along_m)} ahead"
         if not speed_mps:
-            return f"If I move off, the first thing in my way is {counted(seen.category)}, {metres(along_m)} ahead."
-        seconds = along_m / speed_mps
-        when = "in a second or so" if seconds < 1.5 else f"in about {round(seconds)} seconds"
-        if seconds <= _IMMINENT_S:
-            lead = f"There is a risk of collision: {counted(seen.category)} is"
-        else:
-            lead = f"The first thing in my path is {counted(seen.category)}"
-        return f"{lead} {metres(along_m)} ahead, where I would be {when} at this speed."
-    close = [seen for seen in objects if seen.distance_m <= body.close_m and CATEGORIES[seen.category].moves]
-    if close:
-        seen = min(close, key=lambda one: one.distance_m)
-        return sentence(f"{counted(seen.category)} is only {metres(seen.distance_m)} away and could move into my path")
-    return "Nothing that I detect is in my path."
+            return f"{what}, which matters once I move off."
+        seconds = first.along_m / speed_mps
+        when = "a second or so" if seconds < 1.5 else f"about {round(seconds)} seconds"
+        warning = ", so there is a risk of collision" if seconds <= _IMMINENT_S else ""
+        return f"{what}. At this speed I would reach that spot in {when}{warning}."
+    movers = [obstacle.seen for obstacle in obstacles if CATEGORIES[obstacle.seen.category].moves]
+    nearest = min(movers, key=lambda seen: seen.distance_m, default=None)
+    if nearest and nearest.distance_m <= body.close_m:
+        return sentence(f"{counted(nearest.category)} is {metres(nearest.distance_m)} away and could move into my path")
+    return "Nothing that I detect nearby is in my path."
 
 
 def _interaction_rules(objects: Sequence[GroundedObject], reach_m: float, platform: Platform) -> str:
@@ -162,16 +156,16 @@ def _interaction_rules(objects: Sequence[GroundedObject], reach_m: float, platfo
     driving, rules = platform == "drive", []
     if "traffic light" in categories:
         rules.append(f"check the traffic light before {'passing it' if driving else 'crossing a road'}")
-    if "traffic sign" in categories:
-        rules.append("heed the traffic sign if it applies to me")
     if PERSON in categories:
         crowded = categories.count(PERSON) >= CROWD_PEOPLE
         if platform == "walk":
             rules.append("be ready to slow down in the crowd" if crowded else "leave room when passing people")
         else:
             rules.append("give way to people")
-    if _TWO_WHEELERS.intersection(categories):
-        rules.append("leave room for anything on two wheels")
     if _VEHICLES.intersection(categories):
         rules.append("keep a safe distance from other vehicles" if driving else "watch for moving vehicles")
-    return f"I should {listed(rules or ['give way to anyone who comes close'])}."
+    if _TWO_WHEELERS.intersection(categories):
+        rules.append("watch for anything on two wheels")
+    if "traffic sign" in categories:
+        rules.append("heed the traffic sign if it applies to me")
+    return f"I should {listed(rules[:_MOST_RULES] or ['give way to anyone who comes close'])}."

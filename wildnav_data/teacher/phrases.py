@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from wildnav_data.episodes.geometry import FORWARD, angle_deg
 from wildnav_data.perceive.vocabulary import PERSON
 
-_NUMBERS = {2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
+_NUMBERS = {0: "no", 2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _PLURALS = {PERSON: "people"}
 
 
@@ -17,20 +17,17 @@ def metres(distance_m: float) -> str:
     return f"about {round(distance_m) if distance_m < 20 else 5 * round(distance_m / 5)} m"
 
 
-def place(point: complex) -> str:
-    """Such as "about 7 m away, ahead and to the left"."""
+def bearing(point: complex) -> str:
     bearing_deg = angle_deg(FORWARD, point)
     side = "left" if bearing_deg > 0 else "right"
-    for limit_deg, words in (
+    sectors = (
         (8, "straight ahead"),
         (20, f"ahead and slightly to the {side}"),
         (65, f"ahead and to the {side}"),
         (120, f"to the {side}"),
         (160, f"behind and to the {side}"),
-    ):
-        if abs(bearing_deg) <= limit_deg:
-            return f"{metres(abs(point))} away, {words}"
-    return f"{metres(abs(point))} away, directly behind"
+    )
+    return next((words for limit_deg, words in sectors if abs(bearing_deg) <= limit_deg), "directly behind")
 
 
 def counted(category: str, count: int = 1) -> str:

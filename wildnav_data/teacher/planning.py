@@ -5,7 +5,7 @@ from wildnav_data.episodes.geometry import FORWARD, angle_deg, as_points
 from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.episodes.vocabulary import MetaAction
 from wildnav_data.teacher.endpoints import DISTANCES_M, SIDES_DEG
-from wildnav_data.teacher.phrases import metres, place
+from wildnav_data.teacher.phrases import bearing, metres
 from wildnav_data.teacher.rationale import EndSide, Planning
 
 _DIRECTIONS = {
@@ -51,6 +51,6 @@ def _text(action: MetaAction, end: complex | None, goal: complex, arrival_m: flo
     intent = f"I will {_ACTIONS[action]}."
     if end is None:
         return intent if action == "wait" else f"{intent} In five seconds I will be about where I am now."
-    left_m = abs(goal - end)
-    progress = "at the goal" if left_m <= arrival_m else f"{metres(left_m)} from the goal"
-    return f"{intent} In five seconds I will be {place(end)}, and {progress}."
+    remaining_m = abs(goal - end)
+    progress = "at the goal" if remaining_m <= arrival_m else f"{metres(remaining_m)} from the goal"
+    return f"{intent} In five seconds I will be {metres(abs(end))} from here ({bearing(end)}) and {progress}."
