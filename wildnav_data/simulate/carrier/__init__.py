@@ -1,0 +1,1 @@
+"""Whoever carries the camera: the route, the steering along it, and the gait."""

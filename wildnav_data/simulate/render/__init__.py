@@ -1,0 +1,1 @@
+"""Draws the world from any pose: scene to surfaces, surfaces to pixels."""

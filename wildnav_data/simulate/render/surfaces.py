@@ -1,0 +1,206 @@
+"""Walls, props and ground, as seen from one point, to a list of surfaces with the nearest first."""
+
+import numpy as np
+from numba import njit
+
+from wildnav_data.simulate.render.materials import Record, Vector, dot, triple
+from wildnav_data.simulate.render.ordering import nearest_first
+from wildnav_data.simulate.render.patterns import clamp, kernel, lit
+from wildnav_data.simulate.render.records import (
+    FACADE,
+    GROUND,
+    PANEL,
+    PROP_SIGHT_M,
+    ROD,
+    SHADOW,
+    SHOPFRONT,
+    SIGHT_M,
+    SUN,
+    SURFACE,
+)
+from wildnav_data.simulate.world import models
+from wildnav_data.simulate.world.models import FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, PARTS
+
+FADE_M = 15.0
+
+
+@kernel
+def _plus(a: Vector, b: Vector, times: float) -> Vector:
+    return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
+
+
+@kernel
+def _cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def _unit(a: Vector) -> Vector:
+    return lit(a, 1.0 / np.sqrt(dot(a, a) + 1e-30))
+
+
+@kernel
+def _put(row: np.ndarray, a: Vector) -> None:
+    row[0], row[1], row[2] = a
+
+
+@kernel
+def _set_flat(surface: Record, corners: tuple, origin: Vector, u: Vector, v: Vector) -> None:
+    """Corners go anticlockwise as seen; u and v are unit vectors from `origin`."""
+    for side in range(4):
+        _put(surface.edges[side], _cross(corners[(side + 1) % 4], corners[side]))
+    normal = _cross(u, v)
+    normal = lit(normal, 1.0 / dot(normal, origin))
+    _put(surface.axes[0], _plus(u, normal, -dot(u, origin)))
+    _put(surface.axes[1], _plus(v, normal, -dot(v, origin)))
+    _put(surface.axes[2], normal)
+
+
+@kernel
+def _set_rectangle(surface: Record, origin: Vector, u: Vector, v: Vector, colour: Vector) -> bool:
+    """False if it faces away."""
+    normal = _unit(_cross(u, v))
+    if dot(normal, origin) > -1e-6:
+        return False
+    corners = origin, _plus(origin, u, 1.0), _plus(_plus(origin, u, 1.0), v, 1.0), _plus(origin, v, 1.0)
+    _set_flat(surface, corners, origin, _unit(u), _unit(v))
+    surface.size[0], surface.size[1] = np.sqrt(dot(u, u)), np.sqrt(dot(v, v))
+    _put(surface.colour, lit(colour, 0.86 + 0.28 * dot(normal, SUN)))
+    return True
+
+
+@kernel
+def _set_rod(surface: Record, start: Vector, end: Vector, start_radius: float, end_radius: float) -> bool:
+    """False if the camera is inside it."""
+    axis, radius = _plus(end, start, -1.0), max(start_radius, end_radius)
+    closest = _plus(start, axis, clamp(-dot(start, axis) / max(dot(axis, axis), 1e-12)))
+    if dot(closest, closest) < (1.05 * radius) ** 2:
+        return False
+    ahead = _unit(closest)
+    sideways = _unit(_cross(ahead, _plus(axis, (1e-5, 2e-5, 1e-3), 1.0)))
+    lengthways = _cross(sideways, ahead)
+    for side, outwards in enumerate((sideways, lengthways, lit(sideways, -1.0), lit(lengthways, -1.0))):
+        slope = -1e9
+        for centre in (start, end):
+            reach, depth = dot(centre, outwards) + radius, dot(centre, ahead)
+            slope = max(slope, reach / (depth - radius), reach / (depth + radius))
+        _put(surface.edges[side], _plus(lit(ahead, slope), outwards, -1.0))
+    _put(surface.axes[0], start)
+    _put(surface.axes[1], axis)
+    _put(surface.axes[2], (start_radius, end_radius, 0.0))
+    return True
+
+
+@kernel
+def _part_end(prop: Record, part: Record, end: int, foot: Vector) -> Vector:
+    phase = prop.stride_phase + part.stride_offset
+    x, y, z = _plus(triple(part.ends[end]), triple(part.lift[end]), max(np.cos(phase), 0.0) ** 2)
+    flat = complex(x + part.swing[end] * np.sin(phase), y) * complex(np.cos(prop.yaw), np.sin(prop.yaw))
+    return _plus(foot, (flat.real, flat.imag, z), prop.scale)
+
+
+@kernel
+def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> int:
+    first = FIRST_PARTS[prop.model]
+    distances = np.empty(FIRST_PARTS[prop.model + 1] - first)
+    for index in range(len(distances)):
+        part = PARTS[first + index]
+        middle = _plus(_part_end(prop, part, 0, foot), _part_end(prop, part, 1, foot), 1.0)
+        distances[index] = 0.5 * np.hypot(middle[0], middle[1]) - part.precedence_m
+    for _ in range(len(distances)):
+        index = np.argmin(distances)
+        distances[index] = 1e9
+        part = PARTS[first + index]
+        colour = triple(prop.paints[part.paint]) if part.paint < 4 else triple(FIXED_PAINTS[part.paint - 4])
+        start, end = _part_end(prop, part, 0, foot), _part_end(prop, part, 1, foot)
+        if part.shape == models.ROD:
+            surface = surfaces[count]
+            surface.material = ROD
+            _put(surface.colour, colour)
+            surface.size[0], surface.size[1] = (1.1, 6.0) if part.paint == models.LEAF else (0.3, 13.0)
+            count += _set_rod(surface, start, end, part.radii[0] * prop.scale, part.radii[1] * prop.scale)
+            continue
+        diagonal, cos, sin = _plus(end, start, -1.0), np.cos(prop.yaw), np.sin(prop.yaw)
+        x = lit((cos, sin, 0.0), dot(diagonal, (cos, sin, 0.0)))
+        y = lit((-sin, cos, 0.0), dot(diagonal, (-sin, cos, 0.0)))
+        z = 0.0, 0.0, diagonal[2]
+        for u, v in ((y, x), (x, z), (z, y)):
+            surfaces[count].material = PANEL
+            count += _set_rectangle(surfaces[count], start, u, v, colour)
+            surfaces[count].material = PANEL
+            count += _set_rectangle(surfaces[count], end, lit(v, -1.0), lit(u, -1.0), colour)
+    return count
+
+
+@kernel
+def _set_shadow(surface: Record, prop: Record, foot: Vector) -> None:
+    cos, sin = np.cos(prop.yaw), np.sin(prop.yaw)
+    u = lit((cos, sin, 0.0), 2.6 * HALF_SIZES_M[prop.model, 0] + 0.2)
+    v = lit((-sin, cos, 0.0), 2.6 * HALF_SIZES_M[prop.model, 1] + 0.2)
+    _set_rectangle(surface, _plus(_plus(foot, u, -0.5), v, -0.5), u, v, (0.0, 0.0, 0.0))
+    surface.material, surface.opacity = SHADOW, 0.4 * _prop_opacity(foot)
+
+
+@kernel
+def _prop_opacity(foot: Vector) -> float:
+    return clamp((PROP_SIGHT_M - np.hypot(foot[0], foot[1])) / FADE_M)
+
+
+@kernel
+def _set_ground(surface: Record, ground: Record, eye: Vector) -> None:
+    a, b, c, d = ground.corners[0], ground.corners[1], ground.corners[2], ground.corners[3]
+    corners = _seen(a, 0.0, eye), _seen(b, 0.0, eye), _seen(c, 0.0, eye), _seen(d, 0.0, eye)
+    _set_flat(surface, corners, lit(eye, -1.0), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+    for side in range(4):
+        start, edge = ground.corners[side - 1], ground.corners[side] - ground.corners[side - 1]
+        x, y = -edge.imag / abs(edge), edge.real / abs(edge)
+        _put(surface.streets[side], (x, y, -x * start.real - y * start.imag))
+    _put(surface.colour, triple(ground.colour))
+    surface.material, surface.style, surface.opacity = GROUND, ground.style, 1.0
+
+
+@kernel
+def _seen(point: complex, height_m: float, eye: Vector) -> Vector:
+    return point.real - eye[0], point.imag - eye[1], height_m - eye[2]
+
+
+@njit(cache=True, nogil=True)
+def list_surfaces(
+    grounds: np.ndarray, walls: np.ndarray, props: np.ndarray, eye: Vector, yaw: float, half_view_rad: float
+) -> np.ndarray:
+    """`half_view_rad` bounds the bearings in view, on either side of `yaw`."""
+    order = nearest_first(walls, props, complex(eye[0], eye[1]), yaw, half_view_rad)
+    capacity = len(grounds) + 1
+    for item in order:
+        model = props[item - len(walls)].model if item >= len(walls) else -1
+        capacity += 1 if model < 0 else 1 + 3 * (FIRST_PARTS[model + 1] - FIRST_PARTS[model])
+    surfaces = np.empty(capacity, SURFACE)
+    count = 0
+    for item in order:
+        first = count
+        if item < len(walls):
+            wall = walls[item]
+            origin, run = _seen(wall.start, wall.bottom_m, eye), wall.end - wall.start
+            rise = 0.0, 0.0, wall.top_m - wall.bottom_m
+            surfaces[count].material = SHOPFRONT if wall.bottom_m == 0 else FACADE
+            count += _set_rectangle(surfaces[count], origin, (run.real, run.imag, 0.0), rise, triple(wall.colour))
+            owner, style, opacity = -1, wall.style, clamp((SIGHT_M - np.hypot(origin[0], origin[1])) / FADE_M)
+        else:
+            prop = props[item - len(walls)]
+            foot = _seen(complex(prop.x, prop.y), 0.0, eye)
+            count = _add_prop(surfaces, count, prop, foot)
+            owner, style, opacity = item - len(walls), prop.paints[0, 0] % 1, _prop_opacity(foot)
+        for index in range(first, count):
+            surfaces[index].prop, surfaces[index].style, surfaces[index].opacity = owner, style, opacity
+    first = count
+    for item in order:
+        if item >= len(walls):
+            prop = props[item - len(walls)]
+            _set_shadow(surfaces[count], prop, _seen(complex(prop.x, prop.y), 0.0, eye))
+            count += 1
+    for index in range(len(grounds)):
+        _set_ground(surfaces[count], grounds[index], eye)
+        count += 1
+    for index in range(first, count):
+        surfaces[index].prop = -1
+    return surfaces[:count]

@@ -1,0 +1,107 @@
+"""What to simulate. Values left as None are drawn from the seed."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import get_args
+
+from wildnav_data.errors import UsageError
+from wildnav_data.platforms import Platform
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at_s: float
+    duration_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Event):
+    """Stand still. Braking comes before `at_s`."""
+
+
+@dataclass(frozen=True, slots=True)
+class TurnOnSpot(Event):
+    """Stand still and turn, to the left if positive. Afterwards the carrier turns back to its route."""
+
+    angle_deg: float
+
+
+@dataclass(frozen=True, slots=True)
+class LookAside(Event):
+    """Walk on with the camera panned, to the left if positive. Panning there and back is part of the duration."""
+
+    angle_deg: float
+
+
+@dataclass(frozen=True, slots=True)
+class WalkBackwards(Event):
+    """Back along the route, with the camera still facing forward."""
+
+
+LIMITS = {
+    "seed": (0, 2**63),
+    "duration_s": (0.1, 4 * 3600),
+    "fov_deg": (20, 150),
+    "camera_height_m": (0.1, 3),
+    "width": (16, 7680),
+    "height": (16, 7680),
+    "fps": (1, 240),
+    "pitch_deg": (-89, 89),
+    "roll_deg": (-180, 180),
+    "distortion": (-0.6, 0.3),
+    "speed_mps": (0.2, 20),
+    "people_per_100m": (0, 100),
+    "along_share": (0, 1),
+    "obstacles_per_100m": (0, 15),
+    "shake_deg": (0, 10),
+    "gait": (0, 3),
+    "stature_m": (1, 2.2),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class WalkSpec:
+    seed: int = 0
+    duration_s: float = 30.0
+    platform: Platform = "walk"
+    fov_deg: float | None = None
+    camera_height_m: float | None = None
+    width: int = 640
+    height: int = 360
+    fps: float = 30.0
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+    distortion: float = 0.0
+    speed_mps: float | None = None
+    """The cruising speed."""
+    people_per_100m: float | None = None
+    """Of each pavement."""
+    along_share: float = 0.5
+    """The share of the people on the carrier's pavement who go its way."""
+    obstacles_per_100m: float | None = None
+    """In the middle of each pavement, where they have to be stepped around."""
+    shake_deg: float | None = None
+    """The standard deviation of random rotation about each axis."""
+    gait: float = 1.0
+    """Multiplies bob, sway and wobble; 0 is a gimbal."""
+    stature_m: float | None = None
+    turns: bool = True
+    """False gives one straight street."""
+    stops: bool = True
+    """False leaves out unscripted stops, changes of pace and turning back."""
+    script: tuple[Event, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.platform not in get_args(Platform):
+            raise UsageError(f"There is no platform {self.platform!r}. Use one of: {', '.join(get_args(Platform))}.")
+        for name, (low, high) in LIMITS.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise UsageError(f"Cannot simulate {name} = {value}. Give a value from {low} to {high}.")
+        for event in self.script:
+            if not (0 <= event.at_s < self.duration_s and event.duration_s > 0):
+                raise UsageError(f"{event} must start within the walk's {self.duration_s} s and last some time.")
+        moves = sorted((event for event in self.script if not isinstance(event, LookAside)), key=lambda e: e.at_s)
+        for first, second in pairwise(moves):
+            if first.at_s + first.duration_s > second.at_s:
+                raise UsageError(f"{first} and {second} overlap. Let one end before the other starts.")
