@@ -8,6 +8,7 @@ import pytest
 
 from tests.video.card import BARS, HEIGHT, WIDTH, card, shown_bars, shown_time
 from tests.video.traits import TRAITS, write_with_trait
+from wildnav_data.errors import SourceError
 from wildnav_data.video import decoder
 from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
@@ -69,6 +70,17 @@ def test_every_trait_shows_the_clean_video(tmp_path, trait):
     assert rgb.shape == (info.height, info.width, 3) and rgb.dtype == np.uint8
     assert abs(shown_bars(rgb) - BARS).max() <= (10 if trait in ("hlg", "pq") else 5)  # tone mapping dims highlights
     assert abs(int(frames[10].grey(WIDTH, HEIGHT)[HEIGHT // 2, WIDTH * 11 // 16]) - 128) <= 2
+
+
+@pytest.mark.parametrize("tags", ["colormatrix=GBR", "transfer=log100", "colorprim=smpte432"])
+def test_odd_colour_tags_are_survived(tmp_path, tags):
+    path = write_with_trait(tmp_path / "card.ts", card, 0.2, "untagged", **x264(tags))
+    assert abs(shown_bars(read(path)[0].rgb(WIDTH)) - BARS).max() <= 5
+
+
+def test_colours_that_would_be_wrong_are_refused(tmp_path):
+    with pytest.raises(SourceError, match="colours"):
+        probe(write_with_trait(tmp_path / "card.ts", card, 0.2, "untagged", **x264("colormatrix=ICtCp")))
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -6,10 +6,13 @@ import av
 import av.filter
 import numpy as np
 
+from wildnav_data.errors import SourceError
 from wildnav_data.video import hdr
 from wildnav_data.video.info import VideoInfo
 
-UNSPECIFIED = 2
+# By their numbers in ITU-T H.273. Some encoders write 0 (RGB) or 3 (reserved) where they mean 2 (unspecified).
+MATRICES = {1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 9: "bt2020nc", 10: "bt2020nc"}
+UNSPECIFIED = (0, 2, 3)
 # FFmpeg widens these kernels with the reduction, so neither aliases. Grey gets the smoother one, as tracking prefers.
 GREY_SCALING = "bilinear"
 RGB_SCALING = "area+full_chroma_int+accurate_rnd"
@@ -41,8 +44,13 @@ class Converter:
         layout = self._info.layout
         if layout.transpose:
             width, height = height, width
-        scaling = f"{width}:{height}:flags={flags}:in_color_matrix={_colour_matrix(picture)}:out_range=full"
-        filters = (*self._cuts(picture), ("scale", scaling), ("format", pixel_format))
+        filters = (
+            *self._cuts(picture),
+            # The scaler refuses some transfer curves, although it is not asked to apply them.
+            ("setparams", f"colorspace={_colour_matrix(picture)}:color_trc=unknown:color_primaries=unknown"),
+            ("scale", f"{width}:{height}:flags={flags}:out_range=full"),
+            ("format", pixel_format),
+        )
         # Size, format and colour can all change in the middle of a video.
         key = (picture.width, picture.height, picture.format.name, picture.colorspace, picture.color_range, filters)
         with self._lock:
@@ -67,13 +75,16 @@ class Converter:
 
 def _colour_matrix(picture: av.VideoFrame) -> str:
     """An untagged video is read as players read it, by its size."""
-    if picture.colorspace != UNSPECIFIED:
-        return "auto"
+    if picture.format.is_rgb:
+        return "gbr"
+    if picture.colorspace in MATRICES:
+        return MATRICES[picture.colorspace]
+    if picture.colorspace not in UNSPECIFIED:
+        raise SourceError("its colours are in an unsupported encoding, such as ICtCp; export it as BT.709 or HLG")
     if picture.color_trc in (hdr.HLG, hdr.PQ):
-        return "bt2020"
-    return (
-        "bt709" if max(picture.width, picture.height) >= 1280 or min(picture.width, picture.height) > 576 else "bt601"
-    )
+        return "bt2020nc"
+    short_side, long_side = sorted((picture.width, picture.height))
+    return "bt709" if long_side >= 1280 or short_side > 576 else "smpte170m"
 
 
 def _build_graph(picture: av.VideoFrame, filters: tuple[tuple[str, str], ...]) -> av.filter.Graph:
@@ -84,7 +95,7 @@ def _build_graph(picture: av.VideoFrame, filters: tuple[tuple[str, str], ...]) -
         video_size=f"{picture.width}x{picture.height}",
         pix_fmt=picture.format.name,
         time_base="1/1000",
-        colorspace=str(int(picture.colorspace)),
+        colorspace=_colour_matrix(picture),
         range=str(int(picture.color_range)),
     )
     graph.link_nodes(source, *(graph.add(name, options) for name, options in filters), graph.add("buffersink"))

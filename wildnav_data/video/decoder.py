@@ -49,8 +49,6 @@ def _run_codec(
     codec = stream.codec_context
     codec.thread_count = 1
     codec.options = {"max_pixels": str(LARGEST_SIDE_PX**2)}
-    if codec.name == "hevc":
-        codec.options["err_detect"] = "explode"  # this decoder otherwise keeps its errors to itself
     by_dts = has_decode_times_only(stream)
     can_skip = not by_dts and _knows_unreferenced_frames(codec)
     failed: list[int] = []

@@ -32,7 +32,8 @@ class Row:
 
 
 def _text(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).split())
+    """Control characters and odd spacing would make two cities of one."""
+    return " ".join(re.sub(r"[\x00-\x1f]", " ", unicodedata.normalize("NFC", cell)).split())
 
 
 def _one_of(choices: tuple[str, ...]) -> Callable[[str], str]:
