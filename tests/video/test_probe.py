@@ -90,6 +90,13 @@ def test_a_truncated_file_is_refused(tmp_path, name):
             probe(path)
 
 
+def test_a_wrong_header_is_not_believed(tmp_path):
+    path = write_with_trait(tmp_path / "card.mp4", card, 3, "wrong_header")
+    with av.open(path) as container:
+        assert container.duration / av.time_base < 1.1
+    assert probe(path).duration_s == 3
+
+
 def test_data_after_the_video_is_no_truncation(tmp_path):
     path = write_with_trait(tmp_path / "card.mp4", card, 1)
     path.write_bytes(path.read_bytes() + b"a trailer that the phone appended")

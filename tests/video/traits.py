@@ -155,10 +155,10 @@ def _as_hdr(rgb, colour):
 
 
 def _falsify_durations(path):
-    """Make the movie's and the track's headers of an MP4 claim 40 hours."""
+    """Make the movie's and the track's headers of an MP4 claim a third of its length."""
     data = bytearray(path.read_bytes())
     for box in (b"mvhd", b"mdhd"):
-        at = data.rindex(box) + 16
-        (per_second,) = struct.unpack_from(">I", data, at)
-        struct.pack_into(">I", data, at + 4, min(40 * 3600 * per_second, 2**31 - 1))
+        at = data.rindex(box) + 20
+        (duration,) = struct.unpack_from(">I", data, at)
+        struct.pack_into(">I", data, at, duration // 3)
     path.write_bytes(data)
