@@ -88,7 +88,9 @@ def _agreed_m(cues: list[_Cue]) -> float:
     """The weighted mean of the best cue and those that do not contradict it, as a child's height does its feet."""
     best = min(cues, key=lambda cue: cue.spread)
     agreeing = [
-        cue for cue in cues if abs(math.log(cue.distance_m / best.distance_m)) <= 3 * math.hypot(cue.spread, best.spread)
+        cue
+        for cue in cues
+        if abs(math.log(cue.distance_m / best.distance_m)) <= 3 * math.hypot(cue.spread, best.spread)
     ]
     return math.exp(np.average([math.log(c.distance_m) for c in agreeing], weights=[c.spread**-2 for c in agreeing]))
 

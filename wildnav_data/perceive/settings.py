@@ -10,8 +10,8 @@ from wildnav_data.stage_settings import StageSettings
 class PerceiveSettings(StageSettings):
     model: str = Field("facebook/detr-resnet-50", min_length=1)
     """An object detector that transformers knows: its name on the Hugging Face Hub, or a folder."""
-    precision: Literal["int8", "fp32"] = "int8"
-    size_px: int = Field(512, ge=128, le=1333)
+    precision: Literal["fp32"] = "fp32"
+    size_px: int = Field(384, ge=128, le=1333)
     """The detector sees as many pixels as a 16:9 picture of this width has, in the picture's own shape."""
     label_score: float = Field(0.8, gt=0, le=1)
     """The least score of an object that goes into labels."""

@@ -59,9 +59,11 @@ def _letters(label: str) -> str:
     return re.sub(r"[\W_]", "", label.casefold())
 
 
-_NAMES = {_letters(label): name for name, category in CATEGORIES.items() for label in (name, *category.synonyms)}
+CATEGORY_OF_LABEL = {
+    _letters(label): name for name, category in CATEGORIES.items() for label in (name, *category.synonyms)
+}
 
 
 def category_of(label: str) -> str | None:
     """Our name for a detector's label, whatever its case and punctuation; None if it does not bear on navigation."""
-    return _NAMES.get(_letters(label))
+    return CATEGORY_OF_LABEL.get(_letters(label))

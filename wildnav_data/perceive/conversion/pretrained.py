@@ -1,0 +1,63 @@
+"""Fetch and load a transformers detector, running none of its publisher's code."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import huggingface_hub
+import transformers
+
+from wildnav_data.errors import UsageError
+
+FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
+
+
+def load_pretrained(model: str) -> tuple[Any, Any]:
+    """The network and its image processor."""
+    folder = _folder_of(model)
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    safely = {"trust_remote_code": False, "local_files_only": True}
+    try:
+        network, report = transformers.AutoModelForObjectDetection.from_pretrained(
+            folder, use_safetensors=True, attn_implementation="eager", output_loading_info=True, **safely
+        )
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, **safely)
+    except Exception as error:  # Each file format, and each model class, fails in a type of its own.
+        raise UsageError(
+            f"{model} cannot be loaded as an object detector: {first_line(error)}\nSet perceive.model to a "
+            "transformers object detector with config.json, preprocessor_config.json and safetensors weights. "
+            "Pickled weights and models that bring their own code are not run."
+        ) from error
+    # transformers fills gaps with random weights, and such a detector would leave every face unblurred.
+    if missing := sorted(report["missing_keys"]):
+        raise UsageError(
+            f"{model} lacks {len(missing)} of the detector's weights, such as {missing[0]}. "
+            "Set perceive.model to a model that was trained for object detection."
+        )
+    return network.float().eval(), processor
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _folder_of(model: str) -> Path:
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return folder
+    try:
+        return Path(huggingface_hub.snapshot_download(model, allow_patterns=FILES))
+    except huggingface_hub.errors.HFValidationError as error:
+        raise UsageError(
+            f"{model} is neither a folder nor a Hugging Face model's name. Check perceive.model."
+        ) from error
+    except Exception as error:  # The Hub client lets its HTTP library's errors through.
+        raise UsageError(
+            f"The detector {model} is not on this machine and could not be downloaded: {first_line(error)}\n"
+            f"Check the name and the network; it is needed once. Or run `hf download {model} --local-dir FOLDER` "
+            "on another machine, copy the folder here and set perceive.model to it in a --config file. "
+            "`--no-detect --keep-faces` builds without objects or blurring."
+        ) from error

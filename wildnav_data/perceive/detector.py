@@ -1,0 +1,76 @@
+"""Run a prepared object detector. This needs onnxruntime alone, so workers start without torch."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from wildnav_data.perceive.model_store import ModelCard, prepared_model
+from wildnav_data.perceive.objects import Detection
+from wildnav_data.perceive.runtime import open_session
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.vocabulary import PERSON
+
+SAME_OBJECT_OVERLAP = 0.7
+"""Intersection over union above which two boxes of one category are one object."""
+
+
+class Detector(Protocol):
+    def detect(self, rgb: np.ndarray) -> list[Detection]:
+        """Objects fit for labels, and doubtful people too, best first. Thread-safe, and uses one core."""
+
+
+def prepare_detector(settings: PerceiveSettings, cache_dir: Path) -> None:
+    """Download and convert the model, unless that was done before."""
+    prepared_model(settings, cache_dir)
+
+
+def load_detector(settings: PerceiveSettings, cache_dir: Path) -> Detector:
+    return OnnxDetector(*prepared_model(settings, cache_dir), settings)
+
+
+def confident(detections: Iterable[Detection], settings: PerceiveSettings) -> list[Detection]:
+    """The detections that are fit for labels, each object once."""
+    kept: list[Detection] = []
+    for one in sorted(detections, key=lambda one: -one.score):
+        rivals = (other for other in kept if other.category == one.category)
+        if one.score >= settings.label_score and all(overlap(one, other) < SAME_OBJECT_OVERLAP for other in rivals):
+            kept.append(one)
+    return kept
+
+
+def overlap(first: Detection, second: Detection) -> float:
+    """Intersection over union of two boxes."""
+    a, b = first.box, second.box
+    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+
+
+class OnnxDetector:
+    def __init__(self, graph: Path, card: ModelCard, settings: PerceiveSettings) -> None:
+        self._session = open_session(graph)
+        self._card = card
+        self._area_px = settings.size_px**2 * 9 / 16
+        person_score = min(settings.blur_score, settings.label_score)
+        self._least_scores = np.array(
+            [person_score if category == PERSON else settings.label_score for category in card.categories]
+        )
+
+    def detect(self, rgb: np.ndarray) -> list[Detection]:
+        scores, boxes = self._session.run(None, {"rgb": self._resized(rgb)})
+        boxes = boxes.clip(0, 1)
+        solid = (boxes[:, 2:] > boxes[:, :2]).all(axis=1, keepdims=True)
+        found = [
+            Detection(self._card.categories[column], float(scores[row, column]), tuple(boxes[row].tolist()))
+            for row, column in np.argwhere(solid & (scores >= self._least_scores))
+        ]
+        return sorted(found, key=lambda one: -one.score)
+
+    def _resized(self, rgb: np.ndarray) -> np.ndarray:
+        height, width = rgb.shape[:2]
+        scale = math.sqrt(self._area_px / (width * height))
+        size = self._card.fixed_size_px or (max(round(width * scale), 1), max(round(height * scale), 1))
+        return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
