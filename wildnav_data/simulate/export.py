@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import math
-import os
 import tempfile
 import threading
 from collections import deque
@@ -15,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.local import available_cores
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
 from wildnav_data.simulate.world.street import random_stream
@@ -71,7 +71,7 @@ def write_walks(
         return [path.name, CITY, walk.spec.platform, f"{walk.mount.lens.fov_deg:.3f}", f"{walk.mount.height_m:.4f}"]
 
     # Threads suffice: both the renderer and the encoder let go of the interpreter.
-    with ThreadPoolExecutor(os.cpu_count()) as painters, ThreadPoolExecutor(os.cpu_count()) as writers:
+    with ThreadPoolExecutor(available_cores()) as painters, ThreadPoolExecutor(available_cores()) as writers:
         try:
             rows = [writers.submit(write, path) for path in specs]
             for row in as_completed(rows):

@@ -19,7 +19,7 @@ from wildnav_data.simulate.world.crowd import STATURE_M, STATURE_SPREAD_M, Crowd
 from wildnav_data.simulate.world.street import BLOCK_PITCH_M, Street, random_stream
 from wildnav_data.simulate.world.town import Town
 
-ORDINARY = {
+ORDINARY: dict[str, dict[str, tuple[float, float]]] = {
     "fov_deg": {"walk": (60, 90), "robot": (65, 100), "drive": (60, 90)},
     "camera_height_m": {"walk": (1.3, 1.75), "robot": (0.35, 0.7), "drive": (1.3, 1.7)},
     "pitch_deg": {"walk": (-1, 8), "robot": (-2, 4), "drive": (-1, 4)},

@@ -41,12 +41,13 @@ def choose_line(
     local = (point - leg.start) / leg.direction
     # A slow carrier has to look as far ahead as a quick one, or it would notice an obstacle too late to turn.
     seconds = FORESIGHT_S * max(1.0, 1 / abs(speed_mps))
+    lines_m = np.append(LINES_M, liked_m)
     ahead_m = PACES[:, None, None] * speed_mps * seconds
-    left_m = LINES_M[:, None] + (local.imag - LINES_M[:, None]) * np.exp(-np.abs(ahead_m) / SETTLING_M)
+    left_m = lines_m[:, None] + (local.imag - lines_m[:, None]) * np.exp(-np.abs(ahead_m) / SETTLING_M)
     paths = leg.start + (local.real + ahead_m + 1j * left_m) * leg.direction
     intrusion = np.maximum(1 - clearance_m(paths[..., None] - velocities * seconds[:, None], props) / COMFORT_M, 0)
     # People may be gone by then, or give way; obstacles will not.
     danger = (intrusion**2 * np.where(velocities == 0, 12, 2) / (1 + FORESIGHT_S[:, None] ** 2)).sum(axis=(2, 3))
-    effort = 0.04 * np.abs(LINES_M - liked_m) + 0.06 * np.abs(LINES_M - current_m) + 1.5 * (1 - PACES[:, None])
+    effort = 0.04 * np.abs(lines_m - liked_m) + 0.06 * np.abs(lines_m - current_m) + 1.5 * (1 - PACES[:, None])
     pace, line = np.unravel_index(np.argmin(danger + effort), danger.shape)
-    return float(LINES_M[line]), float(PACES[pace])
+    return float(lines_m[line]), float(PACES[pace])

@@ -44,6 +44,7 @@ def pavement_route(street: Street, length_m: float, turns: bool, turns_back: boo
     node = (0, int(rng.integers(2)))
     legs: list[Leg] = []
     flow: dict[Index, int] = {}
+    next_turn_back = 1
     while length_m > 0:
         block, corner = _block_corner(node)
         targets = [(node[0] + i, node[1] + j) for i, j in STEPS]
@@ -56,9 +57,10 @@ def pavement_route(street: Street, length_m: float, turns: bool, turns_back: boo
         along_block = choice < len(STEPS) and not leg.crosses_road
         if along_block:
             flow.setdefault(block, 1 if (_block_corner(targets[choice])[1] - corner) % 4 == 1 else -1)
-        if along_block and legs and turns_back and rng.random() < TURN_BACK_SHARE:
+        if along_block and turns_back and len(legs) >= next_turn_back and rng.random() < TURN_BACK_SHARE:
             farthest = leg.start + (leg.end - leg.start) * rng.uniform(0.4, 0.7)
             added = [Leg(leg.start, farthest), Leg(farthest, leg.start)]
+            next_turn_back = len(legs) + 7
         else:
             added, node = [leg], targets[choice]
         legs += added

@@ -15,6 +15,7 @@ from wildnav_data.simulate.world.town import Town
 
 STEP_S = 0.05
 STEPS_PER_LOOK = 4
+LIKED_LINES_M = 1.0
 BACKWARDS_PACE = 0.6
 DRIVING_MPS = (5.0, 14.0)
 
@@ -33,7 +34,7 @@ class Handling:
 HANDLING: dict[Platform, Handling] = {
     "walk": Handling(1.0, 1.3, 2.5, dodging.SETTLING_M, (1.0, 2.4)),
     "robot": Handling(0.7, 1.0, 1.5, dodging.SETTLING_M, (1.0, 2.4)),
-    "drive": Handling(2.5, 0.9, 3.0, 5.0, (6.0, 7.0)),
+    "drive": Handling(2.5, 0.9, 3.0, 5.0, (8.0, 9.0)),
 }
 
 
@@ -72,13 +73,13 @@ class _Carrier:
         self.moves = sorted((e for e in spec.script if not isinstance(e, LookAside)), key=lambda e: e.at_s)
         self.pace_mps, self.next_whim_s, self.dodging_pace = cruise_mps, self.rng.uniform(6, 12), 1.0
         self._enter(0)
-        self.line_m = self.liked_m
+        self.line_m = self.liked_m = self._some_line()
         self.point = legs[0].start + 1j * legs[0].direction * self.line_m
         self.heading, self.turn_rate = cmath.phase(legs[0].direction), 0.0
-        self.speed_mps = 0.0 if self._scripted(0, cruise_mps) else cruise_mps
+        self.speed_mps = 0.0 if self._scripted(0) else cruise_mps
 
     def advance(self, t: float, looks: bool) -> None:
-        event = self._scripted(t, abs(self.speed_mps))
+        event = self._scripted(t)
         backwards = isinstance(event, WalkBackwards) and t >= event.at_s
         to_go_m = self._progress(t, backwards)
         if self.spec.stops and t >= self.next_whim_s:
@@ -97,22 +98,24 @@ class _Carrier:
         self.speed_mps += min(max(4 * (wanted_mps - self.speed_mps), -most), most) * STEP_S
         if wanted_mps == 0 and abs(self.speed_mps) < 0.03:
             self.speed_mps = 0.0
+        self._turn(t, error, event, wants_to_go=wanted_mps != 0)
+        self.point += cmath.rect(self.speed_mps * STEP_S, self.heading)
 
+    def _turn(self, t: float, error: float, event: Event | None, wants_to_go: bool) -> None:
         if isinstance(event, TurnOnSpot):
             before, after = smooth_step((np.array([t, t + STEP_S]) - event.at_s) / event.duration_s)
             self.heading += math.radians(event.angle_deg) * (after - before)
             self.turn_rate = 0.0
         else:
-            # Only legs can pivot, and nobody does while waiting.
-            pivots = wanted_mps != 0 and not self.drives
+            # A car cannot pivot, and nobody does while waiting.
+            pivots = wants_to_go and not self.drives
             most = self.handling.turn_rate_rad_s * (1 if pivots else min(abs(self.speed_mps) / self.handling.aim_m, 1))
             self.turn_rate += (min(max(3 * error, -most), most) - self.turn_rate) * STEP_S / 0.15
             self.heading += self.turn_rate * STEP_S * (self.speed_mps != 0)
-        self.point += cmath.rect(self.speed_mps * STEP_S, self.heading)
 
-    def _scripted(self, t: float, speed_mps: float) -> Event | None:
+    def _scripted(self, t: float) -> Event | None:
         """The event that is under way, or that it is time to brake for."""
-        fastest_mps = max(speed_mps, 1.25 * self.cruise_mps)
+        fastest_mps = 1.25 * self.cruise_mps
         braking_s = fastest_mps / self.handling.acceleration_mps2 + 0.5
         return next((e for e in self.moves if e.at_s - braking_s <= t < e.at_s + e.duration_s), None)
 
@@ -120,11 +123,9 @@ class _Carrier:
         self.index, self.leg = index, self.legs[index]
         self.turn = abs(self.leg.turn_to(self.legs[index + 1]))
         cut_m = self.rng.uniform(*self.handling.corner_cut_m)
-        self.cut_m = 0.0 if self.turn > 2.5 else cut_m * min(0.4 + 0.6 * math.tan(self.turn / 2), 1.1)
-        if self.drives:
-            self.liked_m = 0.0
-        elif index == 0 or (self.spec.turns and not self.leg.crosses_road):
-            self.liked_m = float(self.rng.choice(dodging.LINES_M[4:-4]))
+        self.cut_m = (
+            0.0 if self.turn > 2.5 else cut_m * min(0.4 + 0.6 * math.tan(self.turn / 2), 1.4 if self.drives else 1.1)
+        )
         self.whim_before_turn = self.turn > 0.3 and self.rng.random() < 0.7
 
     def _progress(self, t: float, backwards: bool) -> float:
@@ -135,7 +136,12 @@ class _Carrier:
             if along_m < 0 and self.index > 0:
                 self._enter(self.index - 1)
         elif to_go_m <= 0:
+            ahead = self.point + self.cut_m * self.leg.direction
             self._enter(self.index + 1)
+            if not self.drives:
+                # Keep to the line that it is about to reach, or it would swing wide to get to the old one.
+                reached_m = ((ahead - self.leg.start) / self.leg.direction).imag
+                self.line_m = self.liked_m = min(max(reached_m, -LIKED_LINES_M), LIKED_LINES_M)
             if self.spec.stops and self.leg.crosses_road and self.rng.random() < 0.2:
                 self._stop(t)
             return self.leg.length_m
@@ -145,10 +151,13 @@ class _Carrier:
 
     def _corner_limit(self, to_go_m: float) -> float:
         radius_m = max(self.cut_m / max(math.tan(self.turn / 2), 1e-3), 0.05)
-        corner_mps2 = self.handling.cornering_mps2 * radius_m
+        squared_speed = self.handling.cornering_mps2 * radius_m
         if self.drives:
-            corner_mps2 = max(corner_mps2, DRIVING_MPS[0] ** 2)
-        return math.sqrt(corner_mps2 + 1.4 * self.handling.acceleration_mps2 * max(to_go_m, 0))
+            squared_speed = max(squared_speed, DRIVING_MPS[0] ** 2)
+        return math.sqrt(squared_speed + 1.4 * self.handling.acceleration_mps2 * max(to_go_m, 0))
+
+    def _some_line(self) -> float:
+        return 0.0 if self.drives else self.rng.uniform(-LIKED_LINES_M, LIKED_LINES_M)
 
     def _stop(self, t: float) -> None:
         braking_s = abs(self.speed_mps) / self.handling.acceleration_mps2
@@ -163,6 +172,8 @@ class _Carrier:
         else:
             self.pace_mps = self.cruise_mps * self.rng.uniform(0.9, 1.15)
             self.next_whim_s = t + self.rng.uniform(7, 16)
+            if self.spec.turns and self.rng.random() < 0.4:
+                self.liked_m = self._some_line()
         if self.drives and self.pace_mps > 0:
             low, high = DRIVING_MPS
             self.pace_mps = min(max(self.pace_mps, min(low, self.cruise_mps)), max(high, self.cruise_mps))

@@ -4,18 +4,18 @@ All of them stand upright, so the question is settled on the ground plan, where 
 """
 
 import numpy as np
-from numba import njit
 
+from wildnav_data.simulate.render.compiling import inner
 from wildnav_data.simulate.render.records import PROP_SIGHT_M, SIGHT_M
 from wildnav_data.simulate.world.models import HALF_SIZES_M, OVERHANGS_M
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _cross(a: complex, b: complex) -> float:
     return a.real * b.imag - a.imag * b.real
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _silhouette(model: int, centre: complex, yaw: float) -> tuple[complex, complex]:
     """The right and left end of the segment that stands for a prop: its footprint's diagonal that looks wider."""
     half = complex(HALF_SIZES_M[model, 0], HALF_SIZES_M[model, 1]) + OVERHANGS_M[model] * (1 + 1j)
@@ -25,7 +25,7 @@ def _silhouette(model: int, centre: complex, yaw: float) -> tuple[complex, compl
     return centre - leftwards, centre + leftwards
 
 
-@njit(cache=True, nogil=True)
+@inner
 def nearest_first(walls: np.ndarray, props: np.ndarray, eye: complex, yaw: float, half_view_rad: float) -> np.ndarray:
     """Indices into the walls followed by the props, each after all that stand in front of it."""
     total = len(walls) + len(props)
@@ -53,7 +53,7 @@ def nearest_first(walls: np.ndarray, props: np.ndarray, eye: complex, yaw: float
     return items[_unwind(_occlusions(rights[:count], lefts[:count], starts, widths))]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@inner
 def _occlusions(rights: np.ndarray, lefts: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
     """[i, j] is whether j stands in front of i, judged in the middle of the bearings that they share."""
     behind = np.zeros((len(rights), len(rights)), np.bool_)
@@ -68,7 +68,7 @@ def _occlusions(rights: np.ndarray, lefts: np.ndarray, starts: np.ndarray, width
     return behind
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _unwind(behind: np.ndarray) -> np.ndarray:
     """A depth-first topological order. It breaks a cycle, which only things that intersect can form, anywhere."""
     total = len(behind)

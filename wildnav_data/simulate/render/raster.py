@@ -4,13 +4,16 @@ Each surface takes the share of a pixel that it covers, up to what is still open
 seam between neighbours, and lets a full tile skip whatever lies behind.
 """
 
+from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from wildnav_data.simulate.render import materials
-from wildnav_data.simulate.render.materials import Record, Vector, dot, ray_at, triple
-from wildnav_data.simulate.render.patterns import clamp, inlined, kernel
+from wildnav_data.simulate.render.compiling import Record, entry_point, inner, per_pixel, per_tile
+from wildnav_data.simulate.render.materials import ray_at
+from wildnav_data.simulate.render.patterns import Vector, clamp, dot, triple
 from wildnav_data.simulate.render.records import (
     FACADE,
     GROUND,
@@ -26,7 +29,9 @@ from wildnav_data.simulate.render.records import (
 
 PATCH = 64
 """Surfaces are culled for a square of this many pixels before they are for its tiles."""
-NOTHING = 1e-3
+NOTHING = 0.004
+"""Of a pixel: less than one grey level."""
+_ROWS, _COLUMNS = np.indices((TILE_HEIGHT, TILE_WIDTH), np.float32).reshape(2, -1)
 
 
 class Optics(NamedTuple):
@@ -35,12 +40,19 @@ class Optics(NamedTuple):
     right: Vector
     down: Vector
     forward: Vector
-    bend: float
+    bend: np.float32
     width: int
     height: int
 
 
-@inlined
+@lru_cache(8)
+def tile_corners(width: int, height: int) -> np.ndarray:
+    """Each tile's left and top, patch by patch."""
+    corners = product(range(0, width, TILE_WIDTH), range(0, height, TILE_HEIGHT))
+    return np.array(sorted(corners, key=lambda corner: (corner[1] // PATCH, corner[0] // PATCH, corner)))
+
+
+@per_pixel
 def _ray(optics: Optics, x: float, y: float) -> Vector:
     right, down, forward = optics.right, optics.down, optics.forward
     ahead = 1.0 + optics.bend * (x * x + y * y)
@@ -51,35 +63,35 @@ def _ray(optics: Optics, x: float, y: float) -> Vector:
     )
 
 
-@inlined
+@per_pixel
 def _touches(surface: Record, optics: Optics, left: int, top: int, width: int, height: int) -> bool:
-    x, y = left + 0.5 * (width - optics.width), top + 0.5 * (height - optics.height)
-    reach_x, reach_y = 0.5 * width + 0.5, 0.5 * height + 0.5
+    x, y = np.float32(left + 0.5 * (width - optics.width)), np.float32(top + 0.5 * (height - optics.height))
+    reach_x, reach_y = np.float32(0.5 * width + 0.5), np.float32(0.5 * height + 0.5)
     for side in range(4):
-        edge = triple(surface.edges[side])
+        edge = surface.edges[side, 0], surface.edges[side, 1], surface.edges[side, 2]
         right, down, forward = dot(edge, optics.right), dot(edge, optics.down), dot(edge, optics.forward)
         curve = forward * optics.bend
         most = right * x + down * y + forward + curve * (x * x + y * y) + abs(curve) * (reach_x**2 + reach_y**2)
-        if most + abs(right + 2 * curve * x) * reach_x + abs(down + 2 * curve * y) * reach_y < 0:
+        if most + abs(right + 2.0 * curve * x) * reach_x + abs(down + 2.0 * curve * y) * reach_y < 0:
             return False
     return True
 
 
-@kernel
-def _cull(surfaces: np.ndarray, optics: Optics, left: int, top: int, kept: np.ndarray) -> np.ndarray:
+@per_tile
+def _cull(surfaces: np.ndarray, optics: Optics, left: int, top: int, kept: np.ndarray) -> int:
     count = 0
     for index in range(len(surfaces)):
         if _touches(surfaces[index], optics, left, top, PATCH, PATCH):
             kept[count] = index
             count += 1
-    return kept[:count]
+    return count
 
 
-@kernel
+@per_tile
 def _begin(tile: Record, optics: Optics, left: int, top: int) -> None:
-    x, y = left + 0.5 - 0.5 * optics.width, top + 0.5 - 0.5 * optics.height
+    x, y = np.float32(left + 0.5 - 0.5 * optics.width), np.float32(top + 0.5 - 0.5 * optics.height)
     for pixel in range(TILE_PIXELS):
-        column, row = np.int32(pixel % TILE_WIDTH), np.int32(pixel // TILE_WIDTH)
+        column, row = _COLUMNS[pixel], _ROWS[pixel]
         tile.x[pixel], tile.y[pixel], tile.z[pixel] = _ray(optics, x + column, y + row)
         tile.red[pixel] = tile.green[pixel] = tile.blue[pixel] = 0.0
         tile.open[pixel] = 1.0
@@ -89,7 +101,7 @@ def _begin(tile: Record, optics: Optics, left: int, top: int) -> None:
         tile.down[axis] = optics.down[axis] + slope * (y + 0.5 * TILE_HEIGHT)
 
 
-@inlined
+@per_pixel
 def _in_pixels(surface: Record, side: int, tile: Record) -> Vector:
     """An edge, scaled so that its product with a ray is the distance from it in pixels."""
     edge = triple(surface.edges[side])
@@ -97,7 +109,7 @@ def _in_pixels(surface: Record, side: int, tile: Record) -> Vector:
     return edge[0] * scale, edge[1] * scale, edge[2] * scale
 
 
-@kernel
+@per_tile
 def _cover(surface: Record, tile: Record) -> None:
     """Set `tile.share` as if nothing stood in front."""
     opacity = surface.opacity
@@ -121,7 +133,7 @@ def _cover(surface: Record, tile: Record) -> None:
         materials.soften_shadow(surface, tile)
 
 
-@kernel
+@per_tile
 def _claim(tile: Record) -> float:
     """Cut `tile.share` down to what is open, and close that. Returns the area in pixels."""
     area = 0.0
@@ -133,7 +145,7 @@ def _claim(tile: Record) -> float:
     return area
 
 
-@kernel
+@per_pixel
 def _paint_tile(
     surfaces: np.ndarray, candidates: np.ndarray, optics: Optics, left: int, top: int, tile: Record
 ) -> None:
@@ -163,71 +175,70 @@ def _paint_tile(
     materials.paint_sky(tile)
 
 
-@inlined
-def _byte(value: float) -> np.uint8:
-    return np.uint8(np.int32(min(max(value + 0.5, 0.0), 255.0)))
+@per_pixel
+def _byte(value: float) -> np.int32:
+    return np.int32(min(max(value + 0.5, 0.0), 255.0))
 
 
-@kernel
-def paint(surfaces: np.ndarray, optics: Optics) -> np.ndarray:
-    picture = np.empty((optics.height, optics.width, 3), np.uint8)
-    tiles, kept = np.empty(1, TILE), np.empty(len(surfaces), np.int64)
-    tile = tiles[0]
-    for patch_top in range(0, optics.height, PATCH):
-        for patch_left in range(0, optics.width, PATCH):
-            candidates = _cull(surfaces, optics, patch_left, patch_top, kept)
-            for top in range(patch_top, min(patch_top + PATCH, optics.height), TILE_HEIGHT):
-                for left in range(patch_left, min(patch_left + PATCH, optics.width), TILE_WIDTH):
-                    _paint_tile(surfaces, candidates, optics, left, top, tiles[0])
-                    for row in range(min(TILE_HEIGHT, optics.height - top)):
-                        line = picture[top + row, left:]
-                        for column in range(min(TILE_WIDTH, optics.width - left)):
-                            pixel = row * TILE_WIDTH + column
-                            line[column, 0] = _byte(tile.red[pixel])
-                            line[column, 1] = _byte(tile.green[pixel])
-                            line[column, 2] = _byte(tile.blue[pixel])
+@entry_point
+def paint(surfaces: np.ndarray, optics: Optics, corners: np.ndarray) -> np.ndarray:
+    """Pixels packed as red, green, blue and a spare byte, with the picture rounded up to whole tiles."""
+    picture = np.empty((optics.height + TILE_HEIGHT, optics.width + TILE_WIDTH), np.uint32)
+    tiles, kept, count = np.empty(1, TILE), np.empty(len(surfaces), np.int64), 0
+    for index in range(len(corners)):
+        left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
+        if left % PATCH == 0 and top % PATCH == 0:
+            count = _cull(surfaces, optics, left, top, kept)
+        _paint_tile(surfaces, kept[:count], optics, left, top, tile)
+        for row in range(TILE_HEIGHT):
+            for column in range(TILE_WIDTH):
+                pixel = row * TILE_WIDTH + column
+                packed = _byte(tile.red[pixel]) | _byte(tile.green[pixel]) << 8 | _byte(tile.blue[pixel]) << 16
+                # An unsigned index spares the check for a negative one, which would keep this from being vectorised.
+                picture[top + row, np.uint64(left + column)] = packed
     return picture
 
 
-@kernel
-def measure(surfaces: np.ndarray, optics: Optics, prop_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each prop's box and area in the picture, hidden parts included, and the area that shows; all in pixels."""
-    boxes, whole, shown = np.full((prop_count, 4), 1e9), np.zeros(prop_count), np.zeros(prop_count)
-    boxes[:, 2:] = -1e9
-    tiles, kept, own = np.empty(1, TILE), np.empty(len(surfaces), np.int64), np.zeros(TILE_PIXELS)
-    for patch_top in range(0, optics.height, PATCH):
-        for patch_left in range(0, optics.width, PATCH):
-            candidates = _cull(surfaces, optics, patch_left, patch_top, kept)
-            for top in range(patch_top, min(patch_top + PATCH, optics.height), TILE_HEIGHT):
-                for left in range(patch_left, min(patch_left + PATCH, optics.width), TILE_WIDTH):
-                    _begin(tiles[0], optics, left, top)
-                    for row in range(TILE_HEIGHT):
-                        inside = min(TILE_WIDTH, optics.width - left) if top + row < optics.height else 0
-                        tiles[0].open[row * TILE_WIDTH + inside : (row + 1) * TILE_WIDTH] = 0.0
-                    previous = -1
-                    for index in candidates:
-                        surface = surfaces[index]
-                        if _touches(surface, optics, left, top, TILE_WIDTH, TILE_HEIGHT):
-                            _cover(surface, tiles[0])
-                            if surface.prop < 0:
-                                _claim(tiles[0])
-                                continue
-                            if surface.prop != previous:
-                                own[:], previous = 0.0, surface.prop
-                            whole[surface.prop] += _outline(tiles[0], optics, left, top, own, boxes[surface.prop])
-                            shown[surface.prop] += _claim(tiles[0])
-    return boxes, whole, shown
+@entry_point
+def measure(
+    surfaces: np.ndarray, optics: Optics, corners: np.ndarray, boxes: np.ndarray, whole: np.ndarray, shown: np.ndarray
+) -> None:
+    """Grow each prop's box and area in the picture, hidden parts included, and the area that shows; in pixels."""
+    tiles, kept, count = np.empty(1, TILE), np.empty(len(surfaces), np.int64), 0
+    for index in range(len(corners)):
+        left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
+        if left % PATCH == 0 and top % PATCH == 0:
+            count = _cull(surfaces, optics, left, top, kept)
+        _begin(tile, optics, left, top)
+        previous = -1
+        for candidate in kept[:count]:
+            surface = surfaces[candidate]
+            if surface.material in (SHADOW, GROUND):
+                break
+            if not _touches(surface, optics, left, top, TILE_WIDTH, TILE_HEIGHT):
+                continue
+            _cover(surface, tile)
+            if surface.prop < 0:
+                _claim(tile)
+                continue
+            whole[surface.prop] += _outline(tile, optics, left, top, surface.prop != previous, boxes[surface.prop])
+            shown[surface.prop] += _claim(tile)
+            previous = surface.prop
 
 
-@kernel
-def _outline(tile: Record, optics: Optics, left: int, top: int, own: np.ndarray, box: np.ndarray) -> float:
+@inner
+def _outline(tile: Record, optics: Optics, left: int, top: int, is_new: bool, box: np.ndarray) -> float:
     """Add `tile.share` to a prop's own cover and grow its box. Returns the area gained."""
     gained = 0.0
     for pixel in range(TILE_PIXELS):
         x, y, share = left + pixel % TILE_WIDTH, top + pixel // TILE_WIDTH, tile.share[pixel]
-        if share > NOTHING and x < optics.width and y < optics.height:
-            gained += min(share, 1.0 - own[pixel])
-            own[pixel] = min(own[pixel] + share, 1.0)
+        if is_new:
+            tile.own[pixel] = 0.0
+        if x >= optics.width or y >= optics.height:
+            tile.share[pixel] = 0.0
+        elif share > NOTHING:
+            gained += min(share, 1.0 - tile.own[pixel])
+            tile.own[pixel] = min(tile.own[pixel] + share, 1.0)
             # A pixel that is partly covered is taken to be so from the box's inside, which gives sub-pixel edges.
             box[0], box[1] = min(box[0], x + 1 - share), min(box[1], y + 1 - share)
             box[2], box[3] = max(box[2], x + share), max(box[3], y + share)

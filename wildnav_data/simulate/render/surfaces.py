@@ -1,11 +1,10 @@
 """Walls, props and ground, as seen from one point, to a list of surfaces with the nearest first."""
 
 import numpy as np
-from numba import njit
 
-from wildnav_data.simulate.render.materials import Record, Vector, dot, triple
+from wildnav_data.simulate.render.compiling import Record, entry_point, inner
 from wildnav_data.simulate.render.ordering import nearest_first
-from wildnav_data.simulate.render.patterns import clamp, kernel, lit
+from wildnav_data.simulate.render.patterns import Vector, clamp, dot, lit, triple
 from wildnav_data.simulate.render.records import (
     FACADE,
     GROUND,
@@ -22,29 +21,31 @@ from wildnav_data.simulate.world import models
 from wildnav_data.simulate.world.models import FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, PARTS
 
 FADE_M = 15.0
+TEXTURE_SHEET_M = 1000.0
+"""The ground's pattern starts afresh at this interval, so that 32 bits place it within 0.1 mm on any walk."""
 
 
-@kernel
+@inner
 def _plus(a: Vector, b: Vector, times: float) -> Vector:
     return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
 
 
-@kernel
+@inner
 def _cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@kernel
+@inner
 def _unit(a: Vector) -> Vector:
     return lit(a, 1.0 / np.sqrt(dot(a, a) + 1e-30))
 
 
-@kernel
+@inner
 def _put(row: np.ndarray, a: Vector) -> None:
     row[0], row[1], row[2] = a
 
 
-@kernel
+@inner
 def _set_flat(surface: Record, corners: tuple, origin: Vector, u: Vector, v: Vector) -> None:
     """Corners go anticlockwise as seen; u and v are unit vectors from `origin`."""
     for side in range(4):
@@ -56,7 +57,7 @@ def _set_flat(surface: Record, corners: tuple, origin: Vector, u: Vector, v: Vec
     _put(surface.axes[2], normal)
 
 
-@kernel
+@inner
 def _set_rectangle(surface: Record, origin: Vector, u: Vector, v: Vector, colour: Vector) -> bool:
     """False if it faces away."""
     normal = _unit(_cross(u, v))
@@ -65,11 +66,11 @@ def _set_rectangle(surface: Record, origin: Vector, u: Vector, v: Vector, colour
     corners = origin, _plus(origin, u, 1.0), _plus(_plus(origin, u, 1.0), v, 1.0), _plus(origin, v, 1.0)
     _set_flat(surface, corners, origin, _unit(u), _unit(v))
     surface.size[0], surface.size[1] = np.sqrt(dot(u, u)), np.sqrt(dot(v, v))
-    _put(surface.colour, lit(colour, 0.86 + 0.28 * dot(normal, SUN)))
+    _put(surface.colour, lit(colour, 0.84 + 0.24 * dot(normal, SUN)))
     return True
 
 
-@kernel
+@inner
 def _set_rod(surface: Record, start: Vector, end: Vector, start_radius: float, end_radius: float) -> bool:
     """False if the camera is inside it."""
     axis, radius = _plus(end, start, -1.0), max(start_radius, end_radius)
@@ -91,7 +92,7 @@ def _set_rod(surface: Record, start: Vector, end: Vector, start_radius: float, e
     return True
 
 
-@kernel
+@inner
 def _part_end(prop: Record, part: Record, end: int, foot: Vector) -> Vector:
     phase = prop.stride_phase + part.stride_offset
     x, y, z = _plus(triple(part.ends[end]), triple(part.lift[end]), max(np.cos(phase), 0.0) ** 2)
@@ -99,7 +100,7 @@ def _part_end(prop: Record, part: Record, end: int, foot: Vector) -> Vector:
     return _plus(foot, (flat.real, flat.imag, z), prop.scale)
 
 
-@kernel
+@inner
 def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> int:
     first = FIRST_PARTS[prop.model]
     distances = np.empty(FIRST_PARTS[prop.model + 1] - first)
@@ -108,7 +109,7 @@ def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> i
         middle = _plus(_part_end(prop, part, 0, foot), _part_end(prop, part, 1, foot), 1.0)
         distances[index] = 0.5 * np.hypot(middle[0], middle[1]) - part.precedence_m
     for _ in range(len(distances)):
-        index = np.argmin(distances)
+        index = int(np.argmin(distances))
         distances[index] = 1e9
         part = PARTS[first + index]
         colour = triple(prop.paints[part.paint]) if part.paint < 4 else triple(FIXED_PAINTS[part.paint - 4])
@@ -132,7 +133,7 @@ def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> i
     return count
 
 
-@kernel
+@inner
 def _set_shadow(surface: Record, prop: Record, foot: Vector) -> None:
     cos, sin = np.cos(prop.yaw), np.sin(prop.yaw)
     u = lit((cos, sin, 0.0), 2.6 * HALF_SIZES_M[prop.model, 0] + 0.2)
@@ -141,30 +142,31 @@ def _set_shadow(surface: Record, prop: Record, foot: Vector) -> None:
     surface.material, surface.opacity = SHADOW, 0.4 * _prop_opacity(foot)
 
 
-@kernel
+@inner
 def _prop_opacity(foot: Vector) -> float:
     return clamp((PROP_SIGHT_M - np.hypot(foot[0], foot[1])) / FADE_M)
 
 
-@kernel
+@inner
 def _set_ground(surface: Record, ground: Record, eye: Vector) -> None:
     a, b, c, d = ground.corners[0], ground.corners[1], ground.corners[2], ground.corners[3]
     corners = _seen(a, 0.0, eye), _seen(b, 0.0, eye), _seen(c, 0.0, eye), _seen(d, 0.0, eye)
-    _set_flat(surface, corners, lit(eye, -1.0), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+    origin = complex(np.rint(a.real / TEXTURE_SHEET_M), np.rint(a.imag / TEXTURE_SHEET_M)) * TEXTURE_SHEET_M
+    _set_flat(surface, corners, _seen(origin, 0.0, eye), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
     for side in range(4):
-        start, edge = ground.corners[side - 1], ground.corners[side] - ground.corners[side - 1]
+        start, edge = ground.corners[side - 1] - origin, ground.corners[side] - ground.corners[side - 1]
         x, y = -edge.imag / abs(edge), edge.real / abs(edge)
         _put(surface.streets[side], (x, y, -x * start.real - y * start.imag))
     _put(surface.colour, triple(ground.colour))
     surface.material, surface.style, surface.opacity = GROUND, ground.style, 1.0
 
 
-@kernel
+@inner
 def _seen(point: complex, height_m: float, eye: Vector) -> Vector:
     return point.real - eye[0], point.imag - eye[1], height_m - eye[2]
 
 
-@njit(cache=True, nogil=True)
+@entry_point
 def list_surfaces(
     grounds: np.ndarray, walls: np.ndarray, props: np.ndarray, eye: Vector, yaw: float, half_view_rad: float
 ) -> np.ndarray:

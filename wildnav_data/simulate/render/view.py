@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from wildnav_data.perceive.objects import Detection
@@ -26,21 +27,25 @@ class View:
         if not math.isclose(pixel_x, pixel_y):
             raise ValueError(f"A lens of aspect {camera.lens.aspect} does not fit {width}x{height} pixels.")
         step = pixel_x / camera.lens.focal
-        bend = float(camera.lens.distortion * pixel_x**2)
-        self._optics = raster.Optics(tuple(right * step), tuple(down * step), tuple(forward), bend, width, height)
+        right, down, forward = map(tuple, np.array([right * step, down * step, forward], np.float32))
+        bend = np.float32(camera.lens.distortion * pixel_x**2)
+        self._optics = raster.Optics(right, down, forward, bend, width, height)
         rim = camera.directions(_RIM)
         # A rim that reaches behind the camera may go round the nadir, so that every bearing is in view.
         half_view_rad = np.abs(np.arctan2(rim[:, 1], rim[:, 0])).max() + 0.02 if rim[:, 0].min() > 0 else math.pi
-        self._props = scenery.props
+        self._props, self._tiles = scenery.props, raster.tile_corners(width, height)
         eye = float(x), float(y), float(camera.height_m)
         self._surfaces = list_surfaces(scenery.grounds, scenery.walls, scenery.props, eye, float(yaw), half_view_rad)
 
     def picture(self) -> np.ndarray:
-        return raster.paint(self._surfaces, self._optics)
+        packed = raster.paint(self._surfaces, self._optics, self._tiles)[: self._optics.height, : self._optics.width]
+        return cv2.cvtColor(packed[..., None].view(np.uint8), cv2.COLOR_RGBA2RGB)
 
     def boxes(self) -> list[Detection]:
         """Boxes clipped to the picture, with hidden parts included. Tiny and mostly hidden things are left out."""
-        boxes, whole, shown = raster.measure(self._surfaces, self._optics, len(self._props))
+        boxes = np.tile([1e9, 1e9, -1e9, -1e9], (len(self._props), 1))
+        whole, shown = np.zeros((2, len(self._props)))
+        raster.measure(self._surfaces, self._optics, self._tiles, boxes, whole, shown)
         sizes = boxes[:, 2:] - boxes[:, :2]
         large = (sizes.min(axis=1) >= LEAST_BOX_PIXELS) & (sizes[:, 1] >= LEAST_BOX_HEIGHT * self._optics.height)
         boxes /= (self._optics.width, self._optics.height) * 2

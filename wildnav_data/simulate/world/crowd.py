@@ -34,7 +34,7 @@ class Crowd:
         self.along_share = along_share
         self.flow = flow
         self.pace_mps = pace_mps
-        self._absent: set[tuple[int, ...]] = set()
+        self.absent: set[tuple[int, ...]] = set()
         self._block = lru_cache(128)(self._populate)
         self._blocks = lru_cache(4)(self._join_blocks)
 
@@ -51,12 +51,12 @@ class Crowd:
 
     def send_home(self, indices: tuple[Index, ...], chosen: np.ndarray) -> None:
         """Remove, for all time, those whom a mask picks from `people(indices, t)`."""
-        self._absent.update(map(tuple, self._blocks(indices)[0]["name"][chosen]))
+        self.absent.update(map(tuple, self._blocks(indices)[0]["name"][chosen]))
         self._blocks.cache_clear()
 
     def _join_blocks(self, indices: tuple[Index, ...]) -> tuple[np.ndarray, np.ndarray]:
         tracks, people = (np.concatenate(arrays) for arrays in zip(*map(self._block, indices), strict=True))
-        present = np.array([tuple(name) not in self._absent for name in tracks["name"].tolist()], bool)
+        present = np.array([tuple(name) not in self.absent for name in tracks["name"].tolist()], bool)
         return tracks[present], people[present]
 
     def _populate(self, index: Index) -> tuple[np.ndarray, np.ndarray]:

@@ -124,7 +124,7 @@ def _walls(rng: np.random.Generator, outline: np.ndarray) -> list[tuple]:
     near, far = outline[0] + across * (outline[1] - outline[0]), outline[3] + across * (outline[2] - outline[3])
     grid = near[:, None] + up * (far - near)[:, None]
     heights_m = np.pad(SHOPFRONT_HEIGHT_M + 0.4 + 3 * rng.integers(1, 6, (3, 3)), 1)
-    walls = []
+    walls: list[tuple] = []
     for i, j in np.ndindex(3, 3):
         colour, style = rng.choice(_WALL_COLOURS) * rng.uniform(0.85, 1.08), rng.random()
         lot = [grid[i + di, j + dj] for di, dj in CORNERS]

@@ -17,4 +17,4 @@ class Town:
         """All that can be seen from a place at a time, with people as props."""
         scenery = self.street.scenery(indices_around(complex(x, y), 3))
         people = self.crowd.people(indices_around(complex(x, y), 2), t)
-        return replace(scenery, props=np.concatenate([scenery.props, people]))
+        return replace(scenery, props=np.concatenate([scenery.props, people], dtype=people.dtype))
