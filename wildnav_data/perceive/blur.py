@@ -9,14 +9,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from wildnav_data.perceive.objects import Box, Detection
+from wildnav_data.perceive.objects import EDGE, Box, Detection
 from wildnav_data.perceive.vocabulary import PERSON
 
 HEAD_CELLS = 4
 """Along the longer side of a blurred region."""
 THUMBNAIL_PX = 160
 THUMBNAIL_CELLS = 16
-EDGE = 0.015
 
 
 def blur_heads(rgb: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
@@ -43,14 +42,14 @@ def _head_region(box: Box, width: int, height: int) -> tuple[slice, slice]:
     box_width, box_height = right - left, max(bottom - top, 1)
     # A slim box is a whole upright body, whose head is in the top third even with an arm raised. The squatter the
     # box, the more of it may be head: someone seated, riding, bent over, or seen only from the shoulders up.
-    share = float(np.interp(box_width / box_height, (0.4, 0.6, 0.8), (0.3, 0.5, 1.0)))
+    share = float(np.interp(box_width / box_height, (0.4, 0.58, 0.66), (0.3, 0.5, 1.0)))
     if box[3] > 1 - EDGE and (box[0] < EDGE or box[2] > 1 - EDGE):
         # Cut off below and at a side, a box's shape says nothing: it may hold half a face.
-        share = max(share, 0.7)
-    margin = 2 + 0.04 * max(box_width, box_height)
+        share = max(share, 1.0 if box[1] < EDGE else 0.7)
+    above, beside = 2 + 0.04 * box_height, 2 + 0.03 * box_width
     return (
-        slice(max(math.floor(top - margin), 0), math.ceil(top + share * box_height)),
-        slice(max(math.floor(left - margin), 0), math.ceil(right + margin)),
+        slice(max(math.floor(top - above), 0), math.ceil(top + share * box_height)),
+        slice(max(math.floor(left - beside), 0), math.ceil(right + beside)),
     )
 
 

@@ -53,7 +53,7 @@ class OnnxDetector:
     def __init__(self, graph: Path, card: ModelCard, settings: PerceiveSettings) -> None:
         self._session = open_session(graph)
         self._card = card
-        self._area_px = settings.size_px**2 * 9 / 16
+        self._area_px = (settings.size_px or card.usual_size_px) ** 2 * 9 / 16
         person_score = min(settings.blur_score, settings.label_score)
         self._least_scores = np.array(
             [person_score if category == PERSON else settings.label_score for category in card.categories]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Box, Depth, Detection, GroundedObject, Position
+from wildnav_data.perceive.objects import EDGE, Box, Depth, Detection, GroundedObject, Position
 from wildnav_data.perceive.vocabulary import CATEGORIES, Category
 from wildnav_data.reconstruct.camera import Camera
 
@@ -17,8 +17,6 @@ NEAREST_M, FARTHEST_M = 0.3, 100.0
 NEAR_M, FAR_M = 5.0, 15.0
 CENTER_HALF_WIDTH_M = 0.75
 CENTER_HALF_ANGLE_RAD = math.radians(10)
-EDGE = 0.015
-"""A box this close to the picture's border is taken to be cut off by it."""
 SLOPE_ERROR = 0.02
 """How wrong a ray's slope may be: pitch, uneven ground and the box's edge together."""
 WIDTH_SPREAD = 0.3
@@ -66,7 +64,7 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
     limit_m = min(cue.distance_m for cue in [by_height, *by_feet])
     if feet_seen:
         return _agreed_m([_Cue(limit_m, 0.3), *by_feet])
-    cues = [_Cue(0.8 * limit_m, 0.4)]
+    cues = [_Cue(0.8 * limit_m, 0.8)]
     if top_seen and category.stands_on_ground:
         height_error_m = category.typical_height_m * category.height_spread
         cues += _level_cue(category.typical_height_m - camera_height_m, height_error_m, top_slope)

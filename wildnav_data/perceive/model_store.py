@@ -10,7 +10,7 @@ from filelock import FileLock
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import CATEGORY_OF_LABEL
 
-CONVERSION_VERSION = 2
+CONVERSION_VERSION = 3
 GRAPH_FILE, CARD_FILE = "detector.onnx", "card.json"
 
 
@@ -18,6 +18,7 @@ class ModelCard(msgspec.Struct, frozen=True):
     """The graph takes `rgb` (height, width, 3) and gives scores (boxes, categories) and boxes (boxes, 4)."""
 
     categories: list[str]
+    usual_size_px: int
     fixed_size_px: tuple[int, int] | None
     """Width and height, for a model that was trained on pictures stretched to one size."""
 

@@ -6,6 +6,9 @@ from typing import Literal
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom, as fractions of the picture."""
 
+EDGE = 0.035
+"""A box that ends this close to the picture's border may be cut off by it: detectors stop a little short."""
+
 Position = Literal["left", "center", "right"]
 Depth = Literal["near", "mid", "far"]
 

@@ -10,12 +10,15 @@ from wildnav_data.perceive.conversion import detr_canvas
 from wildnav_data.perceive.conversion.export import PictureToBoxes
 from wildnav_data.perceive.conversion.patterns import dead_leaves
 from wildnav_data.perceive.conversion.pretrained import first_line, load_pretrained
+from wildnav_data.perceive.conversion.quantise import quantise
 from wildnav_data.perceive.model_store import ModelCard
 from wildnav_data.perceive.runtime import open_session, simplify
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON, category_of
 
 TRACED_SIZE_PX, CHECKED_SIZE_PX = (192, 128), (135, 235)
+DETR_SIZE_PX, OTHER_SIZE_PX = 384, 640
+CALIBRATION_PICTURES = 6
 
 
 def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
@@ -26,11 +29,14 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
             f"{settings.model} has no label for people, so it cannot blur heads or measure a scene. "
             "Set perceive.model to a detector that was trained on COCO or on street scenes."
         )
-    card = ModelCard(list(label_ids), _fixed_size_px(processor))
-    if detr_canvas.suits(network):
+    is_detr = detr_canvas.suits(network)
+    card = ModelCard(list(label_ids), DETR_SIZE_PX if is_detr else OTHER_SIZE_PX, _fixed_size_px(processor))
+    if is_detr:
         network = detr_canvas.DetrOnCanvas(network)
     try:
         _export_checked(PictureToBoxes(network, processor, list(label_ids.values())), card, graph)
+        if is_detr and settings.precision == "auto":
+            quantise(graph, (dead_leaves(seed, 256, 160) for seed in range(CALIBRATION_PICTURES)))
     except Exception as error:  # torch and onnxruntime share no error type.
         raise UsageError(
             f"{settings.model} could not be converted to ONNX in {graph.parent.parent}: {first_line(error)}\n"
