@@ -1,5 +1,21 @@
 """What carries the camera."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 Platform = Literal["walk", "drive", "robot"]
+
+
+@dataclass(frozen=True, slots=True)
+class Carrier:
+    usual_height_m: float | None
+    top_speed_mps: float
+    top_acceleration_mps2: float
+    """Above this, a change from one frame to the next is an edit or a tracking fault."""
+
+
+CARRIERS: dict[Platform, Carrier] = {
+    "walk": Carrier(usual_height_m=1.5, top_speed_mps=2.4, top_acceleration_mps2=15),
+    "drive": Carrier(usual_height_m=1.5, top_speed_mps=45, top_acceleration_mps2=40),
+    "robot": Carrier(usual_height_m=None, top_speed_mps=4, top_acceleration_mps2=15),
+}

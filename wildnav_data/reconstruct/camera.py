@@ -37,7 +37,11 @@ class Lens:
 
     def rays(self, positions: np.ndarray) -> np.ndarray:
         """Picture positions (..., 2) to camera directions (..., 3) with z = 1."""
-        centred = (positions - 0.5) * self.extent
+        return self.centred_rays((positions - 0.5) * self.extent)
+
+    def centred_rays(self, centred: np.ndarray) -> np.ndarray:
+        """The same for points in half-diagonals from the centre."""
+        centred = centred.astype(float)
         flat = centred / (self.focal * (1 + self.distortion * (centred**2).sum(-1, keepdims=True)))
         return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
 

@@ -1,0 +1,22 @@
+"""How wrong a frame's path is expected to be."""
+
+import numpy as np
+
+from wildnav_data.reconstruct.motion import Motion
+from wildnav_data.reconstruct.scale import Height
+from wildnav_data.reconstruct.series import window_mean
+
+HALVING_ERROR = 0.15
+
+
+def local_error(motion: Motion) -> np.ndarray:
+    """As a share of the distance, were the lens and the camera's height known. Standing needs no ground."""
+    squared = np.where(motion.still, 0, motion.ground_error**2) + motion.tracking_error**2
+    return np.sqrt(np.maximum(window_mean(motion.t, squared, 0.5), 0))
+
+
+def confidence(motion: Motion, height: Height) -> np.ndarray:
+    """1 for no expected error, halving with every `HALVING_ERROR`."""
+    # Gait measures the distance itself, so it makes up for a wrong focal length.
+    lens_error = 0 if height.source == "gait" else motion.focal_error
+    return 0.5 ** (np.sqrt(local_error(motion) ** 2 + height.error**2 + lens_error**2) / HALVING_ERROR)

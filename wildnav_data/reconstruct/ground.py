@@ -1,0 +1,150 @@
+"""Finds the ground, and with it the scale: the ground is whatever the camera later passes over.
+
+Measuring each point against the nearest part of the path, not against a plane, keeps the answer right on slopes
+and crests, and makes it insensitive to the camera's pitch.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.smoothing import local_line, local_sum, random_walk
+
+CORRIDOR = 0.5
+"""How far to the side of the path the ground is looked for, in camera heights."""
+ROUGHNESS = 0.025
+"""How far real ground points scatter, as a share of the camera's height."""
+LEVEL_STEP = 0.025
+BIN_S = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Landmarks:
+    position: np.ndarray
+    frame: np.ndarray
+    """From which it was measured."""
+    depth_error: np.ndarray
+    """As a share of its depth."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ground:
+    """Per frame."""
+
+    up: np.ndarray
+    heading: np.ndarray
+    """The direction of travel; zero while the camera stands."""
+    height: np.ndarray
+    """Of the camera, in the scene's units."""
+    height_error: np.ndarray
+    """As a share of the height."""
+    on_points: np.ndarray
+    off_points: np.ndarray
+    """How many of the points that lie low and straight ahead are on the ground, and are not, in about 2.5 s."""
+
+
+def find_ground(
+    t: np.ndarray,
+    world_from_camera: np.ndarray,
+    centres: np.ndarray,
+    still: np.ndarray,
+    landmarks: Landmarks,
+    drift: np.ndarray,
+) -> Ground:
+    """`drift` is the variance that each step adds to the logarithm of the scene's scale."""
+    path, velocity = local_line(t, centres, 0.4)
+    heading = unit(velocity) * ~still[:, None]
+    up = _up(t, world_from_camera, heading)
+    moving = np.flatnonzero(~still)
+    if len(moving) < 2 or not len(landmarks.frame):
+        return Ground(up, heading, np.ones(len(t)), np.full(len(t), np.inf), *np.zeros((2, len(t))))
+    frame = landmarks.frame
+    passed = moving[_nearest(landmarks.position, np.searchsorted(moving, frame), path[moving])]
+    offset, reach = landmarks.position - path[passed], np.linalg.norm(landmarks.position - centres[frame], axis=1)
+    for last_pass in (False, True):
+        left = unit(np.cross(up, heading))
+        below = np.maximum(-(offset * up[passed]).sum(1), 1e-9)
+        aside = (offset * left[passed]).sum(1) / below
+        beyond = np.abs((offset * heading[passed]).sum(1)) / below
+        error = np.sqrt(ROUGHNESS**2 + landmarks.depth_error**2 + (0.003 * reach / below) ** 2 + (0.005 * beyond) ** 2)
+        weight = np.exp(-0.5 * np.minimum(aside / CORRIDOR, 20) ** 2) * (error < 0.15)
+        level = np.log(below)
+        log_height = _likeliest_level(t, frame, level, weight * (ROUGHNESS / error) ** 2, drift)
+        for _ in range(4):
+            fits = weight / (1 + ((level - log_height[frame]) / (2 * error)) ** 2) ** 2
+            information = np.bincount(frame, fits / error**2, len(t))
+            # Neighbouring points share their errors (a kerb, a camber), so more of them soon stops helping.
+            worth = 1 / (1 + local_sum(t, information, 0.4) * 0.02**2)
+            pull = np.bincount(frame, fits / error**2 * level, len(t))
+            log_height, variance = random_walk(worth * information + 1e-3, worth * pull + 1e-3 * log_height, drift)
+        if not last_pass:
+            wide = fits / np.maximum(weight, 1e-9) * (np.abs(aside) < 2) * (error < 0.15) / error**2
+            sums = [np.bincount(passed, wide * aside * value, len(t)) for value in (level - log_height[frame], aside)]
+            tilt = local_sum(t, sums[0], 3) / (local_sum(t, sums[1], 3) + 1 / 0.01**2)
+            up = unit(up + tilt[:, None] * left)
+    low = weight * (np.abs(level - log_height[frame]) < 0.5)
+    on_ground = low * (np.abs(level - log_height[frame]) < 2 * error)
+    counts = [local_sum(t, np.bincount(frame, values, len(t)), 1.0) for values in (on_ground, low - on_ground)]
+    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), *counts)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+
+
+def _up(t: np.ndarray, world_from_camera: np.ndarray, heading: np.ndarray) -> np.ndarray:
+    """Square to the way the camera travels and, less surely, to its own horizontal axis."""
+    right, forward = world_from_camera[:, :, 0], world_from_camera[:, :, 2]
+    level = sum(
+        weight * axis[:, :, None] * axis[:, None] for weight, axis in ((1, heading), (0.3, right), (1e-4, forward))
+    )
+    # The longer windows decide only where the short one cannot: in a stop, or while looking sideways.
+    moments = local_sum(t, level, 0.8) + 0.003 * local_sum(t, level, 4) + 1e-4 * local_sum(t, level, 30)
+    up = np.linalg.eigh(moments)[1][:, :, 0]
+    return up * np.where((up * (world_from_camera[:, :, 1] + 0.3 * forward)).sum(1, keepdims=True) > 0, -1, 1)
+
+
+@kernel
+def _nearest(positions: np.ndarray, starts: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """Where the path first comes closest to each position, going on from its start."""
+    nearest = np.empty(len(positions), np.int64)
+    for i in range(len(positions)):
+        closest = np.inf
+        for at in range(min(starts[i], len(path) - 1), len(path)):
+            distance = 0.0
+            for axis in range(3):
+                distance += (positions[i, axis] - path[at, axis]) ** 2
+            if distance < closest:
+                closest, nearest[i] = distance, at
+            elif distance > 1.2 * closest:
+                break
+    return nearest
+
+
+def _likeliest_level(
+    t: np.ndarray, frame: np.ndarray, level: np.ndarray, weight: np.ndarray, drift: np.ndarray
+) -> np.ndarray:
+    """The slowly drifting log height that most points vote for (Viterbi), so that no bench or bonnet captures it."""
+    voting = weight > 0.01
+    if not voting.any():
+        return np.zeros(len(t))
+    low, high = np.percentile(level[voting], [0.5, 99.5])
+    levels = np.arange(low - 0.1, high + 0.1, LEVEL_STEP)
+    bins = ((t - t[0]) // BIN_S).astype(int)
+    votes, _, _ = np.histogram2d(
+        bins[frame], level, [bins[-1] + 1, len(levels)],
+        [[0, bins[-1] + 1], [levels[0] - LEVEL_STEP / 2, levels[-1] + LEVEL_STEP / 2]], weights=weight,
+    )  # fmt: skip
+    gaps = levels[:, None] - levels
+    support = np.log1p(votes @ np.exp(-0.5 * np.minimum(gaps / 0.04, 20) ** 2))
+    spreads = np.sqrt(np.bincount(bins[1:], drift, len(support))) + LEVEL_STEP
+    score, choices = support[0], []
+    for evidence, spread in zip(support[1:], spreads[1:], strict=True):
+        options = score - 0.5 * np.abs(gaps) / spread
+        choices.append(options.argmax(1))
+        score = options.max(1) + evidence
+    chosen = [int(score.argmax())]
+    for choice in reversed(choices):
+        chosen.append(choice[chosen[-1]])
+    return levels[chosen[::-1]][bins]

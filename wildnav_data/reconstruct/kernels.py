@@ -1,0 +1,23 @@
+"""Compiles the odometry's kernels once, so that workers do not each compile them."""
+
+import cv2
+import numpy as np
+
+from wildnav_data.reconstruct.calibration import calibrate
+from wildnav_data.reconstruct.measure import measure_clip
+from wildnav_data.reconstruct.odometry import solve_clip
+from wildnav_data.reconstruct.settings import ReconstructSettings
+from wildnav_data.reconstruct.tracking import Tracker
+from wildnav_data.video.clips import Clip
+
+
+def compile_kernels() -> None:
+    """Run the whole odometry on a moment's slide over a textured floor, which fills Numba's cache."""
+    tracker = Tracker(160, 90, ReconstructSettings(pixels=160 * 90, points=100))
+    texture = cv2.resize(np.random.default_rng(0).integers(0, 255, (30, 30), np.uint8), (300, 300))
+    for frame in range(8):
+        stretch = np.array([[1, 0.04 * frame, 0], [0, 1, 0]])
+        tracker.add(frame / 10, cv2.warpAffine(texture, stretch, tracker.size), False)
+    tracks = tracker.tracks()
+    solution = solve_clip(tracks, {})
+    measure_clip(tracks, solution, calibrate([], tracks.aspect, None), {}, Clip(0, 0, 1, 0, 1))

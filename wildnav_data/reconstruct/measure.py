@@ -1,0 +1,82 @@
+"""Finishes a clip with the video's lens, and measures its motion against the ground."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_data.reconstruct.calibration import Calibration, ShotLens
+from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_data.reconstruct.gait import cadence
+from wildnav_data.reconstruct.gravity import path_slope
+from wildnav_data.reconstruct.ground import find_ground, unit
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
+from wildnav_data.reconstruct.points import cut_points
+from wildnav_data.reconstruct.refinement import refine
+from wildnav_data.reconstruct.rulers import read_rulers
+from wildnav_data.reconstruct.shots import runs_between
+from wildnav_data.reconstruct.solution import ClipSolution, Scene
+from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.video.clips import Clip
+
+DEBUG = []
+
+
+def measure_clip(
+    tracks: Tracks, solution: ClipSolution, calibration: Calibration, sightings: Sightings, clip: Clip
+) -> ClipMotion:
+    t = tracks.t
+    motion = Motion(*(np.zeros(len(t)) for _ in fields(Motion)))
+    motion.t[:], motion.breaks[:] = t, np.where(solution.breaks, solution.breaks, Break.LOST)
+    for run, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
+        motion.breaks[run.start + 1 : run.stop] = Break.NONE
+        shot = calibration.at(t[run[len(run) // 2]])
+        for name, values in _measure_run(tracks, solution.track_weights, run, scene.copy(), shot).items():
+            getattr(motion, name)[run.start : run.stop] = values
+    rulers = []
+    for second, detections in sightings.items():
+        near = np.abs(t - second) <= 0.5
+        boxes = [found.box for found in detections if found.category == PERSON]
+        motion.subject_share[near] = max(((r - left) * (b - top) for left, top, r, b in boxes), default=0)
+        if near.any() and clip.start_s <= second < clip.end_s and motion.focal[at := np.abs(t - second).argmin()]:
+            lens = Lens(tracks.aspect, motion.focal[at], motion.distortion[at])
+            rulers += read_rulers(second, detections, Camera(lens, 1, motion.pitch_rad[at], motion.roll_rad[at]))
+    motion = replace(motion, breaks=motion.breaks.astype(np.uint8), still=motion.still > 0)
+    return ClipMotion(tracks.aspect, motion[(t >= clip.start_s) & (t < clip.end_s)], rulers)
+
+
+def _measure_run(
+    tracks: Tracks, weights: np.ndarray, run: range, scene: Scene, shot: ShotLens
+) -> dict[str, np.ndarray | float]:
+    t = tracks.t[run.start : run.stop]
+    refined = refine(scene, cut_points(tracks, weights, run), t, shot.lens)
+    ground = find_ground(t, scene.world_from_camera, scene.centres, scene.still, refined.landmarks, refined.drift)
+    right, down, ahead = (np.einsum("ni,ni->n", scene.world_from_camera[:, :, axis], ground.up) for axis in range(3))
+    forward = unit(scene.world_from_camera[:, :, 2] - ahead[:, None] * ground.up)
+    left = np.cross(ground.up, forward)
+    steps = np.diff(scene.centres, axis=0) / ground.height[1:, None] * ~scene.still[1:, None]
+
+    def along(axis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return np.append(0, np.einsum("ni,ni->n", axis[:-1], vectors))
+
+    edges = tracks.edges[(tracks.edges[:, 0] >= run.start) & (tracks.edges[:, 0] < run.stop)]
+    DEBUG.append((t, scene, refined, ground, []))
+    return {
+        "step_s": np.diff(t, prepend=t[0]),
+        "step_forward": along(forward, steps),
+        "step_left": along(left, steps),
+        "step_yaw_rad": np.arctan2(along(left, forward[1:]), along(forward, forward[1:])),
+        "pitch_rad": -np.arcsin(np.clip(ahead, -1, 1)),
+        "roll_rad": np.arctan2(-right, -down),
+        "still": scene.still,
+        "focal": shot.lens.focal,
+        "distortion": shot.lens.distortion,
+        "focal_error": shot.focal_error,
+        "ground_error": np.minimum(ground.height_error, 1),
+        "tracking_error": refined.tracking_error,
+        "on_ground_points": ground.on_points,
+        "off_ground_points": ground.off_points,
+        "slope_rad": path_slope(t, edges - [run.start, 0, 0, 0, 0], scene, ground),
+        "cadence_hz": cadence(t, along(ground.up, steps), ~scene.still),
+    }

@@ -1,0 +1,78 @@
+"""How the camera moved, frame by frame, before anything says how large the world is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from enum import IntEnum
+
+import numpy as np
+
+
+class Break(IntEnum):
+    NONE = 0
+    LOST = 1
+    CUT = 2
+    DISSOLVE = 3
+    DAMAGED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Motion:
+    """One value per frame. A step leads to its frame from the one before, and is in that earlier frame's axes.
+
+    Lengths are in camera heights. Every clip finds the ground for itself, so clips join by being laid end to end.
+    """
+
+    t: np.ndarray
+    breaks: np.ndarray
+    """What parts the frame from the one before. The other values of a frame that stands alone mean nothing."""
+    step_s: np.ndarray
+    step_forward: np.ndarray
+    step_left: np.ndarray
+    step_yaw_rad: np.ndarray
+    pitch_rad: np.ndarray
+    roll_rad: np.ndarray
+    still: np.ndarray
+    focal: np.ndarray
+    distortion: np.ndarray
+    focal_error: np.ndarray
+    """This and the other errors are expected ones, as shares of the distance travelled."""
+    ground_error: np.ndarray
+    tracking_error: np.ndarray
+    on_ground_points: np.ndarray
+    off_ground_points: np.ndarray
+    slope_rad: np.ndarray
+    """Of the path against gravity; 0 where no upright edges tell."""
+    cadence_hz: np.ndarray
+    """Steps a second; 0 where the camera does not bob."""
+    subject_share: np.ndarray
+    """Of the picture, taken by the largest person."""
+
+    @property
+    def steps(self) -> np.ndarray:
+        """Forward plus left times i."""
+        return self.step_forward + 1j * self.step_left
+
+    @classmethod
+    def join(cls, parts: Sequence["Motion"]) -> "Motion":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __getitem__(self, frames: slice | np.ndarray) -> "Motion":
+        return Motion(*(getattr(self, field.name)[frames] for field in fields(self)))
+
+
+@dataclass(frozen=True, slots=True)
+class Ruler:
+    """Something of a known usual size, seen standing on the ground."""
+
+    t: float
+    category: str
+    camera_height_m: float
+    """What it implies."""
+    error: float
+
+
+@dataclass(frozen=True, slots=True)
+class ClipMotion:
+    aspect: float
+    motion: Motion
+    rulers: list[Ruler]

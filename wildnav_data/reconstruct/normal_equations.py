@@ -1,0 +1,182 @@
+"""The inner loop of bundle adjustment: reprojection errors, linearised, with the depths eliminated."""
+
+import numpy as np
+
+from wildnav_data.reconstruct.compiled import kernel
+
+PIXEL = 1 / 300
+"""About one tracked pixel, in half-diagonals."""
+NOISE = 0.4 * PIXEL
+"""Errors are counted in this unit, and larger ones are discounted."""
+MAX_LENGTH = 16
+"""The most frames that one point spans, which is what keeps the system banded."""
+LENS = 6 * MAX_LENGTH
+"""Where the lens's two entries stand in a point's row of couplings; then come its gradient and its information."""
+
+
+@kernel
+def linearise(
+    xy: np.ndarray,
+    spans: np.ndarray,
+    weights: np.ndarray,
+    nearness: np.ndarray,
+    expected: np.ndarray,
+    firmness: np.ndarray,
+    rotations: np.ndarray,
+    centres: np.ndarray,
+    focal: float,
+    distortion: float,
+    first: int,
+    end: int,
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Linearise the sightings in frames `first` to `end`, whose poses are free.
+
+    A point is the ray of its first sighting and a nearness (inverse depth), which stays finite through stops and
+    pure rotation. `spans` holds its first frame, its first row of `xy` and its length. The unknowns are a turn and a
+    shift per frame, both in world axes, then log focal length and distortion.
+
+    Returns the robust cost; the poses' band; their gradient and coupling with the lens (3 rows); the lens's own
+    gradient and block (3 x 2); each point's couplings, for `deepen`; and each sighting's squared error.
+    """
+    size = 6 * (end - first)
+    band = np.zeros((size, min(size, LENS)))
+    sides, lens = np.zeros((3, size)), np.zeros((3, 2))
+    couplings = np.zeros((len(spans), LENS + 4))
+    errors = np.full((len(spans), MAX_LENGTH), np.nan, np.float32)
+    # Columns: the seeing frame (6), the first frame (6), the lens (2), the nearness, the error.
+    jacobian, block, shared = np.zeros((2, 16)), np.empty((6, 16)), np.empty((9, 16))
+    cost = 0.0
+    for point in range(len(spans)):
+        anchor, row, length = spans[point, 0], spans[point, 1], spans[point, 2]
+        base, last = max(anchor, first), min(anchor + length, end)
+        rho, own, coupling = nearness[point], rotations[anchor], couplings[point]
+        squared = xy[row, 0] ** 2 + xy[row, 1] ** 2
+        flatten = 1 / (1 + distortion * squared)
+        rx, ry = xy[row, 0] * flatten / focal, xy[row, 1] * flatten / focal
+        sx, sy, sz = own[0, 0] * rx + own[0, 1] * ry, own[1, 0] * rx + own[1, 1] * ry, own[2, 0] * rx + own[2, 1] * ry
+        dx, dy, dz = sx + own[0, 2], sy + own[1, 2], sz + own[2, 2]
+        shared[:] = 0
+        loss = 1.0
+        for frame in range(max(anchor + 1, first), last):
+            r = rotations[frame]
+            bx = centres[anchor, 0] - centres[frame, 0]
+            by = centres[anchor, 1] - centres[frame, 1]
+            bz = centres[anchor, 2] - centres[frame, 2]
+            qx, qy, qz = dx + rho * bx, dy + rho * by, dz + rho * bz
+            depth = r[0, 2] * qx + r[1, 2] * qy + r[2, 2] * qz
+            zoom = focal / max(depth, 0.05)
+            u = (r[0, 0] * qx + r[1, 0] * qy + r[2, 0] * qz) * zoom
+            v = (r[0, 1] * qx + r[1, 1] * qy + r[2, 1] * qz) * zoom
+            radius = u * u + v * v
+            root = np.sqrt(max(1 - 4 * distortion * radius, 0.05))
+            gain = 2 / (1 + root)
+            bend = gain * gain / root
+            ex = (gain * u - xy[row + frame - anchor, 0]) / NOISE
+            ey = (gain * v - xy[row + frame - anchor, 1]) / NOISE
+            error = min(ex * ex + ey * ey, 1e6)
+            errors[point, frame - anchor] = error
+            loss *= 1 + error
+            if depth < 0.05:
+                continue
+            weight = np.sqrt(weights[point] / (1 + error))
+            for axis in range(2):
+                along = v if axis else u
+                du = (2 * distortion * bend * along * u + (0.0 if axis else gain)) * weight / NOISE
+                dv = (2 * distortion * bend * along * v + (gain if axis else 0.0)) * weight / NOISE
+                swell = du * u + dv * v
+                dw = -swell / focal
+                ax = (r[0, 0] * du + r[0, 1] * dv + r[0, 2] * dw) * zoom
+                ay = (r[1, 0] * du + r[1, 1] * dv + r[1, 2] * dw) * zoom
+                az = (r[2, 0] * du + r[2, 1] * dv + r[2, 2] * dw) * zoom
+                j = jacobian[axis]
+                j[0], j[1], j[2] = ay * qz - az * qy, az * qx - ax * qz, ax * qy - ay * qx
+                j[3], j[4], j[5] = -rho * ax, -rho * ay, -rho * az
+                j[6], j[7], j[8] = dy * az - dz * ay, dz * ax - dx * az, dx * ay - dy * ax
+                j[9], j[10], j[11] = rho * ax, rho * ay, rho * az
+                sideways = ax * sx + ay * sy + az * sz
+                j[12] = swell - sideways
+                j[13] = bend * radius * along * weight / NOISE - sideways * squared * flatten
+                j[14] = ax * bx + ay * by + az * bz
+                j[15] = -(ey if axis else ex) * weight
+            at = 6 * (frame - first)
+            for a in range(6):
+                for b in range(16):
+                    block[a, b] = jacobian[0, a] * jacobian[0, b] + jacobian[1, a] * jacobian[1, b]
+            for a in range(9):
+                for b in range(16):
+                    shared[a, b] += jacobian[0, 6 + a] * jacobian[0, b] + jacobian[1, 6 + a] * jacobian[1, b]
+            _scatter(block, 0, at, 6 * (frame - base), band, sides, coupling)
+            if anchor >= first:
+                for a in range(6):
+                    target = band[6 * (anchor - first) + a, 6 * (frame - anchor) - a :]
+                    for b in range(6):
+                        target[b] += block[b, 6 + a]
+        if anchor >= first:
+            _scatter(shared, 6, 6 * (anchor - first), 0, band, sides, coupling)
+        surprise = rho - expected[point]
+        cost += weights[point] * np.log(loss) + firmness[point] * surprise**2
+        gradient, information = shared[8, 15] - firmness[point] * surprise, shared[8, 14] + firmness[point]
+        # A point that would go behind the camera stays at infinity, where it still constrains the rotation.
+        inverse = 0.0 if rho <= 0 and gradient < 0 else 1 / information
+        coupling[LENS], coupling[LENS + 1] = shared[6, 14], shared[7, 14]
+        coupling[LENS + 2], coupling[LENS + 3] = gradient, information
+        at, reach = 6 * (base - first), 6 * (last - base)
+        for a in range(reach):
+            factor, target, tail = coupling[a] * inverse, band[at + a], coupling[a:reach]
+            for b in range(reach - a):
+                target[b] -= factor * tail[b]
+            sides[0, at + a] -= factor * gradient
+            sides[1, at + a] -= factor * coupling[LENS]
+            sides[2, at + a] -= factor * coupling[LENS + 1]
+        for a in range(2):
+            factor = coupling[LENS + a] * inverse
+            lens[0, a] += shared[6 + a, 15] - factor * gradient
+            lens[1, a] += shared[6 + a, 12] - factor * coupling[LENS]
+            lens[2, a] += shared[6 + a, 13] - factor * coupling[LENS + 1]
+    return cost, band, sides, lens, couplings, errors
+
+
+@kernel
+def _scatter(
+    block: np.ndarray, own: int, at: int, place: int, band: np.ndarray, sides: np.ndarray, coupling: np.ndarray
+) -> None:
+    """Add one frame's six rows, whose own columns start at `own`."""
+    for a in range(6):
+        row = np.uint64(at + a)
+        for b in range(6 - a):
+            band[row, b] += block[a, np.uint64(own + a + b)]
+        sides[0, row] += block[a, 15]
+        sides[1, row] += block[a, 12]
+        sides[2, row] += block[a, 13]
+        coupling[np.uint64(place + a)] = block[a, 14]
+
+
+@kernel
+def deepen(
+    spans: np.ndarray,
+    nearness: np.ndarray,
+    centres: np.ndarray,
+    couplings: np.ndarray,
+    first: int,
+    pose_step: np.ndarray,
+    lens_step: np.ndarray,
+    haste: float,
+) -> np.ndarray:
+    """Each point's nearness after a step of the poses and the lens, taken `haste` times over."""
+    result = np.empty(len(spans))
+    for point in range(len(spans)):
+        anchor, coupling = spans[point, 0], couplings[point]
+        last = min(anchor + spans[point, 2], first + len(pose_step) // 6) - 1
+        tail = pose_step[6 * max(anchor - first, 0) : 6 * (last + 1 - first)]
+        total = coupling[LENS + 2] - coupling[LENS] * lens_step[0] - coupling[LENS + 1] * lens_step[1]
+        for a in range(len(tail)):
+            total -= coupling[a] * tail[a]
+        # Pictures fix nearness times baseline. Keeping that product exact lets one step undo a large drift of scale.
+        along = length = 0.0
+        for axis in range(3):
+            baseline = centres[last, axis] - centres[anchor, axis]
+            along += baseline * (tail[len(tail) - 3 + axis] - (tail[3 + axis] if anchor >= first else 0.0))
+            length += baseline**2
+        growth = min(max(haste * along * nearness[point] ** 2 / (length * nearness[point] ** 2 + 1e-6), -0.7), 3.0)
+        result[point] = max(nearness[point] + haste * total / coupling[LENS + 3] / (1 + growth), 0.0)
+    return result

@@ -1,0 +1,32 @@
+"""People and cars as rulers: on level ground, the horizon cuts each of them at the camera's height."""
+
+import math
+
+import numpy as np
+
+from wildnav_data.perceive.objects import Detection
+from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
+from wildnav_data.reconstruct.camera import Camera
+from wildnav_data.reconstruct.motion import Ruler
+
+CAR = "car"
+WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}
+"""Outside these a person is seated or partly hidden, and a car is partly hidden."""
+BORDER = 0.01
+HORIZON_ERROR_RAD = math.radians(0.6)
+SIZE_ERROR = 0.07
+
+
+def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[Ruler]:
+    rulers = []
+    for found in detections:
+        left, top, right, bottom = found.box
+        if found.category not in WIDTH_OVER_HEIGHT or min(left, top, 1 - right, 1 - bottom) < BORDER:
+            continue
+        narrowest, widest = WIDTH_OVER_HEIGHT[found.category]
+        ends = camera.directions(np.array([[(left + right) / 2, top], [(left + right) / 2, bottom]]))
+        head, foot = ends[:, 2] / np.hypot(ends[:, 0], ends[:, 1])
+        if foot < -0.05 and narrowest < (right - left) * camera.lens.aspect / (bottom - top) < widest:
+            height_m = CATEGORIES[found.category].typical_height_m / (1 - head / foot)
+            rulers.append(Ruler(t, found.category, float(height_m), math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot)))
+    return rulers

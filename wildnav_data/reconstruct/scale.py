@@ -1,0 +1,98 @@
+"""The camera's height, which turns camera heights into metres."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.errors import SourceError
+from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_data.platforms import CARRIERS, Platform
+from wildnav_data.reconstruct.motion import Motion, Ruler
+from wildnav_data.reconstruct.rulers import CAR
+from wildnav_data.reconstruct.trajectory import ScaleSource
+
+# People lengthen their steps as they quicken them: the "walk ratio" is about 0.0064 m per step a minute.
+STEP_M_PER_HZ = 0.0064 * 60
+WALK_RATIO_ERROR = 0.11
+USUAL_HEIGHT_ERROR = 0.18
+POPULATION_ERROR = 0.035
+"""What no number of rulers removes: how tall people are in this city, and how the detector draws its boxes."""
+SIGHTINGS_PER_RULER = 4
+CLEARLY_ANOTHER = 0.3
+"""How far two log heights must differ, beyond three times their error, to contradict each other."""
+
+
+@dataclass(frozen=True, slots=True)
+class Height:
+    metres: float
+    error: float
+    source: ScaleSource
+
+    def contradicts(self, other: "Height") -> bool:
+        return abs(math.log(self.metres / other.metres)) > max(CLEARLY_ANOTHER, 3 * math.hypot(self.error, other.error))
+
+
+def measure_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform) -> Height | None:
+    """From these frames and rulers, and the platform's usual height if it has one."""
+    cues = [_from_rulers(rulers, PERSON, "pedestrians")]
+    if platform == "drive":
+        # From a pavement, cars stand a kerb lower than the camera's own ground.
+        cues.append(_from_rulers(rulers, CAR, "model"))
+    if platform == "walk":
+        cues.append(_from_gait(motion))
+    if usual := CARRIERS[platform].usual_height_m:
+        cues.append(Height(usual, USUAL_HEIGHT_ERROR, "assumed"))
+    known = [cue for cue in cues if cue]
+    if not known:
+        return None
+    best = min(known, key=lambda cue: cue.error)
+    known = [cue for cue in known if not cue.contradicts(best)]
+    weights = np.array([cue.error**-2 for cue in known])
+    log_height = weights @ np.log([cue.metres for cue in known]) / weights.sum()
+    return Height(math.exp(log_height), weights.sum() ** -0.5, best.source)
+
+
+def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, given_m: float | None) -> Height:
+    measured = measure_height(motion, rulers, platform)
+    if given_m is None:
+        if measured is None:
+            raise SourceError(
+                "a robot has no usual camera height, and the video shows too few people to measure it by. "
+                "Give it with --camera-height, or in the manifest's camera_height_m"
+            )
+        return measured
+    given = Height(given_m, 0.0, "given")
+    if measured and measured.source != "assumed" and measured.contradicts(given):
+        cue = "cars" if measured.source == "model" else measured.source
+        raise SourceError(
+            f"its camera height was given as {given_m:g} m, but its {cue} put it at about {measured.metres:.2f} m. "
+            "The height is in metres above the ground; correct it, or leave it out to have it measured"
+        )
+    return given
+
+
+def _from_rulers(rulers: Sequence[Ruler], category: str, source: ScaleSource) -> Height | None:
+    heights, errors = (
+        np.array([(r.camera_height_m, r.error) for r in rulers if r.category == category]).reshape(-1, 2).T
+    )
+    if len(heights) < SIGHTINGS_PER_RULER:
+        return None
+    logs = np.log(heights)
+    centre = np.median(logs)
+    for _ in range(10):
+        # Children, the seated and the half-hidden fall far from the rest, and end up with no say.
+        weights = 1 / (1 + ((logs - centre) / (2 * errors)) ** 2) ** 2 / errors**2
+        centre = weights @ logs / weights.sum()
+    return Height(math.exp(centre), math.sqrt(POPULATION_ERROR**2 + SIGHTINGS_PER_RULER / weights.sum()), source)
+
+
+def _from_gait(motion: Motion) -> Height | None:
+    stepping = (motion.cadence_hz > 0) & (motion.step_s > 0)
+    seconds = motion.step_s[stepping].sum()
+    if seconds < 4 or seconds < 0.4 * motion.step_s[~motion.still].sum():
+        return None
+    metres = (STEP_M_PER_HZ * motion.cadence_hz**2 * motion.step_s)[stepping].sum()
+    heights = np.abs(motion.steps)[stepping].sum()
+    return Height(float(metres / heights), WALK_RATIO_ERROR, "gait")

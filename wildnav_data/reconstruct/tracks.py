@@ -1,0 +1,37 @@
+"""Points followed from frame to frame: all that the later stages know of a clip's pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True, slots=True)
+class Tracks:
+    aspect: float
+    t: np.ndarray
+    damaged: np.ndarray
+    thumbnails: np.ndarray
+    """A few hundred grey pixels per frame, enough to tell one shot from another."""
+    first_frame: np.ndarray
+    """Per track. A track is seen in every frame from its first to its last."""
+    offsets: np.ndarray
+    """Track i owns rows offsets[i] to offsets[i + 1] of `xy`."""
+    xy: np.ndarray
+    """In half-diagonals from the picture's centre, like `Lens`."""
+    edges: np.ndarray
+    """Straight edges, twice a second: frame, then x and y of both ends."""
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def last_frame(self) -> np.ndarray:
+        return self.first_frame + self.lengths - 1
+
+    def spanning(self, first: int, last: int) -> np.ndarray:
+        """The tracks that are seen in both frames."""
+        return np.flatnonzero((self.first_frame <= first) & (self.last_frame >= last))
+
+    def at(self, tracks: np.ndarray, frame: int | np.ndarray) -> np.ndarray:
+        return self.xy[self.offsets[tracks] + frame - self.first_frame[tracks]]

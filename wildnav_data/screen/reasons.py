@@ -1,0 +1,38 @@
+"""Every verdict but `kept`, in the order in which they take precedence."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    meaning: str
+    advice: str
+
+
+REASONS: dict[str, Reason] = {
+    "damaged": Reason("frames are missing or do not decode", "Copy the file again from the camera."),
+    "cut": Reason("the video cuts to another shot", "Film in one take, and give the unedited file."),
+    "dissolve": Reason("one shot fades into another", "Film in one take, and give the unedited file."),
+    "tracking_lost": Reason(
+        "too little of one frame could be found in the next",
+        "Turn slowly, keep the lens clear, and film in more light.",
+    ),
+    "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
+    "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
+    "backward": Reason("the camera moves backwards", "Face the way you are going."),
+    "looking_away": Reason("the camera faces away from where it is going", "Keep the camera on the way ahead."),
+    "wrong_motion": Reason(
+        "the motion is too fast for the platform, as on a bicycle, in a vehicle or in a time-lapse",
+        "Walk, and keep the video at its own speed. For a car, pass --platform drive.",
+    ),
+    "stairs": Reason("stairs, an escalator or very rough ground", "Walk on level ground."),
+    "no_ground": Reason(
+        "no level ground is seen ahead, as from a drone or a boat",
+        "Hold the camera level or a little down, so that the ground a few steps ahead is in the picture.",
+    ),
+    "unreliable": Reason(
+        "the path cannot be measured well enough",
+        "Hold the camera steady, in good light, where there is detail to see.",
+    ),
+    "too_short": Reason("too short for an episode's ten frames", "Walk on for at least 15 seconds at a time."),
+}

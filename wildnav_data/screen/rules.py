@@ -1,0 +1,80 @@
+"""Which frames of one unbroken shot show something other than travel over level ground."""
+
+import numpy as np
+
+from wildnav_data.platforms import CARRIERS, Platform
+from wildnav_data.reconstruct.confidence import local_error
+from wildnav_data.reconstruct.motion import Motion
+from wildnav_data.reconstruct.scale import Height
+from wildnav_data.reconstruct.series import stretches, window_mean, window_sum
+from wildnav_data.screen.settings import ScreenSettings
+
+Faults = dict[str, np.ndarray]
+"""Per verdict, the frames that earn it."""
+
+LEAST_TRAVEL = 1.0
+"""In camera heights, like the speed below."""
+LEAST_SPEED = 0.2
+SIDESTEP_S = 1.5
+TOP_CADENCE_HZ = 2.7
+FLAT = 0.62
+"""The share of the low points ahead that lie on level ground."""
+MAX_GROUND_ERROR = 0.12
+MAX_PITCH_DEG = (-30, 75)
+
+
+def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -> Faults:
+    """All that can be told without knowing the camera's height."""
+    velocity = window_sum(shot.t, shot.steps, 0.5) / np.maximum(window_sum(shot.t, shot.step_s, 0.5), 1e-9)
+    aside_deg = np.degrees(np.abs(np.angle(velocity))) * (np.abs(velocity) > LEAST_SPEED)
+    astray = _lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
+    pitch_deg = np.degrees(shot.pitch_rad)
+    askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
+    on, off, moving = shot.on_ground_points, shot.off_ground_points, ~shot.still
+    # A few points more on one side or the other give the benefit of the doubt, or deny it.
+    rough, unproven = (on + 8) < FLAT * (on + off + 8), on < FLAT * (on + off + 2)
+    stepping = window_mean(shot.t, shot.cadence_hz > 0, 2) > 0.3
+    steep = _lasting(shot.t, moving & (np.abs(np.degrees(shot.slope_rad)) > settings.max_slope_deg), 1.5)
+    afloat = unproven & ~stepping if platform == "walk" else rough
+    groundless = _lasting(shot.t, moving & afloat, 3) | (moving & (shot.ground_error > MAX_GROUND_ERROR))
+    return {
+        "close_up": _lasting(shot.t, shot.subject_share > settings.close_up_share, 1.5),
+        "static_camera": _static(shot, settings.max_wait_s),
+        "backward": astray & (aside_deg > 120),
+        "looking_away": astray | _lasting(shot.t, askew, 1),
+        "wrong_motion": _lasting(shot.t, (shot.cadence_hz > TOP_CADENCE_HZ) & (platform == "walk"), 3),
+        "stairs": (steep & ~groundless) | _lasting(shot.t, moving & rough & stepping, 2),
+        "no_ground": groundless,
+        "unreliable": local_error(shot) > settings.max_error,
+    }
+
+
+def speed_faults(shot: Motion, platform: Platform, height: Height) -> Faults:
+    carrier = CARRIERS[platform]
+    duration_s = np.maximum(window_sum(shot.t, shot.step_s, 1.5), 1e-9)
+    speed_mps = height.metres * window_sum(shot.t, np.abs(shot.steps), 1.5) / duration_s
+    step_s = np.maximum(shot.step_s[1:], 1e-3)
+    change_mps = height.metres * np.abs(np.diff(shot.steps[1:] / step_s))
+    leaps = np.zeros(len(shot.t), bool)
+    leaps[2:] = change_mps > carrier.top_acceleration_mps2 * step_s[1:]
+    return {
+        "wrong_motion": (speed_mps > carrier.top_speed_mps * (1 + 2 * height.error))
+        & (shot.ground_error < MAX_GROUND_ERROR),
+        "unreliable": leaps,
+    }
+
+
+def _static(shot: Motion, max_wait_s: float) -> np.ndarray:
+    """Standing is a wait only in a shot that also travels."""
+    grounded = shot.ground_error < MAX_GROUND_ERROR
+    path = np.cumsum(shot.steps * grounded * np.exp(1j * (np.cumsum(shot.step_yaw_rad) - shot.step_yaw_rad)))
+    if shot.still.mean() > 0.5 and np.abs(path).max() < LEAST_TRAVEL:
+        return np.ones(len(shot.t), bool)
+    return _lasting(shot.t, window_mean(shot.t, shot.still, 2) > 0.5, max_wait_s)
+
+
+def _lasting(t: np.ndarray, mask: np.ndarray, least_s: float) -> np.ndarray:
+    lasting = np.zeros(len(t), bool)
+    for stretch in stretches(mask):
+        lasting[stretch] = t[stretch.stop - 1] - t[stretch.start] >= min(least_s, (t[-1] - t[0]) / 2)
+    return lasting

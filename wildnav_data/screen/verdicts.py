@@ -1,0 +1,132 @@
+"""Gives every frame of a video its verdict, and turns what is left into paths in metres."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.platforms import Platform
+from wildnav_data.reconstruct.camera import Lens
+from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
+from wildnav_data.reconstruct.scale import Height, measure_height, video_height
+from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.rules import Faults, content_faults, speed_faults
+from wildnav_data.screen.settings import ScreenSettings
+from wildnav_data.screen.spans import KEPT, Span
+
+# Frames carry indices into this list, so that the lowest is the verdict that takes precedence.
+VERDICTS = [*REASONS, KEPT]
+CLEAN = VERDICTS.index(KEPT)
+BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissolve", Break.DAMAGED: "damaged"}
+LONGEST_FRAME_S = 0.5
+"""How far before its first frame and after its last a video may still count as seen."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Judgement:
+    aspect: float
+    motion: Motion
+    verdicts: np.ndarray
+    """Of the step that leads to each frame."""
+    heights: list[tuple[slice, Height]]
+
+
+def screen_video(
+    clips: Sequence[ClipMotion],
+    duration_s: float,
+    platform: Platform,
+    given_height_m: float | None,
+    settings: ScreenSettings,
+) -> tuple[list[Segment], list[Span]]:
+    """The spans that tile the video, and the segment of each one that is kept."""
+    judged = _judge(clips, platform, given_height_m, settings)
+    t, verdicts = judged.motion.t, judged.verdicts
+    if len(t) < 2:
+        return [], [Span(0.0, duration_s, "too_short", REASONS["too_short"].meaning)]
+    segments, spans = [], []
+    if t[0] > LONGEST_FRAME_S:
+        spans.append(Span(0.0, float(t[0]), "damaged", REASONS["damaged"].meaning))
+    changes = [1, *(np.flatnonzero(np.diff(verdicts[1:])) + 2), len(t)]
+    for first, end in pairwise(changes):
+        start_s = spans[-1].end_s if spans else 0.0
+        end_s = duration_s if end == len(t) and duration_s - t[-1] <= LONGEST_FRAME_S else float(t[end - 1])
+        verdict = VERDICTS[verdicts[first]]
+        if verdict == KEPT and math.ceil(end_s) - math.ceil(start_s) < HISTORY_STEPS + FUTURE_STEPS:
+            verdict = "too_short"
+        if verdict == KEPT:
+            segments.append(_segment(judged, slice(first, end)))
+        spans.append(Span(start_s, end_s, verdict, "" if verdict == KEPT else REASONS[verdict].meaning))
+    if spans[-1].end_s < duration_s:
+        spans.append(Span(spans[-1].end_s, duration_s, "damaged", REASONS["damaged"].meaning))
+    return segments, spans
+
+
+def trusted_segments(
+    clips: Sequence[ClipMotion],
+    duration_s: float,
+    platform: Platform,
+    given_height_m: float | None,
+    settings: ScreenSettings,
+) -> list[Segment]:
+    return screen_video(clips, duration_s, platform, given_height_m, settings)[0]
+
+
+def _judge(
+    clips: Sequence[ClipMotion], platform: Platform, given_m: float | None, settings: ScreenSettings
+) -> _Judgement:
+    motion = Motion.join([clip.motion for clip in clips])
+    rulers = [ruler for clip in clips for ruler in clip.rulers]
+    verdicts = np.full(len(motion.t), CLEAN)
+    for kind, verdict in BREAKS.items():
+        verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
+    shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
+    for shot in shots:
+        _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
+    # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
+    clean, heights = verdicts == CLEAN, []
+    if clean.any():
+        height = video_height(*_evidence(motion, rulers, clean, slice(0, len(clean))), platform, given_m)
+        for shot in shots:
+            own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
+            remounted = own and own.source != "assumed" and own.contradicts(height)
+            heights.append((shot, own if own and remounted else height))
+            _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
+    return _Judgement(clips[0].aspect, motion, verdicts, heights)
+
+
+def _mark(verdicts: np.ndarray, faults: Faults) -> None:
+    for verdict, frames in faults.items():
+        verdicts[frames] = np.minimum(verdicts[frames], VERDICTS.index(verdict))
+
+
+def _evidence(motion: Motion, rulers: list[Ruler], clean: np.ndarray, frames: slice) -> tuple[Motion, list[Ruler]]:
+    t, clean = motion.t[frames], clean[frames]
+    first, end = (bisect_left(rulers, time, key=lambda ruler: ruler.t) for time in (t[0], t[-1]))
+    return motion[frames][clean], [ruler for ruler in rulers[first:end] if clean[np.searchsorted(t, ruler.t)]]
+
+
+def _segment(judged: _Judgement, steps: slice) -> Segment:
+    """The path through these steps, from the frame before the first."""
+    motion = judged.motion[steps.start - 1 : steps.stop]
+    height = next(height for shot, height in judged.heights if shot.start <= steps.start < shot.stop)
+    yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
+    path = height.metres * np.append(0, np.cumsum(motion.steps[1:] * np.exp(1j * yaw[:-1])))
+    return Segment(
+        t=motion.t,
+        x=path.real.copy(),
+        y=path.imag.copy(),
+        yaw=yaw,
+        pitch_rad=motion.pitch_rad,
+        roll_rad=motion.roll_rad,
+        confidence=confidence(motion, height),
+        lens=Lens(judged.aspect, float(motion.focal[1]), float(motion.distortion[1])),
+        camera_height_m=height.metres,
+        scale_source=height.source,
+    )
