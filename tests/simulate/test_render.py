@@ -106,16 +106,18 @@ def test_a_walks_pictures_agree_with_its_truth_and_camera():
         assert np.median(np.hypot(*flow_error_px(*map(walk.render, times), (640, 360), predict).T)) < 0.1
 
 
-def test_pictures_are_anti_aliased():
-    spec = WalkSpec(1, 1, width=320, height=180)
-    fine = Walk.generate(replace(spec, width=1600, height=900)).render(0)
-    ideal = cv2.resize(fine, (320, 180), interpolation=cv2.INTER_AREA).astype(float)
+def test_pictures_do_not_shimmer():
+    scenery = Walk.generate(WalkSpec(1, 1)).town.around(12, 4, 0)
 
-    def aliasing(picture):
-        # Detail that is left out goes in a blur, while detail that is folded into false coarse patterns stays.
-        return np.std(cv2.GaussianBlur(picture - ideal, (0, 0), 1.2))
+    def shimmer(scale):
+        """How unevenly pixels change in a slow pan and tilt. Picking from a finer picture undoes the filtering."""
+        pictures = [
+            View(scenery, 12, 4, angle, replace(LEVEL, pitch_rad=angle), 320 * scale, 180 * scale).picture()
+            for angle in np.arange(4) * 0.0008
+        ]
+        return np.std(np.diff(np.array(pictures, float)[:, scale // 2 :: scale, scale // 2 :: scale], 2, axis=0))
 
-    assert aliasing(Walk.generate(spec).render(0)) < 0.6 * aliasing(fine[2::5, 2::5])
+    assert shimmer(1) < 0.3 * shimmer(5)
 
 
 def test_nothing_pops_in_when_the_camera_enters_another_block():

@@ -45,6 +45,7 @@ def test_five_minutes_hold_most_meta_actions(seed):
         WalkSpec(4, 120, "robot"),
         WalkSpec(5, 120, "drive"),
         WalkSpec(6, 60, people_per_100m=40, script=(Wait(10, 20), WalkBackwards(40, 10))),
+        WalkSpec(2, 120, script=(WalkBackwards(0, 5), TurnOnSpot(20, 5, 180), WalkBackwards(60, 30))),
     ],
 )
 def test_the_carrier_touches_nothing(spec):

@@ -12,7 +12,7 @@ LINES_M = np.linspace(-1.7, 1.7, 18)
 PACES = np.array([1.0, 0.7, 0.35])
 FORESIGHT_S = np.arange(0.25, 3.6, 0.25)
 SETTLING_M = 1.2
-"""The distance in which steering closes all but 1/e of the way to a new line."""
+"""The distance in which steering closes all but 1/e of the way to a new line. It shrinks with the pace."""
 NOTICE_M = 11.0
 
 
@@ -43,7 +43,7 @@ def choose_line(
     seconds = FORESIGHT_S * max(1.0, 1 / abs(speed_mps))
     lines_m = np.append(LINES_M, liked_m)
     ahead_m = PACES[:, None, None] * speed_mps * seconds
-    left_m = lines_m[:, None] + (local.imag - lines_m[:, None]) * np.exp(-np.abs(ahead_m) / SETTLING_M)
+    left_m = lines_m[:, None] + (local.imag - lines_m[:, None]) * np.exp(-abs(speed_mps) * seconds / SETTLING_M)
     paths = leg.start + (local.real + ahead_m + 1j * left_m) * leg.direction
     intrusion = np.maximum(1 - clearance_m(paths[..., None] - velocities * seconds[:, None], props) / COMFORT_M, 0)
     # People may be gone by then, or give way; obstacles will not.

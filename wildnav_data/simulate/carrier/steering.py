@@ -89,7 +89,8 @@ class _Carrier:
             self._look(t, wanted_mps)
 
         off_line_m = self.line_m - ((self.point - self.leg.start) / self.leg.direction).imag
-        aim = complex(max(self.handling.aim_m, 0.7 * self.speed_mps), -off_line_m if backwards else off_line_m)
+        ahead_m = max(self.handling.aim_m * self.dodging_pace, 0.7 * self.speed_mps)
+        aim = complex(ahead_m, -off_line_m if backwards else off_line_m)
         error = math.remainder(cmath.phase(aim * self.leg.direction) - self.heading, math.tau)
         wanted_mps = min(wanted_mps, self._corner_limit(to_go_m)) * self.dodging_pace
         if not self.drives:
@@ -133,7 +134,7 @@ class _Carrier:
         along_m = ((self.point - self.leg.start) / self.leg.direction).real
         to_go_m = self.leg.length_m - self.cut_m - along_m
         if backwards:
-            if along_m < 0 and self.index > 0:
+            if along_m < self.handling.corner_cut_m[1] and self.index > 0:
                 self._enter(self.index - 1)
         elif to_go_m <= 0:
             ahead = self.point + self.cut_m * self.leg.direction

@@ -80,7 +80,7 @@ def noise(u: float, v: float, footprint: float, frequency: float, style: float) 
     """Smooth blotches around zero, which fade out before they get as small as a pixel."""
     column, row = np.floor(u * frequency), np.floor(v * frequency)
     blotch = _blend_cells(column, row, u * frequency - column, v * frequency - row, style)
-    return blotch * clamp(1.5 - 1.5 * footprint * frequency)
+    return blotch * clamp(2.0 - 1.8 * footprint * frequency)
 
 
 @per_pixel

@@ -40,7 +40,7 @@ class Optics(NamedTuple):
     right: Vector
     down: Vector
     forward: Vector
-    bend: np.float32
+    bend: float
     width: int
     height: int
 

@@ -1,6 +1,7 @@
 """One look at the world, from any pose and through any camera."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,7 +29,7 @@ class View:
             raise ValueError(f"A lens of aspect {camera.lens.aspect} does not fit {width}x{height} pixels.")
         step = pixel_x / camera.lens.focal
         right, down, forward = map(tuple, np.array([right * step, down * step, forward], np.float32))
-        bend = np.float32(camera.lens.distortion * pixel_x**2)
+        bend: Any = np.float32(camera.lens.distortion * pixel_x**2)
         self._optics = raster.Optics(right, down, forward, bend, width, height)
         rim = camera.directions(_RIM)
         # A rim that reaches behind the camera may go round the nadir, so that every bearing is in view.
