@@ -1,0 +1,63 @@
+"""wildnav build."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import PurePosixPath
+
+from wildnav_data.cli import summary
+from wildnav_data.cli.options import Given
+from wildnav_data.cli.terminal import aside, bar, count, progress_bars, waiting
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.errors import UsageError
+from wildnav_data.pipeline import runs
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.local import LocalWorkers
+from wildnav_data.pipeline.plan import Plan, plan_build
+from wildnav_data.pipeline.stages import OnProgress
+from wildnav_data.pipeline.workers import Workers
+from wildnav_data.video.sources import find_sources
+
+
+def run_build(given: Given) -> int:
+    if given.video_values and not given.sources:
+        raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")
+    sources = [given.fill(source) for source in find_sources(given.sources)]
+    dataset = Dataset.open_or_new(given.out) if sources else Dataset.open(given.out)
+    cache = Cache.at(given.cache)
+    if PurePosixPath(cache.store.root).is_relative_to(dataset.store.root):
+        raise UsageError(f"The cache ({cache.store.root}) lies inside the dataset. Give another --cache or --out.")
+
+    with waiting("Identifying the videos"):
+        if not given.dry_run:
+            runs.recover(dataset, cache)
+        plan = plan_build(sources, dataset, cache, given.settings_layers(), given.reprocess)
+    if given.dry_run:
+        summary.print_plan(plan)
+        return 1 if plan.failures else 0
+
+    with LocalWorkers(given.workers, given.timeout_s) as workers:
+        # Before the dataset is touched, so that a model that cannot run leaves no trace in its settings.
+        if any(job.footage for job in plan.jobs):
+            with waiting("Preparing the detector (the first time, a download)"):
+                runs.prepare_models(plan.settings, workers)
+        outcome = _build_with_bars(plan, workers)
+    summary.print_outcome(plan, outcome, given.out)
+    return 1 if outcome.failures else 0
+
+
+def _build_with_bars(plan: Plan, workers: Workers) -> runs.Outcome:
+    with progress_bars() as bars:
+        overall = bars.add_task(count(len(plan.jobs), "video"), total=len(plan.jobs), visible=len(plan.jobs) > 1)
+
+        @contextmanager
+        def watch(job: Job) -> Iterator[OnProgress]:
+            if not aside.is_terminal:
+                aside.print(f"Building {job.video.source}", soft_wrap=True)
+            try:
+                with bar(bars, job.video.source) as on_progress:
+                    yield on_progress
+            finally:
+                bars.advance(overall)
+
+        return runs.build(plan, workers, watch)

@@ -1,0 +1,48 @@
+"""Printing and progress bars. Markup is off everywhere, so a file named "[red].mp4" is shown as that."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from wildnav_data.pipeline.stages import OnProgress
+
+console = Console(markup=False, emoji=False, highlight=False)
+aside = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Unwrapped, so that paths and commands can be copied."""
+    console.print(text, style=style, soft_wrap=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress_bars() -> Iterator["Progress"]:
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    with Progress(*columns, TimeElapsedColumn(), console=aside, transient=True, disable=not aside.is_terminal) as bars:
+        yield bars
+
+
+@contextmanager
+def bar(bars: "Progress", name: str, total: float | None = 1) -> Iterator["OnProgress"]:
+    task = bars.add_task(name, total=total)
+    try:
+        yield lambda step, share: bars.update(task, description=f"{name}: {step}", completed=share)
+    finally:
+        bars.remove_task(task)
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    with progress_bars() as bars, bar(bars, what, total=None):
+        yield

@@ -1,0 +1,53 @@
+"""wildnav track."""
+
+from pathlib import Path
+
+from wildnav_data.cli.options import Given
+from wildnav_data.cli.terminal import bar, progress_bars, say
+from wildnav_data.dataset.schema import Video
+from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.pipeline import runs
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.local import LocalWorkers
+from wildnav_data.pipeline.plan import described
+from wildnav_data.settings import resolve_settings
+from wildnav_data.video.sources import find_sources
+
+
+def run_track(given: Given) -> int:
+    sources = find_sources(given.sources)
+    if len(sources) != 1:
+        raise UsageError(f"track takes one video, and {given.sources[0]} holds {len(sources)}. Name one of them.")
+    source = given.fill(sources[0])
+    out = Path(given.out).expanduser().resolve()
+    _refuse_to_overwrite(out)
+    settings, cache = resolve_settings(*given.settings_layers()), Cache.at(given.cache)
+
+    with (
+        LocalWorkers(given.workers, given.timeout_s) as workers,
+        progress_bars() as bars,
+        bar(bars, source.name) as on_progress,
+    ):
+        try:
+            video_id, stamp = cache.identify(source.path)
+            video = described(Video(video_id=video_id, source=source.name), source)
+            runs.prepare_models(settings, workers)
+            footage = Footage(video, source.path, stamp, settings, cache)
+            tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise SourceError(f"{source.name}: {runs.cause(error)}") from None
+    say(f"Tracked {tracked_s:.1f} s of {duration_s:.1f} s. The poses are in {given.out}")
+    if not tracked_s:
+        say("No part of it could be trusted. `wildnav build` gives the reason for each second.", "yellow")
+    return 0
+
+
+def _refuse_to_overwrite(out: Path) -> None:
+    """Swapped arguments must not cost a video."""
+    if out.is_dir() or (out.is_file() and out.stat().st_size and out.suffix.lower() != ".csv"):
+        raise UsageError(f"{out} exists and is not a CSV file. Give another --out.")
+    if out.exists() and not out.is_file():
+        raise UsageError(f"{out} is not a regular file. Give another --out.")

@@ -1,0 +1,72 @@
+"""dataset.json: what a reader must know, and the settings that later builds inherit."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, VideoRecord
+from wildnav_data.episodes import vocabulary
+from wildnav_data.perceive.vocabulary import CATEGORIES
+from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import KEPT
+
+CONVENTIONS = {
+    "positions": "metres on the ground plane: x forward, y left",
+    "yaw": "radians, counter-clockwise",
+    "origin": "of an episode, the camera at time t, with x where it faces; of a frame, the start of its segment",
+    "t": "seconds since the first displayed frame",
+    "box": "left, top, right, bottom, as fractions of the picture",
+    "rate_hz": 1,
+    "history_steps": vocabulary.HISTORY_STEPS,
+    "future_steps": vocabulary.FUTURE_STEPS,
+    "route_steps": vocabulary.ROUTE_STEPS,
+}
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    format: str
+    format_version: int
+    label_rules_version: int
+    conventions: dict[str, Any]
+    vocabularies: dict[str, list[str]]
+    settings: dict[str, Any]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return _values(self.settings, self.label_rules_version)
+
+    def old_values(self, record: VideoRecord) -> dict[str, Any]:
+        """The values with which a video was built, where they are not the dataset's."""
+        built = _values(json.loads(record.settings), record.label_rules_version)
+        return {name: built[name] for name, value in self.values.items() if built.get(name, value) != value}
+
+
+def describe(settings: dict[str, Any]) -> Description:
+    return Description(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        label_rules_version=vocabulary.LABEL_RULES_VERSION,
+        conventions=CONVENTIONS,
+        vocabularies={
+            "meta_actions": list(vocabulary.META_ACTIONS),
+            "scenarios": list(vocabulary.SCENARIOS),
+            "splits": list(vocabulary.SPLITS),
+            "categories": list(CATEGORIES),
+            "verdicts": list(dict.fromkeys([KEPT, *REASONS])),
+        },
+        settings=settings,
+    )
+
+
+def _values(settings: dict[str, Any], label_rules_version: int) -> dict[str, Any]:
+    return dict(_leaves(settings, "")) | {"label_rules_version": label_rules_version}
+
+
+def _leaves(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

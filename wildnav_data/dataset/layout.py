@@ -1,0 +1,122 @@
+"""Where each file of a dataset lies, and reading what is there."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import msgspec
+import pyarrow as pa
+
+from wildnav_data.dataset.description import Description
+from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
+from wildnav_data.errors import UsageError
+from wildnav_data.storage import Store
+
+DESCRIPTION = "dataset.json"
+STAGING = ".staging"
+REMOVED = "removed"
+# File browsers drop these into any folder that they show.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+_TABLE_FILE = re.compile(r"(episodes/\w+|frames|spans|videos)/[0-9a-f]{16}\.parquet")
+
+
+def table_path(table: str, video_id: str, split: str | None = None) -> str:
+    return "/".join(filter(None, [table, split, f"{video_id}.parquet"]))
+
+
+def tombstone_path(video_id: str) -> str:
+    return f"{REMOVED}/{video_id}.json"
+
+
+def video_id_of(path: str) -> str:
+    return PurePosixPath(path).stem
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    store: Store
+
+    @classmethod
+    def open(cls, location: str) -> "Dataset":
+        dataset = cls.open_or_new(location)
+        # A first build that was killed at once leaves only the staging folder: a dataset with nothing in it.
+        if dataset.description() is None and not dataset.store.exists(STAGING):
+            raise UsageError(f"{location} is not a dataset: it has no {DESCRIPTION}. `wildnav build` makes one.")
+        return dataset
+
+    @classmethod
+    def open_or_new(cls, location: str) -> "Dataset":
+        """Writes nothing. Refuses a folder in which writing could harm something else."""
+        dataset = cls(Store.at(location))
+        others = sorted(dataset.store.sizes().keys() - LITTER - {STAGING})
+        if dataset.description() is None and others:
+            raise UsageError(
+                f"{location} is not a dataset, and holds other files ({others[0]}). Give a new or empty folder."
+            )
+        return dataset
+
+    def description(self) -> Description | None:
+        if not self.store.exists(DESCRIPTION):
+            return None
+        where = f"{self.store.root}/{DESCRIPTION}"
+        try:
+            found = json.loads(self.store.read(DESCRIPTION))
+            if not isinstance(found, dict) or found.get("format") != FORMAT:
+                raise UsageError(f"{where} belongs to another program. Give a new or empty folder.")
+            if found.get("format_version") != FORMAT_VERSION:
+                raise UsageError(
+                    f"{where} has format version {found.get('format_version')}, and this wildnav knows only "
+                    f"{FORMAT_VERSION}. Upgrade wildnav."
+                )
+            return msgspec.convert(found, Description)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise UsageError(f"{where} cannot be read ({error}). Restore it, or build into a new folder.") from None
+
+    def episode_folders(self) -> list[str]:
+        return list(filter(self.store.is_folder, (f"episodes/{split}" for split in self.store.sizes("episodes"))))
+
+    def files(self) -> dict[str, int]:
+        """The tables' files, with their sizes in bytes."""
+        return {path: size for path, size in self._entries().items() if _TABLE_FILE.fullmatch(path)}
+
+    def strays(self) -> list[str]:
+        """Whatever else lies in the tables' folders."""
+        return sorted(self._entries().keys() - self.files().keys() - set(self.episode_folders()))
+
+    def _entries(self) -> dict[str, int]:
+        return {
+            f"{folder}/{name}": size
+            for folder in [*self.episode_folders(), *TABLES]
+            for name, size in self.store.sizes(folder).items()
+            if name not in LITTER
+        }
+
+    def episode_files(self, video_id: str) -> list[str]:
+        paths = (f"{folder}/{video_id}.parquet" for folder in self.episode_folders())
+        return [path for path in paths if self.store.exists(path)]
+
+    def record(self, video_id: str) -> VideoRecord | None:
+        try:
+            return self.read_record(table_path("videos", video_id))
+        except FileNotFoundError:
+            return None
+
+    def records(self) -> dict[str, VideoRecord]:
+        """The published videos, by id."""
+        ids = (video_id_of(name) for name in self.store.sizes("videos") if _TABLE_FILE.fullmatch(f"videos/{name}"))
+        return {video_id: record for video_id in ids if (record := self.record(video_id))}
+
+    def read_record(self, path: str) -> VideoRecord:
+        with self.store.open(path) as file:
+            try:
+                (row,) = read_rows(file)
+                return msgspec.convert(row, VideoRecord)
+            except (pa.ArrowException, OSError, ValueError, msgspec.ValidationError) as error:
+                raise UsageError(
+                    f"{self.store.root}/{path} is not one video's row ({error}). Delete it and build that video again."
+                ) from None
+
+    def removed_ids(self) -> set[str]:
+        return {video_id_of(name) for name in self.store.sizes(REMOVED) if name.endswith(".json")}

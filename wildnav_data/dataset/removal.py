@@ -1,0 +1,35 @@
+"""Taking a video out for good. Its tombstone is written first, so an interrupted removal is finished later."""
+
+import json
+import unicodedata
+from pathlib import Path
+
+from wildnav_data.dataset.layout import STAGING, Dataset, tombstone_path, video_id_of
+from wildnav_data.errors import UsageError
+from wildnav_data.video.identity import content_id
+
+
+def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
+    """The id and source of the one video that an id, a source's name or a video file stands for."""
+    sources = dict.fromkeys(map(video_id_of, dataset.files()), "an unfinished video")
+    sources |= {key: json.loads(dataset.store.read(tombstone_path(key)))["source"] for key in dataset.removed_ids()}
+    sources |= {key: record.source for key, record in dataset.records().items()}
+    name = unicodedata.normalize("NFC", wanted)
+    found = {key for key, source in sources.items() if name in (key, source)}
+    if Path(wanted).is_file():
+        found |= {content_id(Path(wanted))} & sources.keys()
+    if not found:
+        raise UsageError(f"The dataset has no video '{wanted}'. Its README.md lists their sources and ids.")
+    if len(found) > 1:
+        raise UsageError(f"'{wanted}' stands for {len(found)} videos. Give one of the ids {', '.join(sorted(found))}.")
+    (video_id,) = found
+    return video_id, sources[video_id]
+
+
+def write_tombstone(dataset: Dataset, video_id: str, source: str) -> None:
+    text = json.dumps({"video_id": video_id, "source": source}) + "\n"
+    dataset.store.put(tombstone_path(video_id), text.encode(), via=f"{STAGING}/{video_id}.tombstone")
+
+
+def half_removed_ids(dataset: Dataset) -> list[str]:
+    return sorted(dataset.removed_ids() & set(map(video_id_of, dataset.files())))

@@ -1,0 +1,93 @@
+"""Between the stages' data and the tables' rows."""
+
+import dataclasses
+import io
+import math
+
+import msgspec
+from PIL import Image
+
+from wildnav_data.dataset.schema import Row, Video
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.moments import Moment
+from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_data.screen.spans import Span
+from wildnav_data.teacher.rationale import Rationale
+
+
+def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:
+    width, height = Image.open(io.BytesIO(jpeg)).size
+    return {
+        "video_id": video.video_id,
+        "city": video.city,
+        "t": moment.t,
+        "image": {"bytes": jpeg, "path": f"{video.video_id}_{moment.t:06d}.jpg"},
+        "x": moment.x,
+        "y": moment.y,
+        "yaw": moment.yaw,
+        "segment": moment.segment,
+        "pose_confidence": moment.confidence,
+        "scale_source": moment.scale_source,
+        "objects": _object_rows(moment.objects),
+        "width_px": width,
+        "height_px": height,
+        "focal_px": camera.lens.focal * math.hypot(width, height) / 2,
+        "distortion": camera.lens.distortion,
+        "camera_height_m": camera.height_m,
+        "pitch_rad": camera.pitch_rad,
+        "roll_rad": camera.roll_rad,
+    }
+
+
+def moment_of(frame: Row) -> Moment:
+    return msgspec.convert(frame | {"confidence": frame["pose_confidence"]}, Moment)
+
+
+def camera_of(frame: Row) -> Camera:
+    width, height = frame["width_px"], frame["height_px"]
+    lens = Lens(width / height, 2 * frame["focal_px"] / math.hypot(width, height), frame["distortion"])
+    return Camera(lens, frame["camera_height_m"], frame["pitch_rad"], frame["roll_rad"])
+
+
+def span_row(video: Video, span: Span, thumbnail: bytes | None) -> Row:
+    picture = thumbnail and {"bytes": thumbnail, "path": f"{video.video_id}_from_{span.start_s:.2f}.jpg"}
+    return dataclasses.asdict(span) | {
+        "video_id": video.video_id,
+        "city": video.city,
+        "source": video.source,
+        "thumbnail": picture,
+    }
+
+
+def episode_row(video: Video, episode: Episode, rationale: Rationale, writer: str, failures: list[str]) -> Row:
+    """A rationale that failed a check is left out; the episode keeps its trajectory and the cause."""
+    return {
+        "video_id": video.video_id,
+        "city": video.city,
+        "episode_id": episode.episode_id,
+        "source": video.source,
+        "country": video.country,
+        "t": episode.t,
+        "split": episode.split,
+        "platform": episode.platform,
+        "history": episode.history.tolist(),
+        "future": episode.future.tolist(),
+        "goal": episode.goal.tolist(),
+        "goal_horizon_s": episode.goal_horizon_s,
+        "route": episode.route.tolist(),
+        "arrived": episode.arrived,
+        "meta_action": episode.meta_action,
+        "scenarios": episode.scenarios,
+        "objects": _object_rows(episode.objects),
+        "rationale": None if failures else rationale.model_dump(),
+        "rationale_text": None if failures else rationale.text(),
+        "rationale_source": None if failures else writer,
+        "rationale_failure": "; ".join(failures) or None,
+        "pose_confidence": episode.pose_confidence,
+        "scale_source": episode.scale_source,
+    }
+
+
+def _object_rows(objects: list[GroundedObject] | None) -> list[Row] | None:
+    return msgspec.to_builtins(objects, enc_hook=float)

@@ -1,0 +1,187 @@
+"""The four tables. Every file of a table has exactly its schema, whichever backends made it."""
+
+import json
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from wildnav_data.platforms import Platform
+
+FORMAT = "wildnav"
+FORMAT_VERSION = 1
+
+Row = dict[str, Any]
+
+_TEXT = pa.string()
+_POINT = pa.list_(pa.float32())
+_PATH = pa.list_(_POINT)
+_IMAGE = pa.struct([("bytes", pa.binary()), ("path", _TEXT)])
+_SECONDS = pa.list_(pa.struct([("name", _TEXT), ("seconds", pa.float64())]))
+_OBJECTS = pa.list_(
+    pa.struct(
+        [
+            ("category", _TEXT),
+            ("score", pa.float64()),
+            ("box", pa.list_(pa.float64())),
+            ("x_m", pa.float64()),
+            ("y_m", pa.float64()),
+            ("distance_m", pa.float64()),
+            ("position", _TEXT),
+            ("depth", _TEXT),
+        ]
+    )
+)
+_PERCEIVED = pa.struct([("category", _TEXT), ("position", _TEXT), ("depth", _TEXT), ("distance_m", pa.float64())])
+
+
+def _texts(*names: str) -> pa.StructType:
+    return pa.struct([(name, _TEXT) for name in names])
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    # This is how Hugging Face `datasets` learns that a column holds pictures.
+    images = {name: {"_type": "Image"} for name, kind in columns.items() if kind == _IMAGE}
+    metadata = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
+    return pa.schema({"video_id": _TEXT, "city": _TEXT} | columns, metadata)
+
+
+EPISODES = _table(
+    episode_id=_TEXT,
+    source=_TEXT,
+    country=_TEXT,
+    t=pa.int32(),
+    split=_TEXT,
+    platform=_TEXT,
+    history=_PATH,
+    future=_PATH,
+    goal=_POINT,
+    goal_horizon_s=pa.int32(),
+    route=_PATH,
+    arrived=pa.bool_(),
+    meta_action=_TEXT,
+    scenarios=pa.list_(_TEXT),
+    objects=_OBJECTS,
+    rationale=pa.struct(
+        {
+            "perception": pa.list_(_PERCEIVED),
+            "analysis": _texts(
+                "scene_evolution", "goal_location", "traversable_space", "interaction_rules", "collision_risk"
+            ),
+            "planning": _texts("text", "meta_action", "end_side", "end_distance"),
+        }
+    ),
+    rationale_text=_TEXT,
+    rationale_source=_TEXT,
+    rationale_failure=_TEXT,
+    pose_confidence=pa.float64(),
+    scale_source=_TEXT,
+)
+
+FRAMES = _table(
+    t=pa.int32(),
+    image=_IMAGE,
+    x=pa.float64(),
+    y=pa.float64(),
+    yaw=pa.float64(),
+    segment=pa.int32(),
+    pose_confidence=pa.float64(),
+    scale_source=_TEXT,
+    objects=_OBJECTS,
+    width_px=pa.int32(),
+    height_px=pa.int32(),
+    focal_px=pa.float64(),
+    distortion=pa.float64(),
+    camera_height_m=pa.float64(),
+    pitch_rad=pa.float64(),
+    roll_rad=pa.float64(),
+)
+
+SPANS = _table(source=_TEXT, start_s=pa.float64(), end_s=pa.float64(), verdict=_TEXT, detail=_TEXT, thumbnail=_IMAGE)
+
+VIDEOS = _table(
+    source=_TEXT,
+    country=_TEXT,
+    url=_TEXT,
+    license=_TEXT,
+    platform=_TEXT,
+    given_fov_deg=pa.float64(),
+    given_camera_height_m=pa.float64(),
+    given_split=_TEXT,
+    width_px=pa.int32(),
+    height_px=pa.int32(),
+    fps=pa.float64(),
+    duration_s=pa.float64(),
+    fov_deg=pa.float64(),
+    camera_height_m=pa.float64(),
+    median_speed_mps=pa.float64(),
+    seconds_by_verdict=_SECONDS,
+    seconds_by_scale_source=_SECONDS,
+    backends=_texts("detect", "reconstruct", "screen", "explain"),
+    footage_id=_TEXT,
+    rejected_rationales=pa.int32(),
+    settings=_TEXT,
+    label_rules_version=pa.int32(),
+    build_id=_TEXT,
+    files=pa.list_(pa.struct([("path", _TEXT), ("rows", pa.int64()), ("bytes", pa.int64()), ("sha256", _TEXT)])),
+)
+
+TABLES = {"episodes": EPISODES, "frames": FRAMES, "spans": SPANS, "videos": VIDEOS}
+
+
+class Seconds(msgspec.Struct, frozen=True):
+    name: str
+    seconds: float
+
+
+class TableFile(msgspec.Struct, frozen=True):
+    path: str
+    rows: int
+    bytes: int
+    sha256: str
+
+
+class Video(msgspec.Struct, frozen=True, kw_only=True):
+    """What the user said about a video."""
+
+    video_id: str
+    source: str
+    city: str = "unknown"
+    country: str | None = None
+    url: str | None = None
+    license: str | None = None
+    platform: Platform = "walk"
+    given_fov_deg: float | None = None
+    given_camera_height_m: float | None = None
+    given_split: str | None = None
+
+
+class MeasuredVideo(Video, frozen=True, kw_only=True):
+    """The same, with what its footage showed. Relabelling leaves this part as it is."""
+
+    width_px: int
+    height_px: int
+    fps: float
+    duration_s: float
+    fov_deg: float | None
+    camera_height_m: float | None
+    median_speed_mps: float | None
+    seconds_by_verdict: list[Seconds]
+    seconds_by_scale_source: list[Seconds]
+    backends: dict[str, str | None]
+    footage_id: str
+
+
+class VideoRecord(MeasuredVideo, frozen=True, kw_only=True):
+    """A row of the videos table."""
+
+    rejected_rationales: int
+    settings: str
+    label_rules_version: int
+    build_id: str
+    files: list[TableFile]
+    """Its files in the other tables, in the order in which they are published."""
+
+    @property
+    def episodes_by_split(self) -> dict[str, int]:
+        return {file.path.split("/")[1]: file.rows for file in self.files if file.path.startswith("episodes/")}

@@ -1,0 +1,107 @@
+"""The stage cache: results by video, stage and fingerprint. An entry is whole and unchanged, or it is absent."""
+
+import contextlib
+import hashlib
+import uuid
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.folders import cache_location
+from wildnav_data.storage import Store
+from wildnav_data.video.files import open_file
+from wildnav_data.video.identity import content_id
+
+T = TypeVar("T")
+Stamp = tuple[int, int, int]
+
+
+def fingerprint(*inputs: object) -> str:
+    text = msgspec.json.encode(inputs, enc_hook=lambda settings: settings.model_dump(), order="sorted")
+    return hashlib.sha256(text).hexdigest()[:16]
+
+
+def stamp(path: Path) -> Stamp:
+    """Changes whenever the file does. Copying tools restore the modification time, but cannot restore ctime."""
+    with open_file(path):
+        status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """MessagePack after a checksum. Not pickle: a cache may be shared, and reading it must not run code."""
+
+    store: Store
+    name: str
+
+    def is_whole(self) -> bool:
+        return self._payload() is not None
+
+    def load(self, kind: type[T]) -> T:
+        if (payload := self._payload()) is None:
+            raise SourceError(f"its cache entry {self.name} was deleted or damaged during the run; run again")
+        return msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
+
+    def save(self, value: object) -> None:
+        payload = msgspec.msgpack.encode(value, enc_hook=_encode_numpy)
+        self.store.put(self.name, _checksum(payload) + payload, via=f"{self.name}.{uuid.uuid4().hex}.part")
+
+    def _payload(self) -> memoryview | None:
+        try:
+            data = memoryview(self.store.read(self.name))
+        except FileNotFoundError:
+            return None
+        return data[4:] if data[4:] and data[:4] == _checksum(data[4:]) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Cache:
+    store: Store
+
+    @classmethod
+    def at(cls, given: str | None) -> "Cache":
+        return cls(Store.at(cache_location(given)))
+
+    def entry(self, video_id: str, name: str) -> Entry:
+        return Entry(self.store, f"stages/{video_id}/{name}")
+
+    def forget(self, video_id: str) -> bool:
+        """Deletes all that was made from a video, under any settings. Says whether there was anything."""
+        found = self.store.exists(f"stages/{video_id}")
+        self.store.delete(f"stages/{video_id}")
+        return found
+
+    def identify(self, path: Path) -> tuple[str, Stamp]:
+        """A file's content id, which is read from the file only when the file is new or has changed."""
+        now = stamp(path)
+        entry = Entry(self.store, f"ids/{fingerprint(path.resolve().as_uri(), now)}")
+        if not entry.is_whole():
+            entry.save(content_id(path))
+        return entry.load(str), now
+
+    def lease(self, name: str) -> contextlib.AbstractContextManager[object]:
+        return self.store.lease(f"{name}.lock")
+
+
+def _checksum(payload: bytes | memoryview) -> bytes:
+    return zlib.crc32(payload).to_bytes(4)
+
+
+def _encode_numpy(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
+        raise NotImplementedError(f"the cache cannot hold {value!r}")
+    return value.dtype.str, value.shape, value.tobytes()
+
+
+def _decode_array(kind: type, value: Any) -> np.ndarray:
+    dtype, shape, data = value
+    # A copy is writable; for read-only arrays Numba would compile every kernel a second time.
+    return np.frombuffer(data, dtype).reshape(shape).copy()

@@ -1,0 +1,34 @@
+"""A worker's detector, and its cached answers."""
+
+import functools
+
+from wildnav_data.perceive.detector import Detector, confident, load_detector, prepare_detector
+from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.pipeline.folders import models_folder
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.video.clips import plan_clips
+from wildnav_data.video.info import VideoInfo
+
+
+def prepare(settings: PerceiveSettings) -> None:
+    prepare_detector(settings, models_folder())
+
+
+@functools.lru_cache(maxsize=1)
+def detector(settings: PerceiveSettings) -> Detector:
+    return load_detector(settings, models_folder())
+
+
+def confident_sightings(footage: Footage, info: VideoInfo, start_s: float, end_s: float) -> Sightings:
+    """From the scans of all the clips that own a second of the range."""
+    settings = footage.settings
+    if not settings.perceive.detect:
+        return {}
+    return {
+        second: confident(detections, settings.perceive)
+        for clip in plan_clips(info.duration_s, settings.video)
+        if clip.start_s < end_s and clip.end_s > start_s
+        for second, detections in footage.entry("sightings", clip).load(Sightings).items()
+        if start_s <= second < end_s
+    }

@@ -1,0 +1,70 @@
+"""Every call into reconstruct/ and screen/, with its inputs taken from the cache."""
+
+import functools
+
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.detection import confident_sightings
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.reconstruct import calibration, kernels, odometry, tracking
+from wildnav_data.reconstruct.calibration import Calibration
+from wildnav_data.reconstruct.measure import measure_clip
+from wildnav_data.reconstruct.motion import ClipMotion
+from wildnav_data.reconstruct.solution import ClipSolution
+from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen import verdicts
+from wildnav_data.screen.spans import Span
+from wildnav_data.video.clips import Clip, plan_clips
+from wildnav_data.video.info import VideoInfo
+
+
+def start_tracker(footage: Footage, info: VideoInfo) -> tracking.Tracker:
+    _compile_kernels(footage.cache)
+    return tracking.Tracker(info.width, info.height, footage.settings.reconstruct)
+
+
+def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
+    _compile_kernels(footage.cache)
+    tracks = footage.entry("tracks", clip).load(Tracks)
+    sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
+    return odometry.solve_clip(tracks, sightings)
+
+
+def calibrate(footage: Footage, info: VideoInfo) -> Calibration:
+    solutions = (footage.entry("solution", clip).load(ClipSolution) for clip in _clips(footage, info))
+    evidence = [piece for solution in solutions for piece in solution.lens_evidence]
+    return calibration.calibrate(evidence, info.width / info.height, footage.video.given_fov_deg)
+
+
+def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
+    _compile_kernels(footage.cache)
+    tracks = footage.entry("tracks", clip).load(Tracks)
+    solution = footage.entry("solution", clip).load(ClipSolution)
+    lenses = footage.entry("calibration").load(Calibration)
+    sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
+    return measure_clip(tracks, solution, lenses, sightings, clip)
+
+
+def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]]:
+    return verdicts.screen_video(*_screen_inputs(footage, info))
+
+
+def trajectory(footage: Footage, info: VideoInfo) -> list[Segment]:
+    return verdicts.trusted_segments(*_screen_inputs(footage, info))
+
+
+def _screen_inputs(footage: Footage, info: VideoInfo) -> tuple:
+    motions = [footage.entry("motion", clip).load(ClipMotion) for clip in _clips(footage, info)]
+    video = footage.video
+    return motions, info.duration_s, video.platform, video.given_camera_height_m, footage.settings.screen
+
+
+def _clips(footage: Footage, info: VideoInfo) -> list[Clip]:
+    return plan_clips(info.duration_s, footage.settings.video)
+
+
+@functools.cache
+def _compile_kernels(cache: Cache) -> None:
+    """In turn, so that on a first run one worker compiles and the others load its result."""
+    with cache.lease("kernels"):
+        kernels.compile_kernels()

@@ -1,0 +1,92 @@
+"""What workers are told about a video: where things are and what they are called, never the data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.schema import Video
+from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
+from wildnav_data.errors import SourceError
+from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
+from wildnav_data.pipeline.cache import Cache, Entry, Stamp, fingerprint, stamp
+from wildnav_data.settings import Settings
+from wildnav_data.video.clips import Clip
+
+Stage = Literal["probe", "tracks", "sightings", "pictures", "solution", "calibration", "motion", "screen"]
+
+STAGE_VERSIONS: dict[Stage, int] = {
+    "probe": 1,
+    "tracks": 1,
+    "sightings": 1,
+    "pictures": 1,
+    "solution": 1,
+    "calibration": 1,
+    "motion": 1,
+    "screen": 1,
+}
+"""Raise a stage's version whenever its code would give another result. The stages after it follow by themselves."""
+
+
+def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
+    """Each stage's, from its version, its settings and its inputs' fingerprints."""
+    made: dict[Stage, str] = {}
+
+    def add(stage: Stage, inputs: list[Stage], *values: object) -> None:
+        made[stage] = fingerprint(stage, STAGE_VERSIONS[stage], [made[name] for name in inputs], values)
+
+    clips, perceive, reconstruct = settings.video, settings.perceive, settings.reconstruct
+    detector = None
+    if perceive.detect:
+        detector = perceive.model_dump(exclude={"keep_faces"}), model_identity(perceive.model), CONVERSION_VERSION
+    add("probe", [], video.video_id)
+    add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct)
+    add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
+    add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
+    add("solution", ["tracks", "sightings"] if detector else ["tracks"])
+    add("calibration", ["solution"], video.given_fov_deg)
+    add("motion", ["calibration"])
+    add("screen", ["motion"], video.platform, video.given_camera_height_m, settings.screen)
+    return made
+
+
+def footage_id(video: Video, settings: Settings) -> str:
+    """Stands for a video's frames and spans. While it stays the same, labels can be redone without the video."""
+    made = fingerprints(video, settings)
+    return fingerprint(made["screen"], made["pictures"])
+
+
+def build_id(video: Video, footage: str, settings: Settings) -> str:
+    return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION)
+
+
+@dataclass(frozen=True, slots=True)
+class Footage:
+    """A video file on its way through the cached stages."""
+
+    video: Video
+    path: Path
+    stamp: Stamp
+    settings: Settings
+    cache: Cache
+
+    def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
+        name = f"{stage}-{fingerprints(self.video, self.settings)[stage]}"
+        return self.cache.entry(self.video.video_id, f"{name}/{clip.index}" if clip else name)
+
+    def check_unchanged(self) -> None:
+        """Or the cache would hold one file's results under another's id."""
+        if stamp(self.path) != self.stamp:
+            raise SourceError("the file changed while it was being read; build it again once it is complete")
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One video to publish."""
+
+    video: Video
+    settings: Settings
+    dataset: Dataset
+    footage: Footage | None
+    """None where the published frames and spans are good, and only the labels are made again."""
+    reason: str

@@ -1,0 +1,173 @@
+"""What a build has to do, worked out from the dataset and the cache without opening a video that they know."""
+
+import re
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from wildnav_data.dataset.description import Description, describe
+from wildnav_data.dataset.layout import Dataset, tombstone_path
+from wildnav_data.dataset.schema import Video, VideoRecord
+from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.pipeline.cache import Cache, Stamp
+from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
+from wildnav_data.settings import Layer, Settings, resolve_settings
+from wildnav_data.video.sources import Source
+
+# A dataset with two kinds of goals, splits, labels or blurring misleads whoever trains on it.
+GUARDED = ("episodes.", "label_rules_version", "perceive.detect", "perceive.keep_faces", "perceive.blur_score")
+LABEL_VALUES = ("episodes.", "label_rules_version")
+NEW = "new"
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    source: str
+    text: str
+
+
+@dataclass(slots=True)
+class Plan:
+    dataset: Dataset
+    settings: Settings
+    description: Description
+    jobs: list[Job] = field(default_factory=list)
+    unchanged: list[VideoRecord] = field(default_factory=list)
+    skipped: list[Remark] = field(default_factory=list)
+    failures: list[Remark] = field(default_factory=list)
+
+
+def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: list[Layer], reprocess: bool) -> Plan:
+    """Writes nothing to the dataset. `asked` are the settings that the user gave."""
+    before, records = dataset.description(), dataset.records()
+    settings = resolve_settings(before.settings if before else {}, *asked)
+    if not settings.perceive.detect and not settings.perceive.keep_faces:
+        raise UsageError("Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces.")
+    plan = Plan(dataset, settings, describe(settings.model_dump(mode="json")))
+    if before and records and not reprocess:
+        _refuse_changes(before.values, plan.description.values)
+
+    files, removed = dataset.files(), dataset.removed_ids()
+    for video_id, copies in _identify(sources, cache, plan.failures).items():
+        if video_id in removed:
+            undo = f"it was removed; delete {tombstone_path(video_id)} in the dataset to allow it again"
+            plan.skipped += [Remark(source.name, undo) for source, _ in copies]
+            continue
+        published = records.pop(video_id, None)
+        video = _choose(video_id, [source for source, _ in copies], published, plan.skipped)
+        if published and not reprocess:
+            _refuse_moving(published, video, settings)
+        source, stamp = copies[0]
+        _add(plan, video, published, files, Footage(video, source.path, stamp, settings, cache))
+    # Videos that were not named still follow the dataset's label settings, for which they need no file.
+    for published in records.values():
+        if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):
+            _add(plan, _video_of(published), published, files, None)
+    return plan
+
+
+def _add(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int], footage: Footage | None) -> None:
+    """The least work that brings a video up to date."""
+    job = partial(Job, video, plan.settings, plan.dataset)
+    if old is None:
+        plan.jobs.append(job(footage, NEW))
+        return
+    lost = [file.path for file in old.files if files.get(file.path) != file.bytes]
+    old_values = plan.description.old_values(old)
+    changes = [*(name for name in Video.__struct_fields__ if getattr(old, name) != getattr(video, name)), *old_values]
+    reason = f"{lost[0]} is missing or damaged" if lost else f"changed {', '.join(changes) or 'version of wildnav'}"
+    lost_footage = any(not path.startswith("episodes/") for path in lost)
+    same_footage = old.footage_id == footage_id(video, plan.settings)
+    if footage and (lost_footage or not same_footage):
+        plan.jobs.append(job(footage, reason))
+    elif lost_footage:
+        plan.failures.append(Remark(video.source, f"{reason}; build it again from its file"))
+    elif lost or old.build_id != build_id(video, old.footage_id, plan.settings) or (same_footage and old_values):
+        plan.jobs.append(job(None, reason))
+    else:
+        plan.unchanged.append(old)
+
+
+def _identify(sources: list[Source], cache: Cache, failures: list[Remark]) -> dict[str, list[tuple[Source, Stamp]]]:
+    """The sources by content."""
+    copies = defaultdict(list)
+    threads = ThreadPoolExecutor(4)
+    try:
+        for source, future in [(source, threads.submit(cache.identify, source.path)) for source in sources]:
+            try:
+                video_id, stamp = future.result()
+                if stamp[0] == 0:  # or a second empty file would be called a duplicate of the first
+                    raise SourceError("the file is empty; copy or download it again")
+                copies[video_id].append((source, stamp))
+            except SourceError as error:
+                failures.append(Remark(source.name, str(error)))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return copies
+
+
+def _choose(video_id: str, copies: list[Source], published: VideoRecord | None, skipped: list[Remark]) -> Video:
+    """Of identical files the published one speaks for the video, or else the first. Others change nothing."""
+    video = _video_of(published) if published else Video(video_id=video_id, source=copies[0].name)
+    # The name depends on which folder was given, so "paris/a.mp4" and "a.mp4" can be one file.
+    own = [copy for copy in copies if _ends_alike(copy.name, video.source)]
+    winner = min(own, key=lambda copy: copy.name != video.source, default=None)
+    duplicate = f"it is a duplicate of {video.source} ({video_id})"
+    skipped += [Remark(copy.name, duplicate) for copy in copies if copy is not winner]
+    return described(video, winner) if winner else video
+
+
+def described(video: Video, source: Source) -> Video:
+    """The video with whatever the source gives; the rest stays."""
+    given: dict[str, Any] = {
+        "city": source.city,
+        "country": source.country,
+        "url": source.url and _without_secrets(source.url),
+        "license": source.license,
+        "platform": source.platform,
+        "given_fov_deg": source.fov_deg,
+        "given_camera_height_m": source.camera_height_m,
+        "given_split": source.split,
+    }
+    return msgspec.structs.replace(video, **{name: value for name, value in given.items() if value is not None})
+
+
+def _video_of(record: VideoRecord) -> Video:
+    return Video(**{name: getattr(record, name) for name in Video.__struct_fields__})
+
+
+def _ends_alike(one: str, other: str) -> bool:
+    return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
+
+
+def _without_secrets(url: str) -> str:
+    """A query often names the video, so it goes only when it looks signed."""
+    address, _, query = re.sub(r"(?<=//)[^/?#]*@", "", url, count=1).partition("?")
+    is_signed = re.search(r"(^|&)[^=&]*(sig|token|key|secret|auth|credential|passw|policy|hmac)[^=&]*=", query, re.I)
+    return f"{address}?{query}" if query and not is_signed else address
+
+
+def _refuse_changes(before: dict[str, Any], after: dict[str, Any]) -> None:
+    changes = [
+        f"{name} from {before[name]} to {value}"
+        for name, value in after.items()
+        if name.startswith(GUARDED) and before.get(name, value) != value
+    ]
+    if changes:
+        raise UsageError(
+            f"This would change {', '.join(changes)} for a dataset that already has videos. "
+            "Add --reprocess to redo them, or build into a new folder."
+        )
+
+
+def _refuse_moving(published: VideoRecord, video: Video, settings: Settings) -> None:
+    by_city = settings.episodes.split_by == "city" and video.given_split is None
+    if published.given_split != video.given_split or (by_city and published.city != video.city):
+        raise UsageError(
+            f"This would move {video.source} to another split, and a policy may have been trained on it. "
+            "Add --reprocess to do so."
+        )

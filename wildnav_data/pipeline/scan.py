@@ -1,0 +1,83 @@
+"""One pass of the decoder over a clip, into tracks, detections and pictures: whichever the cache lacks."""
+
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from wildnav_data.perceive.blur import blur_heads
+from wildnav_data.perceive.objects import Sightings
+from wildnav_data.pipeline import detection, geometry
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.video.clips import Clip
+from wildnav_data.video.decode import decode
+from wildnav_data.video.info import VideoInfo
+from wildnav_data.video.pictures import encode_jpeg
+
+Pictures = dict[int, bytes]
+"""JPEGs by whole second of the video."""
+
+MOST_WAITING_PICTURES = 16
+"""The decoder is faster than the detector, and is held back at this lead."""
+
+
+def scan_clip(footage: Footage, info: VideoInfo, clip: Clip, with_pictures: bool, detector_threads: int) -> None:
+    settings = footage.settings
+    tracks_entry = footage.entry("tracks", clip)
+    needs_tracks = not tracks_entry.is_whole()
+    with ThreadPoolExecutor(detector_threads) as threads:
+        viewer = _Viewer(footage, clip, with_pictures, threads)
+        if not (needs_tracks or viewer.is_needed):
+            return
+        tracker = geometry.start_tracker(footage, info) if needs_tracks else None
+        for frame in decode(footage.path, info, clip.read_start_s, clip.read_end_s, settings.reconstruct.rate_hz):
+            owned = [second for second in frame.seconds if clip.start_s <= second < clip.end_s]
+            if owned and viewer.is_needed:
+                viewer.add(owned, frame.rgb(settings.video.picture_px))
+            if tracker:
+                tracker.add(frame.t, frame.grey(*tracker.size), frame.damaged)
+        footage.check_unchanged()
+        if tracker:
+            tracks_entry.save(tracker.tracks())
+        viewer.save()
+
+
+class _Viewer:
+    """Detects, blurs and encodes in threads beside the decoder. A picture is blurred before it is kept anywhere."""
+
+    def __init__(self, footage: Footage, clip: Clip, with_pictures: bool, threads: ThreadPoolExecutor) -> None:
+        self._settings = footage.settings
+        self._threads = threads
+        self._waiting: deque[Future[None]] = deque()
+        self._sightings_entry = footage.entry("sightings", clip)
+        self._pictures_entry = footage.entry("pictures", clip)
+        self._pictures: Pictures = {}
+        self._sightings: Sightings = {}
+        self._detector = None
+        if self._settings.perceive.detect and self._sightings_entry.is_whole():
+            self._sightings = self._sightings_entry.load(Sightings)
+        elif self._settings.perceive.detect:
+            self._detector = threads.submit(detection.detector, self._settings.perceive)
+        self._needs_pictures = with_pictures and not self._pictures_entry.is_whole()
+        self.is_needed = self._needs_pictures or self._detector is not None
+
+    def add(self, seconds: list[int], rgb: np.ndarray) -> None:
+        if len(self._waiting) == MOST_WAITING_PICTURES:
+            self._waiting.popleft().result()
+        self._waiting.append(self._threads.submit(self._view, seconds, rgb))
+
+    def save(self) -> None:
+        for future in self._waiting:
+            future.result()
+        if self._detector:
+            self._sightings_entry.save(dict(sorted(self._sightings.items())))
+        if self._needs_pictures:
+            self._pictures_entry.save(dict(sorted(self._pictures.items())))
+
+    def _view(self, seconds: list[int], rgb: np.ndarray) -> None:
+        if self._detector:
+            self._sightings.update(dict.fromkeys(seconds, self._detector.result().detect(rgb)))
+        if self._needs_pictures:
+            if not self._settings.perceive.keep_faces:
+                rgb = blur_heads(rgb, self._sightings[seconds[0]])
+            self._pictures.update(dict.fromkeys(seconds, encode_jpeg(rgb, self._settings.video.jpeg_quality)))

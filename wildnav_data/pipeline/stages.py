@@ -1,0 +1,70 @@
+"""The order of the stages. This runs in the driver, which sees only names; the work is in tasks.py."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.pipeline import tasks
+from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.pipeline.workers import Workers, each
+from wildnav_data.video.clips import Clip, plan_clips
+from wildnav_data.video.info import VideoInfo
+
+OnProgress = Callable[[str, float], None]
+"""Told what is being done to a video, and what share of its work is finished."""
+
+MOST_DETECTOR_THREADS = 8
+"""One decoder feeds no more than this."""
+
+
+def build_video(job: Job, workers: Workers, on_progress: OnProgress, videos_at_once: int = 1) -> VideoRecord:
+    if job.footage is None:
+        on_progress("relabelling", 0)
+        return workers.submit(partial(tasks.relabel, job), weight=10).result()
+    info = reconstruct_video(job.footage, workers, on_progress, videos_at_once, with_pictures=True)
+    on_progress("publishing", 0.95)
+    return workers.submit(partial(tasks.publish, job, job.footage, info), whole_video_weight(info)).result()
+
+
+def reconstruct_video(
+    footage: Footage, workers: Workers, on_progress: OnProgress, videos_at_once: int, with_pictures: bool
+) -> VideoInfo:
+    """Fills the cache as far as each clip's motion."""
+    on_progress("opening", 0)
+    info = workers.submit(partial(tasks.probe, footage)).result()
+    clips = plan_clips(info.duration_s, footage.settings.video)
+    weight = max(1, (clips[0].read_end_s - clips[0].read_start_s) / 64)
+    threads = _detector_threads(workers.count, len(clips) * videos_at_once)
+
+    def scan() -> Iterator[Clip]:
+        for clip in each(workers, partial(tasks.scan, footage, info, with_pictures, threads), clips, weight):
+            on_progress("scanning" if clip != clips[-1] else "reconstructing", 0.8 * clip.end_s / info.duration_s)
+            yield clip
+
+    on_progress("scanning", 0)
+    for _ in each(workers, partial(tasks.solve, footage, info), _with_neighbours_done(clips, scan()), weight):
+        pass
+    on_progress("measuring", 0.85)
+    workers.submit(partial(tasks.calibrate, footage, info), whole_video_weight(info)).result()
+    for clip in each(workers, partial(tasks.measure, footage, info), clips, weight):
+        on_progress("measuring", 0.85 + 0.1 * clip.end_s / info.duration_s)
+    return info
+
+
+def whole_video_weight(info: VideoInfo) -> float:
+    return max(1, info.duration_s / 600)
+
+
+def _with_neighbours_done(clips: list[Clip], scanned: Iterator[Clip]) -> Iterator[Clip]:
+    """Each clip as soon as all that it reads has been scanned."""
+    reached_s = -math.inf
+    for clip in clips:
+        while reached_s < clip.read_end_s:
+            reached_s = next(scanned).end_s
+        yield clip
+
+
+def _detector_threads(workers: int, scans: int) -> int:
+    """Few scans share out all the cores. Many still get two each, for when the last is left running alone."""
+    return min(workers, max(2, math.ceil(workers / scans)), MOST_DETECTOR_THREADS)

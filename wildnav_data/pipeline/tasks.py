@@ -1,0 +1,82 @@
+"""What workers run. A task whose result is in the cache does nothing.
+
+The driver must import this module to name a task, so each imports its own libraries: the driver then loads none,
+and a worker only those that its work needs.
+"""
+
+from pathlib import Path
+
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.video.clips import Clip
+from wildnav_data.video.info import VideoInfo
+
+
+def prepare_models(settings: PerceiveSettings) -> None:
+    from wildnav_data.pipeline import detection
+
+    detection.prepare(settings)
+
+
+def probe(footage: Footage) -> VideoInfo:
+    from wildnav_data.video.probe import probe as probe_file
+
+    entry = footage.entry("probe")
+    if not entry.is_whole():
+        info = probe_file(footage.path)
+        footage.check_unchanged()
+        entry.save(info)
+    return entry.load(VideoInfo)
+
+
+def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
+    from wildnav_data.pipeline.scan import scan_clip
+
+    scan_clip(footage, info, clip, with_pictures, detector_threads)
+
+
+def solve(footage: Footage, info: VideoInfo, clip: Clip) -> None:
+    if not (entry := footage.entry("solution", clip)).is_whole():
+        from wildnav_data.pipeline import geometry
+
+        entry.save(geometry.solve(footage, info, clip))
+
+
+def calibrate(footage: Footage, info: VideoInfo) -> None:
+    if not (entry := footage.entry("calibration")).is_whole():
+        from wildnav_data.pipeline import geometry
+
+        entry.save(geometry.calibrate(footage, info))
+
+
+def measure(footage: Footage, info: VideoInfo, clip: Clip) -> None:
+    if not (entry := footage.entry("motion", clip)).is_whole():
+        from wildnav_data.pipeline import geometry
+
+        entry.save(geometry.measure(footage, info, clip))
+
+
+def publish(job: Job, footage: Footage, info: VideoInfo) -> VideoRecord:
+    from wildnav_data.pipeline import geometry, labelling, measuring
+
+    segments, spans = geometry.screen(footage, info)
+    return labelling.publish(
+        job,
+        measuring.measured_video(footage, info, segments, spans),
+        measuring.frame_rows(footage, info, segments, spans),
+        measuring.span_rows(footage, info, spans),
+    )
+
+
+def relabel(job: Job) -> VideoRecord:
+    from wildnav_data.pipeline import labelling
+
+    return labelling.relabel(job)
+
+
+def write_track(footage: Footage, info: VideoInfo, out: Path) -> float:
+    from wildnav_data.pipeline import geometry
+    from wildnav_data.pipeline.poses import write_poses
+
+    return write_poses(geometry.trajectory(footage, info), out)

@@ -1,0 +1,63 @@
+"""The settings tree. Each stage owns its part; this module only joins them and layers their sources."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from wildnav_data.episodes.settings import EpisodeSettings
+from wildnav_data.errors import UsageError
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.reconstruct.settings import ReconstructSettings
+from wildnav_data.screen.settings import ScreenSettings
+from wildnav_data.stage_settings import StageSettings
+from wildnav_data.video.settings import VideoSettings
+
+Layer = dict[str, Any]
+"""Some of the settings, nested as in the tree."""
+
+
+class Settings(StageSettings):
+    video: VideoSettings = VideoSettings()
+    perceive: PerceiveSettings = PerceiveSettings()
+    reconstruct: ReconstructSettings = ReconstructSettings()
+    screen: ScreenSettings = ScreenSettings()
+    episodes: EpisodeSettings = EpisodeSettings()
+
+
+def resolve_settings(*layers: Layer) -> Settings:
+    """The defaults, overridden by each layer in turn."""
+    # Defaults go through validation too, or a default of 60 and a stored 60.0 would have different fingerprints.
+    merged = Settings().model_dump()
+    for layer in layers:
+        merged = _merge(merged, layer)
+    try:
+        settings = Settings.model_validate(merged)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise UsageError(f"Wrong settings ({faults}). docs/commands.md lists them.") from None
+    model = Path(settings.perceive.model)
+    if model.is_relative_to(Path.home()):
+        # Settings are published with the dataset, which must not name anyone's home.
+        return resolve_settings(merged, {"perceive": {"model": f"~/{model.relative_to(Path.home()).as_posix()}"}})
+    return settings
+
+
+def read_config(path: Path) -> Layer:
+    import yaml
+
+    try:
+        with path.open("rb") as file:
+            layer = yaml.safe_load(file)
+    except (OSError, yaml.YAMLError) as error:
+        raise UsageError(f"{path} cannot be read as YAML: {error}") from None
+    if not isinstance(layer, dict | None):
+        raise UsageError(f"{path} must hold sections of settings, such as 'episodes: {{goal: paper}}'.")
+    return layer or {}
+
+
+def _merge(base: Layer, over: Layer) -> Layer:
+    return base | {
+        key: _merge(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in over.items()
+    }
