@@ -6,6 +6,7 @@ Run: python benchmarks/renderer.py
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -26,6 +27,10 @@ def cpu_s(work: Callable[..., object], *arguments: object) -> float:
 
 
 def row(minutes: int, width: int, height: int) -> str:
+    cv2.setNumThreads(1)
+    warm_up = Walk.generate(WalkSpec(0, 1))
+    warm_up.render(0)
+    warm_up.boxes(0)
     start = time.process_time()
     walk = Walk.generate(WalkSpec(0, 60 * minutes, width=width, height=height))
     planning_s = time.process_time() - start
@@ -43,14 +48,11 @@ def row(minutes: int, width: int, height: int) -> str:
 
 
 def main() -> None:
-    cv2.setNumThreads(1)
-    warm_up = Walk.generate(WalkSpec(0, 1))
-    warm_up.render(0)
-    warm_up.boxes(0)
     print("| Picture | Minutes | Planning, s | Frame, ms | Boxes, ms | Frame / x264 | Memory, MB |")
     print("|---|---|---|---|---|---|---|")
     for case in [(1, 256, 144), (1, 640, 360), (30, 640, 360), (1, 1280, 720)]:
-        print(row(*case), flush=True)
+        with ProcessPoolExecutor(1) as process:  # a fresh one, so that the memory is this case's alone
+            print(process.submit(row, *case).result(), flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from wildnav_data.platforms import Platform
 from wildnav_data.simulate.carrier import dodging
 from wildnav_data.simulate.carrier.route import Leg
 from wildnav_data.simulate.spec import Event, LookAside, TurnOnSpot, WalkBackwards, WalkSpec
+from wildnav_data.simulate.world.models import joined
 from wildnav_data.simulate.world.street import indices_around, random_stream
 from wildnav_data.simulate.world.town import Town
 
@@ -187,7 +188,7 @@ class _Carrier:
             fixed = self.town.street.scenery(blocks).props
             fixed = fixed[dodging.within(fixed, self.point, dodging.NOTICE_M / 2)]
             velocities = np.concatenate([np.zeros(len(fixed)), self.town.crowd.velocities(blocks, people)[near]])
-            props = np.concatenate([fixed, people[near]], dtype=people.dtype)
+            props = joined([fixed, people[near]])
             self.line_m, self.dodging_pace = dodging.choose_line(
                 self.leg, self.point, wanted_mps, self.liked_m, self.line_m, props, velocities
             )

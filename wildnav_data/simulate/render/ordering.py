@@ -6,8 +6,8 @@ All of them stand upright, so the question is settled on the ground plan, where 
 import numpy as np
 
 from wildnav_data.simulate.render.compiling import inner
-from wildnav_data.simulate.render.records import PROP_SIGHT_M, SIGHT_M
-from wildnav_data.simulate.world.models import HALF_SIZES_M, OVERHANGS_M
+from wildnav_data.simulate.render.records import SIGHT_M
+from wildnav_data.simulate.world.models import HALF_SIZES_M, OVERHANGS_M, SIGHTS_M
 
 
 @inner
@@ -40,7 +40,7 @@ def nearest_first(walls: np.ndarray, props: np.ndarray, eye: complex, yaw: float
         else:
             prop = props[item - len(walls)]
             centre = complex(prop.x, prop.y) - eye
-            if abs(centre) > PROP_SIGHT_M:
+            if abs(centre) > SIGHTS_M[prop.model]:
                 continue
             right, left = _silhouette(prop.model, centre, prop.yaw)
         start, width = np.angle(right * to_view), np.angle(left * right.conjugate())

@@ -27,8 +27,8 @@ from wildnav_data.simulate.render.records import (
     TILE_WIDTH,
 )
 
-PATCH = 64
-"""Surfaces are culled for a square of this many pixels before they are for its tiles."""
+PATCHES = (256, 64, 32)
+"""Surfaces are culled for squares of these sizes, each within the last, before they are for a tile."""
 NOTHING = 0.004
 """Of a pixel: less than one grey level."""
 _ROWS, _COLUMNS = np.indices((TILE_HEIGHT, TILE_WIDTH), np.float32).reshape(2, -1)
@@ -49,7 +49,7 @@ class Optics(NamedTuple):
 def tile_corners(width: int, height: int) -> np.ndarray:
     """Each tile's left and top, patch by patch."""
     corners = product(range(0, width, TILE_WIDTH), range(0, height, TILE_HEIGHT))
-    return np.array(sorted(corners, key=lambda corner: (corner[1] // PATCH, corner[0] // PATCH, corner)))
+    return np.array(sorted(corners, key=lambda corner: [axis // size for size in PATCHES for axis in corner]))
 
 
 @per_pixel
@@ -78,13 +78,18 @@ def _touches(surface: Record, optics: Optics, left: int, top: int, width: int, h
 
 
 @per_tile
-def _cull(surfaces: np.ndarray, optics: Optics, left: int, top: int, kept: np.ndarray) -> int:
-    count = 0
-    for index in range(len(surfaces)):
-        if _touches(surfaces[index], optics, left, top, PATCH, PATCH):
-            kept[count] = index
-            count += 1
-    return count
+def _candidates(surfaces: np.ndarray, optics: Optics, left: int, top: int, kept: np.ndarray) -> np.ndarray:
+    """The surfaces near a tile. `kept` holds, from tile to tile, a count and a list for each size of patch."""
+    for level, size in enumerate(PATCHES):
+        if left % size == 0 and top % size == 0:
+            count = 0
+            for place in range(kept[level - 1, 0] if level else len(surfaces)):
+                index = kept[level - 1, place + 1] if level else place
+                if _touches(surfaces[index], optics, left, top, size, size):
+                    count += 1
+                    kept[level, count] = index
+            kept[level, 0] = count
+    return kept[-1, 1 : 1 + kept[-1, 0]]
 
 
 @per_tile
@@ -184,12 +189,10 @@ def _byte(value: float) -> np.int32:
 def paint(surfaces: np.ndarray, optics: Optics, corners: np.ndarray) -> np.ndarray:
     """Pixels packed as red, green, blue and a spare byte, with the picture rounded up to whole tiles."""
     picture = np.empty((optics.height + TILE_HEIGHT, optics.width + TILE_WIDTH), np.uint32)
-    tiles, kept, count = np.empty(1, TILE), np.empty(len(surfaces), np.int64), 0
+    tiles, kept = np.empty(1, TILE), np.empty((len(PATCHES), 1 + len(surfaces)), np.int64)
     for index in range(len(corners)):
         left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
-        if left % PATCH == 0 and top % PATCH == 0:
-            count = _cull(surfaces, optics, left, top, kept)
-        _paint_tile(surfaces, kept[:count], optics, left, top, tile)
+        _paint_tile(surfaces, _candidates(surfaces, optics, left, top, kept), optics, left, top, tile)
         for row in range(TILE_HEIGHT):
             for column in range(TILE_WIDTH):
                 pixel = row * TILE_WIDTH + column
@@ -204,14 +207,12 @@ def measure(
     surfaces: np.ndarray, optics: Optics, corners: np.ndarray, boxes: np.ndarray, whole: np.ndarray, shown: np.ndarray
 ) -> None:
     """Grow each prop's box and area in the picture, hidden parts included, and the area that shows; in pixels."""
-    tiles, kept, count = np.empty(1, TILE), np.empty(len(surfaces), np.int64), 0
+    tiles, kept = np.empty(1, TILE), np.empty((len(PATCHES), 1 + len(surfaces)), np.int64)
     for index in range(len(corners)):
         left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
-        if left % PATCH == 0 and top % PATCH == 0:
-            count = _cull(surfaces, optics, left, top, kept)
         _begin(tile, optics, left, top)
         previous = -1
-        for candidate in kept[:count]:
+        for candidate in _candidates(surfaces, optics, left, top, kept):
             surface = surfaces[candidate]
             if surface.material in (SHADOW, GROUND):
                 break

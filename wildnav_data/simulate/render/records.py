@@ -40,4 +40,3 @@ TILE = np.dtype(
 SUN = tuple(np.array([0.48, 0.36, 0.8], np.float32))
 SIGHT_M = 140.0
 """Haze hides everything beyond, so blocks come and go unseen."""
-PROP_SIGHT_M = 70.0

@@ -9,7 +9,6 @@ from wildnav_data.simulate.render.records import (
     FACADE,
     GROUND,
     PANEL,
-    PROP_SIGHT_M,
     ROD,
     SHADOW,
     SHOPFRONT,
@@ -18,9 +17,11 @@ from wildnav_data.simulate.render.records import (
     SURFACE,
 )
 from wildnav_data.simulate.world import models
-from wildnav_data.simulate.world.models import FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, PARTS
+from wildnav_data.simulate.world.models import FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, PARTS, SIGHTS_M
 
-FADE_M = 15.0
+FADE_M = 12.0
+SHADOW_SIGHT_M = 28.0
+SMALLEST_PART_RAD = 0.0008
 TEXTURE_SHEET_M = 1000.0
 """The ground's pattern starts afresh at this interval, so that 32 bits place it within 0.1 mm on any walk."""
 
@@ -93,10 +94,10 @@ def _set_rod(surface: Record, start: Vector, end: Vector, start_radius: float, e
 
 
 @inner
-def _part_end(prop: Record, part: Record, end: int, foot: Vector) -> Vector:
-    phase = prop.stride_phase + part.stride_offset
-    x, y, z = _plus(triple(part.ends[end]), triple(part.lift[end]), max(np.cos(phase), 0.0) ** 2)
-    flat = complex(x + part.swing[end] * np.sin(phase), y) * complex(np.cos(prop.yaw), np.sin(prop.yaw))
+def _part_end(prop: Record, part: Record, end: int, foot: Vector, facing: complex, stride: complex) -> Vector:
+    phase = stride * part.side
+    x, y, z = _plus(triple(part.ends[end]), triple(part.lift[end]), max(phase.real, 0.0) ** 2)
+    flat = complex(x + part.swing[end] * phase.imag, y) * facing
     return _plus(foot, (flat.real, flat.imag, z), prop.scale)
 
 
@@ -104,24 +105,30 @@ def _part_end(prop: Record, part: Record, end: int, foot: Vector) -> Vector:
 def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> int:
     first = FIRST_PARTS[prop.model]
     distances = np.empty(FIRST_PARTS[prop.model + 1] - first)
+    ends = np.empty((len(distances), 2, 3))
+    facing, stride = np.exp(1j * prop.yaw), np.exp(1j * prop.stride_phase)
     for index in range(len(distances)):
         part = PARTS[first + index]
-        middle = _plus(_part_end(prop, part, 0, foot), _part_end(prop, part, 1, foot), 1.0)
-        distances[index] = 0.5 * np.hypot(middle[0], middle[1]) - part.precedence_m
+        for which in range(2):
+            _put(ends[index, which], _part_end(prop, part, which, foot, facing, stride))
+        middle = _plus(triple(ends[index, 0]), triple(ends[index, 1]), 1.0)
+        distances[index] = 0.5 * np.sqrt(middle[0] ** 2 + middle[1] ** 2) - part.precedence_m
     for _ in range(len(distances)):
         index = int(np.argmin(distances))
         distances[index] = 1e9
         part = PARTS[first + index]
         colour = triple(prop.paints[part.paint]) if part.paint < 4 else triple(FIXED_PAINTS[part.paint - 4])
-        start, end = _part_end(prop, part, 0, foot), _part_end(prop, part, 1, foot)
+        start, end = triple(ends[index, 0]), triple(ends[index, 1])
         if part.shape == models.ROD:
+            if part.radii[0] ** 2 < SMALLEST_PART_RAD**2 * dot(foot, foot):
+                continue
             surface = surfaces[count]
             surface.material = ROD
             _put(surface.colour, colour)
             surface.size[0], surface.size[1] = (1.1, 6.0) if part.paint == models.LEAF else (0.3, 13.0)
             count += _set_rod(surface, start, end, part.radii[0] * prop.scale, part.radii[1] * prop.scale)
             continue
-        diagonal, cos, sin = _plus(end, start, -1.0), np.cos(prop.yaw), np.sin(prop.yaw)
+        diagonal, cos, sin = _plus(end, start, -1.0), facing.real, facing.imag
         x = lit((cos, sin, 0.0), dot(diagonal, (cos, sin, 0.0)))
         y = lit((-sin, cos, 0.0), dot(diagonal, (-sin, cos, 0.0)))
         z = 0.0, 0.0, diagonal[2]
@@ -139,12 +146,12 @@ def _set_shadow(surface: Record, prop: Record, foot: Vector) -> None:
     u = lit((cos, sin, 0.0), 2.6 * HALF_SIZES_M[prop.model, 0] + 0.2)
     v = lit((-sin, cos, 0.0), 2.6 * HALF_SIZES_M[prop.model, 1] + 0.2)
     _set_rectangle(surface, _plus(_plus(foot, u, -0.5), v, -0.5), u, v, (0.0, 0.0, 0.0))
-    surface.material, surface.opacity = SHADOW, 0.4 * _prop_opacity(foot)
+    surface.material, surface.opacity = SHADOW, 0.4 * _opacity(foot, SHADOW_SIGHT_M)
 
 
 @inner
-def _prop_opacity(foot: Vector) -> float:
-    return clamp((PROP_SIGHT_M - np.hypot(foot[0], foot[1])) / FADE_M)
+def _opacity(place: Vector, sight_m: float) -> float:
+    return clamp((sight_m - np.hypot(place[0], place[1])) / FADE_M)
 
 
 @inner
@@ -186,12 +193,12 @@ def list_surfaces(
             rise = 0.0, 0.0, wall.top_m - wall.bottom_m
             surfaces[count].material = SHOPFRONT if wall.bottom_m == 0 else FACADE
             count += _set_rectangle(surfaces[count], origin, (run.real, run.imag, 0.0), rise, triple(wall.colour))
-            owner, style, opacity = -1, wall.style, clamp((SIGHT_M - np.hypot(origin[0], origin[1])) / FADE_M)
+            owner, style, opacity = -1, wall.style, _opacity(origin, SIGHT_M)
         else:
             prop = props[item - len(walls)]
             foot = _seen(complex(prop.x, prop.y), 0.0, eye)
             count = _add_prop(surfaces, count, prop, foot)
-            owner, style, opacity = item - len(walls), prop.paints[0, 0] % 1, _prop_opacity(foot)
+            owner, style, opacity = item - len(walls), prop.paints[0, 0] % 1, _opacity(foot, SIGHTS_M[prop.model])
         for index in range(first, count):
             surfaces[index].prop, surfaces[index].style, surfaces[index].opacity = owner, style, opacity
     first = count
@@ -199,7 +206,7 @@ def list_surfaces(
         if item >= len(walls):
             prop = props[item - len(walls)]
             _set_shadow(surfaces[count], prop, _seen(complex(prop.x, prop.y), 0.0, eye))
-            count += 1
+            count += surfaces[count].opacity > 0
     for index in range(len(grounds)):
         _set_ground(surfaces[count], grounds[index], eye)
         count += 1

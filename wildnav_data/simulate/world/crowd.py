@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from wildnav_data.perceive.vocabulary import PERSON
-from wildnav_data.simulate.world.models import MODEL_INDEX, MODEL_STATURE_M, new_props
+from wildnav_data.simulate.world.models import MODEL_INDEX, MODEL_STATURE_M, joined, new_props
 from wildnav_data.simulate.world.street import WALKWAY_M, Index, Street, inset, random_stream
 
 STATURE_M, STATURE_SPREAD_M = 1.70, 0.09
@@ -41,7 +41,7 @@ class Crowd:
     def people(self, indices: tuple[Index, ...], t: float) -> np.ndarray:
         """Those in the given blocks, as props, in an order that does not depend on the time."""
         tracks, people = self._blocks(indices)
-        placed = people.copy()
+        placed = joined([people])
         _place(tracks, t, placed)
         return placed
 

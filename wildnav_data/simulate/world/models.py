@@ -37,7 +37,7 @@ PART = np.dtype(
         ("precedence_m", "f8"),  # parts overlap, so one that must show is drawn as if this much nearer
         ("swing", "f8", (2,)),  # each end's forward travel with the sine of the stride
         ("lift", "f8", (2, 3)),  # each end's travel while its leg swings through
-        ("stride_offset", "f8"),
+        ("side", "f8"),  # 1 or -1: the two sides swing against each other
     ]
 )
 
@@ -82,7 +82,7 @@ def _body_side(side: int) -> list[tuple]:
     ]
     return [
         *(
-            (ROD, (a[0], b[0]), (a[1], b[1]), paint, precedence_m, (a[2], b[2]), (a[3], b[3]), np.pi * (side < 0))
+            (ROD, (a[0], b[0]), (a[1], b[1]), paint, precedence_m, (a[2], b[2]), (a[3], b[3]), side)
             for a, b, paint, precedence_m in bones
         ),
         _rod((0, 0.07 * side, 1.33), (0, 0.06 * side, 0.98), (0.115, 0.112), MAIN, 0.15),
@@ -99,6 +99,8 @@ class Model:
     parts: list[tuple]
     overhang_m: float = 0.15
     """How far parts reach beyond the footprint."""
+    sight_m: float = 50.0
+    """It has faded out at this distance, where it would cost much and cover few pixels."""
 
 
 MODELS = {
@@ -125,6 +127,7 @@ MODELS = {
             _ball((-0.2, -0.7, 4.2), 0.8, LEAF, 2),
         ],
         overhang_m=1.5,
+        sight_m=80,
     ),
     "hydrant": Model(
         "fire hydrant",
@@ -165,6 +168,7 @@ MODELS = {
             *(_ball((x, y, 0.3), 0.3, DARK, -3) for x in (-1.35, 1.35) for y in (-0.6, 0.6)),
             *(_ball((-2.07, y, 0.72), 0.09, RED, -0.5) for y in (-0.65, 0.65)),
         ],
+        sight_m=70,
     ),
 }
 
@@ -173,11 +177,17 @@ MODEL_INDEX = {name: index for index, name in enumerate(MODELS)}
 CATEGORIES = [model.category for model in MODELS.values()]
 HALF_SIZES_M = np.array([model.half_size_m for model in MODELS.values()])
 OVERHANGS_M = np.array([model.overhang_m for model in MODELS.values()])
+SIGHTS_M = np.array([model.sight_m for model in MODELS.values()])
 PARTS = np.array([part for model in MODELS.values() for part in model.parts], dtype=PART)
 FIRST_PARTS = np.cumsum([0, *(len(model.parts) for model in MODELS.values())])
 
 _SKINS = np.array([[238, 196, 168], [214, 164, 128], [168, 116, 82], [110, 74, 54]])
 _HAIRS = np.array([[28, 24, 22], [62, 42, 30], [40, 32, 28], [150, 116, 66], [150, 148, 146]])
+
+
+def joined(groups: list[np.ndarray]) -> np.ndarray:
+    """Props in one new array. Copied as bytes, since NumPy is many times slower field by field."""
+    return np.concatenate([group.view(np.uint8) for group in groups]).view(PROP)
 
 
 def new_props(rng: np.random.Generator, count: int) -> np.ndarray:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from wildnav_data.simulate.world.crowd import Crowd
+from wildnav_data.simulate.world.models import joined
 from wildnav_data.simulate.world.street import Scenery, Street, indices_around
 
 
@@ -17,4 +16,4 @@ class Town:
         """All that can be seen from a place at a time, with people as props."""
         scenery = self.street.scenery(indices_around(complex(x, y), 3))
         people = self.crowd.people(indices_around(complex(x, y), 2), t)
-        return replace(scenery, props=np.concatenate([scenery.props, people], dtype=people.dtype))
+        return replace(scenery, props=joined([scenery.props, people]))
