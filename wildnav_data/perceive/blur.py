@@ -14,6 +14,8 @@ from wildnav_data.perceive.vocabulary import PERSON
 
 HEAD_CELLS = 4
 """Along the longer side of a blurred region."""
+BOX_ERROR = 0.02
+"""How far off the top of a box may be, as a fraction of the picture's longer side."""
 THUMBNAIL_PX = 160
 THUMBNAIL_CELLS = 16
 
@@ -46,9 +48,10 @@ def _head_region(box: Box, width: int, height: int) -> tuple[slice, slice]:
     if box[3] > 1 - EDGE and (box[0] < EDGE or box[2] > 1 - EDGE):
         # Cut off below and at a side, a box's shape says nothing: it may hold half a face.
         share = max(share, 1.0 if box[1] < EDGE else 0.7)
-    above, beside = 2 + 0.04 * box_height, 2 + 0.03 * box_width
+    slack = min(BOX_ERROR * max(width, height), 0.4 * box_height)
+    beside = 2 + 0.03 * box_width
     return (
-        slice(max(math.floor(top - above), 0), math.ceil(top + share * box_height)),
+        slice(max(math.floor(top - slack), 0), math.ceil(top + share * box_height + slack / 2)),
         slice(max(math.floor(left - beside), 0), math.ceil(right + beside)),
     )
 

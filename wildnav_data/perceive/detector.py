@@ -8,14 +8,14 @@ from typing import Protocol
 import cv2
 import numpy as np
 
+from wildnav_data.errors import UsageError
 from wildnav_data.perceive.model_store import ModelCard, prepared_model
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.runtime import open_session
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON
 
-SAME_OBJECT_OVERLAP = 0.7
-"""Intersection over union above which two boxes of one category are one object."""
+SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
 
 
 class Detector(Protocol):
@@ -36,10 +36,16 @@ def confident(detections: Iterable[Detection], settings: PerceiveSettings) -> li
     """The detections that are fit for labels, each object once."""
     kept: list[Detection] = []
     for one in sorted(detections, key=lambda one: -one.score):
-        rivals = (other for other in kept if other.category == one.category)
-        if one.score >= settings.label_score and all(overlap(one, other) < SAME_OBJECT_OVERLAP for other in rivals):
+        if one.score >= settings.label_score and not any(_same_object(one, other) for other in kept):
             kept.append(one)
     return kept
+
+
+def _same_object(first: Detection, second: Detection) -> bool:
+    if first.category == second.category:
+        return overlap(first, second) >= SAME_OBJECT_OVERLAP
+    # A van may be boxed both as a car and as a truck, but a rider and a bicycle are two things.
+    return PERSON not in (first.category, second.category) and overlap(first, second) >= SAME_BOX_OVERLAP
 
 
 def overlap(first: Detection, second: Detection) -> float:
@@ -51,7 +57,12 @@ def overlap(first: Detection, second: Detection) -> float:
 
 class OnnxDetector:
     def __init__(self, graph: Path, card: ModelCard, settings: PerceiveSettings) -> None:
-        self._session = open_session(graph)
+        try:
+            self._session = open_session(graph)
+        except Exception as error:  # onnxruntime's errors have no common base.
+            raise UsageError(
+                f"The converted detector cannot be read: {error}\nDelete {graph.parent} and it will be made again."
+            ) from error
         self._card = card
         self._area_px = (settings.size_px or card.usual_size_px) ** 2 * 9 / 16
         person_score = min(settings.blur_score, settings.label_score)

@@ -17,7 +17,7 @@ class PerceiveSettings(StageSettings):
 
     None suits the model. One that was trained at a fixed size always gets that size.
     """
-    label_score: float = Field(0.8, gt=0, le=1)
+    label_score: float = Field(0.9, gt=0, le=1)
     """The least score of an object that goes into labels."""
     blur_score: float = Field(0.2, gt=0, le=1)
     """The least score of a person whose head is blurred."""

@@ -40,7 +40,7 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
     except Exception as error:  # torch and onnxruntime share no error type.
         raise UsageError(
             f"{settings.model} could not be converted to ONNX in {graph.parent.parent}: {first_line(error)}\n"
-            "Check that the disk has room, or set perceive.model to another detector."
+            "Check that the disk has room, set perceive.precision to fp32, or set perceive.model to another detector."
         ) from error
     return card
 

@@ -19,7 +19,8 @@ def dead_leaves(seed: int, width: int, height: int) -> np.ndarray:
             case 0:
                 cv2.ellipse(canvas, (centre.tolist(), (2 * half).tolist(), rng.uniform(0, 180)), colour, -1)
             case 1:
-                cv2.rectangle(canvas, *np.int32([centre - half, centre + half]).tolist(), colour, -1)
+                first, second = np.array([centre - half, centre + half], np.int32).tolist()
+                cv2.rectangle(canvas, first, second, colour, -1)
             case _:
                 cv2.fillPoly(canvas, [rng.normal(centre, radius, (3, 2)).astype(np.int32)], colour)
     return cv2.resize(canvas, (width, height), interpolation=cv2.INTER_AREA)

@@ -19,7 +19,7 @@ def load_pretrained(model: str) -> tuple[Any, Any]:
     folder = _folder_of(model)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    safely = {"trust_remote_code": False, "local_files_only": True}
+    safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
     try:
         network, report = transformers.AutoModelForObjectDetection.from_pretrained(
             folder, use_safetensors=True, attn_implementation="eager", output_loading_info=True, **safely

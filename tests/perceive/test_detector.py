@@ -1,0 +1,97 @@
+"""The default detector, with its real weights."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from wildnav_data.perceive.blur import blur_heads
+from wildnav_data.perceive.detector import confident, load_detector
+from wildnav_data.perceive.objects import Detection
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.video.decode import decode
+from wildnav_data.video.probe import probe
+
+SETTINGS = PerceiveSettings()
+
+
+@pytest.fixture(scope="module")
+def detector(models_folder):
+    return load_detector(SETTINGS, models_folder)
+
+
+def picture(path, second):
+    return next(decode(path, probe(path), second, second + 1, 1)).rgb(640)
+
+
+@pytest.fixture(scope="module")
+def hiker(footage):
+    return picture(footage / "reject/backward_facing_hikers.m4v", 2)
+
+
+WALKER_PX = (186, 107, 266, 292)
+"""Model-labelled, by the same weights in fp32 at 960 px."""
+
+
+@pytest.mark.parametrize(
+    "window",
+    [(0, 0, 640, 360), (150, 0, 352, 360), (80, 0, 560, 360), (0, 90, 640, 310)],
+    ids=["landscape", "portrait", "4:3", "wide"],
+)
+def test_a_box_is_true_in_pictures_of_any_shape(detector, footage, window):
+    left, top, right, bottom = window
+    rgb = picture(footage / "reject/tripod_pedestrians.mp4", 5)[top:bottom, left:right]
+    people = [one.box for one in confident(detector.detect(rgb), SETTINGS) if one.category == "person"]
+    boxes_px = np.multiply(people, (right - left, bottom - top) * 2) + (left, top) * 2
+    assert np.abs(boxes_px - WALKER_PX).max(axis=1).min() <= 8
+
+
+def test_a_face_is_wiped_however_much_of_the_person_shows(detector, hiker):
+    for left, top, right, bottom in [(0, 0, 640, 360), (240, 80, 400, 170), (319, 90, 479, 180)]:
+        crop = hiker[top:bottom, left:right]
+        blurred = hiker.copy()
+        blurred[top:bottom, left:right] = blur_heads(crop, detector.detect(crop))
+        before, after = (np.abs(np.diff(rgb[126:141, 319:330].astype(int), axis=0)).mean() for rgb in (hiker, blurred))
+        assert after < before / 3
+
+
+def test_cars_in_a_very_wide_picture(detector, footage):
+    found = confident(detector.detect(picture(footage / "posed/kitti_00.mp4", 0)), SETTINGS)
+    assert "car" in {one.category for one in found}
+
+
+def test_threads_get_the_same_answers_and_only_people_are_doubtful(detector, footage):
+    crowd = picture(footage / "posed/crowd_sidewalk.mp4", 3)
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(detector.detect, [crowd, crowd])
+    assert first == second
+    assert {one.category for one in first if one.score < SETTINGS.label_score} == {"person"}
+
+
+@pytest.mark.parametrize("shape", [(360, 640, 3), (2, 640, 3), (16, 16, 3)])
+def test_a_blank_picture_has_no_objects(detector, shape):
+    assert confident(detector.detect(np.zeros(shape, np.uint8)), SETTINGS) == []
+
+
+def test_a_prepared_model_runs_without_torch_or_the_hub(detector, models_folder):
+    program = """if True:
+        import pathlib, sys, numpy
+        from wildnav_data.perceive.detector import PerceiveSettings, load_detector
+        load_detector(PerceiveSettings(), pathlib.Path(sys.argv[1])).detect(numpy.zeros((90, 160, 3), numpy.uint8))
+        print(*sys.modules)
+    """
+    modules = subprocess.check_output([sys.executable, "-c", program, models_folder], text=True).split()
+    assert {"onnxruntime", "torch", "transformers", "huggingface_hub"} & set(modules) == {"onnxruntime"}
+
+
+def test_confident_keeps_each_sure_object_once():
+    rider = Detection("person", 0.99, (0.1, 0.1, 0.3, 0.9))
+    bicycle = Detection("bicycle", 0.95, (0.1, 0.2, 0.3, 0.9))
+    companion = Detection("person", 0.92, (0.2, 0.1, 0.4, 0.9))
+    again = Detection("person", 0.9, (0.11, 0.12, 0.3, 0.9))
+    doubtful = Detection("person", 0.4, (0.6, 0.1, 0.8, 0.9))
+    car, truck = Detection("car", 0.91, (0.5, 0.4, 0.9, 0.7)), Detection("truck", 0.9, (0.5, 0.4, 0.9, 0.72))
+    found = confident([doubtful, truck, car, again, companion, bicycle, rider], SETTINGS)
+    assert found == [rider, bicycle, companion, car]
