@@ -1,0 +1,96 @@
+"""Datasets of made-up walks, published by the real code without decoding or tracking anything."""
+
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import pyarrow.parquet as pq
+from PIL import Image
+
+from wildnav_data.dataset.card import refresh_card, write_description
+from wildnav_data.dataset.description import describe
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.rows import frame_row, span_row
+from wildnav_data.dataset.schema import MeasuredVideo, Seconds, Video
+from wildnav_data.episodes.moments import Moment
+from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.pipeline import labelling
+from wildnav_data.pipeline.jobs import Job, footage_id
+from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.settings import resolve_settings
+
+ID, OTHER_ID = "0123456789abcdef", "fedcba9876543210"
+CAMERA = Camera(Lens.from_fov(32 / 18, 70, -0.1), 1.5, 0.1, 0.02)
+PERSON = GroundedObject("person", 0.9, (0.4, 0.3, 0.5, 0.7), 5.0, 0.5, 5.02, "center", "mid")
+# Short blocks, so that a short video has several splits.
+SETTINGS = {"episodes": {"block_s": 15}}
+
+
+def jpeg(shade):
+    data = io.BytesIO()
+    Image.new("RGB", (32, 18), (shade % 256,) * 3).save(data, "JPEG")
+    return data.getvalue()
+
+
+@dataclass
+class MadeWalk:
+    """An arc with a cut from 20.5 to 22.5 s."""
+
+    video: Video
+    seconds: int = 75
+    speed_mps: float = 1.3
+    objects: tuple | None = (PERSON,)
+
+    def frames(self):
+        for t in range(self.seconds):
+            if not 20.5 <= t < 22.5:
+                yaw, radius = 0.03 * t, self.speed_mps / 0.03
+                x, y = radius * math.sin(yaw), radius * (1 - math.cos(yaw))
+                objects = self.objects and list(self.objects)
+                moment = Moment(t, x, y, yaw, int(t > 21), 0.9, "given", objects)
+                yield frame_row(self.video, moment, CAMERA, jpeg(t))
+
+    def spans(self):
+        for span in Span(0, 20.5, KEPT), Span(20.5, 22.5, "cut"), Span(22.5, self.seconds, KEPT):
+            yield span_row(self.video, span, None if span.verdict == KEPT else jpeg(0))
+
+    def publish(self, dataset, *layers):
+        settings = resolve_settings(SETTINGS, *layers)
+        measured = MeasuredVideo(
+            **msgspec.structs.asdict(self.video),
+            width_px=32,
+            height_px=18,
+            fps=30,
+            duration_s=self.seconds,
+            fov_deg=70,
+            camera_height_m=1.5,
+            median_speed_mps=self.speed_mps,
+            seconds_by_verdict=[Seconds("cut", 2), Seconds(KEPT, self.seconds - 2)],
+            seconds_by_scale_source=[Seconds("given", self.seconds - 2)],
+            backends={"detect": None, "reconstruct": "odometry", "screen": "geometry", "explain": "rules"},
+            footage_id=footage_id(self.video, settings),
+        )
+        write_description(dataset, describe(settings.model_dump(mode="json")))
+        record = labelling.publish(Job(self.video, settings, dataset, None, ""), measured, self.frames(), self.spans())
+        refresh_card(dataset)
+        return record
+
+
+def walk(video_id=ID, source="walk.mp4", **values):
+    return MadeWalk(Video(video_id=video_id, source=source, **values))
+
+
+def new_dataset(folder):
+    return Dataset.open_or_new(str(folder))
+
+
+def all_rows(folder):
+    """Every table file's rows, by the file's name in the dataset."""
+    folder = Path(folder)
+    return {
+        path.relative_to(folder).as_posix(): pq.ParquetFile(path).read().to_pylist()
+        for path in folder.rglob("*.parquet")
+    }

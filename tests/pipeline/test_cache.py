@@ -1,0 +1,88 @@
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from wildnav_data.dataset.schema import Video
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline import cache as cache_module
+from wildnav_data.pipeline import jobs
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.settings import resolve_settings
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    arrays: list[np.ndarray]
+    number: float
+    missing: np.ndarray | None
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return Cache.at(str(tmp_path / "a::[cache]*"))
+
+
+def test_arrays_come_back_exactly_and_writable(cache):
+    random = np.random.default_rng(0)
+    shapes, kinds = [(), (0, 3), (4,), (2, 3, 4)], ["?", "u1", "i8", "f2", "f4", "f8", "c16"]
+    arrays = [np.array(random.normal(size=shape) + 9).astype(kind).T for shape in shapes for kind in kinds]
+    cache.entry("v", "stage").save(Result([*arrays, np.array([np.nan, np.inf])], np.float32(0.5), None))
+    loaded = cache.entry("v", "stage").load(Result)
+    for got, wanted in zip(loaded.arrays, [*arrays, np.array([np.nan, np.inf])], strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+        assert got.flags.writeable
+    assert (loaded.number, loaded.missing) == (0.5, None)
+
+
+def test_a_damaged_entry_counts_as_absent(cache, tmp_path):
+    entry = cache.entry("v", "stage")
+    assert not entry.is_whole()
+    entry.save(list(range(20)))
+    (path,) = (path for path in tmp_path.rglob("*") if path.is_file())
+    whole = path.read_bytes()
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in range(len(whole))]
+    for damaged in [*flipped, *(whole[:length] for length in range(len(whole))), bytes(4), bytes(len(whole))]:
+        path.write_bytes(damaged)
+        assert not entry.is_whole()
+    with pytest.raises(SourceError, match="run again"):
+        entry.load(list[int])
+
+
+def test_a_file_is_read_once_until_it_changes(cache, tmp_path, monkeypatch):
+    reads = []
+    monkeypatch.setattr(cache_module, "content_id", lambda path: reads.append(path) or path.read_text())
+    video = tmp_path / "walk.mp4"
+    video.write_text("first")
+    assert [cache.identify(video)[0] for _ in range(3)] == ["first"] * 3
+    assert len(reads) == 1
+    before = video.stat()
+    (tmp_path / "new").write_text("other")
+    os.utime(tmp_path / "new", ns=(before.st_atime_ns, before.st_mtime_ns))
+    (tmp_path / "new").replace(video)
+    assert cache.identify(video)[0] == "other"
+
+
+def changed_stages(layer=None, **values):
+    before = jobs.fingerprints(Video(video_id="v", source="a"), resolve_settings())
+    after = jobs.fingerprints(Video(video_id="v", source="b", **values), resolve_settings(layer or {}))
+    return {stage for stage in before if before[stage] != after[stage]}
+
+
+def test_a_change_reruns_only_the_stages_after_it():
+    geometry = {"solution", "calibration", "motion", "screen"}
+    assert changed_stages({"episodes": {"goal": "paper"}}, city="Oslo", given_split="val") == set()
+    assert changed_stages(given_camera_height_m=1.2) == changed_stages(platform="drive") == {"screen"}
+    assert changed_stages(given_fov_deg=70) == {"calibration", "motion", "screen"}
+    assert changed_stages({"perceive": {"keep_faces": True}}) == {"pictures"}
+    assert changed_stages({"video": {"jpeg_quality": 50}}) == {"pictures"}
+    assert changed_stages({"reconstruct": {"points": 300}}) == {"tracks", *geometry}
+    assert changed_stages({"perceive": {"detect": False}}) == {"sightings", "pictures", *geometry}
+
+
+def test_a_new_version_of_a_stage_reruns_the_stages_after_it(monkeypatch):
+    video, settings = Video(video_id="v", source="a"), resolve_settings()
+    before = jobs.fingerprints(video, settings)
+    monkeypatch.setitem(jobs.STAGE_VERSIONS, "motion", 999)
+    assert {stage for stage, _ in before.items() - jobs.fingerprints(video, settings).items()} == {"motion", "screen"}
