@@ -63,7 +63,7 @@ def test_a_killed_removal_is_finished_and_honoured(built, reference):
     remove = ("remove", built.data, "long.mp4", "--cache", built.cache)
     wildnav(*remove, fault=["os.remove", "/data/frames/", "kill"], status=KILLED)
     assert "partly removed" in notices(built)
-    assert f"delete removed/{video_id}.json" in wildnav(*remove)
+    assert f"delete removed/{video_id}.txt" in wildnav(*remove)
     assert "Skipped long.mp4: it was removed" in built.build(built.videos)
     assert built.rows() == {path: rows for path, rows in reference.rows().items() if video_id not in path}
     assert not list(built.cache.rglob(f"*{video_id}*"))

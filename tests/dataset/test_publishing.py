@@ -108,7 +108,7 @@ def test_death_while_recovering_loses_nothing_either(root):
 def test_death_while_removing_is_finished_by_the_next_run(root):
     before = all_rows(root / "data")
     deaths = moments_of_death(root, lambda: runs.remove(new_dataset(root / "data"), Cache.at(str(root / "cache")), ID))
-    removed = [(death / f"data/removed/{ID}.json").exists() for death in deaths]
+    removed = [(death / f"data/removed/{ID}.txt").exists() for death in deaths]
     assert set(removed) == {False, True}
     for death, is_removed in zip(deaths, removed, strict=True):
         assert recovered(death) == ({} if is_removed else before)

@@ -7,9 +7,10 @@ import pytest
 from wildnav_data.dataset.schema import Video
 from wildnav_data.errors import SourceError
 from wildnav_data.pipeline import cache as cache_module
-from wildnav_data.pipeline import jobs
+from wildnav_data.pipeline import jobs, tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
+from wildnav_data.video.encode import write_video
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,3 +87,13 @@ def test_a_new_version_of_a_stage_reruns_the_stages_after_it(monkeypatch):
     before = jobs.fingerprints(video, settings)
     monkeypatch.setitem(jobs.STAGE_VERSIONS, "motion", 999)
     assert {stage for stage, _ in before.items() - jobs.fingerprints(video, settings).items()} == {"motion", "screen"}
+
+
+def test_a_file_that_changes_after_it_was_identified_leaves_nothing_under_the_old_id(cache, tmp_path):
+    path = tmp_path / "walk.mp4"
+    write_video(path, [np.full((48, 64, 3), 90, np.uint8)] * 10, 10)
+    video_id, stamp = cache.identify(path)
+    write_video(path, [np.full((48, 64, 3), 90, np.uint8)] * 20, 10)
+    with pytest.raises(SourceError, match="changed while"):
+        tasks.probe(jobs.Footage(Video(video_id=video_id, source="a"), path, stamp, resolve_settings(), cache))
+    assert not cache.forget(video_id)

@@ -123,8 +123,8 @@ def test_a_tombstone_holds_under_any_name_until_it_is_deleted(project):
     runs.remove(project.dataset, project.cache, "paris/walk.mp4")
     plan = project.plan(project.source("renamed.mp4"))
     assert plan.jobs == []
-    assert f"delete removed/{project.id}.json" in plan.skipped[0].text
-    (project.folder / f"data/removed/{project.id}.json").unlink()
+    assert f"delete removed/{project.id}.txt" in plan.skipped[0].text
+    (project.folder / f"data/removed/{project.id}.txt").unlink()
     assert work(project.plan(project.source("renamed.mp4"))) == [("renamed.mp4", "build")]
 
 

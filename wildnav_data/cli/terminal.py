@@ -34,15 +34,20 @@ def progress_bars() -> Iterator["Progress"]:
 
 
 @contextmanager
-def bar(bars: "Progress", name: str, total: float | None = 1) -> Iterator["OnProgress"]:
-    task = bars.add_task(name, total=total)
+def bar(bars: "Progress", name: str) -> Iterator["OnProgress"]:
+    """It pulses until there is progress to show, since a short video is one piece of work."""
+    task = bars.add_task(name, total=None)
+
+    def on_progress(step: str, share: float) -> None:
+        bars.update(task, description=f"{name}: {step}", completed=share, total=1 if share else None)
+
     try:
-        yield lambda step, share: bars.update(task, description=f"{name}: {step}", completed=share)
+        yield on_progress
     finally:
         bars.remove_task(task)
 
 
 @contextmanager
 def waiting(what: str) -> Iterator[None]:
-    with progress_bars() as bars, bar(bars, what, total=None):
+    with progress_bars() as bars, bar(bars, what):
         yield

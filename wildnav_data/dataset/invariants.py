@@ -55,7 +55,8 @@ def frames_and_episodes(frames: list[Row], episodes: Episodes) -> Iterator[str]:
             used = range(episode["t"] - HISTORY_STEPS + 1, episode["t"] + len(episode["route"]) + 1)
             if {splits.setdefault(t, split) for t in used} != {split}:
                 found.append("shares a frame with another split")
-            faults = dict.fromkeys(found, episode["t"]) | faults
+            for fault in found:
+                faults.setdefault(fault, episode["t"])
     yield from (f"the episode at t={t} {fault}" for fault, t in faults.items())
 
 

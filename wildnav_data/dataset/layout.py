@@ -27,7 +27,7 @@ def table_path(table: str, video_id: str, split: str | None = None) -> str:
 
 
 def tombstone_path(video_id: str) -> str:
-    return f"{REMOVED}/{video_id}.json"
+    return f"{REMOVED}/{video_id}.txt"
 
 
 def video_id_of(path: str) -> str:
@@ -119,4 +119,4 @@ class Dataset:
                 ) from None
 
     def removed_ids(self) -> set[str]:
-        return {video_id_of(name) for name in self.store.sizes(REMOVED) if name.endswith(".json")}
+        return {video_id_of(name) for name in self.store.sizes(REMOVED) if name.endswith(".txt")}

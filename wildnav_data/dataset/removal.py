@@ -1,6 +1,5 @@
 """Taking a video out for good. Its tombstone is written first, so an interrupted removal is finished later."""
 
-import json
 import unicodedata
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from wildnav_data.video.identity import content_id
 def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
     """The id and source of the one video that an id, a source's name or a video file stands for."""
     sources = dict.fromkeys(map(video_id_of, dataset.files()), "an unfinished video")
-    sources |= {key: json.loads(dataset.store.read(tombstone_path(key)))["source"] for key in dataset.removed_ids()}
+    sources |= {key: dataset.store.read(tombstone_path(key)).decode(errors="replace") for key in dataset.removed_ids()}
     sources |= {key: record.source for key, record in dataset.records().items()}
     name = unicodedata.normalize("NFC", wanted)
     found = {key for key, source in sources.items() if name in (key, source)}
@@ -27,8 +26,8 @@ def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
 
 
 def write_tombstone(dataset: Dataset, video_id: str, source: str) -> None:
-    text = json.dumps({"video_id": video_id, "source": source}) + "\n"
-    dataset.store.put(tombstone_path(video_id), text.encode(), via=f"{STAGING}/{video_id}.tombstone")
+    """It holds the source's name, by which an interrupted removal can be asked for again."""
+    dataset.store.put(tombstone_path(video_id), source.encode(), via=f"{STAGING}/{video_id}.tombstone")
 
 
 def half_removed_ids(dataset: Dataset) -> list[str]:

@@ -6,7 +6,7 @@ import uuid
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,7 +18,14 @@ from wildnav_data.video.files import open_file
 from wildnav_data.video.identity import content_id
 
 T = TypeVar("T")
-Stamp = tuple[int, int, int]
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file does. Copying tools restore the modification time, but cannot restore ctime."""
+
+    size: int
+    mtime_ns: int
+    ctime_ns: int
 
 
 def fingerprint(*inputs: object) -> str:
@@ -27,10 +34,9 @@ def fingerprint(*inputs: object) -> str:
 
 
 def stamp(path: Path) -> Stamp:
-    """Changes whenever the file does. Copying tools restore the modification time, but cannot restore ctime."""
-    with open_file(path):
+    with open_file(path):  # for its errors, which name the cause
         status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @dataclass(frozen=True, slots=True)

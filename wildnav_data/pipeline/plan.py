@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -95,18 +94,14 @@ def _add(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int
 def _identify(sources: list[Source], cache: Cache, failures: list[Remark]) -> dict[str, list[tuple[Source, Stamp]]]:
     """The sources by content."""
     copies = defaultdict(list)
-    threads = ThreadPoolExecutor(4)
-    try:
-        for source, future in [(source, threads.submit(cache.identify, source.path)) for source in sources]:
-            try:
-                video_id, stamp = future.result()
-                if stamp[0] == 0:  # or a second empty file would be called a duplicate of the first
-                    raise SourceError("the file is empty; copy or download it again")
-                copies[video_id].append((source, stamp))
-            except SourceError as error:
-                failures.append(Remark(source.name, str(error)))
-    finally:
-        threads.shutdown(cancel_futures=True)
+    for source in sources:
+        try:
+            video_id, stamp = cache.identify(source.path)
+            if stamp.size == 0:  # or a second empty file would be called a duplicate of the first
+                raise SourceError("the file is empty; copy or download it again")
+            copies[video_id].append((source, stamp))
+        except SourceError as error:
+            failures.append(Remark(source.name, str(error)))
     return copies
 
 
