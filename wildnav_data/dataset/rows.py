@@ -18,6 +18,7 @@ from wildnav_data.teacher.rationale import Rationale
 
 def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:
     width, height = Image.open(io.BytesIO(jpeg)).size
+    half_diagonal_px = math.hypot(width, height) / 2
     return {
         "video_id": video.video_id,
         "city": video.city,
@@ -32,8 +33,10 @@ def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:
         "objects": _object_rows(moment.objects),
         "width_px": width,
         "height_px": height,
-        "focal_px": camera.lens.focal * math.hypot(width, height) / 2,
+        "focal_px": camera.lens.focal * half_diagonal_px,
         "distortion": camera.lens.distortion,
+        "center_x_px": width / 2 + camera.lens.centre_x * half_diagonal_px,
+        "center_y_px": height / 2 + camera.lens.centre_y * half_diagonal_px,
         "camera_height_m": camera.height_m,
         "pitch_rad": camera.pitch_rad,
         "roll_rad": camera.roll_rad,
@@ -46,7 +49,9 @@ def moment_of(frame: Row) -> Moment:
 
 def camera_of(frame: Row) -> Camera:
     width, height = frame["width_px"], frame["height_px"]
-    lens = Lens(width / height, 2 * frame["focal_px"] / math.hypot(width, height), frame["distortion"])
+    pixel = 2 / math.hypot(width, height)
+    centre = pixel * (frame["center_x_px"] - width / 2), pixel * (frame["center_y_px"] - height / 2)
+    lens = Lens(width / height, pixel * frame["focal_px"], frame["distortion"], *centre)
     return Camera(lens, frame["camera_height_m"], frame["pitch_rad"], frame["roll_rad"])
 
 

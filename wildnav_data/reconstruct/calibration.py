@@ -12,7 +12,8 @@ from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.solution import LensBelief, LensEvidence
 
 # Phones, gimbal cameras and action cameras, from about 50 to 110 degrees across a 16:9 picture.
-USUAL_LENS = LensBelief(np.array([math.log(1.15), 0.0]), np.diag([1 / 0.25**2, 1 / 0.1**2]))
+USUAL_LENS = LensBelief(np.array([math.log(1.15), 0, 0, 0]), np.diag(np.array([0.25, 0.1, 0.02, 0.02]) ** -2))
+LENS_BOUNDS = np.array([[math.log(0.35), -0.5, -0.2, -0.2], [math.log(4), 0.15, 0.2, 0.2]])
 LEAST_FOCAL_ERROR = 0.015
 CLEARLY_ANOTHER = 0.2
 """How far two log focal lengths must differ, beyond three times their error, to be different lenses."""
@@ -69,15 +70,15 @@ def _shots(evidence: Sequence[LensEvidence]) -> list[list[LensEvidence]]:
 
 def _pool(runs: Sequence[LensEvidence]) -> LensBelief:
     """The sum of the evidence, with runs that disagree with the rest discounted."""
-    information = np.array([run.information for run in runs]).reshape(-1, 2, 2)
-    pull = np.array([run.pull for run in runs]).reshape(-1, 2)
+    information = np.array([run.information for run in runs]).reshape(-1, 4, 4)
+    pull = np.array([run.pull for run in runs]).reshape(-1, 4)
     spread = np.linalg.inv(information + USUAL_LENS.information)
     weights = np.ones(len(runs))
     for _ in range(6):
         total = USUAL_LENS.information + np.tensordot(weights, information, 1)
         mean = np.linalg.solve(total, USUAL_LENS.information @ USUAL_LENS.mean + weights @ pull)
         strain = pull - information @ mean
-        weights = 1 / (1 + np.einsum("ni,nij,nj->n", strain, spread, strain) / 9)
+        weights = 1 / (1 + np.einsum("ni,nij,nj->n", strain, spread, strain) / 16)
     return LensBelief(mean, total)
 
 
@@ -90,18 +91,18 @@ def _differ(a: LensBelief, b: LensBelief) -> bool:
 
 
 def _lens(belief: LensBelief, aspect: float, given_fov_deg: float | None, main: bool) -> tuple[Lens, float]:
-    measured = Lens(aspect, math.exp(belief.mean[0]), float(belief.mean[1]))
+    measured = Lens.from_parameters(aspect, np.clip(belief.mean, *LENS_BOUNDS))
     if given_fov_deg is None:
         return measured, _focal_error(belief)
-    given = measured
-    for _ in range(4):
-        # The distortion that goes best with the given angle.
-        shift = math.log(Lens.from_fov(aspect, given_fov_deg, given.distortion).focal) - belief.mean[0]
-        distortion = belief.mean[1] - belief.information[0, 1] / belief.information[1, 1] * shift
-        given = Lens.from_fov(aspect, given_fov_deg, float(np.clip(distortion, -0.5, 0.15)))
-    gap = math.log(Lens.from_fov(aspect, given_fov_deg, measured.distortion).focal) - belief.mean[0]
+    gap = math.log(Lens.from_fov(aspect, given_fov_deg, measured.distortion).focal / measured.focal)
     if abs(gap) <= max(CLEARLY_ANOTHER, 3 * _focal_error(belief)):
-        return given, 0.0
+        # The other parameters follow the focal length as far as the evidence ties them to it.
+        ties = np.linalg.solve(belief.information[1:, 1:], belief.information[1:, 0])
+        parameters = measured.parameters
+        for _ in range(4):
+            parameters[0] = math.log(Lens.from_fov(aspect, given_fov_deg, parameters[1]).focal)
+            parameters[1:] = np.clip(belief.mean[1:] - ties * (parameters[0] - belief.mean[0]), *LENS_BOUNDS[:, 1:])
+        return Lens.from_parameters(aspect, parameters), 0.0
     if not main:
         return measured, _focal_error(belief)
     raise SourceError(

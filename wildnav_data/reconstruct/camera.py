@@ -19,6 +19,18 @@ class Lens:
     focal: float
     distortion: float = 0.0
     """The division model: a picture point p lies on the ray of p / (1 + distortion * |p|^2). Barrel is negative."""
+    centre_x: float = 0.0
+    centre_y: float = 0.0
+    """Where the optical axis meets the picture, which cropping moves."""
+
+    @classmethod
+    def from_parameters(cls, aspect: float, parameters: np.ndarray) -> "Lens":
+        return cls(aspect, math.exp(parameters[0]), *map(float, parameters[1:]))
+
+    @property
+    def parameters(self) -> np.ndarray:
+        """In the form in which they are estimated."""
+        return np.array([math.log(self.focal), self.distortion, self.centre_x, self.centre_y])
 
     @classmethod
     def from_fov(cls, aspect: float, fov_deg: float, distortion: float = 0.0) -> "Lens":
@@ -33,7 +45,8 @@ class Lens:
     @property
     def fov_deg(self) -> float:
         """Horizontal, from edge to edge."""
-        return 2 * math.degrees(math.atan(self.rays(np.array([1.0, 0.5]))[0]))
+        left, right = np.arctan(self.rays(np.array([[0.0, 0.5], [1.0, 0.5]]))[:, 0])
+        return math.degrees(right - left)
 
     def rays(self, positions: np.ndarray) -> np.ndarray:
         """Picture positions (..., 2) to camera directions (..., 3) with z = 1."""
@@ -41,7 +54,7 @@ class Lens:
 
     def centred_rays(self, centred: np.ndarray) -> np.ndarray:
         """The same for points in half-diagonals from the centre."""
-        centred = centred.astype(float)
+        centred = centred - np.array([self.centre_x, self.centre_y])
         flat = centred / (self.focal * (1 + self.distortion * (centred**2).sum(-1, keepdims=True)))
         return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
 
@@ -50,7 +63,7 @@ class Lens:
         with np.errstate(invalid="ignore"):
             flat = self.focal * points[..., :2] / np.where(points[..., 2:] > 0, points[..., 2:], np.nan)
             centred = 2 * flat / (1 + np.sqrt(1 - 4 * self.distortion * (flat**2).sum(-1, keepdims=True)))
-        return centred / self.extent + 0.5
+        return (centred + np.array([self.centre_x, self.centre_y])) / self.extent + 0.5
 
 
 @dataclass(frozen=True, slots=True)

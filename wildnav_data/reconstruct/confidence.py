@@ -11,8 +11,7 @@ HALVING_ERROR = 0.15
 
 def local_error(motion: Motion) -> np.ndarray:
     """As a share of the distance, were the lens and the camera's height known. Standing needs no ground."""
-    squared = np.where(motion.still, 0, motion.ground_error**2) + motion.tracking_error**2
-    return np.sqrt(np.maximum(window_mean(motion.t, squared, 0.5), 0))
+    return window_mean(motion.t, np.hypot(np.where(motion.still, 0, motion.ground_error), motion.tracking_error), 1.0)
 
 
 def confidence(motion: Motion, height: Height) -> np.ndarray:

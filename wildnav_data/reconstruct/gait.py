@@ -12,12 +12,12 @@ FAINTEST = 0.001
 """In camera heights."""
 
 
-def cadence(t: np.ndarray, rise: np.ndarray, moving: np.ndarray) -> np.ndarray:
-    """Steps a second at each frame, or 0. `rise` is each frame's upward step, in camera heights."""
+def gait(t: np.ndarray, rise: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Steps a second at each frame, or 0, and the bob's amplitude. `rise` is each frame's upward step, in camera heights."""
     # Rhythms faster than half the frame rate would be mistaken for slower ones.
     rhythms = CADENCES_HZ[: np.searchsorted(CADENCES_HZ, 0.48 / np.median(np.diff(t)))]
     if not len(rhythms) or rhythms[-1] < 2.3:
-        return np.zeros(len(t))
+        return np.zeros(len(t)), np.zeros(len(t))
     height = np.cumsum(rise)[:, None]
     bob = (height - local_line(t, height, 0.25)[0]) * moving[:, None]
     phase = 2 * np.pi * t[:, None] * rhythms
@@ -27,4 +27,4 @@ def cadence(t: np.ndarray, rise: np.ndarray, moving: np.ndarray) -> np.ndarray:
     best, strongest = amplitude.argmax(axis=1), amplitude.max(axis=1)
     purity = strongest**2 / 2 * count[:, 0] / (power[:, 0] + 1e-18)
     stepping = moving & (purity > PUREST) & (strongest > FAINTEST) & (best > 0) & (best < len(rhythms) - 1)
-    return np.where(stepping, rhythms[best], 0.0)
+    return np.where(stepping, rhythms[best], 0.0), strongest

@@ -39,9 +39,10 @@ class Ground:
     """Of the camera, in the scene's units."""
     height_error: np.ndarray
     """As a share of the height."""
-    on_points: np.ndarray
-    off_points: np.ndarray
-    """How many of the points that lie low and straight ahead are on the ground, and are not, in about 2.5 s."""
+    flat_ahead: np.ndarray
+    """The share of the low points ahead that lie on the ground; 0 where there are too few to tell."""
+    rough_underfoot: np.ndarray
+    """The share of those now passed over that do not; also 0 where there are too few."""
 
 
 def find_ground(
@@ -71,22 +72,33 @@ def find_ground(
         weight = np.exp(-0.5 * np.minimum(aside / CORRIDOR, 20) ** 2) * (error < 0.15)
         level = np.log(below)
         log_height = _likeliest_level(t, frame, level, weight * (ROUGHNESS / error) ** 2, drift)
+        # Where the vote leaps, the scale did break, and smoothing over it would spoil both sides.
+        leaps = np.diff(log_height) ** 2
+        loose = drift + local_sum(t[1:], leaps * (leaps > 0.2**2), 0.3) / 5
         for _ in range(4):
             fits = weight / (1 + ((level - log_height[frame]) / (2 * error)) ** 2) ** 2
             information = np.bincount(frame, fits / error**2, len(t))
             # Neighbouring points share their errors (a kerb, a camber), so more of them soon stops helping.
             worth = 1 / (1 + local_sum(t, information, 0.4) * 0.02**2)
             pull = np.bincount(frame, fits / error**2 * level, len(t))
-            log_height, variance = random_walk(worth * information + 1e-3, worth * pull + 1e-3 * log_height, drift)
+            log_height, variance = random_walk(worth * information + 1e-3, worth * pull + 1e-3 * log_height, loose)
         if not last_pass:
             wide = fits / np.maximum(weight, 1e-9) * (np.abs(aside) < 2) * (error < 0.15) / error**2
             sums = [np.bincount(passed, wide * aside * value, len(t)) for value in (level - log_height[frame], aside)]
             tilt = local_sum(t, sums[0], 3) / (local_sum(t, sums[1], 3) + 1 / 0.01**2)
             up = unit(up + tilt[:, None] * left)
     low = weight * (np.abs(level - log_height[frame]) < 0.5)
-    on_ground = low * (np.abs(level - log_height[frame]) < 2 * error)
-    counts = [local_sum(t, np.bincount(frame, values, len(t)), 1.0) for values in (on_ground, low - on_ground)]
-    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), *counts)
+    on = low * (np.abs(level - log_height[frame]) < 2 * error)
+    # What lies past the path's end was never walked on, and may well be a wall or a bank.
+    trodden = beyond < 1
+    on_ahead, ahead, on_underfoot, underfoot = (
+        local_sum(t, np.bincount(frames, counts, len(t)), 1.0)
+        for frames, counts in ((frame, on), (frame, low), (passed, on * trodden), (passed, low * trodden))
+    )
+    # The ground under a run's first steps was never in view, so what lies ahead has to speak for it.
+    unseen = np.exp(-np.cumsum(np.bincount(passed, low * trodden, len(t))) / 20)
+    rough = (underfoot - on_underfoot + unseen * (ahead - on_ahead)) / (underfoot + unseen * ahead + 8)
+    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), on_ahead / (ahead + 2), rough)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

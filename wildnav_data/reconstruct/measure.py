@@ -8,7 +8,7 @@ from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.reconstruct.calibration import Calibration, ShotLens
 from wildnav_data.reconstruct.camera import Camera, Lens
-from wildnav_data.reconstruct.gait import cadence
+from wildnav_data.reconstruct.gait import gait
 from wildnav_data.reconstruct.gravity import path_slope
 from wildnav_data.reconstruct.ground import find_ground, unit
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
@@ -20,14 +20,12 @@ from wildnav_data.reconstruct.solution import ClipSolution, Scene
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.video.clips import Clip
 
-DEBUG = []
-
 
 def measure_clip(
     tracks: Tracks, solution: ClipSolution, calibration: Calibration, sightings: Sightings, clip: Clip
 ) -> ClipMotion:
     t = tracks.t
-    motion = Motion(*(np.zeros(len(t)) for _ in fields(Motion)))
+    motion = Motion(*(np.zeros((len(t), 4) if field.name == "lens" else len(t)) for field in fields(Motion)))
     motion.t[:], motion.breaks[:] = t, np.where(solution.breaks, solution.breaks, Break.LOST)
     for run, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
         motion.breaks[run.start + 1 : run.stop] = Break.NONE
@@ -39,8 +37,12 @@ def measure_clip(
         near = np.abs(t - second) <= 0.5
         boxes = [found.box for found in detections if found.category == PERSON]
         motion.subject_share[near] = max(((r - left) * (b - top) for left, top, r, b in boxes), default=0)
-        if near.any() and clip.start_s <= second < clip.end_s and motion.focal[at := np.abs(t - second).argmin()]:
-            lens = Lens(tracks.aspect, motion.focal[at], motion.distortion[at])
+        if (
+            near.any()
+            and clip.start_s <= second < clip.end_s
+            and motion.tracking_error[at := np.abs(t - second).argmin()]
+        ):
+            lens = Lens.from_parameters(tracks.aspect, motion.lens[at])
             rulers += read_rulers(second, detections, Camera(lens, 1, motion.pitch_rad[at], motion.roll_rad[at]))
     motion = replace(motion, breaks=motion.breaks.astype(np.uint8), still=motion.still > 0)
     return ClipMotion(tracks.aspect, motion[(t >= clip.start_s) & (t < clip.end_s)], rulers)
@@ -60,8 +62,8 @@ def _measure_run(
     def along(axis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return np.append(0, np.einsum("ni,ni->n", axis[:-1], vectors))
 
+    cadence_hz, bob = gait(t, along(ground.up, steps), ~scene.still)
     edges = tracks.edges[(tracks.edges[:, 0] >= run.start) & (tracks.edges[:, 0] < run.stop)]
-    DEBUG.append((t, scene, refined, ground, []))
     return {
         "step_s": np.diff(t, prepend=t[0]),
         "step_forward": along(forward, steps),
@@ -70,13 +72,13 @@ def _measure_run(
         "pitch_rad": -np.arcsin(np.clip(ahead, -1, 1)),
         "roll_rad": np.arctan2(-right, -down),
         "still": scene.still,
-        "focal": shot.lens.focal,
-        "distortion": shot.lens.distortion,
+        "lens": shot.lens.parameters,
         "focal_error": shot.focal_error,
         "ground_error": np.minimum(ground.height_error, 1),
         "tracking_error": refined.tracking_error,
-        "on_ground_points": ground.on_points,
-        "off_ground_points": ground.off_points,
+        "flat_ahead": ground.flat_ahead,
+        "rough_underfoot": ground.rough_underfoot,
         "slope_rad": path_slope(t, edges - [run.start, 0, 0, 0, 0], scene, ground),
-        "cadence_hz": cadence(t, along(ground.up, steps), ~scene.still),
+        "cadence_hz": cadence_hz,
+        "bob": bob,
     }

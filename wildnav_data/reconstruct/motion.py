@@ -32,18 +32,19 @@ class Motion:
     pitch_rad: np.ndarray
     roll_rad: np.ndarray
     still: np.ndarray
-    focal: np.ndarray
-    distortion: np.ndarray
+    lens: np.ndarray
+    """Rows of `Lens.parameters`."""
     focal_error: np.ndarray
     """This and the other errors are expected ones, as shares of the distance travelled."""
     ground_error: np.ndarray
     tracking_error: np.ndarray
-    on_ground_points: np.ndarray
-    off_ground_points: np.ndarray
+    flat_ahead: np.ndarray
+    rough_underfoot: np.ndarray
     slope_rad: np.ndarray
     """Of the path against gravity; 0 where no upright edges tell."""
     cadence_hz: np.ndarray
     """Steps a second; 0 where the camera does not bob."""
+    bob: np.ndarray
     subject_share: np.ndarray
     """Of the picture, taken by the largest person."""
 
@@ -69,6 +70,8 @@ class Ruler:
     camera_height_m: float
     """What it implies."""
     error: float
+    distance: float
+    """In camera heights."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.compiled import inline_kernel, kernel
 
 PIXEL = 1 / 300
 """About one tracked pixel, in half-diagonals."""
@@ -11,7 +11,9 @@ NOISE = 0.4 * PIXEL
 MAX_LENGTH = 16
 """The most frames that one point spans, which is what keeps the system banded."""
 LENS = 6 * MAX_LENGTH
-"""Where the lens's two entries stand in a point's row of couplings; then come its gradient and its information."""
+GRADIENT = LENS + 4
+INFORMATION = LENS + 5
+"""A point's row of couplings holds its frames' entries, the lens's four, its own gradient and its information."""
 
 
 @kernel
@@ -24,8 +26,7 @@ def linearise(
     firmness: np.ndarray,
     rotations: np.ndarray,
     centres: np.ndarray,
-    focal: float,
-    distortion: float,
+    parameters: np.ndarray,
     first: int,
     end: int,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -33,26 +34,28 @@ def linearise(
 
     A point is the ray of its first sighting and a nearness (inverse depth), which stays finite through stops and
     pure rotation. `spans` holds its first frame, its first row of `xy` and its length. The unknowns are a turn and a
-    shift per frame, both in world axes, then log focal length and distortion.
+    shift per frame, both in world axes, then the lens's `parameters`.
 
-    Returns the robust cost; the poses' band; their gradient and coupling with the lens (3 rows); the lens's own
-    gradient and block (3 x 2); each point's couplings, for `deepen`; and each sighting's squared error.
+    Returns the robust cost; the poses' band; their gradient and coupling with the lens (5 rows); the lens's own
+    gradient and block (5 x 4); each point's couplings, for `deepen`; and each sighting's squared error.
     """
+    focal, distortion, cx, cy = np.exp(parameters[0]), parameters[1], parameters[2], parameters[3]
     size = 6 * (end - first)
     band = np.zeros((size, min(size, LENS)))
-    sides, lens = np.zeros((3, size)), np.zeros((3, 2))
-    couplings = np.zeros((len(spans), LENS + 4))
+    sides, lens = np.zeros((5, size)), np.zeros((5, 4))
+    couplings = np.zeros((len(spans), INFORMATION + 1))
     errors = np.full((len(spans), MAX_LENGTH), np.nan, np.float32)
-    # Columns: the seeing frame (6), the first frame (6), the lens (2), the nearness, the error.
-    jacobian, block, shared = np.zeros((2, 16)), np.empty((6, 16)), np.empty((9, 16))
+    # Columns: the seeing frame (6), the first frame (6), the lens (4), the nearness, the error.
+    jacobian, block, shared = np.zeros((2, 18)), np.empty((6, 18)), np.empty((11, 18))
     cost = 0.0
     for point in range(len(spans)):
         anchor, row, length = spans[point, 0], spans[point, 1], spans[point, 2]
         base, last = max(anchor, first), min(anchor + length, end)
         rho, own, coupling = nearness[point], rotations[anchor], couplings[point]
-        squared = xy[row, 0] ** 2 + xy[row, 1] ** 2
+        px, py = xy[row, 0] - cx, xy[row, 1] - cy
+        squared = px * px + py * py
         flatten = 1 / (1 + distortion * squared)
-        rx, ry = xy[row, 0] * flatten / focal, xy[row, 1] * flatten / focal
+        rx, ry = px * flatten / focal, py * flatten / focal
         sx, sy, sz = own[0, 0] * rx + own[0, 1] * ry, own[1, 0] * rx + own[1, 1] * ry, own[2, 0] * rx + own[2, 1] * ry
         dx, dy, dz = sx + own[0, 2], sy + own[1, 2], sz + own[2, 2]
         shared[:] = 0
@@ -71,8 +74,8 @@ def linearise(
             root = np.sqrt(max(1 - 4 * distortion * radius, 0.05))
             gain = 2 / (1 + root)
             bend = gain * gain / root
-            ex = (gain * u - xy[row + frame - anchor, 0]) / NOISE
-            ey = (gain * v - xy[row + frame - anchor, 1]) / NOISE
+            ex = (gain * u + cx - xy[row + frame - anchor, 0]) / NOISE
+            ey = (gain * v + cy - xy[row + frame - anchor, 1]) / NOISE
             error = min(ex * ex + ey * ey, 1e6)
             errors[point, frame - anchor] = error
             loss *= 1 + error
@@ -93,17 +96,22 @@ def linearise(
                 j[3], j[4], j[5] = -rho * ax, -rho * ay, -rho * az
                 j[6], j[7], j[8] = dy * az - dz * ay, dz * ax - dx * az, dx * ay - dy * ax
                 j[9], j[10], j[11] = rho * ax, rho * ay, rho * az
-                sideways = ax * sx + ay * sy + az * sz
+                across = ax * own[0, 0] + ay * own[1, 0] + az * own[2, 0]
+                down = ax * own[0, 1] + ay * own[1, 1] + az * own[2, 1]
+                sideways = across * rx + down * ry
                 j[12] = swell - sideways
                 j[13] = bend * radius * along * weight / NOISE - sideways * squared * flatten
-                j[14] = ax * bx + ay * by + az * bz
-                j[15] = -(ey if axis else ex) * weight
+                j[14] = (2 * distortion * px * sideways - across / focal) * flatten
+                j[15] = (2 * distortion * py * sideways - down / focal) * flatten
+                j[14 + axis] += weight / NOISE
+                j[16] = ax * bx + ay * by + az * bz
+                j[17] = -(ey if axis else ex) * weight
             at = 6 * (frame - first)
             for a in range(6):
-                for b in range(16):
+                for b in range(18):
                     block[a, b] = jacobian[0, a] * jacobian[0, b] + jacobian[1, a] * jacobian[1, b]
-            for a in range(9):
-                for b in range(16):
+            for a in range(11):
+                for b in range(6, 18):
                     shared[a, b] += jacobian[0, 6 + a] * jacobian[0, b] + jacobian[1, 6 + a] * jacobian[1, b]
             _scatter(block, 0, at, 6 * (frame - base), band, sides, coupling)
             if anchor >= first:
@@ -115,28 +123,29 @@ def linearise(
             _scatter(shared, 6, 6 * (anchor - first), 0, band, sides, coupling)
         surprise = rho - expected[point]
         cost += weights[point] * np.log(loss) + firmness[point] * surprise**2
-        gradient, information = shared[8, 15] - firmness[point] * surprise, shared[8, 14] + firmness[point]
+        gradient, information = shared[10, 17] - firmness[point] * surprise, shared[10, 16] + firmness[point]
         # A point that would go behind the camera stays at infinity, where it still constrains the rotation.
         inverse = 0.0 if rho <= 0 and gradient < 0 else 1 / information
-        coupling[LENS], coupling[LENS + 1] = shared[6, 14], shared[7, 14]
-        coupling[LENS + 2], coupling[LENS + 3] = gradient, information
+        for a in range(4):
+            coupling[LENS + a] = shared[6 + a, 16]
+        coupling[GRADIENT], coupling[INFORMATION] = gradient, information
         at, reach = 6 * (base - first), 6 * (last - base)
         for a in range(reach):
             factor, target, tail = coupling[a] * inverse, band[at + a], coupling[a:reach]
             for b in range(reach - a):
                 target[b] -= factor * tail[b]
             sides[0, at + a] -= factor * gradient
-            sides[1, at + a] -= factor * coupling[LENS]
-            sides[2, at + a] -= factor * coupling[LENS + 1]
-        for a in range(2):
+            for b in range(4):
+                sides[1 + b, at + a] -= factor * coupling[LENS + b]
+        for a in range(4):
             factor = coupling[LENS + a] * inverse
-            lens[0, a] += shared[6 + a, 15] - factor * gradient
-            lens[1, a] += shared[6 + a, 12] - factor * coupling[LENS]
-            lens[2, a] += shared[6 + a, 13] - factor * coupling[LENS + 1]
+            lens[0, a] += shared[6 + a, 17] - factor * gradient
+            for b in range(4):
+                lens[1 + b, a] += shared[6 + a, 12 + b] - factor * coupling[LENS + b]
     return cost, band, sides, lens, couplings, errors
 
 
-@kernel
+@inline_kernel
 def _scatter(
     block: np.ndarray, own: int, at: int, place: int, band: np.ndarray, sides: np.ndarray, coupling: np.ndarray
 ) -> None:
@@ -145,10 +154,10 @@ def _scatter(
         row = np.uint64(at + a)
         for b in range(6 - a):
             band[row, b] += block[a, np.uint64(own + a + b)]
-        sides[0, row] += block[a, 15]
-        sides[1, row] += block[a, 12]
-        sides[2, row] += block[a, 13]
-        coupling[np.uint64(place + a)] = block[a, 14]
+        sides[0, row] += block[a, 17]
+        for b in range(4):
+            sides[1 + b, row] += block[a, 12 + b]
+        coupling[np.uint64(place + a)] = block[a, 16]
 
 
 @kernel
@@ -168,7 +177,9 @@ def deepen(
         anchor, coupling = spans[point, 0], couplings[point]
         last = min(anchor + spans[point, 2], first + len(pose_step) // 6) - 1
         tail = pose_step[6 * max(anchor - first, 0) : 6 * (last + 1 - first)]
-        total = coupling[LENS + 2] - coupling[LENS] * lens_step[0] - coupling[LENS + 1] * lens_step[1]
+        total = coupling[GRADIENT]
+        for a in range(4):
+            total -= coupling[LENS + a] * lens_step[a]
         for a in range(len(tail)):
             total -= coupling[a] * tail[a]
         # Pictures fix nearness times baseline. Keeping that product exact lets one step undo a large drift of scale.
@@ -178,5 +189,5 @@ def deepen(
             along += baseline * (tail[len(tail) - 3 + axis] - (tail[3 + axis] if anchor >= first else 0.0))
             length += baseline**2
         growth = min(max(haste * along * nearness[point] ** 2 / (length * nearness[point] ** 2 + 1e-6), -0.7), 3.0)
-        result[point] = max(nearness[point] + haste * total / coupling[LENS + 3] / (1 + growth), 0.0)
+        result[point] = max(nearness[point] + haste * total / coupling[INFORMATION] / (1 + growth), 0.0)
     return result

@@ -8,6 +8,7 @@ from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.normal_equations import MAX_LENGTH, PIXEL
+from wildnav_data.reconstruct.solution import Scene
 from wildnav_data.reconstruct.tracks import Tracks
 
 PERSON_WEIGHT = 0.02
@@ -29,6 +30,17 @@ class Points:
 
     def at(self, points: np.ndarray, frame: int | np.ndarray) -> np.ndarray:
         return self.xy[self.spans[points, 1] + frame - self.spans[points, 0]]
+
+    def world_rays(self, scene: Scene, points: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        rays = scene.lens.centred_rays(self.at(points, frames))
+        return np.einsum("nij,nj->ni", scene.world_from_camera[frames], rays)
+
+    def support(self, errors: np.ndarray, frames: int) -> np.ndarray:
+        """Per frame, how many sightings agree with its pose, given the `Fit.errors` of a whole run."""
+        point, age = np.nonzero(~np.isnan(errors))
+        support = np.bincount(self.spans[point, 0] + age, self.weights[point] / (1 + errors[point, age]), frames)
+        support[0] = support[1]
+        return support
 
     def discounted(self, errors: np.ndarray) -> "Points":
         """A point that strays at any time is on something that moves, so even its good sightings count for little."""

@@ -14,6 +14,8 @@ WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}
 """Outside these a person is seated or partly hidden, and a car is partly hidden."""
 BORDER = 0.01
 HORIZON_ERROR_RAD = math.radians(0.6)
+BANK_ERROR_RAD = math.radians(3)
+"""Ground beside the path may be a verge, a kerb or a driveway."""
 SIZE_ERROR = 0.07
 
 
@@ -26,7 +28,9 @@ def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[R
         narrowest, widest = WIDTH_OVER_HEIGHT[found.category]
         ends = camera.directions(np.array([[(left + right) / 2, top], [(left + right) / 2, bottom]]))
         head, foot = ends[:, 2] / np.hypot(ends[:, 0], ends[:, 1])
+        aside = ends[1, 1] / np.hypot(ends[1, 0], ends[1, 1])
         if foot < -0.05 and narrowest < (right - left) * camera.lens.aspect / (bottom - top) < widest:
             height_m = CATEGORIES[found.category].typical_height_m / (1 - head / foot)
-            rulers.append(Ruler(t, found.category, float(height_m), math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot)))
+            error = math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot, BANK_ERROR_RAD * aside / foot)
+            rulers.append(Ruler(t, found.category, float(height_m), error, float(-1 / foot)))
     return rulers

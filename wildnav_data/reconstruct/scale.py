@@ -19,7 +19,10 @@ WALK_RATIO_ERROR = 0.11
 USUAL_HEIGHT_ERROR = 0.18
 POPULATION_ERROR = 0.035
 """What no number of rulers removes: how tall people are in this city, and how the detector draws its boxes."""
-SIGHTINGS_PER_RULER = 4
+ODD_SIDE = {PERSON: 1, CAR: -1}
+"""Which way the odd ones mislead, and are discounted sooner: children and the half-hidden are short, vans tall."""
+SIGHTINGS_PER_RULER = 3
+SHARED_ANGLE_ERROR_RAD = math.radians(0.5)
 CLEARLY_ANOTHER = 0.3
 """How far two log heights must differ, beyond three times their error, to contradict each other."""
 
@@ -48,7 +51,8 @@ def measure_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform) 
     if not known:
         return None
     best = min(known, key=lambda cue: cue.error)
-    known = [cue for cue in known if not cue.contradicts(best)]
+    # Unusual mounts are common, so the usual height has no say against a good measurement.
+    known = [cue for cue in known if not cue.contradicts(best) and (cue.source != "assumed" or best.error > 0.1)]
     weights = np.array([cue.error**-2 for cue in known])
     log_height = weights @ np.log([cue.metres for cue in known]) / weights.sum()
     return Height(math.exp(log_height), weights.sum() ** -0.5, best.source)
@@ -74,18 +78,24 @@ def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, gi
 
 
 def _from_rulers(rulers: Sequence[Ruler], category: str, source: ScaleSource) -> Height | None:
-    heights, errors = (
-        np.array([(r.camera_height_m, r.error) for r in rulers if r.category == category]).reshape(-1, 2).T
-    )
-    if len(heights) < SIGHTINGS_PER_RULER:
+    rows = [(math.log(r.camera_height_m), r.error, r.distance) for r in rulers if r.category == category]
+    if len(rows) < SIGHTINGS_PER_RULER:
         return None
-    logs = np.log(heights)
-    centre = np.median(logs)
+    logs, errors, distances = np.transpose(rows)
+    # A horizon that is slightly off, or boxes drawn loosely, shift all rulers alike, in proportion to their distance.
+    design = np.stack([np.ones(len(rows)), distances])
+    fitted = np.array([np.median(logs), 0])
     for _ in range(10):
-        # Children, the seated and the half-hidden fall far from the rest, and end up with no say.
-        weights = 1 / (1 + ((logs - centre) / (2 * errors)) ** 2) ** 2 / errors**2
-        centre = weights @ logs / weights.sum()
-    return Height(math.exp(centre), math.sqrt(POPULATION_ERROR**2 + SIGHTINGS_PER_RULER / weights.sum()), source)
+        misses = (logs - fitted @ design) / errors
+        weights = (
+            1
+            / (1 + (misses / np.where(misses * ODD_SIDE[category] > 0, 1.3, 2.5)) ** 2) ** 2
+            / errors**2
+            / SIGHTINGS_PER_RULER
+        )
+        covariance = np.linalg.inv(design * weights @ design.T + np.diag([1e-9, SHARED_ANGLE_ERROR_RAD**-2]))
+        fitted = covariance @ (design * weights) @ logs
+    return Height(math.exp(fitted[0]), math.sqrt(POPULATION_ERROR**2 + covariance[0, 0]), source)
 
 
 def _from_gait(motion: Motion) -> Height | None:

@@ -25,7 +25,7 @@ class Scene:
 
 @dataclass(frozen=True, slots=True)
 class LensBelief:
-    """A Gaussian over log focal length and distortion."""
+    """A Gaussian over `Lens.parameters`."""
 
     mean: np.ndarray
     information: np.ndarray

@@ -4,6 +4,7 @@ import numpy as np
 
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.normal_equations import PIXEL
+from wildnav_data.reconstruct.points import PERSON_WEIGHT
 from wildnav_data.reconstruct.rotations import fit_rotation
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.tracks import Tracks
@@ -23,17 +24,18 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
         before = min(int(np.searchsorted(t, t[frame] - REACH_S)), frame - 1)
         after = max(int(np.searchsorted(t, t[frame] + REACH_S)) - 1, frame)
         seen = tracks.spanning(run[before], run[after])
-        seen = seen[weights[seen] == 1]
-        if len(seen) < 12:
-            continue
+        seen = seen[weights[seen] > PERSON_WEIGHT]
         start, rotation = tracks.at(seen, run[before]), np.eye(3)
+        lowest = np.argsort(start[:, 1])[-len(seen) // 3 :]
+        lowest = lowest[start[lowest, 1] > 0]
+        if len(lowest) < 8:
+            continue
         errors = fit_rotation(
             lens.centred_rays(start), lens.centred_rays(tracks.at(seen, run[after])), weights[seen], rotation, PIXEL
         )
         angle = np.arccos(min((np.trace(rotation) - 1) / 2, 1))
         allowed = STILL_PIXELS_PER_S * PIXEL * (t[after] - t[before]) / lens.focal + TURN_ALLOWANCE * angle
-        lowest = np.argsort(start[:, 1])[-len(seen) // 3 :]
-        still[frame : frame + 2] = np.mean(errors[lowest] < allowed) > 0.5
+        still[frame : frame + 2] = np.mean(errors[lowest] < allowed) > 0.45
     # Over blank ground, the codec's noise can stand still for a moment. A real stop lasts.
     for stop in stretches(still):
         still[stop] = t[stop.stop - 1] - t[stop.start] >= SHORTEST_STOP_S

@@ -1,6 +1,6 @@
 """Points followed from frame to frame: all that the later stages know of a clip's pixels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,11 @@ class Tracks:
     @property
     def last_frame(self) -> np.ndarray:
         return self.first_frame + self.lengths - 1
+
+    def reversed(self) -> "Tracks":
+        """The same tracks with time running backwards."""
+        rows = np.repeat(self.offsets[:-1] + self.offsets[1:] - 1, self.lengths) - np.arange(len(self.xy))
+        return replace(self, t=-self.t[::-1], first_frame=len(self.t) - 1 - self.last_frame, xy=self.xy[rows])
 
     def spanning(self, first: int, last: int) -> np.ndarray:
         """The tracks that are seen in both frames."""

@@ -17,9 +17,13 @@ LEAST_TRAVEL = 1.0
 LEAST_SPEED = 0.2
 SIDESTEP_S = 1.5
 TOP_CADENCE_HZ = 2.7
+CLIMBING_BOB = 0.045
+"""As a share of the step's length. On level ground it is about 0.02."""
 FLAT = 0.62
 """The share of the low points ahead that lie on level ground."""
 MAX_GROUND_ERROR = 0.12
+BLIND = 0.5
+"""The tracking error of a frame that next to no sighting agrees with."""
 MAX_PITCH_DEG = (-30, 75)
 
 
@@ -30,22 +34,25 @@ def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -
     astray = _lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
     pitch_deg = np.degrees(shot.pitch_rad)
     askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
-    on, off, moving = shot.on_ground_points, shot.off_ground_points, ~shot.still
-    # A few points more on one side or the other give the benefit of the doubt, or deny it.
-    rough, unproven = (on + 8) < FLAT * (on + off + 8), on < FLAT * (on + off + 2)
+    moving, rough = ~shot.still, shot.rough_underfoot > 1 - FLAT
     stepping = window_mean(shot.t, shot.cadence_hz > 0, 2) > 0.3
+    # Shallow steps leave the ground nearly flat, but each one heaves the camera.
+    heaving = shot.bob * shot.cadence_hz > CLIMBING_BOB * np.abs(velocity)
+    climbing = (window_mean(shot.t, heaving, 1) > 0.5) & (shot.rough_underfoot > (1 - FLAT) / 2)
     steep = _lasting(shot.t, moving & (np.abs(np.degrees(shot.slope_rad)) > settings.max_slope_deg), 1.5)
-    afloat = unproven & ~stepping if platform == "walk" else rough
+    # Steps prove that there is ground; a walk without them has to show it.
+    afloat = (shot.flat_ahead < FLAT) & ~stepping if platform == "walk" else rough
     groundless = _lasting(shot.t, moving & afloat, 3) | (moving & (shot.ground_error > MAX_GROUND_ERROR))
     return {
         "close_up": _lasting(shot.t, shot.subject_share > settings.close_up_share, 1.5),
-        "static_camera": _static(shot, settings.max_wait_s),
+        "static_camera": _lasting(shot.t, window_mean(shot.t, shot.still, 2) > 0.5, settings.max_wait_s)
+        | goes_nowhere(shot),
         "backward": astray & (aside_deg > 120),
         "looking_away": astray | _lasting(shot.t, askew, 1),
         "wrong_motion": _lasting(shot.t, (shot.cadence_hz > TOP_CADENCE_HZ) & (platform == "walk"), 3),
-        "stairs": (steep & ~groundless) | _lasting(shot.t, moving & rough & stepping, 2),
+        "stairs": (steep & ~groundless) | _lasting(shot.t, moving & stepping & (rough | climbing), 2),
         "no_ground": groundless,
-        "unreliable": local_error(shot) > settings.max_error,
+        "unreliable": (local_error(shot) > settings.max_error) | (shot.tracking_error > BLIND),
     }
 
 
@@ -64,17 +71,15 @@ def speed_faults(shot: Motion, platform: Platform, height: Height) -> Faults:
     }
 
 
-def _static(shot: Motion, max_wait_s: float) -> np.ndarray:
-    """Standing is a wait only in a shot that also travels."""
-    grounded = shot.ground_error < MAX_GROUND_ERROR
-    path = np.cumsum(shot.steps * grounded * np.exp(1j * (np.cumsum(shot.step_yaw_rad) - shot.step_yaw_rad)))
-    if shot.still.mean() > 0.5 and np.abs(path).max() < LEAST_TRAVEL:
-        return np.ones(len(shot.t), bool)
-    return _lasting(shot.t, window_mean(shot.t, shot.still, 2) > 0.5, max_wait_s)
+def goes_nowhere(stretch: Motion) -> bool:
+    """Standing is a wait only where the camera also travels."""
+    headings = np.cumsum(stretch.step_yaw_rad) - stretch.step_yaw_rad
+    path = np.cumsum(stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR) * np.exp(1j * headings))
+    return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < LEAST_TRAVEL)
 
 
 def _lasting(t: np.ndarray, mask: np.ndarray, least_s: float) -> np.ndarray:
     lasting = np.zeros(len(t), bool)
     for stretch in stretches(mask):
-        lasting[stretch] = t[stretch.stop - 1] - t[stretch.start] >= min(least_s, (t[-1] - t[0]) / 2)
+        lasting[stretch] = t[stretch.stop - 1] - t[stretch.start] >= least_s or mask.all()
     return lasting

@@ -17,7 +17,7 @@ from wildnav_data.reconstruct.scale import Height, measure_height, video_height
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.reasons import REASONS
-from wildnav_data.screen.rules import Faults, content_faults, speed_faults
+from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, Span
 
@@ -89,6 +89,9 @@ def _judge(
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
+    for stretch in stretches(verdicts == CLEAN):
+        if goes_nowhere(motion[stretch]):
+            verdicts[stretch] = VERDICTS.index("static_camera")
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean, heights = verdicts == CLEAN, []
     if clean.any():
@@ -126,7 +129,7 @@ def _segment(judged: _Judgement, steps: slice) -> Segment:
         pitch_rad=motion.pitch_rad,
         roll_rad=motion.roll_rad,
         confidence=confidence(motion, height),
-        lens=Lens(judged.aspect, float(motion.focal[1]), float(motion.distortion[1])),
+        lens=Lens.from_parameters(judged.aspect, motion.lens[1]),
         camera_height_m=height.metres,
         scale_source=height.source,
     )
