@@ -13,7 +13,7 @@ FAINTEST = 0.001
 
 
 def gait(t: np.ndarray, rise: np.ndarray, moving: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Steps a second at each frame, or 0, and the bob's amplitude. `rise` is each frame's upward step, in camera heights."""
+    """Steps a second at each frame, or 0, and the bob's amplitude. `rise` is each frame's upward step."""
     # Rhythms faster than half the frame rate would be mistaken for slower ones.
     rhythms = CADENCES_HZ[: np.searchsorted(CADENCES_HZ, 0.48 / np.median(np.diff(t)))]
     if not len(rhythms) or rhythms[-1] < 2.3:

@@ -16,6 +16,9 @@ BORDER = 0.01
 HORIZON_ERROR_RAD = math.radians(0.6)
 BANK_ERROR_RAD = math.radians(3)
 """Ground beside the path may be a verge, a kerb or a driveway."""
+FOOT_LEAD = 0.17
+"""In camera heights."""
+STRIDE_STOOP = 0.015
 SIZE_ERROR = 0.07
 
 
@@ -30,7 +33,9 @@ def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[R
         head, foot = ends[:, 2] / np.hypot(ends[:, 0], ends[:, 1])
         aside = ends[1, 1] / np.hypot(ends[1, 0], ends[1, 1])
         if foot < -0.05 and narrowest < (right - left) * camera.lens.aspect / (bottom - top) < widest:
-            height_m = CATEGORIES[found.category].typical_height_m / (1 - head / foot)
+            # A walker's box ends at the nearer foot, and a stride lowers the head.
+            lead, stoop = (FOOT_LEAD, STRIDE_STOOP) if found.category == PERSON else (0, 0)
+            height_m = CATEGORIES[found.category].typical_height_m * (1 - stoop) / (1 - head / foot + head * lead)
             error = math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot, BANK_ERROR_RAD * aside / foot)
             rulers.append(Ruler(t, found.category, float(height_m), error, float(-1 / foot)))
     return rulers
