@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.detector import confident, load_detector
+from wildnav_data.perceive.detector import confident, input_size_px, load_detector
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.video.decode import decode
@@ -84,6 +84,13 @@ def test_a_prepared_model_runs_without_torch_or_the_hub(detector, models_folder)
     """
     modules = subprocess.check_output([sys.executable, "-c", program, models_folder], text=True).split()
     assert {"onnxruntime", "torch", "transformers", "huggingface_hub"} & set(modules) == {"onnxruntime"}
+
+
+@pytest.mark.parametrize("aspect", [16 / 9, 9 / 16, 4 / 3, 3 / 4, 3 / 2, 1, 2, 2.35, 9 / 19.5, 3.3])
+def test_every_shape_costs_about_the_same_and_is_barely_stretched(aspect):
+    width, height = input_size_px(aspect, 384 * 216, 32)
+    assert width * height == pytest.approx(384 * 216, rel=0.2)
+    assert width / height == pytest.approx(aspect, rel=0.05)
 
 
 def test_confident_keeps_each_sure_object_once():

@@ -82,6 +82,17 @@ class OnnxDetector:
 
     def _resized(self, rgb: np.ndarray) -> np.ndarray:
         height, width = rgb.shape[:2]
-        scale = math.sqrt(self._area_px / (width * height))
-        size = self._card.fixed_size_px or (max(round(width * scale), 1), max(round(height * scale), 1))
+        size = self._card.fixed_size_px or input_size_px(width / height, self._area_px, self._card.cell_px)
         return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
+
+
+def input_size_px(aspect: float, area_px: float, cell_px: int | None) -> tuple[int, int]:
+    """A width and height of about this aspect and area, so that pictures of all shapes cost about the same."""
+    elongation = max(aspect, 1 / aspect)
+    short = max(round(math.sqrt(area_px / elongation)), 1)
+    long = round(short * elongation)
+    if cell_px:
+        # The last cells are full along the picture and three quarters full across it, as at 384 x 216.
+        short = max(math.ceil(short / cell_px - 0.25), 1) * cell_px - cell_px // 4
+        long = round(min(short * elongation, area_px / cell_px * 2) / cell_px) * cell_px
+    return (long, short) if aspect >= 1 else (short, long)

@@ -10,7 +10,7 @@ from filelock import FileLock
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import CATEGORY_OF_LABEL
 
-CONVERSION_VERSION = 3
+CONVERSION_VERSION = 5
 GRAPH_FILE, CARD_FILE = "detector.onnx", "card.json"
 
 
@@ -19,6 +19,8 @@ class ModelCard(msgspec.Struct, frozen=True):
 
     categories: list[str]
     usual_size_px: int
+    cell_px: int | None
+    """For a model whose boxes slide when the picture ends early in its last row or column of cells."""
     fixed_size_px: tuple[int, int] | None
     """Width and height, for a model that was trained on pictures stretched to one size."""
 

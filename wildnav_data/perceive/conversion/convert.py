@@ -30,7 +30,8 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
             "Set perceive.model to a detector that was trained on COCO or on street scenes."
         )
     is_detr = detr_canvas.suits(network)
-    card = ModelCard(list(label_ids), DETR_SIZE_PX if is_detr else OTHER_SIZE_PX, _fixed_size_px(processor))
+    size_px, cell_px = (DETR_SIZE_PX, detr_canvas.CELL_PX) if is_detr else (OTHER_SIZE_PX, None)
+    card = ModelCard(list(label_ids), size_px, cell_px, _fixed_size_px(processor))
     if is_detr:
         network = detr_canvas.DetrOnCanvas(network)
     try:

@@ -1,7 +1,7 @@
 """Make DETR draw true boxes on pictures smaller than any it was trained on.
 
 DETR tells each 32 px cell where it lies as a fraction of the picture. In a small picture neighbouring cells lie much
-further apart than they ever did in training, and boxes come out short: by 14% for people at mid range. So the picture
+further apart than they ever did in training, and boxes come out short. So the picture
 is presented as the top left corner of a canvas of familiar size. The rest of the canvas is never computed.
 """
 
@@ -22,12 +22,8 @@ class DetrOnCanvas(torch.nn.Module):
 
     def forward(self, pixel_values: torch.Tensor) -> Any:
         output = self.network(pixel_values=pixel_values)
-        size_px = _height_and_width(pixel_values)
-        cells = (size_px + CELL_PX - 1) // CELL_PX
-        canvas = _canvas_cells(cells)
-        # On average, the last cell of a training picture was half full.
-        canvas_px = torch.where(canvas > cells, canvas * CELL_PX - CELL_PX // 2, size_px)
-        output.pred_boxes = output.pred_boxes * (canvas_px / size_px)[[1, 0, 1, 0]]
+        cells = (_height_and_width(pixel_values) + CELL_PX - 1) // CELL_PX
+        output.pred_boxes = output.pred_boxes * (_canvas_cells(cells) / cells)[[1, 0, 1, 0]]
         return output
 
 
