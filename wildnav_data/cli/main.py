@@ -1,6 +1,9 @@
 """The commands and their options. Each imports its work when it is called, so that --help stays quick."""
 
+import atexit
+import gc
 import io
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -36,6 +39,10 @@ def commands() -> None:
 
 
 def main() -> None:
+    # This process does no linear algebra, and idle BLAS threads spin while NumPy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching every library for garbage at exit is a tenth of a rerun that has nothing to do.
+    atexit.register(gc.freeze)
     # On Windows click would otherwise read "walk [1].mp4" as a pattern.
     commands(windows_expand_args=False)
 
