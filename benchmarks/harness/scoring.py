@@ -1,0 +1,67 @@
+"""Scores a trajectory by the labels it would give: the five 1 Hz waypoints after each whole second."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+STEPS = np.arange(6)
+SLACK_S = 0.25
+
+
+@dataclass(frozen=True)
+class Path:
+    t: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    yaw: np.ndarray
+
+
+@dataclass(frozen=True)
+class Score:
+    coverage: float = 0.0
+    metric: float = math.nan
+    shape: float = math.nan
+    scale: float = math.nan
+    turn_deg: float = math.nan
+
+    HEADER = "coverage | metric | shape | scale | turn°"
+
+    def __str__(self):
+        return f"{self.coverage:.2f} | {self.metric:.1%} | {self.shape:.1%} | {self.scale:.3f} | {self.turn_deg:.2f}"
+
+
+def read_paths(file) -> list[Path]:
+    """One for each segment of a t,x,y,yaw[,segment] file."""
+    rows = np.atleast_1d(np.genfromtxt(file, delimiter=",", names=True))
+    labels = rows["segment"] if "segment" in rows.dtype.names else np.zeros(len(rows))
+    return [Path(*(rows[labels == label][name] for name in ("t", "x", "y", "yaw"))) for label in np.unique(labels)]
+
+
+def window(path, second, steps=STEPS):
+    """Positions (x + iy) in the axes of `second`, and the turn by the last. None if the path does not cover them."""
+    times = second + steps
+    if path.t[0] > times[0] + SLACK_S or path.t[-1] < times[-1] - SLACK_S:
+        return None
+    positions, yaw = path.x + 1j * path.y, np.unwrap(path.yaw)
+    origin, facing = np.interp(second, path.t, positions), np.interp(second, path.t, yaw)
+    turn = np.interp(times[-1], path.t, yaw) - facing
+    return (np.interp(times, path.t, positions) - origin) * np.exp(-1j * facing), turn
+
+
+def score(truth, segments, seconds=None) -> Score:
+    """`metric` is the waypoints' error over their distance; `shape` is the same after one scale per segment."""
+    wanted = {s: seen for s in seconds or range(int(truth.t[-1])) if (seen := window(truth, s))}
+    true, found, rescaled, turns = [], [], [], []
+    for segment in segments:
+        pairs = [(seen, own) for s, seen in wanted.items() if (own := window(segment, s))]
+        if pairs:
+            true.append(np.array([seen[0] for seen, _ in pairs]))
+            found.append(np.array([own[0] for _, own in pairs]))
+            rescaled.append(found[-1] * abs(true[-1]).sum() / max(abs(found[-1]).sum(), 1e-9))
+            turns += [abs(seen[1] - own[1]) for seen, own in pairs]
+    if not true:
+        return Score()
+    true, found, rescaled = map(np.concatenate, (true, found, rescaled))
+    sums = np.array([abs(values).sum() for values in (true - found, true - rescaled, found)]) / abs(true).sum()
+    return Score(len(true) / len(wanted), *sums, math.degrees(np.mean(turns)))

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from wildnav_data.reconstruct.banded import solve_banded
+from wildnav_data.reconstruct.bundle import adjust
+from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_data.reconstruct.points import cut_points
+from wildnav_data.reconstruct.rotations import fit_rotation
+from wildnav_data.reconstruct.smoothing import random_walk
+from wildnav_data.reconstruct.solution import LensBelief, Scene
+from wildnav_data.reconstruct.tracks import Tracks
+
+pytestmark = pytest.mark.parametrize("seed", range(5))
+
+
+def random_lens(rng):
+    return Lens(rng.uniform(0.5, 3), rng.uniform(0.7, 1.6), rng.uniform(-0.3, 0.05), *rng.uniform(-0.03, 0.03, 2))
+
+
+def tracks_of(first_frame, xy_by_track, frames):
+    offsets = np.cumsum([0, *map(len, xy_by_track)])
+    xy = np.concatenate(xy_by_track).astype(np.float32)
+    return Tracks(1.5, np.arange(frames) / 10, np.zeros(frames, bool), None, np.array(first_frame), offsets, xy, None)
+
+
+def test_a_pixel_of_ground_projects_back_to_itself(seed):
+    rng = np.random.default_rng(seed)
+    camera = Camera(random_lens(rng), rng.uniform(0.3, 2), rng.uniform(0.2, 1), rng.uniform(-0.1, 0.1))
+    positions = rng.uniform([0, 0.6], [1, 1], (50, 2))
+    assert camera.project(camera.ground_points(positions)) == pytest.approx(positions)
+
+
+def test_left_in_the_picture_is_left_on_the_ground_and_the_given_angle_spans_it(seed):
+    fov_deg = np.random.default_rng(seed).uniform(40, 120)
+    camera = Camera(Lens.from_fov(16 / 9, fov_deg, -0.05 * seed), 1.5)
+    assert camera.lens.fov_deg == pytest.approx(fov_deg)
+    assert (camera.ground_points(np.array([0.2, 0.9])) > 0).all()
+    assert np.isnan(camera.project(np.array([-1.0, 0]))).all()
+
+
+def test_the_banded_solver_agrees_with_a_dense_one(seed):
+    rng = np.random.default_rng(seed)
+    band, sides = rng.normal(size=(30, 1 + 3 * seed)), rng.normal(size=(2, 30))
+    band[:, 0] = 40
+    upper = sum(np.diag(band[: 30 - d, d], d) for d in range(band.shape[1]))
+    expected = np.linalg.solve(upper + np.triu(upper, 1).T, sides.T).T
+    solve_banded(band, sides)
+    assert sides == pytest.approx(expected)
+
+
+def test_the_random_walk_agrees_with_a_dense_inverse(seed):
+    information, pull, variance = np.random.default_rng(seed).uniform(0.1, 2, (3, 20))
+    differences = np.diff(np.eye(20), axis=0)
+    covariance = np.linalg.inv(np.diag(information) + differences.T / variance[1:] @ differences)
+    value, spread = random_walk(information, pull, variance[1:])
+    assert value == pytest.approx(covariance @ pull)
+    assert spread == pytest.approx(np.diag(covariance))
+
+
+def test_a_rotation_is_found_among_outliers(seed):
+    rng = np.random.default_rng(seed)
+    true, rays = Rotation.from_rotvec(rng.normal(0, 0.15, 3)).as_matrix(), rng.uniform([-1, -1, 1], 1, (100, 3))
+    targets, found = rays @ true.T, np.eye(3)
+    targets[:30] += rng.normal(0, 0.2, (30, 3))
+    fit_rotation(rays, targets, np.ones(100), found, 0.003)
+    assert found == pytest.approx(true, abs=5e-4)
+
+
+def test_cutting_tracks_into_points_keeps_every_step_once_in_either_direction(seed):
+    rng = np.random.default_rng(seed)
+    first, lengths = rng.integers(0, 20, 30), rng.integers(2, 60, 30)
+    tracks = tracks_of(first, [rng.normal(size=(length, 2)) for length in lengths], 80)
+    for version in tracks, tracks.reversed():
+        points = cut_points(version, np.ones(30), range(80))
+        rows = np.concatenate([np.arange(row, row + length - 1) for _, row, length in points.spans])
+        assert sorted(rows) == sorted(set(range(len(tracks.xy))) - set(tracks.offsets[1:] - 1))
+    assert (tracks.reversed().at(np.arange(30), 79 - first) == tracks.at(np.arange(30), first)).all()
+
+
+def test_adjustment_recovers_the_whole_lens_and_the_poses(seed):
+    rng = np.random.default_rng(seed)
+    lens, frames = random_lens(rng), 12
+    rotations = Rotation.from_rotvec(np.cumsum(rng.normal(0, 0.03, (frames, 3)), axis=0)).as_matrix()
+    centres = np.cumsum(rng.normal([0, 0, 0.1], 0.03, (frames, 3)), axis=0)
+    local = lens.rays(rng.uniform(0.15, 0.85, (200, 2))) * rng.uniform(4, 15, (200, 1))
+    seen = np.einsum("pfi,fij->pfj", (local @ rotations[0].T + centres[0])[:, None] - centres, rotations)
+    tracks = tracks_of([0] * 200, list((lens.project(seen) - 0.5) * lens.extent), frames)
+    points = cut_points(tracks, np.ones(200), range(frames))
+    guess = Lens(lens.aspect, 1.1 * lens.focal)
+    scene = Scene(guess, rotations.copy(), centres.copy(), np.full(200, 0.12), np.zeros(frames, bool))
+    for _ in range(4):
+        adjust(scene, points, range(1, frames), 10, lens_prior=LensBelief(guess.parameters, 1e-3 * np.eye(4)))
+    assert scene.lens.parameters == pytest.approx(lens.parameters, abs=2e-3)
+    assert scene.world_from_camera == pytest.approx(rotations, abs=1e-3)

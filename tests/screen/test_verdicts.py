@@ -1,0 +1,111 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from benchmarks.harness.editing import player, spliced
+from benchmarks.harness.stages import solve
+from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk, verdict_at
+from wildnav_data.perceive.objects import Detection
+from wildnav_data.simulate.spec import LookAside, WalkBackwards
+
+REJECTS = {
+    "hard_cuts.mp4": "cut",
+    "dissolve_boat_to_drone.mp4": "no_ground",
+    "stairs_forest_up.mp4": "stairs",
+    "elevator_inside.mp4": "static_camera",
+    "tripod_pedestrians.mp4": "static_camera",
+    "car_road.mp4": "wrong_motion",
+    "bicycle_road.mp4": "wrong_motion",
+    "backward_facing_hikers.m4v": "backward",
+}
+
+
+@pytest.fixture(scope="module")
+def streets():
+    """Two different walks, as lists of frames."""
+    return [list(make_walk(seed, 26, stops=False).frames()) for seed in (31, 32)]
+
+
+def spans_of(folder, frames, sightings=None):
+    solved = solve_frames(folder, frames, sightings)
+    segments, spans = solved.screened()
+    assert (spans[0].start_s, spans[-1].end_s) == (0, solved.info.duration_s)
+    assert all(one.start_s < one.end_s == other.start_s for one, other in pairwise(spans))
+    assert len(segments) == sum(span.verdict == "kept" for span in spans)
+    return spans
+
+
+def only_dropped(spans):
+    (span,) = (span for span in spans if span.verdict != "kept")
+    return span
+
+
+@pytest.mark.parametrize("name", REJECTS)
+def test_footage_that_is_no_walk_is_dropped_for_what_it_is(footage, name):
+    segments, spans = solve(footage / "reject" / name).screened()
+    assert not segments
+    assert seconds_of(spans, REJECTS[name]) > (0.3 if name.startswith("hard") else 7)
+
+
+def test_pieces_of_such_footage_cost_a_walk_only_themselves(footage, tmp_path):
+    walk, _ = player(footage / "walks/dusk_garden_stabilised.mp4")
+    car, stairs = (player(footage / f"reject/{name}.mp4")[0] for name in ("car_road", "stairs_forest_up"))
+    spans = spans_of(tmp_path, spliced([(walk, 0, 12), (car, 0, 4), (walk, 7, 19), (stairs, 0, 12)]))
+    kept = [(span.start_s, span.end_s) for span in spans if span.verdict == "kept"]
+    assert np.array(kept) == pytest.approx(np.array([(0, 12), (16, 28)]), abs=0.3)
+
+
+def test_a_cut_costs_one_frame(streets, tmp_path):
+    span = only_dropped(spans_of(tmp_path, streets[0][:110] + streets[1][:110]))
+    assert (span.verdict, span.start_s, span.end_s) == ("cut", pytest.approx(10.9), pytest.approx(11))
+
+
+def test_a_jump_down_the_same_street_is_never_bridged(tmp_path):
+    walk = make_walk(33, 24, stops=False, turns=False, gait=0)
+    spans = spans_of(tmp_path, (walk.render(t) for t in walk.frame_times if not 11 <= t < 12.5))
+    assert verdict_at(spans, 10.95) != "kept"
+    assert seconds_of(spans, "kept") > 20
+
+
+@pytest.mark.parametrize("frames", [5, 20])
+def test_a_dissolve_is_dropped(streets, tmp_path, frames):
+    shares = np.linspace(0, 1, frames + 2)[1:-1]
+    blend = [
+        (streets[0][115 + i] * (1 - share) + streets[1][i] * share).astype(np.uint8) for i, share in enumerate(shares)
+    ]
+    spans = spans_of(tmp_path, streets[0][:115] + blend + streets[1][frames : frames + 115])
+    assert verdict_at(spans, 11.45 + frames / 20) == "dissolve"
+    assert seconds_of(spans, "kept") > 21
+
+
+def test_darkness_ends_a_segment(streets, tmp_path):
+    frames = [frame * (not 110 <= i < 130) for i, frame in enumerate(streets[0][:240])]
+    spans = spans_of(tmp_path, frames)
+    assert verdict_at(spans, 12) == "tracking_lost"
+    assert seconds_of(spans, "kept") == pytest.approx(22, abs=0.5)
+
+
+def test_a_person_who_fills_the_picture_is_a_close_up(streets, tmp_path):
+    sightings = {second: [Detection("person", 0.9, (0.2, 0, 0.8, 1))] for second in (12, 13, 14)}
+    spans = spans_of(tmp_path, streets[0][:160], sightings)
+    assert [verdict_at(spans, t) for t in (11, 13)] == ["kept", "close_up"]
+
+
+def test_a_time_lapse_is_no_walk(streets, tmp_path):
+    assert seconds_of(spans_of(tmp_path, streets[0][::2]), "wrong_motion") > 10
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(1, "too_short"), (2, "tracking_lost"), (60, "too_short")])
+def test_a_moment_of_video_gives_a_ledger_and_no_path(streets, tmp_path, count, verdict):
+    assert [span.verdict for span in spans_of(tmp_path, streets[0][:count])] == [verdict]
+
+
+def test_a_frozen_picture_is_not_a_wait(streets, tmp_path):
+    assert [span.verdict for span in spans_of(tmp_path, streets[0][:1] * 120)] == ["static_camera"]
+
+
+def test_looking_aside_and_backing_up_cost_their_own_time(tmp_path):
+    walk = make_walk(13, 32, script=(LookAside(10, 6, 70), WalkBackwards(26, 5)), stops=False)
+    _, spans = solve_walk(tmp_path, walk)[1].screened()
+    assert [verdict_at(spans, t) for t in (9.5, 13, 16.5, 29)] == ["kept", "looking_away", "kept", "backward"]
