@@ -50,7 +50,7 @@ def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]
 
 
 def trajectory(footage: Footage, info: VideoInfo) -> list[Segment]:
-    return verdicts.trusted_segments(*_screen_inputs(footage, info))
+    return screen(footage, info)[0]
 
 
 def _screen_inputs(footage: Footage, info: VideoInfo) -> tuple:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Detection
+from wildnav_data.perceive.objects import EDGE, Detection
 from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
 from wildnav_data.reconstruct.camera import Camera
 from wildnav_data.reconstruct.motion import Ruler
@@ -12,7 +12,6 @@ from wildnav_data.reconstruct.motion import Ruler
 CAR = "car"
 WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}
 """Outside these a person is seated or partly hidden, and a car is partly hidden."""
-BORDER = 0.01
 HORIZON_ERROR_RAD = math.radians(0.6)
 BANK_ERROR_RAD = math.radians(3)
 """Ground beside the path may be a verge, a kerb or a driveway."""
@@ -26,7 +25,7 @@ def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[R
     rulers = []
     for found in detections:
         left, top, right, bottom = found.box
-        if found.category not in WIDTH_OVER_HEIGHT or min(left, top, 1 - right, 1 - bottom) < BORDER:
+        if found.category not in WIDTH_OVER_HEIGHT or min(left, top, 1 - right, 1 - bottom) < EDGE:
             continue
         narrowest, widest = WIDTH_OVER_HEIGHT[found.category]
         ends = camera.directions(np.array([[(left + right) / 2, top], [(left + right) / 2, bottom]]))

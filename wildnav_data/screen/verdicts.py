@@ -68,16 +68,6 @@ def screen_video(
     return segments, spans
 
 
-def trusted_segments(
-    clips: Sequence[ClipMotion],
-    duration_s: float,
-    platform: Platform,
-    given_height_m: float | None,
-    settings: ScreenSettings,
-) -> list[Segment]:
-    return screen_video(clips, duration_s, platform, given_height_m, settings)[0]
-
-
 def _judge(
     clips: Sequence[ClipMotion], platform: Platform, given_m: float | None, settings: ScreenSettings
 ) -> _Judgement:
