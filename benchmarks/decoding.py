@@ -1,4 +1,4 @@
-"""CPU cost of reading videos as a build does, beside plain decoding: python benchmarks/decoding.py VIDEO..."""
+"""CPU cost of reading videos as a build does, beside plain decoding: python -m benchmarks.decoding VIDEO..."""
 
 import sys
 import time

@@ -1,6 +1,6 @@
 """What the street renderer costs beside encoding its pictures, and whether that grows with a walk's length.
 
-Run: python benchmarks/renderer.py
+Run: python -m benchmarks.renderer
 """
 
 import tempfile

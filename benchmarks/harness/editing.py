@@ -2,6 +2,7 @@
 
 import bisect
 
+import av
 import cv2
 
 from wildnav_data.video.decode import decode
@@ -22,3 +23,19 @@ def spliced(pieces, size=(640, 360), fps=10):
     for picture_at, start_s, end_s in pieces:
         for frame in range(round(start_s * fps), round(end_s * fps)):
             yield cv2.resize(picture_at(frame / fps), size, interpolation=cv2.INTER_AREA)
+
+
+def looped(video, out, seconds):
+    """The video repeated to about this length, without encoding it again."""
+    duration_s = probe(video).duration_s
+    with av.open(str(out), "w") as target:
+        stream = None
+        for turn in range(round(seconds / duration_s)):
+            with av.open(str(video)) as source:
+                stream = stream or target.add_stream_from_template(source.streams.video[0])
+                for packet in source.demux(video=0):
+                    if packet.dts is not None:
+                        shift = round(turn * duration_s / packet.time_base)
+                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        target.mux(packet)
+    return out
