@@ -1,6 +1,7 @@
 """Bundle adjustment: poses, depths and the lens that best explain the tracks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from wildnav_data.reconstruct.solution import LensBelief, Scene
 STILL_STIFFNESS = 1e8
 # Reweighted least squares steps short of a robust minimum.
 HASTE = 1.6
+MAX_LENS_STEP = 0.1
 # How firmly a point is held to its expected nearness. Any firmer, and the scale drifts with the scenery.
 HOLD = 0.02
 
@@ -32,6 +34,16 @@ class Fit:
     @property
     def point_errors(self) -> np.ndarray:
         return np.nanmean(self.errors, axis=1)
+
+
+class _System(NamedTuple):
+    """As `linearise` gives it."""
+
+    band: np.ndarray
+    sides: np.ndarray
+    lens: np.ndarray
+    couplings: np.ndarray
+    errors: np.ndarray
 
 
 def adjust(
@@ -59,46 +71,64 @@ def adjust(
     )
     free = slice(frames.start, frames.stop)
     pinned = np.flatnonzero(scene.still[free]) + frames.start
-    damping, best, fit = 1e-6, scene, None
-    for iteration in range(iterations):
+    stiffnesses = STILL_STIFFNESS * usual**2
+
+    def evaluate() -> tuple[float, _System]:
         parameters = scene.lens.parameters
-        cost, band, sides, lens_block, couplings, errors = linearise(
+        cost, *parts = linearise(
             points.xy, spans, weights, scene.nearness[chosen], expected, firmness, scene.world_from_camera,
             scene.centres, parameters, frames.start, frames.stop,
         )  # fmt: skip
-        cost += _pin(scene.centres, pinned, frames.start, STILL_STIFFNESS * usual**2, band, sides[0])
+        system = _System(*parts)
+        cost += _pin(scene.centres, pinned, frames.start, stiffnesses, system.band, system.sides[0])
         if lens_prior:
             cost += (parameters - lens_prior.mean) @ lens_prior.information @ (parameters - lens_prior.mean)
-        if fit and not cost <= fit.cost:
-            scene.lens, scene.world_from_camera[:], scene.centres[:] = best.lens, best.world_from_camera, best.centres
-            scene.nearness[:] = best.nearness
-            damping, fit = damping * 100, replace(fit, cost=np.inf)
-            continue
-        settled = fit is not None and fit.cost - cost < 2e-4 * cost
-        best = scene.copy() if iteration < iterations - 1 else best
-        band[:, 0] = band[:, 0] * (1 + damping) + 1e-3
-        damping = max(damping / 10, 1e-9)
-        solved = sides.copy() if lens_prior else sides[:1]
-        solve_banded(band, solved)
-        haste = HASTE if iteration and damping < 1e-4 else 1.0
-        pose_step, lens_step = solved[0], np.zeros(4)
-        if lens_prior:
-            lens_block -= solved @ sides[1:].T
-            pull = lens_block[0] + lens_prior.information @ (lens_prior.mean - parameters)
-            lens_step = np.linalg.solve(lens_block[1:] + lens_prior.information, pull)
-            lens_step /= max(1, haste * np.abs(lens_step).max() / 0.15)
-            lens_step = (np.clip(parameters + haste * lens_step, *LENS_BOUNDS) - parameters) / haste
-            pose_step = pose_step - lens_step @ solved[1:]
-            scene.lens = Lens.from_parameters(scene.lens.aspect, parameters + haste * lens_step)
-        scene.nearness[chosen] = deepen(
-            spans, scene.nearness[chosen], scene.centres, couplings, frames.start, pose_step, lens_step, haste
-        )
-        _move(scene.world_from_camera[free], scene.centres[free], haste * pose_step)
-        fit = Fit(cost, errors, couplings[:, INFORMATION] - firmness, lens_block[1:])
-        if settled:
+        return cost, system
+
+    cost, system = evaluate()
+    damping = 1e-7
+    for iteration in range(iterations):
+        pose_step, lens_step = _solve(system, damping, scene.lens.parameters, lens_prior)
+        fit = Fit(cost, system.errors, system.couplings[:, INFORMATION] - firmness, system.lens[1:])
+        lens, nearness = scene.lens, scene.nearness[chosen]
+        rotations, centres = scene.world_from_camera[free].copy(), scene.centres[free].copy()
+        for share in (HASTE if iteration else 1.0, 0.5, 0.1):
+            scene.lens = Lens.from_parameters(lens.aspect, np.clip(lens.parameters + share * lens_step, *LENS_BOUNDS))
+            scene.nearness[chosen] = deepen(
+                spans, nearness, scene.centres, system.couplings, frames.start, pose_step, lens_step, share
+            )
+            _move(scene.world_from_camera[free], scene.centres[free], share * pose_step)
+            # After a full step that did good, the next is safe enough to spare its check.
+            if iteration == iterations - 1 and damping < 1e-7:
+                return fit
+            cost, trial = evaluate()
+            if cost <= fit.cost:
+                break
+            scene.lens, scene.nearness[chosen] = lens, nearness
+            scene.world_from_camera[free], scene.centres[free] = rotations, centres
+        else:
+            cost, trial = evaluate()
+        if share >= 1 and fit.cost - cost < 2e-4 * cost:
             break
-    assert fit is not None
+        system, damping = trial, damping / 10 if share >= 1 else max(damping, 1e-7) * 10 / share
     return fit
+
+
+def _solve(
+    system: _System, damping: float, parameters: np.ndarray, lens_prior: LensBelief | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of the poses and of the lens. Afterwards the lens's block holds whatever the poses."""
+    system.band[:, 0] = system.band[:, 0] * (1 + damping) + 1e-3
+    solved = system.sides.copy() if lens_prior else system.sides[:1]
+    solve_banded(system.band, solved)
+    if not lens_prior:
+        return solved[0], np.zeros(len(parameters))
+    system.lens[:] -= solved @ system.sides[1:].T
+    pull = system.lens[0] + lens_prior.information @ (lens_prior.mean - parameters)
+    lens_step = np.linalg.solve(system.lens[1:] + lens_prior.information, pull)
+    lens_step /= max(1, np.abs(lens_step).max() / MAX_LENS_STEP)
+    lens_step = np.clip(parameters + lens_step, *LENS_BOUNDS) - parameters
+    return solved[0] - lens_step @ solved[1:], lens_step
 
 
 @kernel

@@ -12,8 +12,8 @@ from wildnav_data.reconstruct.tracks import Tracks
 REACH_S = 0.25
 SHORTEST_STOP_S = 0.4
 STILL_PIXELS_PER_S = 2.5
-# An unknown focal length leaves errors in proportion to the turn.
-TURN_ALLOWANCE = 0.03
+# An error of the focal length grows with the turn. Any more, and a slow walk round a corner would count as standing.
+TURN_ALLOWANCE = 0.008
 
 
 def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) -> np.ndarray:
