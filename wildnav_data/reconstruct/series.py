@@ -18,3 +18,9 @@ def window_sum(t: np.ndarray, values: np.ndarray, reach_s: float) -> np.ndarray:
 
 def window_mean(t: np.ndarray, values: np.ndarray, reach_s: float) -> np.ndarray:
     return window_sum(t, values, reach_s) / window_sum(t, np.ones(len(t)), reach_s)
+
+
+def typical(logs: np.ndarray) -> float:
+    """The mean of the logarithms that are not far from the rest: as sturdy as a median, and more precise."""
+    gaps = np.abs(logs - np.median(logs))
+    return float(logs[gaps <= max(0.3, 4.5 * np.median(gaps))].mean())

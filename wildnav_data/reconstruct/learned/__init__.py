@@ -1,0 +1,1 @@
+"""Poses and depth from Pi3X or LoGeR, window by window."""

@@ -1,0 +1,43 @@
+"""Settings of Pi3X and LoGeR."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from wildnav_data.stage_settings import StageSettings
+
+SMALLEST_WINDOW = 6
+LICENCE_NOTICE = (
+    "Pi3X's weights are licensed CC BY-NC 4.0: non-commercial use only. LoGeR states no licence, and is scaled by "
+    "Pi3X. --profile cpu uses neither."
+)
+
+
+def _without_home(location: str) -> str:
+    """Settings are published with the dataset, which must not name anyone's home."""
+    path = Path(location)
+    return f"~/{path.relative_to(Path.home()).as_posix()}" if path.is_relative_to(Path.home()) else location
+
+
+Location = Annotated[str, Field(min_length=1), AfterValidator(_without_home)]
+
+
+class Pi3xSettings(StageSettings):
+    checkout: Location | None = Field(default=None, description="Of yyfz/Pi3; not needed if `pi3` is installed")
+    weights: Location = Field(default="yyfz233/Pi3X", description="A Hub repository, or a checkpoint file")
+    window: int = Field(default=32, ge=SMALLEST_WINDOW, le=512, description="Frames in one pass")
+
+
+class LogerSettings(StageSettings):
+    checkout: Location | None = Field(default=None, description="Of Junyi42/LoGeR")
+    variant: Literal["LoGeR", "LoGeR_star"] = "LoGeR_star"
+    weights: Location = Field(default="Junyi42/LoGeR", description="A Hub repository, or a checkpoint file")
+    window: int = Field(default=128, ge=SMALLEST_WINDOW, le=1024, description="Frames that share one memory")
+
+
+class LearnedSettings(StageSettings):
+    rate_hz: float = Field(default=5, ge=2, le=30, description="Frames a second that the model sees")
+    pixels: int = Field(default=255_000, ge=56 * 56, le=1920 * 1080, description="Most that it sees of each")
+    pi3x: Pi3xSettings = Pi3xSettings()
+    loger: LogerSettings = LogerSettings()
