@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.errors import UsageError
@@ -23,6 +23,8 @@ class Settings(StageSettings):
     reconstruct: ReconstructSettings = ReconstructSettings()
     screen: ScreenSettings = ScreenSettings()
     episodes: EpisodeSettings = EpisodeSettings()
+    device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$", exclude=True)
+    """Where the large models run. It belongs to the machine, so no dataset or fingerprint records it."""
 
 
 def resolve_settings(*layers: Layer) -> Settings:

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from wildnav_data.cli import summary
 from wildnav_data.cli.options import Given
+from wildnav_data.cli.pose_model import prepare_pose_model
 from wildnav_data.cli.terminal import aside, bar, count, progress_bars, waiting
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.errors import UsageError
@@ -38,6 +39,7 @@ def run_build(given: Given) -> int:
 
     with LocalWorkers(given.workers, given.timeout_s) as workers:
         # Before the dataset is touched, so that a model that cannot run leaves no trace in its settings.
+        prepare_pose_model((job.footage for job in plan.jobs if job.footage), workers)
         if any(job.footage for job in plan.jobs):
             with waiting("Preparing the detector (the first time, a download)"):
                 runs.prepare_models(plan.settings, workers)

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import click
 
 from wildnav_data.platforms import Platform
+from wildnav_data.profiles import PROFILES
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG, PARSERS
 from wildnav_data.video.sources import Source
 
@@ -31,6 +32,8 @@ class Given:
     goal: str | None = None
     detect: bool | None = None
     keep_faces: bool | None = None
+    profile: str | None = None
+    device: str | None = None
     config: Path | None = None
     cache: str | None = None
     workers: int | None = None
@@ -51,7 +54,8 @@ class Given:
 
         sections = {"episodes": self._present("goal"), "perceive": self._present("detect", "keep_faces")}
         from_options = {name: values for name, values in sections.items() if values}
-        return [read_config(self.config) if self.config else {}, from_options]
+        profile = PROFILES[self.profile] if self.profile else {}
+        return [profile, read_config(self.config) if self.config else {}, from_options, self._present("device")]
 
     def _present(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -96,6 +100,8 @@ camera = _together(
 )
 cache = click.option("--cache", metavar="FOLDER", help="The stage cache (default: $WILDNAV_CACHE or the user's).")
 running = _together(
+    click.option("--profile", type=click.Choice(list(PROFILES)), help="The backends: cpu (default), or the paper's."),
+    click.option("--device", metavar="NAME", help="For the paper's models: auto (the first GPU), cuda:N or cpu."),
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in YAML; options win."),
     cache,
     click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes (default: one a core)."),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from wildnav_data.cli.options import Given
+from wildnav_data.cli.pose_model import prepare_pose_model
 from wildnav_data.cli.terminal import bar, progress_bars, say
 from wildnav_data.dataset.schema import Video
 from wildnav_data.errors import SourceError, UsageError
@@ -24,17 +25,15 @@ def run_track(given: Given) -> int:
     _refuse_to_overwrite(out)
     settings, cache = resolve_settings(*given.settings_layers()), Cache.at(given.cache)
 
-    with (
-        LocalWorkers(given.workers, given.timeout_s) as workers,
-        progress_bars() as bars,
-        bar(bars, source.name) as on_progress,
-    ):
+    with LocalWorkers(given.workers, given.timeout_s) as workers:
         try:
             video_id, stamp = cache.identify(source.path)
-            video = described(Video(video_id=video_id, source=source.name), source)
-            runs.prepare_models(settings, workers)
-            footage = Footage(video, source.path, stamp, settings, cache)
-            tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
+            video = described(Video(video_id=video_id, source=source.name), source, cache)
+            footage = Footage(video, source.path, stamp, settings, cache, source.poses)
+            prepare_pose_model([footage], workers)
+            with progress_bars() as bars, bar(bars, source.name) as on_progress:
+                runs.prepare_models(settings, workers)
+                tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
         except UsageError:
             raise
         except Exception as error:

@@ -110,6 +110,9 @@ VIDEOS = _table(
     given_fov_deg=pa.float64(),
     given_camera_height_m=pa.float64(),
     given_split=_TEXT,
+    given_poses=pa.struct(
+        {"content_id": _TEXT, "rate_hz": pa.float64(), "offset_s": pa.float64(), "metric": pa.bool_()}
+    ),
     width_px=pa.int32(),
     height_px=pa.int32(),
     fps=pa.float64(),
@@ -143,6 +146,13 @@ class TableFile(msgspec.Struct, frozen=True):
     sha256: str
 
 
+class PoseFile(msgspec.Struct, frozen=True):
+    content_id: str
+    rate_hz: float | None
+    offset_s: float
+    metric: bool
+
+
 class Video(msgspec.Struct, frozen=True, kw_only=True):
     """What the user said about a video."""
 
@@ -156,6 +166,7 @@ class Video(msgspec.Struct, frozen=True, kw_only=True):
     given_fov_deg: float | None = None
     given_camera_height_m: float | None = None
     given_split: str | None = None
+    given_poses: PoseFile | None = None
 
 
 class MeasuredVideo(Video, frozen=True, kw_only=True):

@@ -7,8 +7,9 @@ from wildnav_data.pipeline.detection import confident_sightings
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.reconstruct import calibration, kernels, odometry, tracking
 from wildnav_data.reconstruct.calibration import Calibration
-from wildnav_data.reconstruct.measure import measure_clip
+from wildnav_data.reconstruct.measure import measure_clip, measure_runs
 from wildnav_data.reconstruct.motion import ClipMotion
+from wildnav_data.reconstruct.posed import odometry_runs
 from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.reconstruct.trajectory import Segment
@@ -42,6 +43,18 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
     solution = footage.entry("solution", clip).load(ClipSolution)
     lenses = footage.entry("calibration").load(Calibration)
     sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
+    # These two import SciPy, which the odometry does without.
+    if given := footage.video.given_poses:
+        from wildnav_data.reconstruct.given.runs import given_runs
+        from wildnav_data.reconstruct.given.tum import GivenPoses
+
+        poses, own = footage.entry("poses").load(GivenPoses), odometry_runs(tracks, solution, lenses)
+        return measure_runs(tracks, *given_runs(poses, given.metric, tracks.t, solution.breaks, own), sightings, clip)
+    if footage.needs_model:
+        from wildnav_data.reconstruct.learned.runs import ModelRun, posed_runs
+
+        runs = posed_runs(footage.entry("inference", clip).load(list[ModelRun]), tracks.t, solution, lenses)
+        return measure_runs(tracks, solution.breaks, runs, sightings, clip)
     return measure_clip(tracks, solution, lenses, sightings, clip)
 
 
@@ -56,6 +69,10 @@ def trajectory(footage: Footage, info: VideoInfo) -> list[Segment]:
 def _screen_inputs(footage: Footage, info: VideoInfo) -> tuple:
     motions = [footage.entry("motion", clip).load(ClipMotion) for clip in _clips(footage, info)]
     video = footage.video
+    if video.given_poses:
+        from wildnav_data.pipeline.pose_files import refuse_mismatch
+
+        refuse_mismatch(footage, info, video.given_poses, motions)
     return motions, info.duration_s, video.platform, video.given_camera_height_m, footage.settings.screen
 
 

@@ -13,16 +13,20 @@ from wildnav_data.pipeline.cache import Cache, Entry, Stamp, fingerprint, stamp
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 
-Stage = Literal["probe", "tracks", "sightings", "pictures", "solution", "calibration", "motion", "screen"]
+Stage = Literal[
+    "probe", "poses", "tracks", "sightings", "pictures", "solution", "inference", "calibration", "motion", "screen"
+]
 
 STAGE_VERSIONS: dict[Stage, int] = {
     "probe": 1,
+    "poses": 1,
     "tracks": 1,
     "sightings": 1,
     "pictures": 1,
     "solution": 1,
+    "inference": 1,
     "calibration": 1,
-    "motion": 1,
+    "motion": 2,
     "screen": 1,
 }
 """Raise a stage's version whenever its code would give another result. The stages after it follow by themselves."""
@@ -40,12 +44,16 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     if perceive.detect:
         detector = perceive.model_dump(exclude={"keep_faces"}), model_identity(perceive.model), CONVERSION_VERSION
     add("probe", [], video.video_id)
-    add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct)
+    add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct.model_dump(exclude={"backend", "learned"}))
     add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
     add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
     add("solution", ["tracks", "sightings"] if detector else ["tracks"])
     add("calibration", ["solution"], video.given_fov_deg)
-    add("motion", ["calibration"])
+    if video.given_poses:
+        add("poses", ["probe"], video.given_poses)
+    elif reconstruct.backend != "odometry":
+        add("inference", ["solution"], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend))
+    add("motion", [stage for stage in made if stage in ("calibration", "poses", "inference")])
     add("screen", ["motion"], video.platform, video.given_camera_height_m, settings.screen)
     return made
 
@@ -69,6 +77,15 @@ class Footage:
     stamp: Stamp
     settings: Settings
     cache: Cache
+    poses_path: Path | None = None
+
+    @property
+    def backend(self) -> str:
+        return "pose_file" if self.video.given_poses else self.settings.reconstruct.backend
+
+    @property
+    def needs_model(self) -> bool:
+        return self.backend not in ("odometry", "pose_file")
 
     def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
         name = f"{stage}-{fingerprints(self.video, self.settings)[stage]}"

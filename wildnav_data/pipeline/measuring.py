@@ -64,7 +64,7 @@ def measured_video(footage: Footage, info: VideoInfo, segments: list[Segment], s
         seconds_by_scale_source=_totals((segment.scale_source, span) for segment, span in kept),
         backends={
             "detect": perceive.model if perceive.detect else None,
-            "reconstruct": "odometry",
+            "reconstruct": footage.backend,
             "screen": "geometry",
             "explain": "rules",
         },

@@ -10,7 +10,7 @@ import msgspec
 
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.dataset.schema import Video, VideoRecord
+from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache, Stamp
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
@@ -57,11 +57,17 @@ def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: lis
             plan.skipped += [Remark(source.name, undo) for source, _ in copies]
             continue
         published = records.pop(video_id, None)
-        video = _choose(video_id, [source for source, _ in copies], published, plan.skipped)
+        video, winner = _choose(video_id, [source for source, _ in copies], published, plan.skipped)
+        try:
+            video = described(video, winner, cache) if winner else video
+        except SourceError as error:
+            plan.failures.append(Remark(video.source, str(error)))
+            continue
         if published and not reprocess:
             _refuse_moving(published, video, settings)
         source, stamp = copies[0]
-        _add(plan, video, published, files, Footage(video, source.path, stamp, settings, cache))
+        footage = Footage(video, source.path, stamp, settings, cache, winner.poses if winner else None)
+        _add(plan, video, published, files, footage)
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):
@@ -105,7 +111,9 @@ def _identify(sources: list[Source], cache: Cache, failures: list[Remark]) -> di
     return copies
 
 
-def _choose(video_id: str, copies: list[Source], published: VideoRecord | None, skipped: list[Remark]) -> Video:
+def _choose(
+    video_id: str, copies: list[Source], published: VideoRecord | None, skipped: list[Remark]
+) -> tuple[Video, Source | None]:
     """Of identical files the published one speaks for the video, or else the first. Others change nothing."""
     video = _video_of(published) if published else Video(video_id=video_id, source=copies[0].name)
     # The name depends on which folder was given, so "paris/a.mp4" and "a.mp4" can be one file.
@@ -113,10 +121,10 @@ def _choose(video_id: str, copies: list[Source], published: VideoRecord | None, 
     winner = min(own, key=lambda copy: copy.name != video.source, default=None)
     duplicate = f"it is a duplicate of {video.source} ({video_id})"
     skipped += [Remark(copy.name, duplicate) for copy in copies if copy is not winner]
-    return described(video, winner) if winner else video
+    return video, winner
 
 
-def described(video: Video, source: Source) -> Video:
+def described(video: Video, source: Source, cache: Cache) -> Video:
     """The video with whatever the source gives; the rest stays."""
     given: dict[str, Any] = {
         "city": source.city,
@@ -127,8 +135,20 @@ def described(video: Video, source: Source) -> Video:
         "given_fov_deg": source.fov_deg,
         "given_camera_height_m": source.camera_height_m,
         "given_split": source.split,
+        "given_poses": _pose_file(source, cache),
     }
     return msgspec.structs.replace(video, **{name: value for name, value in given.items() if value is not None})
+
+
+def _pose_file(source: Source, cache: Cache) -> PoseFile | None:
+    if source.poses is None:
+        return None
+    try:
+        return PoseFile(
+            cache.identify(source.poses)[0], source.poses_rate_hz, source.poses_offset_s, source.poses_metric
+        )
+    except SourceError as error:
+        raise SourceError(f"its pose file {source.poses}: {error}") from None
 
 
 def _video_of(record: VideoRecord) -> Video:

@@ -50,6 +50,13 @@ def prepare_models(settings: Settings, workers: Workers) -> None:
             raise UsageError(f"The detector {settings.perceive.model} could not be prepared: {error}") from None
 
 
+def prepare_pose_model(settings: Settings, workers: Workers) -> None:
+    try:
+        workers.submit(partial(tasks.load_pose_model, settings), DOWNLOAD_WEIGHT, on_device=True).result()
+    except SourceError as error:
+        raise UsageError(f"The {settings.reconstruct.backend} backend could not be loaded: {error}") from None
+
+
 def build(plan: Plan, workers: Workers, watch: Callable[[Job], AbstractContextManager[OnProgress]]) -> Outcome:
     """A video that fails costs only itself."""
     write_description(plan.dataset, plan.description)

@@ -33,6 +33,8 @@ def reconstruct_video(
     """Fills the cache as far as each clip's motion."""
     on_progress("opening", 0)
     info = workers.submit(partial(tasks.probe, footage)).result()
+    if footage.video.given_poses:  # first, so that a bad file costs no decoding
+        workers.submit(partial(tasks.read_poses, footage, info), whole_video_weight(info)).result()
     clips = plan_clips(info.duration_s, footage.settings.video)
     weight = max(1, (clips[0].read_end_s - clips[0].read_start_s) / 64)
     threads = _detector_threads(workers.count, len(clips) * videos_at_once)
@@ -43,7 +45,10 @@ def reconstruct_video(
             yield clip
 
     on_progress("scanning", 0)
-    for _ in each(workers, partial(tasks.solve, footage, info), _with_neighbours_done(clips, scan()), weight):
+    solved = each(workers, partial(tasks.solve, footage, info), _with_neighbours_done(clips, scan()), weight)
+    if footage.needs_model:
+        solved = each(workers, partial(tasks.infer, footage, info), solved, weight, on_device=True)
+    for _ in solved:
         pass
     on_progress("measuring", 0.85)
     workers.submit(partial(tasks.calibrate, footage, info), whole_video_weight(info)).result()

@@ -9,6 +9,7 @@ from pathlib import Path
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
 
@@ -17,6 +18,12 @@ def prepare_models(settings: PerceiveSettings) -> None:
     from wildnav_data.pipeline import detection
 
     detection.prepare(settings)
+
+
+def load_pose_model(settings: Settings) -> None:
+    from wildnav_data.pipeline import learned
+
+    learned.loaded_windows(settings.reconstruct, settings.device)
 
 
 def probe(footage: Footage) -> VideoInfo:
@@ -30,6 +37,13 @@ def probe(footage: Footage) -> VideoInfo:
     return entry.load(VideoInfo)
 
 
+def read_poses(footage: Footage, info: VideoInfo) -> None:
+    if (given := footage.video.given_poses) and not (entry := footage.entry("poses")).is_whole():
+        from wildnav_data.pipeline import pose_files
+
+        entry.save(pose_files.read(footage, info, given))
+
+
 def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
     from wildnav_data.pipeline.scan import scan_clip
 
@@ -41,6 +55,13 @@ def solve(footage: Footage, info: VideoInfo, clip: Clip) -> None:
         from wildnav_data.pipeline import geometry
 
         entry.save(geometry.solve(footage, info, clip))
+
+
+def infer(footage: Footage, info: VideoInfo, clip: Clip) -> None:
+    if not (entry := footage.entry("inference", clip)).is_whole():
+        from wildnav_data.pipeline import learned
+
+        entry.save(learned.infer(footage, info, clip))
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> None:

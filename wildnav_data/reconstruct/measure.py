@@ -1,22 +1,21 @@
-"""Finishes a clip with the video's lens, and measures its motion against the ground."""
+"""Measures a clip's motion against the ground, wherever its poses come from."""
 
+from collections.abc import Iterable
 from dataclasses import fields, replace
 
 import numpy as np
 
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.vocabulary import PERSON
-from wildnav_data.reconstruct.calibration import Calibration, ShotLens
+from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.gait import gait
 from wildnav_data.reconstruct.gravity import path_slope
 from wildnav_data.reconstruct.ground import find_ground, unit
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
-from wildnav_data.reconstruct.points import cut_points
-from wildnav_data.reconstruct.refinement import refine
+from wildnav_data.reconstruct.posed import PosedRun, odometry_runs
 from wildnav_data.reconstruct.rulers import read_rulers
-from wildnav_data.reconstruct.shots import runs_between
-from wildnav_data.reconstruct.solution import ClipSolution, Scene
+from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.video.clips import Clip
 
@@ -24,13 +23,20 @@ from wildnav_data.video.clips import Clip
 def measure_clip(
     tracks: Tracks, solution: ClipSolution, calibration: Calibration, sightings: Sightings, clip: Clip
 ) -> ClipMotion:
+    return measure_runs(tracks, solution.breaks, odometry_runs(tracks, solution, calibration), sightings, clip)
+
+
+def measure_runs(
+    tracks: Tracks, breaks: np.ndarray, runs: Iterable[PosedRun], sightings: Sightings, clip: Clip
+) -> ClipMotion:
+    """A frame in no run, for which `breaks` has no reason, counts as lost."""
     t = tracks.t
     motion = Motion(*(np.zeros((len(t), 4) if field.name == "lens" else len(t)) for field in fields(Motion)))
-    motion.t[:], motion.breaks[:] = t, np.where(solution.breaks, solution.breaks, Break.LOST)
-    for run, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
+    motion.t[:], motion.breaks[:] = t, np.where(breaks, breaks, Break.LOST)
+    for posed in runs:
+        run = posed.frames
         motion.breaks[run.start + 1 : run.stop] = Break.NONE
-        shot = calibration.at(t[run[len(run) // 2]])
-        for name, values in _measure_run(tracks, solution.track_weights, run, scene.copy(), shot).items():
+        for name, values in _measure_run(tracks, posed).items():
             getattr(motion, name)[run.start : run.stop] = values
     rulers = []
     for second, detections in sightings.items():
@@ -48,16 +54,15 @@ def measure_clip(
     return ClipMotion(tracks.aspect, motion[(t >= clip.start_s) & (t < clip.end_s)], rulers)
 
 
-def _measure_run(
-    tracks: Tracks, weights: np.ndarray, run: range, scene: Scene, shot: ShotLens
-) -> dict[str, np.ndarray | float]:
+def _measure_run(tracks: Tracks, posed: PosedRun) -> dict[str, np.ndarray | float]:
+    run, scene, refined, shot = posed.frames, posed.scene, posed.refined, posed.shot
     t = tracks.t[run.start : run.stop]
-    refined = refine(scene, cut_points(tracks, weights, run), t, shot.lens)
     ground = find_ground(t, scene.world_from_camera, scene.centres, scene.still, refined.landmarks, refined.drift)
     right, down, ahead = (np.einsum("ni,ni->n", scene.world_from_camera[:, :, axis], ground.up) for axis in range(3))
     forward = unit(scene.world_from_camera[:, :, 2] - ahead[:, None] * ground.up)
     left = np.cross(ground.up, forward)
-    steps = np.diff(scene.centres, axis=0) / ground.height[1:, None] * ~scene.still[1:, None]
+    given = posed.metres_from == "given"
+    steps = np.diff(scene.centres, axis=0) / ground.height[1:, None] * (given | ~scene.still[1:, None])
 
     def along(axis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return np.append(0, np.einsum("ni,ni->n", axis[:-1], vectors))
@@ -81,4 +86,6 @@ def _measure_run(
         "slope_rad": path_slope(t, edges - [run.start, 0, 0, 0, 0], scene, ground),
         "cadence_hz": cadence_hz,
         "bob": bob,
+        "height_m": ground.height if posed.metres_from else 0,
+        "metres_given": given,
     }

@@ -13,6 +13,10 @@ class Break(IntEnum):
     CUT = 2
     DISSOLVE = 3
     DAMAGED = 4
+    UNPOSED = 5
+    """The pose file has no pose here."""
+    MISMATCH = 6
+    """It has one, and the video shows another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,10 @@ class Motion:
     bob: np.ndarray
     subject_share: np.ndarray
     """Of the picture, taken by the largest person."""
+    height_m: np.ndarray
+    """The camera's height according to poses in metres; 0 for poses that have no scale."""
+    metres_given: np.ndarray
+    """Not 0 where those are the user's own, whose steps times `height_m` are to be published as they are."""
 
     @property
     def steps(self) -> np.ndarray:

@@ -11,12 +11,16 @@ from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.platforms import CARRIERS, Platform
 from wildnav_data.reconstruct.motion import Motion, Ruler
 from wildnav_data.reconstruct.rulers import CAR
+from wildnav_data.reconstruct.series import typical
 from wildnav_data.reconstruct.trajectory import ScaleSource
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 
 # People lengthen their steps as they quicken them: the "walk ratio" is about 0.0064 m per step a minute.
 STEP_M_PER_HZ = 0.0064 * 60
 WALK_RATIO_ERROR = 0.11
 USUAL_HEIGHT_ERROR = 0.18
+MODEL_ERROR = 0.08
+"""Assumed: Pi3X's authors call its scale approximate, and give no figure."""
 POPULATION_ERROR = 0.035
 """What no number of rulers removes: how tall people are in this city, and how the detector draws its boxes."""
 ODD_SIDE = {PERSON: 1, CAR: -1}
@@ -38,6 +42,12 @@ class Height:
 
 
 def measure_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform) -> Height | None:
+    """Poses in metres decide it, unless they are a model's and a surer cue clearly says otherwise."""
+    posed, seen = _from_poses(motion), _from_cues(motion, rulers, platform)
+    return seen if not posed or (seen and seen.error < posed.error and seen.contradicts(posed)) else posed
+
+
+def _from_cues(motion: Motion, rulers: Sequence[Ruler], platform: Platform) -> Height | None:
     """From these frames and rulers, and the platform's usual height if it has one."""
     cues = [_from_rulers(rulers, PERSON, "pedestrians")]
     if platform == "drive":
@@ -59,7 +69,10 @@ def measure_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform) 
 
 
 def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, given_m: float | None) -> Height:
-    measured = measure_height(motion, rulers, platform)
+    measured, seen = measure_height(motion, rulers, platform), _from_cues(motion, rulers, platform)
+    if measured and measured.source == "given":
+        _check_given_metres(measured, Height(given_m, 0.0, "given") if given_m else seen)
+        return measured
     if given_m is None:
         if measured is None:
             raise SourceError(
@@ -68,13 +81,31 @@ def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, gi
             )
         return measured
     given = Height(given_m, 0.0, "given")
-    if measured and measured.source != "assumed" and measured.contradicts(given):
-        cue = "cars" if measured.source == "model" else measured.source
+    if seen and seen.source != "assumed" and seen.contradicts(given):
+        cue = "cars" if seen.source == "model" else seen.source
         raise SourceError(
-            f"its camera height was given as {given_m:g} m, but its {cue} put it at about {measured.metres:.2f} m. "
+            f"its camera height was given as {given_m:g} m, but its {cue} put it at about {seen.metres:.2f} m. "
             "The height is in metres above the ground; correct it, or leave it out to have it measured"
         )
     return given
+
+
+def _check_given_metres(posed: Height, other: Height | None) -> None:
+    low, high = CAMERA_HEIGHT_RANGE_M
+    if (other and other.contradicts(posed)) or not low <= posed.metres <= high:
+        expected = f", where about {other.metres:.2f} m is expected" if other else ""
+        raise SourceError(
+            f"its poses are said to be in metres, but they put the camera {posed.metres:.3g} m above the ground"
+            f"{expected}. Set poses_metric to no, or, if they are right, give that height as camera_height_m"
+        )
+
+
+def _from_poses(motion: Motion) -> Height | None:
+    known = (motion.height_m > 0) & ~motion.still & (motion.ground_error < 1)
+    if not known.any():
+        return None
+    metres = math.exp(typical(np.log(motion.height_m[known])))
+    return Height(metres, 0.0, "given") if motion.metres_given.any() else Height(metres, MODEL_ERROR, "model")
 
 
 def _from_rulers(rulers: Sequence[Ruler], category: str, source: ScaleSource) -> Height | None:

@@ -17,6 +17,10 @@ REASONS: dict[str, Reason] = {
         "too little of one frame could be found in the next",
         "Turn slowly, keep the lens clear, and film in more light.",
     ),
+    "bad_poses": Reason(
+        "the pose file has no pose here, or one that does not match the video",
+        "Check the file's rate and offset, or leave it out to have poses estimated.",
+    ),
     "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
     "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
     "backward": Reason("the camera moves backwards", "Face the way you are going."),

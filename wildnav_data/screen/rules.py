@@ -25,6 +25,8 @@ MAX_GROUND_ERROR = 0.12
 BLIND = 0.5
 """The tracking error of a frame that next to no sighting agrees with."""
 MAX_PITCH_DEG = (-30, 75)
+MAX_HEIGHT_CHANGE = 0.15
+"""Given poses that put the camera this much higher or lower than usual have lost their scale."""
 
 
 def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -> Faults:
@@ -64,7 +66,9 @@ def speed_faults(shot: Motion, platform: Platform, height: Height) -> Faults:
     change_mps = height.metres * np.abs(np.diff(shot.steps[1:] / step_s))
     leaps = np.zeros(len(shot.t), bool)
     leaps[2:] = change_mps > carrier.top_acceleration_mps2 * step_s[1:]
+    rescaled = np.abs(shot.height_m / height.metres - 1) > MAX_HEIGHT_CHANGE + 2 * shot.ground_error
     return {
+        "bad_poses": rescaled & (shot.metres_given > 0) & ~shot.still,
         "wrong_motion": (speed_mps > carrier.top_speed_mps * (1 + 2 * height.error))
         & (shot.ground_error < MAX_GROUND_ERROR),
         "unreliable": leaps,

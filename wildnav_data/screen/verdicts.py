@@ -25,6 +25,7 @@ from wildnav_data.screen.spans import KEPT, Span
 VERDICTS = [*REASONS, KEPT]
 CLEAN = VERDICTS.index(KEPT)
 BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissolve", Break.DAMAGED: "damaged"}
+BREAKS |= {Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
 LONGEST_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
 
@@ -98,7 +99,7 @@ def _judge(
         height = video_height(*_evidence(motion, rulers, clean, slice(0, len(clean))), platform, given_m)
         for shot in shots:
             own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
-            remounted = own and own.source != "assumed" and own.contradicts(height)
+            remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
             heights.append((shot, own if own and remounted else height))
             _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
     return _Judgement(clips[0].aspect, motion, verdicts, heights)
@@ -120,7 +121,8 @@ def _segment(judged: _Judgement, steps: slice) -> Segment:
     motion = judged.motion[steps.start - 1 : steps.stop]
     height = next(height for shot, height in judged.heights if shot.start <= steps.start < shot.stop)
     yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
-    path = height.metres * np.append(0, np.cumsum(motion.steps[1:] * np.exp(1j * yaw[:-1])))
+    steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
+    path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))
     return Segment(
         t=motion.t,
         x=path.real.copy(),

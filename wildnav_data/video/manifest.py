@@ -21,6 +21,7 @@ LARGEST_MB = 64
 OTHER_NAMES = {
     **dict.fromkeys(("fov", "hfov", "field_of_view"), "fov_deg"),
     **dict.fromkeys(("height_m", "camera_height", "cam_height"), "camera_height_m"),
+    **dict.fromkeys(("pose_file", "poses_file", "pose_path", "poses_path"), "poses"),
 }
 
 
@@ -47,8 +48,9 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[str], str]:
 
 def _number(limits: tuple[float, float], unit: str, symbols: str) -> Callable[[str], float]:
     def parse(cell: str) -> float:
-        # No valid value reaches a thousand, so a comma can only be a decimal mark.
-        match = re.fullmatch(rf"\+?(\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:{symbols})?", cell, re.IGNORECASE)
+        if limits[1] >= 1000 and re.match(r"[+-]?[1-9]\d{0,2},\d{3}(?!\d)", cell):
+            raise ValueError("its comma could mark decimals or thousands; write a decimal point, or no mark")
+        match = re.fullmatch(rf"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:{symbols})?", cell, re.IGNORECASE)
         if not match or not limits[0] <= (value := float(match[1].replace(",", "."))) <= limits[1]:
             raise ValueError(f"write a number of {unit} from {limits[0]:g} to {limits[1]:g}, or leave it empty")
         return value
@@ -56,8 +58,14 @@ def _number(limits: tuple[float, float], unit: str, symbols: str) -> Callable[[s
     return parse
 
 
-def _poses(cell: str) -> None:
-    raise ValueError("pose files are not supported yet; leave it empty, and poses are estimated from the video")
+def _local_file(cell: str) -> str:
+    if re.search(r"[\0\n]|://", cell):
+        raise ValueError("name a file on this machine, or leave it empty")
+    return cell.replace("\\", "/")
+
+
+def _yes_or_no(cell: str) -> bool:
+    return _one_of(("yes", "no", "true", "false", "1", "0"))(cell) in ("yes", "true", "1")
 
 
 PARSERS: dict[str, Callable[[str], object]] = {
@@ -67,7 +75,10 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "fov_deg": _number(FOV_RANGE_DEG, "degrees", "°|deg"),
     "camera_height_m": _number(CAMERA_HEIGHT_RANGE_M, "metres", "m"),
     "split": _one_of(tuple(SPLITS)),
-    "poses": _poses,
+    "poses": _local_file,
+    "poses_rate_hz": _number((0.1, 1e9), "counts a second", "hz"),
+    "poses_offset_s": _number((-1e10, 1e10), "seconds", "s"),
+    "poses_metric": _yes_or_no,
     "url": str,
     "license": _text,
 }
@@ -151,4 +162,6 @@ def _row(line: int, cells: list[str], columns: list[str]) -> Row:
                 facts[column] = parse(filled[column])
             except ValueError as error:
                 raise ValueError(f"line {line} has {column} '{filled[column]}'; {error}") from None
+    if "poses" not in facts:  # a spreadsheet's column is often filled all the way down
+        facts = {column: value for column, value in facts.items() if not column.startswith("poses_")}
     return Row(line, filled["path"].replace("\\", "/"), facts)

@@ -33,6 +33,10 @@ class Source:
     split: str | None = None
     url: str | None = None
     license: str | None = None
+    poses: Path | None = None
+    poses_rate_hz: float | None = None
+    poses_offset_s: float = 0.0
+    poses_metric: bool = False
 
 
 def find_sources(arguments: Sequence[str]) -> list[Source]:
@@ -67,8 +71,13 @@ def _add_manifest(manifest: Path, described: dict[str, Source]) -> None:
         within = Path(os.path.normpath(row.path))
         is_inside = not PureWindowsPath(row.path).anchor and not row.path.startswith("~") and ".." not in within.parts
         prefix = (within if path.is_dir() else within.parent) if is_inside else Path()
+        facts = dict(row.facts)
+        if "poses" in facts:
+            if path.is_dir():
+                raise UsageError(f"{manifest}: line {row.line} gives poses to a folder; give each video its own row")
+            facts["poses"] = (manifest.parent / os.path.expanduser(facts["poses"])).absolute()  # noqa: PTH111
         for file, name in _files(path, PurePosixPath(prefix.as_posix())):
-            described.setdefault(os.path.realpath(file), Source(file, name, **row.facts))
+            described.setdefault(os.path.realpath(file), Source(file, name, **facts))
 
 
 def _files(path: Path, prefix: PurePosixPath) -> list[tuple[Path, str]]:

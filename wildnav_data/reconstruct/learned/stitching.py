@@ -97,12 +97,13 @@ class _Chain:
         return found is not None
 
     def finish(self, start: int, stop: int) -> Iterator[Stitched]:
-        """Every window has its say about the metre. One that no other has confirmed is dropped."""
+        """Every window has its say about the metre. A lone one that its neighbour disputes is dropped."""
         start, parts = max(start, self._start), [*self._settled, self._last]
-        if self._slips and stop > start:
+        if stop > start and (self._slips or stop - start == len(self._last)):
             whole = Window(*(np.concatenate([getattr(part, name) for part in parts]) for name in Window.__slots__))
             metric = whole.moved(np.exp(-typical(np.array(self._log_scales))), np.eye(3), np.zeros(3))
-            slip = np.interp(range(start, stop), list(self._slips), list(self._slips.values()))
+            slips = self._slips or {start: 0.0}
+            slip = np.interp(range(start, stop), list(slips), list(slips.values()))
             yield Stitched(start, metric[start - self._start : stop - self._start], slip)
 
 
