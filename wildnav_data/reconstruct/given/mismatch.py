@@ -47,6 +47,5 @@ def _best_lag_s(poses: GivenPoses, t: np.ndarray, solution: ClipSolution) -> flo
     for index, lag_s in enumerate(LAGS_S):
         given = nearest_poses(poses, video.t - lag_s)
         if given and given.t[-1] - given.t[0] > 5:
-            gap, size = wobble_gap(given, video, lag_s)
-            gaps[index] = gap.sum() / size.sum()
+            gaps[index] = wobble_gap(given, video, lag_s).mean()
     return float(LAGS_S[gaps.argmin()]) if gaps.min() < IN_STEP else None

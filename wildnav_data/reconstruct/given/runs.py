@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.given.agreement import Path3d, compare, nearest_poses
+from wildnav_data.reconstruct.given.agreement import Path3d, disagreement, local_scale, nearest_poses
 from wildnav_data.reconstruct.given.tum import LONGEST_PERIOD_S, GivenPoses
 from wildnav_data.reconstruct.ground import Landmarks
 from wildnav_data.reconstruct.motion import Break
@@ -31,12 +31,14 @@ def given_runs(
             faults[1:] = Break.UNPOSED
             continue
         video = Path3d(times, Rotation.from_matrix(own.scene.world_from_camera), own.scene.centres)
-        agreement = compare(given, video, own.scene.still, metric)
-        scale, error = (np.interp(times, given.t, values) for values in (agreement.scale, agreement.error))
+        scale = local_scale(given, video, own.scene.still)
+        steps = scale[:, None] * np.diff(video.centres, axis=0, prepend=video.centres[:1])
+        video = Path3d(times, video.turned, np.cumsum(steps, axis=0))
+        error = np.interp(times, given.t, disagreement(given, video, own.scene.still, metric))
         blame = np.where(own.refined.tracking_error < SURE, Break.MISMATCH, Break.LOST)
         fault = np.where(covered, np.where(error < MAX_DISAGREEMENT, Break.NONE, blame), Break.UNPOSED)
         faults[1:] = np.where(fault[1:], fault[1:], fault[:-1])
-        filled = _fill_in(given, video, scale)
+        filled = _fill_in(given, video)
         runs += [_part(own, part, filled, scale, error, metric) for part in runs_between(faults)]
     return breaks, runs
 
@@ -49,11 +51,11 @@ def _covered(poses: GivenPoses, t: np.ndarray) -> np.ndarray:
     return (np.diff(stamps)[following - 1] <= longest_s) & (t >= stamps[0]) & (t <= stamps[-1])
 
 
-def _fill_in(given: Path3d, video: Path3d, scale: np.ndarray) -> Path3d:
+def _fill_in(given: Path3d, video: Path3d) -> Path3d:
     """A pose per frame: the given ones, and between them the video's own bob and wobble."""
     seen = video.at(given.t)
     onto = Path3d(given.t, given.turned * seen.turned.inv(), given.centres).at(video.t)
-    detail = scale[:, None] * onto.turned.apply(video.centres - seen.at(video.t).centres)
+    detail = onto.turned.apply(video.centres - seen.at(video.t).centres)
     return Path3d(video.t, onto.turned * video.turned, onto.centres + detail)
 
 
