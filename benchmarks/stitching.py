@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness.scoring import read_paths
 from tests.cli.command import wildnav
 from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_stand_in
-from tests.reconstruct.truth import label_errors, read_track
+from tests.reconstruct.truth import label_errors
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
@@ -26,7 +27,7 @@ def report(folder: Path, seed: int) -> None:
     options, env = write_stand_in(folder, true_geometry(walk), log_scales, most_frames=32)
     out = folder / "poses.csv"
     wildnav("track", folder / "walk.mp4", "--out", out, "--no-detect", "--cache", folder / "cache", *options, env=env)
-    coverage, metric = label_errors(walk, read_track(out))
+    coverage, metric = label_errors(walk, read_paths(out))
     windows = len((folder / "log").read_text().splitlines()) - 1
     bias = log_scales[:windows].mean()
     print(

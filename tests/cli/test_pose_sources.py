@@ -6,10 +6,11 @@ import os
 import numpy as np
 import pytest
 
+from benchmarks.harness.scoring import Path, read_paths
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_stand_in
-from tests.reconstruct.truth import label_errors, read_track, tum_rows
+from tests.reconstruct.truth import label_errors, tum_rows
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
@@ -34,7 +35,8 @@ def test_the_paper_profile_stitches_a_model_that_runs_out_of_memory(walk, video,
     assert "non-commercial" in wildnav(*build, *options, "--workers", 2, env=env)
     rows = all_rows(tmp_path / "data")
     frames, [record] = table(rows, "frames"), table(rows, "videos")
-    coverage, metric = label_errors(walk, [[[frame[name] for frame in frames] for name in ("t", "x", "y", "yaw")]])
+    path = Path(*(np.array([frame[name] for frame in frames]) for name in ("t", "x", "y", "yaw")))
+    coverage, metric = label_errors(walk, [path])
     assert coverage == 1 and metric < 0.02
     assert {frame["scale_source"] for frame in frames} == {"model"}
     assert record["backends"]["reconstruct"] == "pi3x"
@@ -65,7 +67,7 @@ def test_a_pose_file_is_used_and_a_changed_one_reruns_only_what_it_changes(walk,
 
     np.savetxt(poses, rows)
     wildnav("track", manifest, "--out", tmp_path / "track.csv", "--no-detect", *options)
-    coverage, metric = label_errors(walk, read_track(tmp_path / "track.csv"))
+    coverage, metric = label_errors(walk, read_paths(tmp_path / "track.csv"))
     assert coverage == 1 and metric < 0.005
 
     wildnav(*build)

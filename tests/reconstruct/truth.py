@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from benchmarks.harness.scoring import score
 from wildnav_data.simulate.render.records import ROD, SHADOW, SIGHT_M
 from wildnav_data.simulate.render.surfaces import list_surfaces
 
@@ -36,24 +37,7 @@ def tum_rows(walk, times):
     return np.column_stack([times, world.apply(centres) + 100, (world * Rotation.from_matrix(turned)).as_quat()])
 
 
-def label_errors(walk, segments):
-    """The share of five-second labels that exist, and their waypoints' error over their distance, unaligned.
-
-    A segment is (t, x, y, yaw).
-    """
-
-    def label(x, y, yaw):
-        return ((x - x[0]) + 1j * (y - y[0])) * np.exp(-1j * yaw[0])
-
-    true, found = [], []
-    for t, *pose in segments:
-        for start in range(math.ceil(t[0]), math.floor(t[-1]) - 4):
-            times = start + np.arange(6)
-            true.append(label(*walk.truth(times)[1:]))
-            found.append(label(*(np.interp(times, t, values) for values in pose)))
-    return len(true) / (walk.spec.duration_s - 5), np.abs(np.subtract(true, found)).sum() / np.abs(true).sum()
-
-
-def read_track(path):
-    rows = np.loadtxt(path, delimiter=",", skiprows=1)
-    return [rows[rows[:, 4] == segment, :4].T for segment in np.unique(rows[:, 4])]
+def label_errors(walk, paths):
+    """Coverage and `metric`, for anything that has t, x, y and yaw."""
+    found = score(walk.truth(walk.frame_times), paths)
+    return found.coverage, found.metric

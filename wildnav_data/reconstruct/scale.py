@@ -104,8 +104,9 @@ def _from_poses(motion: Motion) -> Height | None:
     known = (motion.height_m > 0) & ~motion.still & (motion.ground_error < 1)
     if not known.any():
         return None
-    metres = math.exp(typical(np.log(motion.height_m[known])))
-    return Height(metres, 0.0, "given") if motion.metres_given.any() else Height(metres, MODEL_ERROR, "model")
+    if motion.metres_given.any():
+        return Height(float(np.median(motion.height_m[known])), 0.0, "given")
+    return Height(math.exp(typical(np.log(motion.height_m[known]))), MODEL_ERROR, "model")
 
 
 def _from_rulers(rulers: Sequence[Ruler], category: str, source: ScaleSource) -> Height | None:

@@ -60,8 +60,7 @@ def use(walk, tmp_path_factory):
         if mostly_mismatched(clip.motion):
             raise SourceError(explain_mismatch(poses, offset_s, SECONDS, tracks.t, solution))
         segments, spans = screen_video([clip], SECONDS, "walk", height_m, ScreenSettings())
-        paths = [(each.t, each.x, each.y, each.yaw) for each in segments]
-        return Result(segments, spans, *(label_errors(walk, paths) if paths else (0, 0)))
+        return Result(segments, spans, *label_errors(walk, segments))
 
     return use
 

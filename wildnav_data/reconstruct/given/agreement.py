@@ -16,7 +16,7 @@ FROZEN = 0.03
 WALKING_MPS = 1.3
 TURN_ALLOWANCE = 0.1
 """Of a turn. Both sides have only estimated the focal length."""
-HARMLESS_LAGS_S = (-0.1, -0.05, 0, 0.05, 0.1)
+HARMLESS_LAGS_S = np.linspace(-0.1, 0.1, 5)
 FAINTEST_WOBBLE_RAD = np.radians(0.15)
 OUT_OF_STEP = 0.4
 
@@ -80,15 +80,19 @@ def disagreement(given: Path3d, video: Path3d, still: np.ndarray, metric: bool) 
     turn = seen.turns(before, after)
     swerve = np.linalg.norm(given.turns(before, after) - turn, axis=1) - TURN_ALLOWANCE * np.linalg.norm(turn, axis=1)
     # A steady walk looks the same at any time and any speed, but for the way the camera wobbles.
-    out_of_step = np.min([wobble_gap(given, video, lag_s) for lag_s in HARMLESS_LAGS_S], axis=0) > OUT_OF_STEP
+    out_of_step = wobble_gaps(given, video, HARMLESS_LAGS_S).min(axis=0) > OUT_OF_STEP
     frozen = moving & (speed <= FROZEN * usual)
     # A heading that drifts by an angle each second bends the next five seconds by about twice that.
     error = np.hypot(slip, 2 * np.maximum(swerve, 0) / span_s)
     return np.where(np.append(out_of_step[0], out_of_step) | frozen, 1, error)
 
 
-def wobble_gap(given: Path3d, video: Path3d, lag_s: float) -> np.ndarray:
-    """Around each step, how unlike their turns are: 0 for the same, and 1 for unrelated ones."""
-    a, b = (path.turns(slice(-1), slice(1, None)) for path in (given, video.at(given.t + lag_s)))
-    gap, size = ((a - b) ** 2).sum(1), (a**2 + b**2).sum(1) + FAINTEST_WOBBLE_RAD**2
-    return window_sum(given.t[1:], gap, 1.5) / window_sum(given.t[1:], size, 1.5)
+def wobble_gaps(given: Path3d, video: Path3d, lags_s: np.ndarray) -> np.ndarray:
+    """By lag and given step, how unlike the turns around it are: 0 for the same, and 1 for unrelated ones."""
+    a, own = (path.turns(slice(-1), slice(1, None)) for path in (given, video))
+    wound, gaps = np.cumsum(np.vstack([np.zeros(3), own]), axis=0), []
+    for lag_s in lags_s:
+        b = np.diff([np.interp(given.t + lag_s, video.t, axis) for axis in wound.T]).T
+        gap, size = ((a - b) ** 2).sum(1), (a**2 + b**2).sum(1) + FAINTEST_WOBBLE_RAD**2
+        gaps.append(window_sum(given.t[1:], gap, 1.5) / window_sum(given.t[1:], size, 1.5))
+    return np.array(gaps)

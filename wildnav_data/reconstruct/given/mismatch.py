@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.given.agreement import Path3d, nearest_poses, wobble_gap
+from wildnav_data.reconstruct.given.agreement import Path3d, nearest_poses, wobble_gaps
 from wildnav_data.reconstruct.given.tum import GivenPoses
 from wildnav_data.reconstruct.motion import Break, Motion
 from wildnav_data.reconstruct.shots import runs_between
@@ -43,9 +43,11 @@ def _best_lag_s(poses: GivenPoses, t: np.ndarray, solution: ClipSolution) -> flo
         return None
     run, scene = longest
     video = Path3d(t[run.start : run.stop], Rotation.from_matrix(scene.world_from_camera), scene.centres)
-    gaps = np.ones(len(LAGS_S))
-    for index, lag_s in enumerate(LAGS_S):
-        given = nearest_poses(poses, video.t - lag_s)
-        if given and given.t[-1] - given.t[0] > 5:
-            gaps[index] = wobble_gap(given, video, lag_s).mean()
+    given = nearest_poses(poses, np.arange(video.t[0] + LAGS_S[0], video.t[-1] + LAGS_S[-1], 0.1))
+    if given is None:
+        return None
+    shifted = given.t[1:] + LAGS_S[:, None]
+    shared = (shifted > video.t[0]) & (shifted < video.t[-1])
+    # The added ones keep a lag at which the two barely overlap from winning by chance.
+    gaps = ((wobble_gaps(given, video, LAGS_S) * shared).sum(1) + 2) / (shared.sum(1) + 2)
     return float(LAGS_S[gaps.argmin()]) if gaps.min() < IN_STEP else None

@@ -67,9 +67,11 @@ def _part(own: PosedRun, part: range, path: Path3d, scale: np.ndarray, error: np
     ahead = np.einsum("nji,nj->ni", own.scene.world_from_camera[at], marks.position[inside] - own.scene.centres[at])
     centres = path.centres - path.centres[part.start]
     positions = centres[at] + scale[at, None] * np.einsum("nij,nj->ni", turned[at], ahead)
+    # Either scale may be the one that changes. The ground has to tell, so it must be free to follow.
+    rescaling = np.minimum(np.diff(np.log(scale + 1e-30)) ** 2, 0.1**2)
     refined = Refinement(
         Landmarks(positions, at - part.start, marks.depth_error[inside]),
-        own.refined.drift[part.start : part.stop - 1],
+        (own.refined.drift + rescaling)[part.start : part.stop - 1],
         np.hypot(own.refined.tracking_error, error)[frames],
     )
     scene = Scene(own.scene.lens, turned[frames], centres[frames], np.zeros(0), own.scene.still[frames])

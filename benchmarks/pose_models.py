@@ -1,0 +1,46 @@
+"""Speed and memory of Pi3X and LoGeR on a GPU, at full size with random weights.
+
+WILDNAV_PI3=CHECKOUT [WILDNAV_LOGER=CHECKOUT] python -m benchmarks.pose_models
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
+from wildnav_data.reconstruct.learned.networks import load_model
+from wildnav_data.reconstruct.learned.settings import LearnedSettings
+from wildnav_data.reconstruct.learned.stitching import Windows
+from wildnav_data.reconstruct.learned.window import picture_size
+
+VIDEO_S = 60
+
+
+def report(backend: str, settings: LearnedSettings) -> None:
+    width, height = picture_size(16 / 9, settings.pixels)
+    pictures = np.random.default_rng(0).integers(
+        0, 256, (round(VIDEO_S * settings.rate_hz), height, width, 3), np.uint8
+    )
+    windows = Windows(load_model(backend, settings, "auto"), getattr(settings, backend).window)
+    list(windows.over(pictures))  # LoGeR compiles on first use
+    torch.cuda.reset_peak_memory_stats()
+    start = time.perf_counter()
+    list(windows.over(pictures))
+    speed, peak_gb = VIDEO_S / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
+    print(
+        f"{backend} on {torch.cuda.get_device_name()}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {windows.size}"
+    )
+
+
+if __name__ == "__main__":
+    if not torch.cuda.is_available() or not CHECKOUTS["pi3x"]:
+        sys.exit("This needs an NVIDIA GPU, and a checkout of yyfz/Pi3 in WILDNAV_PI3.")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = random_checkpoints(Path(folder))
+        for backend in filter(CHECKOUTS.get, CHECKOUTS):
+            report(backend, settings)
+            torch.cuda.empty_cache()
