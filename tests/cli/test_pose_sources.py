@@ -1,7 +1,6 @@
 """A model's poses and the user's own, through the real command."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -77,7 +76,7 @@ def test_a_pose_file_is_used_and_a_changed_one_reruns_only_what_it_changes(walk,
     np.savetxt(poses, rows * [1, 1.1, 1.1, 1.1, 1, 1, 1, 1])
     wildnav(*build)
     changed = [path for path, time in snapshot(private_cache / "stages").items() if before.get(path) != time]
-    stages = {str(path.relative_to(private_cache / "stages")).split(os.sep)[1].partition("-")[0] for path in changed}
+    stages = {path.relative_to(private_cache / "stages").parts[1].partition("-")[0] for path in changed}
     assert stages == {"poses", "motion"}
     last = table(all_rows(tmp_path / "data"), "frames")[-1]
     assert last["x"] == pytest.approx(1.1 * table(first, "frames")[-1]["x"], rel=1e-3)

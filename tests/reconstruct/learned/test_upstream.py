@@ -39,6 +39,8 @@ def test_the_real_classes_load_their_checkpoints_and_give_windows(settings):
     check(metric, 4, 6)
     # Steps of three frames, so that LoGeR's memory and its merging of steps run too.
     loger = replace(scaled.shape, options=scaled.shape.options | {"window_size": 3, "overlap_size": 1})
+    for layer in loger.module.ttt_layers:
+        layer.muon_update_steps = 0  # these are in bf16, which takes an hour on a processor that lacks it
     with torch.compiler.set_stance("force_eager"):
         window = replace(scaled, shape=loger)(seen)
     check(window, 4, 6)

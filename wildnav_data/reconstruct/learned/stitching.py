@@ -27,14 +27,11 @@ class Windows:
         coming, start, covered = iter(pictures), 0, 0
         held: list[np.ndarray] = []
         while True:
+            passed = max(covered - min(OVERLAP, self.size // 2) - start, 0)
+            start, held = start + passed, held[passed:]
             held += islice(coming, max(self.size - len(held), 0))
             if start + len(held) == covered:
                 return
-            # After a shrink, the overlap that was kept for the larger window is too long.
-            surplus = max(covered - start - min(OVERLAP, self.size // 2), 0)
-            if surplus:
-                start, held = start + surplus, held[surplus:]
-                continue
             try:
                 window = self.model(held[: self.size])
             except MemoryError:
@@ -69,7 +66,9 @@ def stitch(windows: Iterable[tuple[int, Window]]) -> Iterator[Stitched]:
         if chain and not (sound and chain.extend(start, window)):
             yield from chain.finish(disputed_until, start)
             chain, disputed_until = None, chain.stop
-        if sound and not chain:
+        if not sound:
+            disputed_until = start + len(window)
+        elif not chain:
             chain = _Chain(start, window)
     if chain:
         yield from chain.finish(disputed_until, chain.stop)
