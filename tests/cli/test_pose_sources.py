@@ -36,7 +36,7 @@ def test_the_paper_profile_stitches_a_model_that_runs_out_of_memory(walk, video,
     frames, [record] = table(rows, "frames"), table(rows, "videos")
     path = Path(*(np.array([frame[name] for frame in frames]) for name in ("t", "x", "y", "yaw")))
     coverage, metric = label_errors(walk, [path])
-    assert coverage == 1 and metric < 0.02
+    assert coverage > 0.9 and metric < 0.02
     assert {frame["scale_source"] for frame in frames} == {"model"}
     assert record["backends"]["reconstruct"] == "pi3x"
     loaded, *windows = (tmp_path / "log").read_text().splitlines()

@@ -48,6 +48,8 @@ def test_a_counter_is_timed_by_its_value_and_not_by_its_row(read):
         ("0.1 0 0 0 1 1 2 3\n0.2 0 0 0 1 1 2 3\n", {}, "unit quaternion"),
         ("1 0 0 0 0 1 0 0 0 0 1 0\n" * 3, {}, "12 columns on line 1"),
         (CLEAN.replace("2.5", "two"), {}, "'0.5 two .*' on line 2"),
+        (CLEAN.replace("1.5", "(1.5)"), {}, "on line 1"),
+        ("t x y z qw qx qy qz\n" + CLEAN, {}, "qw qx qy qz' on line 1"),
         (CLEAN + CLEAN.replace(" 3 ", " 4 "), {}, "two poses for t = 0"),
         (b"\x93NUMPY\x01\x00", {}, "not UTF-8"),
         (COUNTED, {}, "give how many make a second as poses_rate_hz"),

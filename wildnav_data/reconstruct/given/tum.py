@@ -12,7 +12,6 @@ from wildnav_data.errors import SourceError
 COLUMNS = "t tx ty tz qx qy qz qw"
 LARGEST_MB = 200
 LONGEST_PERIOD_S = 1.05
-MOST_TITLE_LINES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,8 @@ def _rows(text: str) -> np.ndarray:
         try:
             values = [float(cell) if cell else math.nan for cell in cells]
         except ValueError:
-            if not rows and place < MOST_TITLE_LINES:
+            is_title = sum(bool(re.match(r"\W?\d", cell)) for cell in cells) < 4
+            if not rows and is_title and not ("qw" in cells[:7] and len(cells) == 8):
                 continue
             values = []
         if len(values) == 8:
