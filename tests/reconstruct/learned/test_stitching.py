@@ -84,6 +84,17 @@ def test_a_window_that_does_not_align_is_never_bridged(fault):
         assert_true(part.start, part.frames.world_from_camera, part.frames.centres)
 
 
+def test_a_wait_is_aligned_despite_its_jitter():
+    jitter = np.random.default_rng(0).normal
+
+    def standing(pictures):
+        frames = [0] * len(pictures)
+        return Window(TURNED[frames], jitter(0, 0.015, (len(frames), 3)), POINTS[frames])
+
+    [part] = stitched(standing, 200)
+    assert len(part.frames) == 200 and part.slip.max() < 0.1
+
+
 def test_wrong_pixels_do_not_move_the_seam():
     wrong = np.where(np.arange(60)[:, None] < 20, 3.0, 1.0)
     [part] = stitched(Model(spoil=lambda w: replace(w, points=w.points * wrong)), 140)
