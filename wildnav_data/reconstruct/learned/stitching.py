@@ -60,7 +60,8 @@ class Stitched:
 
 def stitch(windows: Iterable[tuple[int, Window]]) -> Iterator[Stitched]:
     """Where two windows disagree, either may be wrong, so the frames that they share go to neither."""
-    chain, disputed_until = None, 0
+    chain: _Chain | None = None
+    disputed_until = 0
     for start, window in windows:
         sound = np.isfinite(window.world_from_camera).all() and np.isfinite(window.centres).all()
         if chain and not (sound and chain.extend(start, window)):

@@ -7,6 +7,7 @@ import pickle
 import sys
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -55,6 +56,7 @@ def checkpoint_path(weights: str, name_on_hub: str) -> Path:
 
 def load_weights(network: torch.nn.Module, path: Path, unused: tuple[str, ...] = ()) -> None:
     """All of the network's weights must be there, and no others but those whose names begin as in `unused`."""
+    state: dict[str, Any]
     try:
         state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError:
