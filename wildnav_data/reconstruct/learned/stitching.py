@@ -66,7 +66,7 @@ def stitch(windows: Iterable[tuple[int, Window]]) -> Iterator[Stitched]:
         sound = np.isfinite(window.world_from_camera).all() and np.isfinite(window.centres).all()
         if chain and not (sound and chain.extend(start, window)):
             yield from chain.finish(disputed_until, start)
-            chain, disputed_until = None, chain.stop
+            disputed_until, chain = chain.stop, None
         if not sound:
             disputed_until = start + len(window)
         elif not chain:

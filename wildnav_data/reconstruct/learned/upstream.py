@@ -56,7 +56,7 @@ def checkpoint_path(weights: str, name_on_hub: str) -> Path:
 
 def load_weights(network: torch.nn.Module, path: Path, unused: tuple[str, ...] = ()) -> None:
     """All of the network's weights must be there, and no others but those whose names begin as in `unused`."""
-    state: dict[str, Any]
+    state: Any
     try:
         state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except pickle.UnpicklingError:
