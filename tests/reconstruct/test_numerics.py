@@ -21,7 +21,7 @@ def random_lens(rng):
 def tracks_of(first_frame, xy_by_track, frames):
     offsets = np.cumsum([0, *map(len, xy_by_track)])
     xy = np.concatenate(xy_by_track).astype(np.float32)
-    return Tracks(1.5, np.arange(frames) / 10, np.zeros(frames, bool), None, np.array(first_frame), offsets, xy, None)
+    return Tracks(1.5, np.arange(frames) / 10, np.zeros(frames, bool), None, None, np.array(first_frame), offsets, xy, None)
 
 
 def test_a_pixel_of_ground_projects_back_to_itself(seed):

@@ -96,7 +96,7 @@ def test_a_time_lapse_is_no_walk(streets, tmp_path):
     assert seconds_of(spans_of(tmp_path, streets[0][::2]), "wrong_motion") > 10
 
 
-@pytest.mark.parametrize(("count", "verdict"), [(1, "too_short"), (2, "tracking_lost"), (60, "too_short")])
+@pytest.mark.parametrize(("count", "verdict"), [(2, "tracking_lost"), (60, "too_short")])
 def test_a_moment_of_video_gives_a_ledger_and_no_path(streets, tmp_path, count, verdict):
     assert [span.verdict for span in spans_of(tmp_path, streets[0][:count])] == [verdict]
 

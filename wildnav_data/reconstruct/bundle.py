@@ -18,6 +18,8 @@ STILL_STIFFNESS = 1e8
 # Reweighted least squares steps short of a robust minimum.
 HASTE = 1.6
 MAX_LENS_STEP = 0.1
+# Damping ties each pose to the world, which over hundreds of frames would pass for knowledge of the lens.
+FIRST_DAMPING = 1e-10
 # How firmly a point is held to its expected nearness. Any firmer, and the scale drifts with the scenery.
 HOLD = 0.02
 
@@ -86,7 +88,7 @@ def adjust(
         return cost, system
 
     cost, system = evaluate()
-    damping = 1e-7
+    damping = FIRST_DAMPING
     for iteration in range(iterations):
         pose_step, lens_step = _solve(system, damping, scene.lens.parameters, lens_prior)
         fit = Fit(cost, system.errors, system.couplings[:, INFORMATION] - firmness, system.lens[1:])
@@ -99,7 +101,7 @@ def adjust(
             )
             _move(scene.world_from_camera[free], scene.centres[free], share * pose_step)
             # After a full step that did good, the next is safe enough to spare its check.
-            if iteration == iterations - 1 and damping < 1e-7:
+            if iteration == iterations - 1 and damping < FIRST_DAMPING:
                 return fit
             cost, trial = evaluate()
             if cost <= fit.cost:
@@ -110,7 +112,7 @@ def adjust(
             cost, trial = evaluate()
         if share >= 1 and fit.cost - cost < 2e-4 * cost:
             break
-        system, damping = trial, damping / 10 if share >= 1 else max(damping, 1e-7) * 10 / share
+        system, damping = trial, damping / 10 if share >= 1 else max(damping, FIRST_DAMPING) * 10 / share
     return fit
 
 
@@ -145,10 +147,24 @@ def _usual_nearness(spans: np.ndarray, nearness: np.ndarray, first: int, end: in
 
 @kernel
 def _move(rotations: np.ndarray, centres: np.ndarray, step: np.ndarray) -> None:
+    """A new focal length swings the rest of the path round. Each stride is turned, as a straight shift would tear it."""
+    stride, before, shifted = np.zeros((3, 3)), centres[0].copy(), step[3:6].copy()
+    for axis in range(3):
+        centres[0, axis] += shifted[axis]
     for frame in range(len(centres)):
-        turn(rotations[frame], step[6 * frame], step[6 * frame + 1], step[6 * frame + 2])
-        for axis in range(3):
-            centres[frame, axis] += step[6 * frame + 3 + axis]
+        x, y, z = step[6 * frame], step[6 * frame + 1], step[6 * frame + 2]
+        turn(rotations[frame], x, y, z)
+        if frame:
+            for axis in range(3):
+                stride[axis, 1] = centres[frame, axis] - before[axis]
+                stride[axis, 0] = stride[axis, 1] + step[6 * frame + 3 + axis] - shifted[axis]
+                before[axis], shifted[axis] = centres[frame, axis], step[6 * frame + 3 + axis]
+            stride[0, 0] -= y * stride[2, 1] - z * stride[1, 1]
+            stride[1, 0] -= z * stride[0, 1] - x * stride[2, 1]
+            stride[2, 0] -= x * stride[1, 1] - y * stride[0, 1]
+            turn(stride, x, y, z)
+            for axis in range(3):
+                centres[frame, axis] = centres[frame - 1, axis] + stride[axis, 0]
 
 
 @kernel

@@ -87,7 +87,8 @@ def find_ground(
             sums = [np.bincount(passed, wide * aside * value, len(t)) for value in (level - log_height[frame], aside)]
             tilt = local_sum(t, sums[0], 3) / (local_sum(t, sums[1], 3) + 1 / 0.01**2)
             up = unit(up + tilt[:, None] * left)
-    low = weight * (np.abs(level - log_height[frame]) < 0.5)
+    # Only a narrow strip says whether the ground is flat, since people do walk close to walls.
+    low = weight**5 * (np.abs(level - log_height[frame]) < 0.5)
     on = low * (np.abs(level - log_height[frame]) < 2 * error)
     # What lies past the path's end was never walked on, and may well be a wall or a bank.
     trodden = beyond < 1
@@ -96,9 +97,9 @@ def find_ground(
         for frames, counts in ((frame, on), (frame, low), (passed, on * trodden), (passed, low * trodden))
     )
     # The ground under a run's first steps was never in view, so what lies ahead has to speak for it.
-    unseen = np.exp(-np.cumsum(np.bincount(passed, low * trodden, len(t))) / 20)
-    rough = (underfoot - on_underfoot + unseen * (ahead - on_ahead)) / (underfoot + unseen * ahead + 8)
-    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), on_ahead / (ahead + 2), rough)
+    unseen = np.exp(-np.cumsum(np.bincount(passed, low * trodden, len(t))) / 10)
+    rough = (underfoot - on_underfoot + unseen * (ahead - on_ahead)) / (underfoot + unseen * ahead + 4)
+    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), on_ahead / (ahead + 1), rough)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

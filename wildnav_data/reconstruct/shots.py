@@ -56,7 +56,9 @@ def _dissolving(tracks: Tracks, looks: np.ndarray) -> np.ndarray:
         to_before, to_after = (looks * looks[before]).sum(1), (looks * looks[after]).sum(1)
         explained = (to_before**2 + to_after**2 - 2 * ends * to_before * to_after) / (1 - ends**2 + 1e-6)
         gain = explained - np.maximum(to_before, to_after) ** 2
-        blended = np.flatnonzero((ends < SAME_SCENE) & (explained > 0.75) & (gain > 0.15))
+        # Half of each of two unrelated pictures has half their detail.
+        washed_out = tracks.detail < 0.62 * (tracks.detail[before] + tracks.detail[after]) / 2
+        blended = np.flatnonzero((ends < SAME_SCENE) & (explained > 0.5) & (gain > 0.12) & washed_out)
         for frame in blended[np.argsort(-gain[blended])]:
             within = slice(before[frame] + 1, after[frame] + 1)
             survivors = len(tracks.spanning(before[frame], after[frame]))

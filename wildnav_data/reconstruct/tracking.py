@@ -43,6 +43,7 @@ class Tracker:
         self._times: list[float] = []
         self._damaged: list[bool] = []
         self._thumbnails: list[np.ndarray] = []
+        self._detail: list[float] = []
         self._seen_ids = [np.empty(0, np.int32)]
         self._seen_xy = [np.empty((0, 2), np.float32)]
         self._edges = [np.empty((0, 5), np.float32)]
@@ -60,6 +61,7 @@ class Tracker:
         self._times.append(t)
         self._damaged.append(damaged)
         self._thumbnails.append(cv2.resize(cv2.pyrDown(half), THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA))
+        self._detail.append(cv2.norm(half[:, 1:], half[:, :-1], cv2.NORM_L2SQR) / half.size)
         self._seen_ids.append(self._ids[self._live])
         self._seen_xy.append(self._xy[self._live])
 
@@ -75,6 +77,7 @@ class Tracker:
             t=np.array(self._times),
             damaged=np.array(self._damaged, bool),
             thumbnails=np.array(self._thumbnails, np.uint8).reshape(-1, *THUMBNAIL_SIZE[::-1]),
+            detail=np.array(self._detail),
             first_frame=frames[order[offsets[:-1]]],
             offsets=offsets,
             xy=self._centred(np.concatenate(self._seen_xy)[order]),

@@ -12,6 +12,8 @@ class Tracks:
     damaged: np.ndarray
     thumbnails: np.ndarray
     """A few hundred grey pixels per frame, enough to tell one shot from another."""
+    detail: np.ndarray
+    """Per frame: the mean squared gradient."""
     first_frame: np.ndarray
     """Per track. A track is seen in every frame from its first to its last."""
     offsets: np.ndarray
