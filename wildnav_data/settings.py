@@ -7,7 +7,8 @@ from pydantic import ValidationError
 
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.errors import UsageError
-from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.settings import TUNED_TO_BACKEND, PerceiveSettings
+from wildnav_data.perceive.vocabulary_file import read_vocabulary
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.stage_settings import StageSettings
@@ -28,8 +29,8 @@ class Settings(StageSettings):
 def resolve_settings(*layers: Layer) -> Settings:
     """The defaults, overridden by each layer in turn."""
     # Defaults go through validation too, or a default of 60 and a stored 60.0 would have different fingerprints.
-    merged = Settings().model_dump()
-    for layer in layers:
+    merged: Layer = {}
+    for layer in _for_last_detector([Settings().model_dump(), *layers]):
         merged = _merge(merged, layer)
     try:
         settings = Settings.model_validate(merged)
@@ -53,7 +54,24 @@ def read_config(path: Path) -> Layer:
         raise UsageError(f"{path} cannot be read as YAML: {error}") from None
     if not isinstance(layer, dict | None):
         raise UsageError(f"{path} must hold sections of settings, such as 'episodes: {{goal: paper}}'.")
+    if isinstance(file := _perceive(layer or {}).get("vocabulary"), str):
+        _perceive(layer)["vocabulary"] = read_vocabulary(path.parent / Path(file).expanduser()).model_dump()
     return layer or {}
+
+
+def _for_last_detector(layers: list[Layer]) -> list[Layer]:
+    """Without the model and scores of layers that name another backend: DETR's 0.9 would blind GroundingDINO."""
+    *_, last = (_perceive(layer)["backend"] for layer in layers if "backend" in _perceive(layer))
+    return [
+        layer | {"perceive": {key: value for key, value in _perceive(layer).items() if key not in TUNED_TO_BACKEND}}
+        if _perceive(layer).get("backend", last) != last
+        else layer
+        for layer in layers
+    ]
+
+
+def _perceive(layer: Layer) -> Layer:
+    return layer["perceive"] if isinstance(layer.get("perceive"), dict) else {}
 
 
 def _merge(base: Layer, over: Layer) -> Layer:

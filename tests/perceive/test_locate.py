@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from wildnav_data.perceive.locate import FARTHEST_M, NEAREST_M, locate
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.perceive.vocabulary import CATEGORIES
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.camera import Camera, Lens
 
 LEVEL = Camera(Lens.from_fov(16 / 9, 70), 1.5)
@@ -26,7 +26,7 @@ def seen(camera, x_m, y_m, height_m=1.7, width_m=0.55, base_m=0.0, category="per
 
 
 def distance_m(detection, camera=LEVEL):
-    return locate([detection], camera)[0].distance_m
+    return locate([detection], camera, URBAN)[0].distance_m
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def distance_m(detection, camera=LEVEL):
 )
 @pytest.mark.parametrize(("x_m", "y_m"), [(8, 0), (9, 2), (14, -3), (40, 5)])
 def test_whole_people_are_placed_where_they_stand(camera, x_m, y_m):
-    (placed,) = locate([seen(camera, x_m, y_m)], camera)
+    (placed,) = locate([seen(camera, x_m, y_m)], camera, URBAN)
     assert math.dist((placed.x_m, placed.y_m), (x_m, y_m)) < 0.05 * x_m
 
 
@@ -68,7 +68,7 @@ def test_near_the_horizon_height_outweighs_the_feet(pitch_error_rad):
 def test_someone_behind_a_car_is_not_pushed_into_the_distance():
     car = seen(LEVEL, 7, 0, height_m=1.2, width_m=4, category="car")
     upper_half = seen(LEVEL, 10, 0, base_m=0.9, height_m=0.8)
-    first, second = locate([upper_half, car], LEVEL)
+    first, second = locate([upper_half, car], LEVEL, URBAN)
     assert (first.category, second.category) == ("car", "person")
     assert second.distance_m == pytest.approx(10, rel=0.3)
 
@@ -80,7 +80,7 @@ def test_what_hangs_above_the_ground_is_placed_by_its_size(base_m):
 
 
 def test_coarse_labels_nearest_first():
-    placed = locate([seen(LEVEL, 30, -12), seen(LEVEL, 4.5, 0.3), seen(LEVEL, 9, 4)], LEVEL)
+    placed = locate([seen(LEVEL, 30, -12), seen(LEVEL, 4.5, 0.3), seen(LEVEL, 9, 4)], LEVEL, URBAN)
     assert [(one.position, one.depth) for one in placed] == [("center", "near"), ("left", "mid"), ("right", "far")]
 
 
@@ -89,7 +89,7 @@ spans = st.tuples(st.floats(0, 1), st.floats(0, 1)).map(sorted)
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(
-    st.sampled_from(sorted(CATEGORIES)),
+    st.sampled_from([category.name for category in URBAN]),
     spans,
     spans,
     st.builds(
@@ -101,6 +101,16 @@ spans = st.tuples(st.floats(0, 1), st.floats(0, 1)).map(sorted)
     ),
 )
 def test_any_box_in_any_camera_gets_a_sane_place(category, columns, rows, camera):
-    (placed,) = locate([Detection(category, 0.9, (columns[0], rows[0], columns[1], rows[1]))], camera)
+    (placed,) = locate([Detection(category, 0.9, (columns[0], rows[0], columns[1], rows[1]))], camera, URBAN)
     assert NEAREST_M <= placed.distance_m <= FARTHEST_M
     assert math.hypot(placed.x_m, placed.y_m) == pytest.approx(placed.distance_m)
+
+
+def test_a_flat_thing_is_as_far_as_its_near_edge_and_hides_nobody():
+    edges = [[x_m, y_m, -LEVEL.height_m] for x_m in (6, 12) for y_m in (-2, 2)]
+    corners = LEVEL.lens.project(np.array(edges) @ LEVEL.ground_from_camera)
+    crosswalk = Detection("crosswalk", 0.9, (*corners.min(axis=0).tolist(), *corners.max(axis=0).tolist()))
+    child = seen(LEVEL, 9, 0, height_m=1.1, width_m=0.35)
+    near, far = locate([child, crosswalk], LEVEL, URBAN)
+    assert (near.category, near.distance_m) == ("crosswalk", pytest.approx(6, rel=0.01))
+    assert far.distance_m == distance_m(child)

@@ -1,6 +1,6 @@
 import pytest
 
-from wildnav_data.perceive.vocabulary import CATEGORIES, category_of
+from wildnav_data.perceive.vocabulary_file import URBAN
 
 
 @pytest.mark.parametrize(
@@ -19,9 +19,4 @@ from wildnav_data.perceive.vocabulary import CATEGORIES, category_of
     ],
 )
 def test_detectors_labels_get_one_name(label, category):
-    assert category_of(label) == category
-
-
-def test_no_label_is_claimed_by_two_categories():
-    for name, category in CATEGORIES.items():
-        assert {category_of(label) for label in (name, *category.synonyms)} == {name}
+    assert list(URBAN.label_ids({7: label})) == ([category] if category else [])

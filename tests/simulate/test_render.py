@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from wildnav_data.perceive import vocabulary
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.simulate.render.view import View
 from wildnav_data.simulate.spec import WalkSpec
@@ -160,7 +160,7 @@ def test_someone_close_to_a_long_wall_stands_in_front_of_it():
 
 
 def test_categories_are_the_detectors():
-    assert set(CATEGORIES) - {None} <= set(vocabulary.CATEGORIES)
+    assert set(CATEGORIES) - {None} <= {category.name for category in URBAN}
 
 
 def test_a_lens_must_fit_the_picture():

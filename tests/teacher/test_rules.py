@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.episodes.walks import cut, moments, path, seen, wander
-from wildnav_data.perceive.vocabulary import CATEGORIES
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.teacher.phrases import counted
 from wildnav_data.teacher.rules import write_rationale
 
@@ -106,7 +106,7 @@ def test_sentences_are_well_formed_and_claim_only_what_was_seen(platform):
             )
         assert [one.category for one in written.perception] == [one.category for one in episode.objects]
         in_history = {one.category for frame in episode.history_objects for one in frame}
-        assert {name for name in CATEGORIES if re.search(rf"\b{name}\b", written.text())} <= in_history
+        assert {one.name for one in URBAN if re.search(rf"\b{one.name}\b", written.text())} <= in_history
 
 
 def test_counting():

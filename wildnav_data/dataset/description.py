@@ -1,5 +1,6 @@
 """dataset.json: what a reader must know, and the settings that later builds inherit."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,6 @@ import msgspec
 
 from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, VideoRecord
 from wildnav_data.episodes import vocabulary
-from wildnav_data.perceive.vocabulary import CATEGORIES
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.spans import KEPT
 
@@ -53,7 +53,7 @@ def describe(settings: dict[str, Any]) -> Description:
             "meta_actions": list(vocabulary.META_ACTIONS),
             "scenarios": list(vocabulary.SCENARIOS),
             "splits": list(vocabulary.SPLITS),
-            "categories": list(CATEGORIES),
+            "categories": [category["name"] for category in settings["perceive"]["vocabulary"]],
             "verdicts": list(dict.fromkeys([KEPT, *REASONS])),
         },
         settings=settings,
@@ -68,5 +68,8 @@ def _leaves(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}.")
+        elif key == "vocabulary":  # too long for the messages that name a changed value
+            digest = hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+            yield prefix + key, f"{len(value)} categories ({digest})"
         else:
             yield prefix + key, value

@@ -17,6 +17,8 @@ from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.episodes.splits import block_of, split_of
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
+from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.platforms import Platform
 
 EPISODE_STEPS = HISTORY_STEPS + FUTURE_STEPS
@@ -33,6 +35,7 @@ def cut_episodes(
     platform: Platform,
     forced_split: str | None,
     settings: EpisodeSettings,
+    vocabulary: Vocabulary = URBAN,
 ) -> Iterator[Episode]:
     """One episode for each second whose ten frames lie in one stretch. `moments` come in order of time."""
     for stretch in _stretches(_checked(moments), settings):
@@ -58,10 +61,11 @@ def cut_episodes(
                 goal_horizon_s=horizon_s,
                 arrived=has_arrived(goal, platform),
                 meta_action=meta_action(history, future, platform),
-                scenarios=scenarios(history, route, now.objects, platform),
+                scenarios=scenarios(history, route, now.objects, platform, vocabulary),
                 pose_confidence=fmean(moment.confidence for moment in window[:EPISODE_STEPS]),
                 scale_source=now.scale_source,
                 history_objects=tuple(moment.objects for moment in window[:HISTORY_STEPS]),
+                vocabulary=vocabulary,
             )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from wildnav_data.episodes.vocabulary import MetaAction, Scenario
 from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.trajectory import ScaleSource
 
@@ -22,6 +23,7 @@ class Observation:
     history: np.ndarray
     history_objects: tuple[list[GroundedObject] | None, ...]
     goal: np.ndarray
+    vocabulary: Vocabulary
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,6 +50,8 @@ class Episode:
     scale_source: ScaleSource
     history_objects: tuple[list[GroundedObject] | None, ...]
     """The objects of the five history frames, each in the frame of its own camera. Not a column."""
+    vocabulary: Vocabulary
+    """The one in which those objects are named. Not a column."""
 
     @property
     def objects(self) -> list[GroundedObject] | None:
@@ -56,4 +60,4 @@ class Episode:
 
     @property
     def observation(self) -> Observation:
-        return Observation(self.platform, self.history, self.history_objects, self.goal)
+        return Observation(self.platform, self.history, self.history_objects, self.goal, self.vocabulary)

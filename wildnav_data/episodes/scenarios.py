@@ -9,18 +9,21 @@ from wildnav_data.episodes.geometry import angle_deg, as_points, heading
 from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_data.platforms import Platform
 
 TURN_BEARING_DEG = 20
 DETOUR_DEG = 45
 CROWD_PEOPLE = 6
 CLOSE_PERSON_M = 3.0
-CROSSING_SIGNS = frozenset({"traffic light", "traffic sign"})
 
 
 def scenarios(
-    history: ArrayLike, route: ArrayLike, objects: Sequence[GroundedObject] | None, platform: Platform
+    history: ArrayLike,
+    route: ArrayLike,
+    objects: Sequence[GroundedObject] | None,
+    platform: Platform,
+    vocabulary: Vocabulary,
 ) -> tuple[Scenario, ...]:
     limits = THRESHOLDS[platform]
     route = np.asarray(route)
@@ -30,7 +33,7 @@ def scenarios(
     goes_somewhere = abs(end) >= limits.baseline_m
     bearing_deg = angle_deg(heading(as_points(history), future, limits), end)
     people_m = [seen.distance_m for seen in objects or () if seen.category == PERSON]
-    signs_m = [seen.distance_m for seen in objects or () if seen.category in CROSSING_SIGNS]
+    signs_m = [seen.distance_m for seen in objects or () if vocabulary[seen.category].marks_crossing]
     applies: dict[Scenario, bool] = {
         "turn": goes_somewhere and abs(bearing_deg) > TURN_BEARING_DEG,
         "crowd": len(people_m) >= CROWD_PEOPLE,

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-LABEL_RULES_VERSION = 1
+LABEL_RULES_VERSION = 2
 """Raise this whenever the same moments would give another episode or another rule-written rationale."""
 
 HISTORY_STEPS = 5

@@ -1,7 +1,7 @@
 """Run a prepared object detector. This needs onnxruntime alone, so workers start without torch."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,23 +12,28 @@ from wildnav_data.errors import UsageError
 from wildnav_data.perceive.model_store import ModelCard, prepared_model
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.runtime import open_session
-from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
 
 
 class Detector(Protocol):
-    def detect(self, rgb: np.ndarray) -> list[Detection]:
-        """Objects fit for labels, and doubtful people too, best first. Thread-safe, and uses one core."""
+    def detect_all(self, pictures: Sequence[np.ndarray]) -> list[list[Detection]]:
+        """In each picture, objects fit for labels and doubtful people too, best first. Thread-safe, on one core."""
 
 
 def prepare_detector(settings: PerceiveSettings, cache_dir: Path) -> None:
-    """Download and convert the model, unless that was done before."""
+    """Download and convert a closed-set model, unless that was done before."""
     prepared_model(settings, cache_dir)
 
 
-def load_detector(settings: PerceiveSettings, cache_dir: Path) -> Detector:
+def load_detector(settings: PerceiveSettings, cache_dir: Path, device: str = "auto") -> Detector:
+    """`device` is torch's name for one, and is GroundingDINO's alone: closed-set detectors run on the processor."""
+    if settings.backend == GROUNDING_DINO:
+        from wildnav_data.perceive.grounding.detector import load_grounding_detector
+
+        return load_grounding_detector(settings, device)
     return OnnxDetector(*prepared_model(settings, cache_dir), settings)
 
 
@@ -65,10 +70,10 @@ class OnnxDetector:
             ) from error
         self._card = card
         self._area_px = (settings.size_px or card.usual_size_px) ** 2 * 9 / 16
-        person_score = min(settings.blur_score, settings.label_score)
-        self._least_scores = np.array(
-            [person_score if category == PERSON else settings.label_score for category in card.categories]
-        )
+        self._least_scores = np.array([settings.least_score(category) for category in card.categories])
+
+    def detect_all(self, pictures: Sequence[np.ndarray]) -> list[list[Detection]]:
+        return [self.detect(rgb) for rgb in pictures]
 
     def detect(self, rgb: np.ndarray) -> list[Detection]:
         scores, boxes = self._session.run(None, {"rgb": self._resized(rgb)})
@@ -83,7 +88,11 @@ class OnnxDetector:
     def _resized(self, rgb: np.ndarray) -> np.ndarray:
         height, width = rgb.shape[:2]
         size = self._card.fixed_size_px or input_size_px(width / height, self._area_px, self._card.cell_px)
-        return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if size[0] < width else cv2.INTER_LINEAR)
+        return resized(rgb, size)
+
+
+def resized(rgb: np.ndarray, size_px: tuple[int, int]) -> np.ndarray:
+    return cv2.resize(rgb, size_px, interpolation=cv2.INTER_AREA if size_px[0] < rgb.shape[1] else cv2.INTER_LINEAR)
 
 
 def input_size_px(aspect: float, area_px: float, cell_px: int | None) -> tuple[int, int]:

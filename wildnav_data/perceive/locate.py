@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.perceive.objects import EDGE, Box, Depth, Detection, GroundedObject, Position
-from wildnav_data.perceive.vocabulary import CATEGORIES, Category
+from wildnav_data.perceive.vocabulary import Category, Vocabulary
 from wildnav_data.reconstruct.camera import Camera
 
 NEAREST_M, FARTHEST_M = 0.3, 100.0
@@ -28,17 +28,19 @@ class _Cue(NamedTuple):
     """The standard deviation of the distance's logarithm."""
 
 
-def locate(detections: Sequence[Detection], camera: Camera) -> list[GroundedObject]:
+def locate(detections: Sequence[Detection], camera: Camera, vocabulary: Vocabulary) -> list[GroundedObject]:
     """Every detection with its place on the ground, nearest first."""
-    placed = [_place(one, _feet_hidden(one.box, detections), camera) for one in detections]
+    # Someone on a crosswalk has their feet inside its box, and in plain view.
+    upright = [one for one in detections if vocabulary[one.category].placement != "flat"]
+    placed = [_place(one, vocabulary[one.category], _feet_hidden(one.box, upright), camera) for one in detections]
     return sorted(placed, key=lambda one: one.distance_m)
 
 
-def _place(detection: Detection, feet_hidden: bool, camera: Camera) -> GroundedObject:
+def _place(detection: Detection, category: Category, feet_hidden: bool, camera: Camera) -> GroundedObject:
     left, top, right, bottom = detection.box
     column, row = (left + right) / 2, (top + bottom) / 2
     rays = camera.directions(np.array([[column, bottom], [column, top], [left, row], [right, row]]))
-    distance_m = _distance_m(CATEGORIES[detection.category], detection.box, rays, feet_hidden, camera.height_m)
+    distance_m = _distance_m(category, detection.box, rays, feet_hidden, camera.height_m)
     distance_m = min(max(distance_m, NEAREST_M), FARTHEST_M)
     bearing_rad = math.atan2(rays[0, 1], rays[0, 0])
     x_m, y_m = distance_m * math.cos(bearing_rad), distance_m * math.sin(bearing_rad)
@@ -54,8 +56,11 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
     left, top, right, bottom = box
     reach = np.maximum(np.hypot(rays[:, 0], rays[:, 1]), 1e-6)
     foot_slope, top_slope = (rays[:2, 2] / reach[:2]).tolist()
+    if category.placement == "flat":
+        # To its near edge, or to where the picture cuts it off.
+        return camera_height_m / -foot_slope if foot_slope < 0 else FARTHEST_M
     by_height = _Cue(category.typical_height_m / max(abs(top_slope - foot_slope), 1e-6), category.height_spread)
-    by_feet = _level_cue(-camera_height_m, 0.0, foot_slope) if category.stands_on_ground else []
+    by_feet = _level_cue(-camera_height_m, 0.0, foot_slope) if category.placement == "standing" else []
     top_seen, feet_seen = top > EDGE, bottom < 1 - EDGE and not feet_hidden
 
     if feet_seen and top_seen:
@@ -65,7 +70,7 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
     if feet_seen:
         return _agreed_m([_Cue(limit_m, 0.3), *by_feet])
     cues = [_Cue(0.8 * limit_m, 0.8)]
-    if top_seen and category.stands_on_ground:
+    if top_seen and category.placement == "standing":
         height_error_m = category.typical_height_m * category.height_spread
         cues += _level_cue(category.typical_height_m - camera_height_m, height_error_m, top_slope)
     if category.typical_width_m and left > EDGE and right < 1 - EDGE:

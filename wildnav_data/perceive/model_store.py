@@ -8,7 +8,6 @@ import msgspec
 from filelock import FileLock
 
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import CATEGORY_OF_LABEL
 
 CONVERSION_VERSION = 5
 GRAPH_FILE, CARD_FILE = "detector.onnx", "card.json"
@@ -36,7 +35,8 @@ def model_identity(model: str) -> str:
 
 def prepared_model(settings: PerceiveSettings, cache_dir: Path) -> tuple[Path, ModelCard]:
     """The converted model's graph and card, converting it first if need be."""
-    recipe = (CONVERSION_VERSION, model_identity(settings.model), settings.precision, CATEGORY_OF_LABEL)
+    labels = settings.vocabulary.closed_set_labels()
+    recipe = (CONVERSION_VERSION, model_identity(settings.model), settings.precision, labels)
     folder = cache_dir / "detectors" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
     if not _is_whole(folder):
         folder.parent.mkdir(parents=True, exist_ok=True)

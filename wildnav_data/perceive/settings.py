@@ -1,13 +1,24 @@
 """Settings of detection and blurring."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.stage_settings import StageSettings
+
+GROUNDING_DINO = "grounding-dino"
+GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}
+LEAST_GROUNDING_SIZE_PX = 320
+"""A smaller picture has fewer cells than the model has boxes to propose."""
+TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 
 
 class PerceiveSettings(StageSettings):
+    backend: Literal["closed-set", "grounding-dino"] = "closed-set"
+    vocabulary: Vocabulary = URBAN
+    """A config file names a CSV file here. Only what the file says is kept."""
     model: str = Field("facebook/detr-resnet-50", min_length=1)
     """An object detector that transformers knows: its name on the Hugging Face Hub, or a folder."""
     precision: Literal["auto", "fp32"] = "auto"
@@ -23,3 +34,26 @@ class PerceiveSettings(StageSettings):
     """The least score of a person whose head is blurred."""
     detect: bool = True
     keep_faces: bool = False
+    batch_pictures: int = Field(4, ge=1, le=64)
+    """How many pictures GroundingDINO is given at once on a GPU."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_backend(cls, given: Any) -> Any:
+        is_grounding = isinstance(given, dict) and given.get("backend") == GROUNDING_DINO
+        return GROUNDING_DEFAULTS | given if is_grounding else given
+
+    @model_validator(mode="after")
+    def _large_enough(self) -> Self:
+        if self.backend == GROUNDING_DINO and self.size_px and self.size_px < LEAST_GROUNDING_SIZE_PX:
+            raise ValueError(f"GroundingDINO needs a size_px of at least {LEAST_GROUNDING_SIZE_PX}")
+        return self
+
+    def least_score(self, category: str) -> float:
+        """Of a detection that is worth keeping: doubtful people are still blurred."""
+        return min(self.blur_score, self.label_score) if category == PERSON else self.label_score
+
+    def detector_inputs(self) -> dict[str, Any]:
+        """What decides the detector's answers. A category's size or role does not."""
+        words = [(category.name, category.prompts, category.synonyms) for category in self.vocabulary]
+        return self.model_dump(exclude={"keep_faces", "batch_pictures", "vocabulary"}) | {"words": words}

@@ -1,69 +1,123 @@
 """The things that matter to someone finding a way through a street, and what detectors call them."""
 
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, RootModel, field_validator, model_validator
+
+from wildnav_data.stage_settings import StageSettings
 
 PERSON = "person"
+PEOPLE_LABELS = (
+    "pedestrian",
+    "people",
+    "human",
+    "man",
+    "woman",
+    "boy",
+    "girl",
+    "child",
+    "rider",
+    "cyclist",
+    "person sitting",
+)
+"""A closed-set detector's labels for someone with a head to blur, in any vocabulary."""
+MOST_CATEGORIES = 1000
 
-
-@dataclass(frozen=True, slots=True)
-class Category:
-    typical_height_m: float
-    height_spread: float
-    """The standard deviation of the height's logarithm: how poor a ruler the thing is."""
-    synonyms: tuple[str, ...] = ()
-    stands_on_ground: bool = True
-    """Whether the bottom of its box touches the ground. A sign's box leaves out the pole."""
-    moves: bool = False
-    typical_width_m: float | None = None
-    """Only for things that are about as wide from every side."""
-
-
-CATEGORIES: dict[str, Category] = {
-    PERSON: Category(
-        1.7,
-        0.1,
-        ("pedestrian", "people", "human", "man", "woman", "boy", "girl", "child", "rider", "cyclist", "person sitting"),
-        moves=True,
-        typical_width_m=0.55,
-    ),
-    "bicycle": Category(1.05, 0.15, ("bike",), moves=True),
-    "motorcycle": Category(1.15, 0.15, ("motorbike", "motor", "moped"), moves=True),
-    "scooter": Category(1.1, 0.2, ("e scooter", "kick scooter"), moves=True),
-    "car": Category(1.6, 0.15, ("taxi", "suv", "sports car", "automobile", "vehicle"), moves=True),
-    "truck": Category(2.5, 0.35, ("lorry", "van", "pickup truck", "heavy truck", "fire truck"), moves=True),
-    "bus": Category(3.1, 0.15, ("minibus", "school bus"), moves=True),
-    "train": Category(3.6, 0.2, ("tram", "streetcar"), moves=True),
-    "stroller": Category(1.0, 0.15, ("pram", "pushchair", "baby carriage"), moves=True),
-    "wheelchair": Category(1.0, 0.15, moves=True),
-    "dog": Category(0.55, 0.4, moves=True),
-    "animal": Category(1.0, 0.7, ("cat", "horse", "cow", "cattle", "sheep", "goat", "donkey"), moves=True),
-    "traffic light": Category(0.85, 0.35, ("traffic signal", "stoplight"), stands_on_ground=False),
-    "traffic sign": Category(0.7, 0.3, ("stop sign", "street sign", "road sign"), stands_on_ground=False),
-    "traffic cone": Category(0.65, 0.25, ("cone",)),
-    "bollard": Category(0.9, 0.25),
-    "barrier": Category(1.1, 0.35, ("barricade", "fence")),
-    "pole": Category(4.5, 0.5, ("street light", "street lights", "lamp post", "utility pole")),
-    "fire hydrant": Category(0.75, 0.2, ("hydrant",)),
-    "parking meter": Category(0.5, 0.5, stands_on_ground=False),
-    "bin": Category(1.0, 0.25, ("trash can", "trash bin", "trash bin can", "garbage can", "waste container")),
-    "bench": Category(0.8, 0.25),
-    "chair": Category(0.85, 0.2, ("stool",)),
-    "table": Category(0.75, 0.3, ("dining table",)),
-    "planter": Category(0.9, 0.55, ("potted plant", "flowerpot")),
-    "suitcase": Category(0.7, 0.3, ("luggage",)),
-}
+Role = Literal["vehicle", "two_wheeler", "signal", "sign", "crosswalk"]
 
 
 def _letters(label: str) -> str:
+    """What is left of a label without its case and punctuation."""
     return re.sub(r"[\W_]", "", label.casefold())
 
 
-CATEGORY_OF_LABEL = {
-    _letters(label): name for name, category in CATEGORIES.items() for label in (name, *category.synonyms)
-}
+def _plain(words: str) -> str:
+    if not _letters(words):
+        raise ValueError("write a word")
+    return " ".join(unicodedata.normalize("NFC", words).lower().split())
 
 
-def category_of(label: str) -> str | None:
-    """Our name for a detector's label, whatever its case and punctuation; None if it does not bear on navigation."""
-    return CATEGORY_OF_LABEL.get(_letters(label))
+Words = Annotated[str, Field(max_length=80), AfterValidator(_plain)]
+
+
+class Category(StageSettings):
+    name: Words
+    moves: bool
+    """Whether it may, so that the odometry must not take it for a landmark."""
+    placement: Literal["standing", "raised", "flat"] = "standing"
+    """The box of something raised ends above the ground: a sign's leaves out the pole. Flat things are walked over."""
+    typical_height_m: float = Field(0.0, ge=0, le=50)
+    height_spread: float = Field(0.3, ge=0.01, le=2)
+    """The standard deviation of the height's logarithm: how poor a ruler the thing is."""
+    typical_width_m: float | None = Field(None, gt=0, le=50)
+    """Only for things that are about as wide from every side."""
+    role: Role | None = None
+    """Which custom of the street it calls for in a rationale."""
+    marks_crossing: bool = False
+    prompts: tuple[Words, ...] = ()
+    """What an open-vocabulary detector is asked for, if not the name."""
+    synonyms: tuple[Words, ...] = ()
+    """What closed-set detectors call it, besides the name."""
+
+    @model_validator(mode="after")
+    def _can_be_located(self) -> Self:
+        if self.placement != "flat" and not self.typical_height_m:
+            raise ValueError(f"'{self.name}' needs a typical_height_m, or the placement flat")
+        if self.name == PERSON and not (self.moves and self.placement == "standing"):
+            raise ValueError(f"'{PERSON}' moves and is standing; say so, or leave it out")
+        return self
+
+    @property
+    def phrases(self) -> tuple[str, ...]:
+        return self.prompts or (self.name,)
+
+
+_PERSON = Category(name=PERSON, moves=True, typical_height_m=1.7, height_spread=0.1, typical_width_m=0.55)
+
+
+class Vocabulary(RootModel[tuple[Category, ...]]):
+    """Categories by name. People are always among them, and the order in which they were listed changes nothing."""
+
+    model_config = ConfigDict(frozen=True)
+
+    @field_validator("root")
+    @classmethod
+    def _completed(cls, categories: tuple[Category, ...]) -> tuple[Category, ...]:
+        if len(categories) > MOST_CATEGORIES:
+            raise ValueError(f"it has more than the limit of {MOST_CATEGORIES} categories; leave some out")
+        if all(category.name != PERSON for category in categories):
+            categories = (*categories, _PERSON)
+        owners: dict[str, Category] = {}
+        for category in categories:
+            for label in (category.name, *category.prompts, *category.synonyms):
+                if (owner := owners.setdefault(_letters(label), category)) != category:
+                    raise ValueError(f"'{label}' stands for both '{owner.name}' and '{category.name}'; keep one")
+        return tuple(sorted(set(categories), key=lambda category: category.name))
+
+    def __iter__(self) -> Iterator[Category]:  # type: ignore[override]
+        return iter(self.root)
+
+    def __getitem__(self, name: str) -> Category:
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Category]:
+        return {category.name: category for category in self}
+
+    def closed_set_labels(self) -> dict[str, list[str]]:
+        """For each category, the letters of the labels that mean it. A "child" may be a category and a person too."""
+        labels = {category.name: [category.name, *category.synonyms] for category in self}
+        labels[PERSON] += PEOPLE_LABELS
+        return {name: sorted(set(map(_letters, own))) for name, own in labels.items()}
+
+    def label_ids(self, labels: dict[int, str]) -> dict[str, list[int]]:
+        """Which of a closed-set detector's labels mean each category, for the categories that it knows."""
+        return {
+            name: ids
+            for name, own in self.closed_set_labels().items()
+            if (ids := [label_id for label_id, label in labels.items() if _letters(label) in own])
+        }

@@ -4,7 +4,7 @@ import functools
 
 from wildnav_data.perceive.detector import Detector, confident, load_detector, prepare_detector
 from wildnav_data.perceive.objects import Sightings
-from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
 from wildnav_data.pipeline.folders import models_folder
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.video.clips import plan_clips
@@ -12,7 +12,10 @@ from wildnav_data.video.info import VideoInfo
 
 
 def prepare(settings: PerceiveSettings) -> None:
-    prepare_detector(settings, models_folder())
+    if settings.backend == GROUNDING_DINO:
+        detector(settings)
+    else:
+        prepare_detector(settings, models_folder())
 
 
 @functools.lru_cache(maxsize=1)

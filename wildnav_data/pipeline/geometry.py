@@ -27,7 +27,7 @@ def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
     _compile_kernels(footage.cache)
     tracks = footage.entry("tracks", clip).load(Tracks)
     sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
-    return odometry.solve_clip(tracks, sightings)
+    return odometry.solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> Calibration:

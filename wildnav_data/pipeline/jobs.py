@@ -38,12 +38,13 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     clips, perceive, reconstruct = settings.video, settings.perceive, settings.reconstruct
     detector = None
     if perceive.detect:
-        detector = perceive.model_dump(exclude={"keep_faces"}), model_identity(perceive.model), CONVERSION_VERSION
+        detector = perceive.detector_inputs(), model_identity(perceive.model), CONVERSION_VERSION
     add("probe", [], video.video_id)
     add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct)
     add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
     add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
-    add("solution", ["tracks", "sightings"] if detector else ["tracks"])
+    moving = [category.name for category in perceive.vocabulary if category.moves]
+    add("solution", ["tracks", "sightings"] if detector else ["tracks"], detector and moving)
     add("calibration", ["solution"], video.given_fov_deg)
     add("motion", ["calibration"])
     add("screen", ["motion"], video.platform, video.given_camera_height_m, settings.screen)
@@ -53,7 +54,7 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
 def footage_id(video: Video, settings: Settings) -> str:
     """Stands for a video's frames and spans. While it stays the same, labels can be redone without the video."""
     made = fingerprints(video, settings)
-    return fingerprint(made["screen"], made["pictures"])
+    return fingerprint(made["screen"], made["pictures"], settings.perceive.vocabulary)
 
 
 def build_id(video: Video, footage: str, settings: Settings) -> str:

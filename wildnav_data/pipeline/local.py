@@ -43,6 +43,7 @@ class LocalWorkers:
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         for worker in self._all:
             self._idle.put(worker)
+        self.gpu: LocalWorkers = self if self.count == 1 else LocalWorkers(1, timeout_s)
 
     def submit(self, task: Callable[[], T], weight: float = 1) -> Future[T]:
         return self._threads.submit(self._run, task, weight * self._timeout_s)
@@ -50,6 +51,7 @@ class LocalWorkers:
     def cancel(self) -> None:
         if not self._cancelled.done():
             self._cancelled.set_result(None)
+            self.gpu.cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +61,8 @@ class LocalWorkers:
         self._threads.shutdown()
         with ThreadPoolExecutor(self.count) as stopping:
             stopping.map(_Worker.stop, self._all)
+            if self.gpu is not self:
+                self.gpu.__exit__()
 
     def _run(self, task: Callable[[], T], timeout_s: float) -> T:
         worker = self._idle.get()

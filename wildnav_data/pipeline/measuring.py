@@ -26,13 +26,13 @@ from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
 
 
 def frame_rows(footage: Footage, info: VideoInfo, segments: list[Segment], spans: list[Span]) -> Iterator[Row]:
-    views_around = _views(footage, info)
+    views_around, perceive = _views(footage, info), footage.settings.perceive
     for index, (segment, span) in enumerate(_kept(segments, spans)):
         for t in _seconds(span):
             pictures, sightings = views_around(t)
             if t in pictures:  # a video of variable rate can have no frame near a second
                 pose = segment.pose_at(t)
-                objects = locate(sightings[t], pose.camera) if footage.settings.perceive.detect else None
+                objects = locate(sightings[t], pose.camera, perceive.vocabulary) if perceive.detect else None
                 moment = Moment(t, pose.x, pose.y, pose.yaw, index, pose.confidence, segment.scale_source, objects)
                 yield frame_row(footage.video, moment, pose.camera, pictures[t])
 

@@ -18,7 +18,14 @@ from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
 
 # A dataset with two kinds of goals, splits, labels or blurring misleads whoever trains on it.
-GUARDED = ("episodes.", "label_rules_version", "perceive.detect", "perceive.keep_faces", "perceive.blur_score")
+GUARDED = (
+    "episodes.",
+    "label_rules_version",
+    "perceive.detect",
+    "perceive.keep_faces",
+    "perceive.blur_score",
+    "perceive.vocabulary",
+)
 LABEL_VALUES = ("episodes.", "label_rules_version")
 NEW = "new"
 

@@ -15,6 +15,7 @@ from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job
@@ -44,8 +45,9 @@ def recover(dataset: Dataset, cache: Cache) -> None:
 
 def prepare_models(settings: Settings, workers: Workers) -> None:
     if settings.perceive.detect:
+        holder = workers.gpu if settings.perceive.backend == GROUNDING_DINO else workers
         try:
-            workers.submit(partial(tasks.prepare_models, settings.perceive), weight=DOWNLOAD_WEIGHT).result()
+            holder.submit(partial(tasks.prepare_models, settings.perceive), weight=DOWNLOAD_WEIGHT).result()
         except SourceError as error:
             raise UsageError(f"The detector {settings.perceive.model} could not be prepared: {error}") from None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from wildnav_data.perceive.blur import blur_heads
 from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import detection, geometry
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.video.clips import Clip
@@ -17,14 +18,16 @@ from wildnav_data.video.pictures import encode_jpeg
 Pictures = dict[int, bytes]
 """JPEGs by whole second of the video."""
 
-MOST_WAITING_PICTURES = 16
+MOST_WAITING_BATCHES = 16
 """The decoder is faster than the detector, and is held back at this lead."""
 
 
-def scan_clip(footage: Footage, info: VideoInfo, clip: Clip, with_pictures: bool, detector_threads: int) -> None:
+def scan_clip(
+    footage: Footage, info: VideoInfo, clip: Clip, with_pictures: bool, detector_threads: int, with_tracks: bool = True
+) -> None:
     settings = footage.settings
     tracks_entry = footage.entry("tracks", clip)
-    needs_tracks = not tracks_entry.is_whole()
+    needs_tracks = with_tracks and not tracks_entry.is_whole()
     with ThreadPoolExecutor(detector_threads) as threads:
         viewer = _Viewer(footage, clip, with_pictures, threads)
         if not (needs_tracks or viewer.is_needed):
@@ -49,6 +52,10 @@ class _Viewer:
         self._settings = footage.settings
         self._threads = threads
         self._waiting: deque[Future[None]] = deque()
+        # Batches follow the clip's own order, so they are the same however many threads there are.
+        perceive = footage.settings.perceive
+        self._batch_pictures = perceive.batch_pictures if perceive.backend == GROUNDING_DINO else 1
+        self._batch: list[tuple[list[int], np.ndarray]] = []
         self._sightings_entry = footage.entry("sightings", clip)
         self._pictures_entry = footage.entry("pictures", clip)
         self._pictures: Pictures = {}
@@ -62,11 +69,13 @@ class _Viewer:
         self.is_needed = self._needs_pictures or self._detector is not None
 
     def add(self, seconds: list[int], rgb: np.ndarray) -> None:
-        if len(self._waiting) == MOST_WAITING_PICTURES:
-            self._waiting.popleft().result()
-        self._waiting.append(self._threads.submit(self._view, seconds, rgb))
+        self._batch.append((seconds, rgb))
+        if len(self._batch) == self._batch_pictures:
+            self._submit_batch()
 
     def save(self) -> None:
+        if self._batch:
+            self._submit_batch()
         for future in self._waiting:
             future.result()
         if self._detector:
@@ -74,10 +83,18 @@ class _Viewer:
         if self._needs_pictures:
             self._pictures_entry.save(dict(sorted(self._pictures.items())))
 
-    def _view(self, seconds: list[int], rgb: np.ndarray) -> None:
+    def _submit_batch(self) -> None:
+        if len(self._waiting) == MOST_WAITING_BATCHES:
+            self._waiting.popleft().result()
+        self._waiting.append(self._threads.submit(self._view, self._batch))
+        self._batch = []
+
+    def _view(self, batch: list[tuple[list[int], np.ndarray]]) -> None:
         if self._detector:
-            self._sightings.update(dict.fromkeys(seconds, self._detector.result().detect(rgb)))
+            answers = self._detector.result().detect_all([rgb for _, rgb in batch])
+            for (seconds, _), detections in zip(batch, answers, strict=True):
+                self._sightings.update(dict.fromkeys(seconds, detections))
         if self._needs_pictures:
-            if not self._settings.perceive.keep_faces:
-                rgb = blur_heads(rgb, self._sightings[seconds[0]])
-            self._pictures.update(dict.fromkeys(seconds, encode_jpeg(rgb, self._settings.video.jpeg_quality)))
+            for seconds, rgb in batch:
+                shown = rgb if self._settings.perceive.keep_faces else blur_heads(rgb, self._sightings[seconds[0]])
+                self._pictures.update(dict.fromkeys(seconds, encode_jpeg(shown, self._settings.video.jpeg_quality)))

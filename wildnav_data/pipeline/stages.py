@@ -1,10 +1,11 @@
 """The order of the stages. This runs in the driver, which sees only names; the work is in tasks.py."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.pipeline.workers import Workers, each
@@ -16,6 +17,10 @@ OnProgress = Callable[[str, float], None]
 
 MOST_DETECTOR_THREADS = 8
 """One decoder feeds no more than this."""
+MOST_GROUNDING_THREADS = 4
+"""Without a GPU each holds a picture's activations, which take gigabytes."""
+GROUNDING_WEIGHT = 20
+"""Without a GPU, a picture takes most of a minute."""
 
 
 def build_video(job: Job, workers: Workers, on_progress: OnProgress, videos_at_once: int = 1) -> VideoRecord:
@@ -36,9 +41,13 @@ def reconstruct_video(
     clips = plan_clips(info.duration_s, footage.settings.video)
     weight = max(1, (clips[0].read_end_s - clips[0].read_start_s) / 64)
     threads = _detector_threads(workers.count, len(clips) * videos_at_once)
+    viewed: Iterable[Clip] = clips
+    if footage.settings.perceive.detect and footage.settings.perceive.backend == GROUNDING_DINO:
+        view = partial(tasks.view, footage, info, with_pictures, min(workers.count, MOST_GROUNDING_THREADS))
+        viewed = each(workers.gpu, view, clips, GROUNDING_WEIGHT * weight)
 
     def scan() -> Iterator[Clip]:
-        for clip in each(workers, partial(tasks.scan, footage, info, with_pictures, threads), clips, weight):
+        for clip in each(workers, partial(tasks.scan, footage, info, with_pictures, threads), viewed, weight):
             on_progress("scanning" if clip != clips[-1] else "reconstructing", 0.8 * clip.end_s / info.duration_s)
             yield clip
 

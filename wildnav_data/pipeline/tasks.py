@@ -36,6 +36,14 @@ def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_thread
     scan_clip(footage, info, clip, with_pictures, detector_threads)
 
 
+def view(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
+    """The part of a scan that needs the detector."""
+    if not footage.entry("sightings", clip).is_whole():
+        from wildnav_data.pipeline.scan import scan_clip
+
+        scan_clip(footage, info, clip, with_pictures, detector_threads, with_tracks=False)
+
+
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> None:
     if not (entry := footage.entry("solution", clip)).is_whole():
         from wildnav_data.pipeline import geometry

@@ -13,6 +13,10 @@ Item = TypeVar("Item")
 class Workers(Protocol):
     count: int
 
+    @property
+    def gpu(self) -> "Workers":
+        """Those that may hold a large model: one for each GPU, so that more workers never mean more copies of it."""
+
     def submit(self, task: Callable[[], T], weight: float = 1) -> Future[T]:
         """Runs a picklable task in another process. It is allowed `weight` times the usual time.
 

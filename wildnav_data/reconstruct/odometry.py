@@ -3,6 +3,8 @@
 import numpy as np
 
 from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.bundle import adjust
 from wildnav_data.reconstruct.calibration import USUAL_LENS
 from wildnav_data.reconstruct.camera import Lens
@@ -18,8 +20,8 @@ from wildnav_data.reconstruct.tracks import Tracks
 OVERCONFIDENCE = 8.0**2
 
 
-def solve_clip(tracks: Tracks, sightings: Sightings) -> ClipSolution:
-    weights = track_weights(tracks, sightings)
+def solve_clip(tracks: Tracks, sightings: Sightings, vocabulary: Vocabulary = URBAN) -> ClipSolution:
+    weights = track_weights(tracks, sightings, vocabulary)
     breaks = find_breaks(tracks, weights)
     solved = [_solve_run(tracks, weights, run) for run in runs_between(breaks)]
     return ClipSolution(breaks, weights, [scene for scene, _ in solved], [evidence for _, evidence in solved])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wildnav_data.perceive.objects import Sightings
-from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
+from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.normal_equations import MAX_LENGTH, PIXEL
 from wildnav_data.reconstruct.solution import Scene
@@ -47,7 +47,7 @@ class Points:
         return Points(self.xy, self.spans, self.weights / (1 + errors / (4 * np.median(errors) + 1)))
 
 
-def track_weights(tracks: Tracks, sightings: Sightings) -> np.ndarray:
+def track_weights(tracks: Tracks, sightings: Sightings, vocabulary: Vocabulary) -> np.ndarray:
     """How far each track can be trusted to stand still in the world."""
     weights = np.where(_overlays(tracks), 0.0, 1.0)
     extent = Lens(tracks.aspect, 1).extent
@@ -56,7 +56,7 @@ def track_weights(tracks: Tracks, sightings: Sightings) -> np.ndarray:
         seen = tracks.spanning(frame, frame)
         position = tracks.at(seen, frame) / extent + 0.5
         for found in detections:
-            if CATEGORIES[found.category].moves:
+            if vocabulary[found.category].moves:
                 inside = seen[((position >= found.box[:2]) & (position <= found.box[2:])).all(axis=1)]
                 weight = PERSON_WEIGHT if found.category == PERSON else VEHICLE_WEIGHT
                 weights[inside] = np.minimum(weights[inside], weight)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
+from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.camera import Camera
 from wildnav_data.reconstruct.motion import Ruler
 
@@ -35,7 +36,7 @@ def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[R
         if foot < -0.05 and narrowest < (right - left) * camera.lens.aspect / (bottom - top) < widest:
             # A walker's box ends at the nearer foot, and a stride lowers the head.
             lead, stoop = (FOOT_LEAD, STRIDE_STOOP) if found.category == PERSON else (0, 0)
-            height_m = CATEGORIES[found.category].typical_height_m * (1 - stoop) / (1 - head / foot + head * lead)
+            height_m = URBAN[found.category].typical_height_m * (1 - stoop) / (1 - head / foot + head * lead)
             error = math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot, BANK_ERROR_RAD * aside / foot)
             rulers.append(Ruler(t, found.category, float(height_m), error, float(-1 / foot)))
     return rulers

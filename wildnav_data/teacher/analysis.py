@@ -16,7 +16,7 @@ from wildnav_data.episodes.scenarios import CROWD_PEOPLE
 from wildnav_data.episodes.thresholds import THRESHOLDS, Thresholds
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
+from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_data.platforms import Platform
 from wildnav_data.teacher.phrases import bearing, counted, listed, metres, sentence, tally
 from wildnav_data.teacher.rationale import Analysis
@@ -36,8 +36,6 @@ _BODIES: dict[Platform, _Body] = {
     "robot": _Body("moving", 0.75, 3, 10),
     "drive": _Body("driving", 1.25, 6, 30),
 }
-_TWO_WHEELERS = frozenset({"bicycle", "motorcycle", "scooter"})
-_VEHICLES = frozenset({"car", "truck", "bus", "train"})
 _VEHICLE_EXTRA_HALF_WIDTH_M = 0.75
 _MOST_RULES = 3
 _NOTABLE_CHANGE_IN_PEOPLE = 2
@@ -52,6 +50,7 @@ class _Obstacle(NamedTuple):
     seen: GroundedObject
     along_m: float
     where: str
+    moves: bool
 
 
 def analyse(observation: Observation) -> Analysis:
@@ -66,13 +65,15 @@ def analyse(observation: Observation) -> Analysis:
         risk = "The risk of a collision is unknown."
     else:
         reach_m = 5 * math.ceil(max(body.look_ahead_m, FUTURE_STEPS * speed_mps) / 5)
-        obstacles = _obstacles(objects, _line_of_travel(history, limits), reach_m, body)
+        obstacles = _obstacles(objects, _line_of_travel(history, limits), reach_m, body, observation.vocabulary)
         space, risk = _traversable_space(obstacles, reach_m), _collision_risk(obstacles, speed_mps, body)
     return Analysis(
         scene_evolution=" ".join(evolution),
         goal_location=_goal_location(observation),
         traversable_space=space,
-        interaction_rules=_interaction_rules(objects or [], limits.crossing_m, observation.platform),
+        interaction_rules=_interaction_rules(
+            objects or [], limits.crossing_m, observation.platform, observation.vocabulary
+        ),
         collision_risk=risk,
     )
 
@@ -111,15 +112,19 @@ def _line_of_travel(history: Sequence[complex], limits: Thresholds) -> complex:
     return direction if faces(direction) else FORWARD
 
 
-def _obstacles(objects: Sequence[GroundedObject], line: complex, reach_m: int, body: _Body) -> list[_Obstacle]:
+def _obstacles(
+    objects: Sequence[GroundedObject], line: complex, reach_m: int, body: _Body, vocabulary: Vocabulary
+) -> list[_Obstacle]:
     """What stands on the ground within reach, in the order in which it would be passed."""
     obstacles = []
     for seen in objects:
-        if seen.distance_m <= reach_m and CATEGORIES[seen.category].stands_on_ground:
+        category = vocabulary[seen.category]
+        if seen.distance_m <= reach_m and category.placement == "standing":
             point = relative_to(complex(seen.x_m, seen.y_m), line)
-            half_width_m = body.half_width_m + (_VEHICLE_EXTRA_HALF_WIDTH_M if seen.category in _VEHICLES else 0)
+            half_width_m = body.half_width_m + (_VEHICLE_EXTRA_HALF_WIDTH_M if category.role == "vehicle" else 0)
             in_path = point.real > 0 and abs(point.imag) <= half_width_m
-            obstacles.append(_Obstacle(seen, point.real, _IN_PATH if in_path else _LEFT if point.imag > 0 else _RIGHT))
+            where = _IN_PATH if in_path else _LEFT if point.imag > 0 else _RIGHT
+            obstacles.append(_Obstacle(seen, point.real, where, category.moves))
     return sorted(obstacles, key=lambda obstacle: obstacle.along_m)
 
 
@@ -143,29 +148,34 @@ def _collision_risk(obstacles: Sequence[_Obstacle], speed_mps: float, body: _Bod
         when = "a second or so" if seconds < 1.5 else f"about {round(seconds)} seconds"
         warning = ", so there is a risk of collision" if seconds <= _IMMINENT_S else ""
         return f"{what}. At this speed I would reach that spot in {when}{warning}."
-    movers = [obstacle.seen for obstacle in obstacles if CATEGORIES[obstacle.seen.category].moves]
+    movers = [obstacle.seen for obstacle in obstacles if obstacle.moves]
     nearest = min(movers, key=lambda seen: seen.distance_m, default=None)
     if nearest and nearest.distance_m <= body.close_m:
         return sentence(f"{counted(nearest.category)} is {metres(nearest.distance_m)} away and could move into my path")
     return "Nothing that I detect nearby is in my path."
 
 
-def _interaction_rules(objects: Sequence[GroundedObject], reach_m: float, platform: Platform) -> str:
+def _interaction_rules(
+    objects: Sequence[GroundedObject], reach_m: float, platform: Platform, vocabulary: Vocabulary
+) -> str:
     """Only customs that hold in every country, and only those that something in view calls for."""
     categories = [seen.category for seen in objects if seen.distance_m <= reach_m]
     driving, rules = platform == "drive", []
-    if "traffic light" in categories:
-        rules.append(f"check the traffic light before {'passing it' if driving else 'crossing a road'}")
+    nearest = {vocabulary[name].role: name for name in reversed(categories)}
+    if "signal" in nearest:
+        rules.append(f"check the {nearest['signal']} before {'passing it' if driving else 'crossing a road'}")
+    if crosswalk := nearest.get("crosswalk"):
+        rules.append(f"be ready to stop at the {crosswalk}" if driving else f"use the {crosswalk} if I cross the road")
     if PERSON in categories:
         crowded = categories.count(PERSON) >= CROWD_PEOPLE
         if platform == "walk":
             rules.append("be ready to slow down in the crowd" if crowded else "leave room when passing people")
         else:
             rules.append("give way to people")
-    if _VEHICLES.intersection(categories):
+    if "vehicle" in nearest:
         rules.append("keep a safe distance from other vehicles" if driving else "watch for moving vehicles")
-    if _TWO_WHEELERS.intersection(categories):
+    if "two_wheeler" in nearest:
         rules.append("watch for anything on two wheels")
-    if "traffic sign" in categories:
-        rules.append("heed the traffic sign if it applies to me")
+    if "sign" in nearest:
+        rules.append(f"heed the {nearest['sign']} if it applies to me")
     return f"I should {listed(rules[:_MOST_RULES] or ['give way to anyone who comes close'])}."

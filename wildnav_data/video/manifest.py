@@ -1,18 +1,15 @@
 """Read a CSV manifest as people and spreadsheets save it."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
-from io import StringIO
 from pathlib import Path
 from typing import Any, get_args
 
 from wildnav_data.episodes.vocabulary import SPLITS
-from wildnav_data.errors import UsageError
 from wildnav_data.platforms import Platform
+from wildnav_data.spreadsheet import blaming, filled_cells, read_table
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)
@@ -75,71 +72,16 @@ COLUMNS = ("path", *PARSERS)
 
 
 def read_manifest(manifest: Path) -> list[Row]:
-    try:
-        if manifest.stat().st_size > LARGEST_MB * 1e6:
-            raise ValueError(f"it is larger than the limit of {LARGEST_MB} MB; split it")
-        (header_line, header), *records = _table(manifest.read_text(encoding="utf-8-sig"))
-        columns = _columns(header, header_line)
-        rows = [_row(line, cells, columns) for line, cells in records if cells != header]
+    with blaming(manifest):
+        columns, records = read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)
+        rows = [_row(line, cells, columns) for line, cells in records]
         if not rows:
             raise ValueError("it lists no video; add a row for each below the header")
-    except UnicodeDecodeError:
-        raise UsageError(f"{manifest}: it is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    except OSError as error:
-        raise UsageError(f"{manifest}: it cannot be read ({error.strerror}); check its permissions") from None
-    except ValueError as error:
-        raise UsageError(f"{manifest}: {error}") from None
     return rows
 
 
-def _table(text: str) -> list[tuple[int, list[str]]]:
-    """Line numbers and cells, from the header on. The delimiter is the one that makes `path` a cell of its own."""
-    lines = StringIO(text).readlines()
-    for start, line in enumerate(lines[:50]):
-        for delimiter in ",;\t|":
-            if "path" in (_column_name(cell) for cell in line.split(delimiter)):
-                return _records(lines, start, delimiter)
-    raise ValueError(f"no header row has a 'path' column; add one, with any of {', '.join(PARSERS)}")
-
-
-def _records(lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    records, line = [], start + 1
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and not cells[0].startswith("# "):
-                records.append((line, cells))
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"line {line} is not valid CSV ({error}); check its quotation marks") from None
-    return records
-
-
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\W_]+", "_", cell.lower()).strip("_")
-
-
-def _columns(header: list[str], line: int) -> list[str]:
-    """Other columns are the user's own notes, unless they look like a failed attempt at one of ours."""
-    names = [_column_name(cell) for cell in header]
-    while not names[-1]:  # a spreadsheet's spare columns
-        names.pop()
-    absent = [column for column in COLUMNS if column not in names]
-    for cell, name in zip(header, names, strict=False):
-        if name in COLUMNS and names.count(name) > 1:
-            raise ValueError(f"line {line} has the column '{name}' twice; keep one")
-        if name not in COLUMNS and (meant := get_close_matches(OTHER_NAMES.get(name, name), absent, 1, 0.75)):
-            raise ValueError(
-                f"line {line} has the unknown column '{cell}'; name it '{meant[0]}', or 'notes' to have it ignored"
-            )
-    return names
-
-
 def _row(line: int, cells: list[str], columns: list[str]) -> Row:
-    if surplus := [cell for cell in cells[len(columns) :] if cell]:
-        raise ValueError(f"line {line} has '{surplus[0]}' beyond the last column; quote values that hold a comma")
-    filled = {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
+    filled = filled_cells(line, cells, columns)
     if "path" not in filled or re.search(r"[\0\n]", filled["path"]):
         raise ValueError(f"line {line} has no usable path; name a video or folder, or delete the row")
     if "://" in filled["path"]:

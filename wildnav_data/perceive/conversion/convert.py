@@ -14,7 +14,7 @@ from wildnav_data.perceive.conversion.quantise import quantise
 from wildnav_data.perceive.model_store import ModelCard
 from wildnav_data.perceive.runtime import open_session, simplify
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import PERSON, category_of
+from wildnav_data.perceive.vocabulary import PERSON
 
 TRACED_SIZE_PX, CHECKED_SIZE_PX = (192, 128), (135, 235)
 DETR_SIZE_PX, OTHER_SIZE_PX = 384, 640
@@ -23,7 +23,7 @@ CALIBRATION_PICTURES = 6
 
 def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
     network, processor = load_pretrained(settings.model)
-    label_ids = _label_ids(network.config.id2label)
+    label_ids = settings.vocabulary.label_ids(network.config.id2label)
     if PERSON not in label_ids:
         raise UsageError(
             f"{settings.model} has no label for people, so it cannot blur heads or measure a scene. "
@@ -44,14 +44,6 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
             "Check that the disk has room, set perceive.precision to fp32, or set perceive.model to another detector."
         ) from error
     return card
-
-
-def _label_ids(labels: dict[int, str]) -> dict[str, list[int]]:
-    label_ids: dict[str, list[int]] = {}
-    for label_id, label in labels.items():
-        if category := category_of(label):
-            label_ids.setdefault(category, []).append(label_id)
-    return label_ids
 
 
 def _fixed_size_px(processor: Any) -> tuple[int, int] | None:

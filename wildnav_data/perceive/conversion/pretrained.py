@@ -12,23 +12,39 @@ import transformers
 from wildnav_data.errors import UsageError
 
 FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
+TEXT_FILES = ["processor_config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"]
 
 
 def load_pretrained(model: str) -> tuple[Any, Any]:
     """The network and its image processor."""
-    folder = _folder_of(model)
+    return _load(model, FILES, transformers.AutoModelForObjectDetection, transformers.AutoImageProcessor)
+
+
+def load_grounding_dino(model: str) -> tuple[Any, Any]:
+    """The network, and its image processor with its tokenizer."""
+    network, processor = _load(
+        model, FILES + TEXT_FILES, transformers.AutoModelForZeroShotObjectDetection, transformers.AutoProcessor
+    )
+    if network.config.model_type != "grounding-dino":
+        raise UsageError(f"{model} is of the type {network.config.model_type}. Set perceive.model to a GroundingDINO.")
+    return network, processor
+
+
+def _load(model: str, files: list[str], network_class: Any, processor_class: Any) -> tuple[Any, Any]:
+    folder = _folder_of(model, files)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
     try:
-        network, report = transformers.AutoModelForObjectDetection.from_pretrained(
+        network, report = network_class.from_pretrained(
             folder, use_safetensors=True, attn_implementation="eager", output_loading_info=True, **safely
         )
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, **safely)
+        processor = processor_class.from_pretrained(folder, **safely)
     except Exception as error:  # Each file format, and each model class, fails in a type of its own.
         raise UsageError(
             f"{model} cannot be loaded as an object detector: {first_line(error)}\nSet perceive.model to a "
             "transformers object detector with config.json, preprocessor_config.json and safetensors weights. "
+            "A GroundingDINO, and no other, needs perceive.backend: grounding-dino. "
             "Pickled weights and models that bring their own code are not run."
         ) from error
     # transformers fills gaps with random weights, and such a detector would leave every face unblurred.
@@ -44,12 +60,12 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def _folder_of(model: str) -> Path:
+def _folder_of(model: str, files: list[str]) -> Path:
     folder = Path(model).expanduser()
     if folder.is_dir():
         return folder
     try:
-        return Path(huggingface_hub.snapshot_download(model, allow_patterns=FILES))
+        return Path(huggingface_hub.snapshot_download(model, allow_patterns=files))
     except huggingface_hub.errors.HFValidationError as error:
         raise UsageError(
             f"{model} is neither a folder nor a Hugging Face model's name. Check perceive.model."

@@ -1,0 +1,79 @@
+"""GroundingDINO and a user's vocabulary through the real command, with a tiny model whose answers mean nothing."""
+
+import json
+
+import numpy as np
+
+from tests.cli.command import snapshot, table, wildnav
+from tests.dataset.made import all_rows
+from tests.perceive.grounding import tiny
+from wildnav_data.simulate.export import write_walk
+from wildnav_data.simulate.spec import WalkSpec
+from wildnav_data.simulate.walk import Walk
+from wildnav_data.video.pictures import decode_jpeg
+
+CONFIG = """
+video: {clip_s: 10, overlap_s: 2, picture_px: 384}
+reconstruct: {pixels: 82944, points: 300}
+perceive: {backend: grounding-dino, model: model, size_px: 320, vocabulary: my words.csv}
+"""
+VOCABULARY = """name,moves,placement,typical_height_m,marks_crossing,prompts
+屋台,no,standing,2,yes,car
+lantern,no,raised,0.5,yes,traffic light
+"""
+
+
+def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
+    walk = Walk.generate(WalkSpec(2, 15, fov_deg=75, camera_height_m=1.5, width=384, height=216, fps=10, stops=False))
+    write_walk(walk, tmp_path / "walk.mp4")
+    tiny.save(tmp_path / "model")
+    data, words = tmp_path / "data", tmp_path / "my words.csv"
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    words.write_text(VOCABULARY, encoding="utf-8")
+
+    def build(*arguments, **how):
+        return wildnav("build", *arguments, "--out", data, "--cache", tmp_path / "cache", cwd=tmp_path, **how)
+
+    # A process that loaded torch says so once, here.
+    output = build(
+        "walk.mp4", "--fov", 75, "--camera-height", 1.5, "--config", "config.yaml", "--workers", 2,
+        env={"PYTHONPROFILEIMPORTTIME": "1"},
+    )  # fmt: skip
+    assert sum(line.rpartition("|")[2].strip() == "torch" for line in output.splitlines()) == 1
+
+    rows = all_rows(data)
+    episodes, (video,) = table(rows, "episodes"), table(rows, "videos")
+    assert {seen["category"] for row in episodes for seen in row["objects"]} == {"lantern", "person", "屋台"}
+    assert any("crossing" in row["scenarios"] and "屋台" in row["rationale_text"] for row in episodes)
+    described = (data / "dataset.json").read_text(encoding="utf-8")
+    assert json.loads(described)["vocabularies"]["categories"] == ["lantern", "person", "屋台"]
+    assert "words.csv" not in described + video["settings"]
+    assert tmp_path.name not in described + video["settings"]
+    for frame in table(rows, "frames"):
+        pictures = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
+        assert head_detail(frame, pictures[0]) < 0.6 * head_detail(frame, pictures[1])
+
+    words.write_text(VOCABULARY.replace("0.5", "0.7"), encoding="utf-8")
+    assert "--reprocess" in build("walk.mp4", "--config", "config.yaml", status=2)
+    words.unlink()
+    before = snapshot(data)
+    build("walk.mp4")
+    assert snapshot(data) == before
+
+    # A video that is not named stays on its own vocabulary, and can still be relabelled.
+    words.write_text("name,moves,typical_height_m\nkiosk,no,2.5")
+    assert "old values of perceive.vocabulary" in build("--config", "config.yaml", "--goal", "paper", "--reprocess")
+    relabelled = table(all_rows(data), "episodes")
+    assert [(row["objects"], row["scenarios"][:1]) for row in relabelled] == [
+        (row["objects"], row["scenarios"][:1]) for row in episodes
+    ]
+    assert {row["goal_horizon_s"] for row in relabelled} == {5}
+
+
+def head_detail(frame, rgb):
+    height, width = rgb.shape[:2]
+    heads = np.zeros((height, width), bool)
+    for seen in frame["objects"]:
+        left, top, right, bottom = np.multiply(seen["box"], (width, height) * 2).astype(int)
+        heads[top : top + (bottom - top) // 4, left:right] |= seen["category"] == "person"
+    return np.abs(np.gradient(rgb.mean(axis=2), axis=1))[heads].mean()

@@ -1,0 +1,1 @@
+"""GroundingDINO: a detector that finds whatever the vocabulary names."""
