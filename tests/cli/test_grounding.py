@@ -34,7 +34,7 @@ def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
     def build(*arguments, **how):
         return wildnav("build", *arguments, "--out", data, "--cache", tmp_path / "cache", cwd=tmp_path, **how)
 
-    # A process that loaded torch says so once, here.
+    # Each process lists its imports, and only one of them may load a model.
     output = build(
         "walk.mp4", "--fov", 75, "--camera-height", 1.5, "--config", "config.yaml", "--workers", 2,
         env={"PYTHONPROFILEIMPORTTIME": "1"},

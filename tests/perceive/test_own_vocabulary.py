@@ -43,7 +43,7 @@ Notes;Name;Moves;Placement;Typical height (m);Role;Marks crossing;Prompts;;
 ;;;;
 seen in Bangkok;Tuk-Tuk;Yes;;1,8 m;vehicle;;Auto rickshaw, tuk tuk,
 ;lantern;0;raised;,5
-;lantern;0;raised;,5
+;lantern;0;raised;\uff10\uff0e\uff15
 """
     vocabulary = read(OWN)
     assert read(saved, "utf-8-sig") == vocabulary
@@ -63,6 +63,7 @@ seen in Bangkok;Tuk-Tuk;Yes;;1,8 m;vehicle;;Auto rickshaw, tuk tuk,
         ("tuk-tuk,yes", "tuk-tuk,", "line 2 has no moves"),
         ("raised", "hanging", "line 3 has placement 'hanging'.*'flat'"),
         ("lantern", "?", "line 3 has name '\\?'"),
+        ("lantern", "\x1b[32mlantern", "line 3 has name .*plain words"),
         ("lantern", "Auto-rickshaw", "stands for both 'tuk-tuk' and 'auto-rickshaw'"),
         ("lantern", "person", "line 3: 'person' moves"),
         ("prompts", "prompt", "name it 'prompts'"),

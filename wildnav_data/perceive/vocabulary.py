@@ -36,9 +36,10 @@ def _letters(label: str) -> str:
 
 
 def _plain(words: str) -> str:
-    if not _letters(words):
-        raise ValueError("write a word")
-    return " ".join(unicodedata.normalize("NFC", words).lower().split())
+    words = " ".join(unicodedata.normalize("NFC", words).lower().split())
+    if not _letters(words) or re.search(r"[\x00-\x1f]", words):
+        raise ValueError("write plain words")
+    return words
 
 
 Words = Annotated[str, Field(max_length=80), AfterValidator(_plain)]

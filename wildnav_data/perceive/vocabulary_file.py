@@ -1,6 +1,7 @@
 """Vocabularies as CSV files: the shipped one, and users' own."""
 
 import re
+import unicodedata
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -41,12 +42,15 @@ def _category(line: int, cells: dict[str, str]) -> Category:
 
 
 def _value(column: str, cell: str) -> str | list[str]:
+    if column == "name":
+        return cell
+    cell = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type wide digits and commas
     if column in ("prompts", "synonyms"):
         return [words for words in re.split(r"[,;|\n]", cell) if words.strip()]
     if column in ("typical_height_m", "height_spread", "typical_width_m"):
         # No valid value reaches a thousand, so a comma can only be a decimal mark.
         return cell.replace(",", ".").removesuffix("m").strip()
-    return cell if column == "name" else re.sub(r"[\s-]+", "_", cell.lower())
+    return re.sub(r"[\s-]+", "_", cell.lower())
 
 
 def _reason(error: ValidationError) -> str:

@@ -12,7 +12,7 @@ from wildnav_data.dataset.schema import MeasuredVideo, Row, VideoRecord
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
-from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import RATIONALE_SOURCE, write_rationale
@@ -49,7 +49,7 @@ def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings
     video = job.video
     rejected = 0
     # The video's own, which is not the dataset's while the video is on old values.
-    vocabulary = Vocabulary.model_validate(settings["perceive"]["vocabulary"])
+    vocabulary = PerceiveSettings.model_validate(settings["perceive"]).vocabulary
 
     def episodes() -> Iterator[Row]:
         nonlocal rejected

@@ -43,15 +43,19 @@ class LocalWorkers:
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         for worker in self._all:
             self._idle.put(worker)
-        self.gpu: LocalWorkers = self if self.count == 1 else LocalWorkers(1, timeout_s)
+        # One more for the GPU, or each of the others would put its own copy of a model there.
+        self._all.append(_Worker())
+        self._device_thread = ThreadPoolExecutor(1)
+        self._device_idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        self._device_idle.put(self._all[-1])
 
-    def submit(self, task: Callable[[], T], weight: float = 1) -> Future[T]:
-        return self._threads.submit(self._run, task, weight * self._timeout_s)
+    def submit(self, task: Callable[[], T], weight: float = 1, on_device: bool = False) -> Future[T]:
+        threads, idle = (self._device_thread, self._device_idle) if on_device else (self._threads, self._idle)
+        return threads.submit(self._run, idle, task, weight * self._timeout_s)
 
     def cancel(self) -> None:
         if not self._cancelled.done():
             self._cancelled.set_result(None)
-            self.gpu.cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -59,13 +63,12 @@ class LocalWorkers:
     def __exit__(self, *_: object) -> None:
         self.cancel()
         self._threads.shutdown()
+        self._device_thread.shutdown()
         with ThreadPoolExecutor(self.count) as stopping:
             stopping.map(_Worker.stop, self._all)
-            if self.gpu is not self:
-                self.gpu.__exit__()
 
-    def _run(self, task: Callable[[], T], timeout_s: float) -> T:
-        worker = self._idle.get()
+    def _run(self, idle: "queue.LifoQueue[_Worker]", task: Callable[[], T], timeout_s: float) -> T:
+        worker = idle.get()
         try:
             try:
                 return worker.run(task, timeout_s, self._cancelled)
@@ -78,7 +81,7 @@ class LocalWorkers:
                 "otherwise re-encode the file"
             ) from None
         finally:
-            self._idle.put(worker)
+            idle.put(worker)
 
 
 class _Died(Exception):

@@ -45,9 +45,9 @@ def recover(dataset: Dataset, cache: Cache) -> None:
 
 def prepare_models(settings: Settings, workers: Workers) -> None:
     if settings.perceive.detect:
-        holder = workers.gpu if settings.perceive.backend == GROUNDING_DINO else workers
+        on_device = settings.perceive.backend == GROUNDING_DINO
         try:
-            holder.submit(partial(tasks.prepare_models, settings.perceive), weight=DOWNLOAD_WEIGHT).result()
+            workers.submit(partial(tasks.prepare_models, settings.perceive), DOWNLOAD_WEIGHT, on_device).result()
         except SourceError as error:
             raise UsageError(f"The detector {settings.perceive.model} could not be prepared: {error}") from None
 

@@ -44,7 +44,7 @@ def reconstruct_video(
     viewed: Iterable[Clip] = clips
     if footage.settings.perceive.detect and footage.settings.perceive.backend == GROUNDING_DINO:
         view = partial(tasks.view, footage, info, with_pictures, min(workers.count, MOST_GROUNDING_THREADS))
-        viewed = each(workers.gpu, view, clips, GROUNDING_WEIGHT * weight)
+        viewed = each(workers, view, clips, GROUNDING_WEIGHT * weight, on_device=True)
 
     def scan() -> Iterator[Clip]:
         for clip in each(workers, partial(tasks.scan, footage, info, with_pictures, threads), viewed, weight):

@@ -13,21 +13,20 @@ Item = TypeVar("Item")
 class Workers(Protocol):
     count: int
 
-    @property
-    def gpu(self) -> "Workers":
-        """Those that may hold a large model: one for each GPU, so that more workers never mean more copies of it."""
-
-    def submit(self, task: Callable[[], T], weight: float = 1) -> Future[T]:
+    def submit(self, task: Callable[[], T], weight: float = 1, on_device: bool = False) -> Future[T]:
         """Runs a picklable task in another process. It is allowed `weight` times the usual time.
 
-        A task that crashes or hangs fails with SourceError and harms no other.
+        A task that crashes or hangs fails with SourceError and harms no other. Tasks `on_device` go to one worker
+        for each GPU, which keeps the models that they load.
         """
 
     def cancel(self) -> None:
         """Stops what is running and refuses more. Waiting callers get CancelledError."""
 
 
-def each(workers: Workers, task: Callable[[Item], object], items: Iterable[Item], weight: float) -> Iterator[Item]:
+def each(
+    workers: Workers, task: Callable[[Item], object], items: Iterable[Item], weight: float, on_device: bool = False
+) -> Iterator[Item]:
     """Runs the task on each item, and yields the items in order as they are done.
 
     Items are drawn only as room is made, so chaining two of these overlaps their stages.
@@ -41,7 +40,7 @@ def each(workers: Workers, task: Callable[[Item], object], items: Iterable[Item]
 
     try:
         for item in items:
-            in_flight.append((item, workers.submit(partial(task, item), weight)))
+            in_flight.append((item, workers.submit(partial(task, item), weight, on_device)))
             # Twice the workers, so that one slow item does not leave the others idle.
             if len(in_flight) >= 2 * workers.count:
                 yield oldest()

@@ -9,6 +9,7 @@ import transformers
 from tests.perceive.grounding import tiny
 from wildnav_data.errors import UsageError
 from wildnav_data.perceive.conversion.patterns import dead_leaves
+from wildnav_data.perceive.conversion.pretrained import load_grounding_dino
 from wildnav_data.perceive.detector import load_detector
 from wildnav_data.perceive.grounding.detector import GroundingDetector
 from wildnav_data.perceive.grounding.network import Network
@@ -47,6 +48,15 @@ def test_answers_are_those_of_the_library(folder):
     assert {one.category for one in found} == {"car", "person"}
     assert [one.category for one in found] == [label for _, label, _ in expected]
     assert np.allclose([(one.score, *one.box) for one in found], [(s, *box) for s, _, box in expected], atol=1e-4)
+
+
+def test_a_phrase_is_read_apart_from_its_neighbours(folder):
+    model, processor = load_grounding_dino(str(folder))
+    read = []
+    model.model.text_backbone.register_forward_hook(lambda _bert, _inputs, output: read.append(output[0][0, 1]))
+    for labels in ["car", "person"], ["car", "child"]:
+        model(**processor(images=PICTURES[0], text=[labels], do_resize=False, return_tensors="pt"))
+    assert torch.equal(*read)
 
 
 def test_a_picture_gets_the_same_answer_whatever_shares_its_batch():

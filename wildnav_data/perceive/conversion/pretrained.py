@@ -17,27 +17,33 @@ TEXT_FILES = ["processor_config.json", "tokenizer*.json", "special_tokens_map.js
 
 def load_pretrained(model: str) -> tuple[Any, Any]:
     """The network and its image processor."""
-    return _load(model, FILES, transformers.AutoModelForObjectDetection, transformers.AutoImageProcessor)
+    return _load(model, FILES, transformers.AutoModelForObjectDetection, transformers.AutoImageProcessor, "eager")
 
 
 def load_grounding_dino(model: str) -> tuple[Any, Any]:
     """The network, and its image processor with its tokenizer."""
+    # Eager attention adds the mask between phrases to BERT's weights as ones and zeros, and so masks nothing.
+    attention = {"": "eager", "text_config": "sdpa"}
     network, processor = _load(
-        model, FILES + TEXT_FILES, transformers.AutoModelForZeroShotObjectDetection, transformers.AutoProcessor
+        model,
+        FILES + TEXT_FILES,
+        transformers.AutoModelForZeroShotObjectDetection,
+        transformers.AutoProcessor,
+        attention,
     )
     if network.config.model_type != "grounding-dino":
         raise UsageError(f"{model} is of the type {network.config.model_type}. Set perceive.model to a GroundingDINO.")
     return network, processor
 
 
-def _load(model: str, files: list[str], network_class: Any, processor_class: Any) -> tuple[Any, Any]:
+def _load(model: str, files: list[str], network_class: Any, processor_class: Any, attention: object) -> tuple[Any, Any]:
     folder = _folder_of(model, files)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
     try:
         network, report = network_class.from_pretrained(
-            folder, use_safetensors=True, attn_implementation="eager", output_loading_info=True, **safely
+            folder, use_safetensors=True, attn_implementation=attention, output_loading_info=True, **safely
         )
         processor = processor_class.from_pretrained(folder, **safely)
     except Exception as error:  # Each file format, and each model class, fails in a type of its own.

@@ -1,0 +1,53 @@
+"""What GroundingDINO costs by batch size: python benchmarks/grounding.py [--device cuda] [--batches 1 4 8]
+
+The network is the default model's at full size with random weights, so nothing is downloaded. Each word of the urban
+vocabulary is one token here, which makes its prompt a little shorter than with BERT's tokenizer.
+"""
+
+import argparse
+import time
+from types import SimpleNamespace
+
+import torch
+import transformers
+
+from wildnav_data.perceive.conversion.patterns import dead_leaves
+from wildnav_data.perceive.grounding.detector import GroundingDetector
+from wildnav_data.perceive.settings import PerceiveSettings
+
+TOKENIZER = SimpleNamespace(all_special_ids=[], encode=lambda phrase, **_: [2000 + len(w) for w in phrase.split()])
+PROCESSOR = SimpleNamespace(tokenizer=TOKENIZER, image_processor=transformers.GroundingDinoImageProcessor())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", type=torch.device, default="cuda")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1, 2, 4, 8])
+    parser.add_argument("--pictures", type=int, default=32)
+    parser.add_argument("--size-px", type=int)
+    given = parser.parse_args()
+    pictures = [dead_leaves(seed, 640, 360) for seed in range(given.pictures)]
+    on_gpu = given.device.type == "cuda"
+    clock = time.perf_counter if on_gpu else time.process_time
+
+    print(f"| Batch | {'Seconds' if on_gpu else 'CPU-seconds'} a picture | Peak GPU memory, GB |\n|---|---|---|")
+    for batch in given.batches:
+        settings = PerceiveSettings(
+            backend="grounding-dino", batch_pictures=batch, size_px=given.size_px, label_score=0.9, blur_score=0.9
+        )
+        model = transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig()).eval()
+        # Or all 900 random boxes would count as objects, where a street has a few dozen.
+        torch.nn.init.zeros_(model.model.decoder.layer_norm.weight)
+        detector = GroundingDetector(model, PROCESSOR, settings, given.device)
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats(given.device)
+        start = clock()
+        detector.detect_all(pictures)
+        seconds = (clock() - start) / len(pictures)
+        print(
+            f"| {batch} | {seconds:.3f} | {torch.cuda.max_memory_allocated(given.device) / 1e9 if on_gpu else 0:.1f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()
