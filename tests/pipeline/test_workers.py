@@ -78,7 +78,7 @@ def test_work_in_flight_is_bounded():
     class Immediate:
         count, submitted = 3, 0
 
-        def submit(self, task, weight):
+        def submit(self, task, weight, on_device):
             self.submitted += 1
             future = Future()
             future.set_result(task())
