@@ -54,8 +54,9 @@ def read_config(path: Path) -> Layer:
         raise UsageError(f"{path} cannot be read as YAML: {error}") from None
     if not isinstance(layer, dict | None):
         raise UsageError(f"{path} must hold sections of settings, such as 'episodes: {{goal: paper}}'.")
-    if isinstance(file := _perceive(layer or {}).get("vocabulary"), str):
-        _perceive(layer)["vocabulary"] = read_vocabulary(path.parent / Path(file).expanduser()).model_dump()
+    perceive = _perceive(layer or {})
+    if isinstance(name := perceive.get("vocabulary"), str):
+        perceive["vocabulary"] = read_vocabulary(path.parent / Path(name).expanduser()).model_dump()
     return layer or {}
 
 

@@ -17,10 +17,10 @@ OnProgress = Callable[[str, float], None]
 
 MOST_DETECTOR_THREADS = 8
 """One decoder feeds no more than this."""
-MOST_GROUNDING_THREADS = 4
-"""Without a GPU each holds a picture's activations, which take gigabytes."""
+MOST_GROUNDING_THREADS = 2
+"""One blurs while the other waits for the GPU. Without a GPU, each takes gigabytes."""
 GROUNDING_WEIGHT = 20
-"""Without a GPU, a picture takes most of a minute."""
+"""Without a GPU, a picture can take more than a minute."""
 
 
 def build_video(job: Job, workers: Workers, on_progress: OnProgress, videos_at_once: int = 1) -> VideoRecord:
