@@ -4,9 +4,11 @@ from typing import Any
 
 PROFILES: dict[str, dict[str, Any]] = {
     "cpu": {
+        "perceive": {"backend": "closed-set"},
         "reconstruct": {"backend": "odometry"},
     },
     "paper": {
+        "perceive": {"backend": "grounding-dino"},
         "reconstruct": {"backend": "pi3x"},
     },
 }

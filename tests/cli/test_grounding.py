@@ -37,6 +37,7 @@ def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
     # Each process lists its imports, and only one of them may load a model.
     output = build(
         "walk.mp4", "--fov", 75, "--camera-height", 1.5, "--config", "config.yaml", "--workers", 2,
+        "--device", "cpu",
         env={"PYTHONPROFILEIMPORTTIME": "1"},
     )  # fmt: skip
     assert sum(line.rpartition("|")[2].strip() == "torch" for line in output.splitlines()) == 1

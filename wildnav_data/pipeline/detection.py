@@ -11,16 +11,16 @@ from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 
 
-def prepare(settings: PerceiveSettings) -> None:
+def prepare(settings: PerceiveSettings, device: str) -> None:
     if settings.backend == GROUNDING_DINO:
-        detector(settings)
+        detector(settings, device)
     else:
         prepare_detector(settings, models_folder())
 
 
 @functools.lru_cache(maxsize=1)
-def detector(settings: PerceiveSettings) -> Detector:
-    return load_detector(settings, models_folder())
+def detector(settings: PerceiveSettings, device: str) -> Detector:
+    return load_detector(settings, models_folder(), device)
 
 
 def confident_sightings(footage: Footage, info: VideoInfo, start_s: float, end_s: float) -> Sightings:

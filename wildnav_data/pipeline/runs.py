@@ -47,7 +47,8 @@ def prepare_models(settings: Settings, workers: Workers) -> None:
     if settings.perceive.detect:
         on_device = settings.perceive.backend == GROUNDING_DINO
         try:
-            workers.submit(partial(tasks.prepare_models, settings.perceive), DOWNLOAD_WEIGHT, on_device).result()
+            prepare = partial(tasks.prepare_models, settings.perceive, settings.device)
+            workers.submit(prepare, DOWNLOAD_WEIGHT, on_device).result()
         except SourceError as error:
             raise UsageError(f"The detector {settings.perceive.model} could not be prepared: {error}") from None
 

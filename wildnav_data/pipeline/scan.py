@@ -64,7 +64,7 @@ class _Viewer:
         if self._settings.perceive.detect and self._sightings_entry.is_whole():
             self._sightings = self._sightings_entry.load(Sightings)
         elif self._settings.perceive.detect:
-            self._detector = threads.submit(detection.detector, self._settings.perceive)
+            self._detector = threads.submit(detection.detector, self._settings.perceive, self._settings.device)
         self._needs_pictures = with_pictures and not self._pictures_entry.is_whole()
         self.is_needed = self._needs_pictures or self._detector is not None
 

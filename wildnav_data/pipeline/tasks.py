@@ -14,10 +14,10 @@ from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
 
 
-def prepare_models(settings: PerceiveSettings) -> None:
+def prepare_models(settings: PerceiveSettings, device: str) -> None:
     from wildnav_data.pipeline import detection
 
-    detection.prepare(settings)
+    detection.prepare(settings, device)
 
 
 def load_pose_model(settings: Settings) -> None:

@@ -7,7 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from wildnav_data.errors import UsageError
-from wildnav_data.reconstruct.learned import device, networks
+from wildnav_data import devices
+from wildnav_data.reconstruct.learned import networks
 from wildnav_data.reconstruct.learned.settings import LearnedSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, load_weights
 
@@ -67,7 +68,7 @@ def pretend(monkeypatch, cards=1, capability=8, free_gb=40, has_kernels=True):
 @pytest.mark.parametrize(("capability", "precision"), [(7, torch.float16), (8, torch.bfloat16)])
 def test_a_v100_runs_pi3x_in_fp16(monkeypatch, capability, precision):
     pretend(monkeypatch, capability=capability)
-    assert device.half_precision(device.usable_device("auto", "pi3x")) == precision
+    assert devices.half_precision(devices.usable_device("auto", "pi3x")) == precision
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from wildnav_data.errors import UsageError
-from wildnav_data.perceive.conversion.pretrained import first_line, load_grounding_dino
+from wildnav_data.devices import usable_device
+from wildnav_data.perceive.conversion.pretrained import load_grounding_dino
 from wildnav_data.perceive.detector import input_size_px, resized
 from wildnav_data.perceive.grounding.network import Network
 from wildnav_data.perceive.grounding.prompts import read_answer, write_prompts
@@ -18,7 +18,7 @@ USUAL_SIZE_PX = 1333
 
 
 def load_grounding_detector(settings: PerceiveSettings, device_name: str) -> "GroundingDetector":
-    device = _usable_device(device_name)
+    device = usable_device(device_name, settings.backend)
     return GroundingDetector(*load_grounding_dino(settings.model), settings, device)
 
 
@@ -54,16 +54,3 @@ class GroundingDetector:
             for index, detections in enumerate(found):
                 detections += read_answer(prompt, scores[index], boxes[index], self._settings)
         return [sorted(detections, key=lambda one: -one.score) for detections in found]
-
-
-def _usable_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.ones(1, device=name).add(1).item()
-    except Exception as error:  # Each kind of device that torch lacks fails in a type of its own.
-        raise UsageError(
-            f"GroundingDINO cannot run on {name}: {first_line(error)}\n"
-            "Install a torch that was built for this GPU and its driver, or choose another device."
-        ) from error
-    return torch.device(name)

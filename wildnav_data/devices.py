@@ -4,7 +4,7 @@ import torch
 
 from wildnav_data.errors import UsageError
 
-LEAST_MEMORY_GB = {"pi3x": 6, "loger": 13}
+LEAST_MEMORY_GB = {"grounding-dino": 3, "pi3x": 6, "loger": 13}
 """The weights in 32 bits, and room for the smallest window."""
 V100_ADVICE = "For a V100, install torch==2.10.0, the last on PyPI with its kernels."
 
