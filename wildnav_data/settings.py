@@ -11,6 +11,7 @@ from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.stage_settings import StageSettings
+from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 from wildnav_data.video.settings import VideoSettings
 
 Layer = dict[str, Any]
@@ -23,6 +24,12 @@ class Settings(StageSettings):
     reconstruct: ReconstructSettings = ReconstructSettings()
     screen: ScreenSettings = ScreenSettings()
     episodes: EpisodeSettings = EpisodeSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    vlm_screen: VlmScreenSettings = VlmScreenSettings()
+
+    @property
+    def uses_teacher(self) -> bool:
+        return self.teacher.explain or self.vlm_screen.enabled
 
 
 def resolve_settings(*layers: Layer) -> Settings:

@@ -17,6 +17,7 @@ from wildnav_data.dataset.schema import MeasuredVideo, Seconds, Video
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.pipeline import labelling
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job, footage_id
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.screen.spans import KEPT, Span
@@ -74,7 +75,9 @@ class MadeWalk:
             footage_id=footage_id(self.video, settings),
         )
         write_description(dataset, describe(settings.model_dump(mode="json")))
-        record = labelling.publish(Job(self.video, settings, dataset, None, ""), measured, self.frames(), self.spans())
+        record = labelling.publish(
+            Job(self.video, settings, dataset, None, "", Cache.at(None)), measured, self.frames(), self.spans()
+        )
         refresh_card(dataset)
         return record
 

@@ -78,7 +78,7 @@ def rebuild_to_nothing(dataset):
 
 def relabel(dataset, **values):
     settings = resolve_settings(SETTINGS, {"episodes": {"goal": "paper"}})
-    labelling.relabel(Job(Video(video_id=ID, source="walk.mp4", **values), settings, dataset, None, ""))
+    labelling.relabel(Job(Video(video_id=ID, source="walk.mp4", **values), settings, dataset, None, "", Cache.at(None)))
 
 
 def relabel_city_and_split(dataset):

@@ -56,6 +56,7 @@ def main() -> None:
 @click.option("--goal", type=click.Choice(["far", "paper"]), help="6 to 50 s ahead (default), or the fifth waypoint.")
 @click.option("--detect/--no-detect", default=None, help="Detect objects (default). Blurring needs it.")
 @click.option("--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default).")
+@options.teacher
 @options.running
 @click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules or blurring.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and leave the dataset as it is.")

@@ -14,6 +14,7 @@ from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG, PA
 from wildnav_data.video.sources import Source
 
 DEFAULT_TIMEOUT_S = 900
+TEACHER_REQUESTS, TEACHER_TIMEOUT_S, TEACHER_RETRIES = 32, 600, 6
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
@@ -37,6 +38,11 @@ class Given:
     timeout_s: float = DEFAULT_TIMEOUT_S
     reprocess: bool = False
     dry_run: bool = False
+    teacher: str | None = None
+    teacher_model: str | None = None
+    teacher_requests: int = TEACHER_REQUESTS
+    teacher_timeout_s: float = TEACHER_TIMEOUT_S
+    teacher_retries: int = TEACHER_RETRIES
 
     @property
     def video_values(self) -> dict[str, Any]:
@@ -51,7 +57,11 @@ class Given:
 
         sections = {"episodes": self._present("goal"), "perceive": self._present("detect", "keep_faces")}
         from_options = {name: values for name, values in sections.items() if values}
-        return [read_config(self.config) if self.config else {}, from_options]
+        if self.teacher_model is not None:
+            from_options["teacher"] = {"model": self.teacher_model}
+        # Beneath the file, so that it can have the teacher screen without explaining.
+        implied = {} if self.teacher is None else {"teacher": {"explain": True}}
+        return [implied, read_config(self.config) if self.config else {}, from_options]
 
     def _present(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
@@ -92,6 +102,35 @@ camera = _together(
         type=Range(*CAMERA_HEIGHT_RANGE_M),
         metavar="M",
         help="Above the ground; it sets the scale (default: estimated).",
+    ),
+)
+teacher = _together(
+    click.option("--teacher", metavar="URL", help="An OpenAI-compatible server, whose model writes the rationales."),
+    click.option("--teacher-model", metavar="NAME", help="As the server lists it (default: Qwen/Qwen3.6-27B)."),
+    click.option(
+        "--teacher-requests",
+        type=click.IntRange(1, 1000),
+        default=TEACHER_REQUESTS,
+        show_default=True,
+        metavar="N",
+        help="In flight at once.",
+    ),
+    click.option(
+        "--teacher-timeout",
+        "teacher_timeout_s",
+        type=Range(0.1, 86_400),
+        default=TEACHER_TIMEOUT_S,
+        show_default=True,
+        metavar="SECONDS",
+        help="For one answer.",
+    ),
+    click.option(
+        "--teacher-retries",
+        type=click.IntRange(0, 1000),
+        default=TEACHER_RETRIES,
+        show_default=True,
+        metavar="N",
+        help="After a lost connection, a time-out, 429 or 5xx.",
     ),
 )
 cache = click.option("--cache", metavar="FOLDER", help="The stage cache (default: $WILDNAV_CACHE or the user's).")

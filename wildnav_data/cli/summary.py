@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from rich.table import Table
 
@@ -13,6 +14,9 @@ from wildnav_data.pipeline.plan import NEW, Plan, Remark
 from wildnav_data.pipeline.runs import Outcome
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.spans import KEPT
+
+if TYPE_CHECKING:
+    from wildnav_data.teacher.vlm.client import Usage
 
 MOST_VIDEO_ROWS = 100
 MOST_ADVICE = 3
@@ -26,13 +30,17 @@ def print_plan(plan: Plan) -> None:
     say(f"{count(len(plan.jobs), 'video')} to do, {len(plan.unchanged)} up to date. Nothing was written.")
 
 
-def print_outcome(plan: Plan, outcome: Outcome, location: str) -> None:
+def print_outcome(plan: Plan, outcome: Outcome, location: str, teacher_usage: "Usage | None" = None) -> None:
     """The figures are those of the videos that this call named or changed."""
     records = sorted([*outcome.built, *plan.unchanged], key=lambda record: (record.source, record.video_id))
     if records:
         _print_videos(records)
         _print_time(records)
         _print_episodes(records)
+    if plan.settings.uses_teacher:
+        from wildnav_data.cli import teaching
+
+        teaching.print_work(plan, records, teacher_usage)
     built = {record.video_id for record in outcome.built}
     for job in plan.jobs:
         if job.reason != NEW and job.video.video_id in built:
@@ -109,7 +117,8 @@ def _print_leftovers(plan: Plan, records: dict[str, VideoRecord]) -> None:
     """What is not as the user may believe, in the whole dataset."""
     for record in records.values():
         if old := plan.description.old_values(record):
-            say(f"{record.source} is still on old values of {', '.join(old)}; build it again from its file.", "yellow")
+            how = "with --teacher URL" if all(name.startswith("teacher.") for name in old) else "from its file"
+            say(f"{record.source} is still on old values of {', '.join(old)}; build it again {how}.", "yellow")
     for video_id in sorted(set(map(video_id_of, plan.dataset.files())) - records.keys()):
         say(f"{video_id} is unfinished; build it again from its file.", "yellow")
     if plan.settings.perceive.keep_faces:

@@ -14,6 +14,9 @@ from wildnav_data.pipeline.plan import described
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.sources import find_sources
 
+NO_TEACHER = {"vlm_screen": {"enabled": False}}
+"""track makes no pictures to screen, so a config that is shared with build must not ask for that."""
+
 
 def run_track(given: Given) -> int:
     sources = find_sources(given.sources)
@@ -22,7 +25,7 @@ def run_track(given: Given) -> int:
     source = given.fill(sources[0])
     out = Path(given.out).expanduser().resolve()
     _refuse_to_overwrite(out)
-    settings, cache = resolve_settings(*given.settings_layers()), Cache.at(given.cache)
+    settings, cache = resolve_settings(*given.settings_layers(), NO_TEACHER), Cache.at(given.cache)
 
     with (
         LocalWorkers(given.workers, given.timeout_s) as workers,

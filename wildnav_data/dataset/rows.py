@@ -65,8 +65,26 @@ def span_row(video: Video, span: Span, thumbnail: bytes | None) -> Row:
     }
 
 
-def episode_row(video: Video, episode: Episode, rationale: Rationale, writer: str, failures: list[str]) -> Row:
+def rationale_columns(
+    rationale: Rationale | None,
+    writer: str,
+    failures: list[str],
+    question_id: str | None = None,
+    attempts: int | None = None,
+) -> Row:
     """A rationale that failed a check is left out; the episode keeps its trajectory and the cause."""
+    accepted = None if failures else rationale
+    return {
+        "rationale": accepted and accepted.model_dump(),
+        "rationale_text": accepted and accepted.text(),
+        "rationale_source": accepted and writer,
+        "rationale_failure": "; ".join(failures) or None,
+        "rationale_question_id": question_id,
+        "rationale_attempts": attempts,
+    }
+
+
+def episode_row(video: Video, episode: Episode, explanation: Row) -> Row:
     return {
         "video_id": video.video_id,
         "city": video.city,
@@ -85,10 +103,7 @@ def episode_row(video: Video, episode: Episode, rationale: Rationale, writer: st
         "meta_action": episode.meta_action,
         "scenarios": episode.scenarios,
         "objects": _object_rows(episode.objects),
-        "rationale": None if failures else rationale.model_dump(),
-        "rationale_text": None if failures else rationale.text(),
-        "rationale_source": None if failures else writer,
-        "rationale_failure": "; ".join(failures) or None,
+        **explanation,
         "pose_confidence": episode.pose_confidence,
         "scale_source": episode.scale_source,
     }

@@ -74,6 +74,8 @@ EPISODES = _table(
     rationale_text=_TEXT,
     rationale_source=_TEXT,
     rationale_failure=_TEXT,
+    rationale_question_id=_TEXT,
+    rationale_attempts=pa.int32(),
     pose_confidence=pa.float64(),
     scale_source=_TEXT,
 )
@@ -122,6 +124,7 @@ VIDEOS = _table(
     backends=_texts("detect", "reconstruct", "screen", "explain"),
     footage_id=_TEXT,
     rejected_rationales=pa.int32(),
+    teacher_outcomes=pa.list_(pa.struct([("name", _TEXT), ("episodes", pa.int32())])),
     settings=_TEXT,
     label_rules_version=pa.int32(),
     build_id=_TEXT,
@@ -134,6 +137,15 @@ TABLES = {"episodes": EPISODES, "frames": FRAMES, "spans": SPANS, "videos": VIDE
 class Seconds(msgspec.Struct, frozen=True):
     name: str
     seconds: float
+
+
+FIRST_ATTEMPT, RETRY = "first_attempt", "retry"
+
+
+class TeacherOutcome(msgspec.Struct, frozen=True):
+    name: str
+    """When a rationale was accepted, or else the first check that its last attempt failed."""
+    episodes: int
 
 
 class TableFile(msgspec.Struct, frozen=True):
@@ -178,6 +190,7 @@ class VideoRecord(MeasuredVideo, frozen=True, kw_only=True):
     """A row of the videos table."""
 
     rejected_rationales: int
+    teacher_outcomes: list[TeacherOutcome]
     settings: str
     label_rules_version: int
     build_id: str

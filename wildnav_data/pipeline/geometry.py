@@ -46,7 +46,8 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
 
 
 def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]]:
-    return verdicts.screen_video(*_screen_inputs(footage, info))
+    inputs: tuple = *_screen_inputs(footage, info), footage.dropped_intervals()
+    return verdicts.screen_video(*inputs)
 
 
 def trajectory(footage: Footage, info: VideoInfo) -> list[Segment]:

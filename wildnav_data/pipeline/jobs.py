@@ -10,16 +10,18 @@ from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, Stamp, fingerprint, stamp
+from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 
-Stage = Literal["probe", "tracks", "sightings", "pictures", "solution", "calibration", "motion", "screen"]
+Stage = Literal["probe", "tracks", "sightings", "pictures", "vlm_screen", "solution", "calibration", "motion", "screen"]
 
 STAGE_VERSIONS: dict[Stage, int] = {
     "probe": 1,
     "tracks": 1,
     "sightings": 1,
     "pictures": 1,
+    "vlm_screen": 1,
     "solution": 1,
     "calibration": 1,
     "motion": 1,
@@ -43,10 +45,13 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct)
     add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
     add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
+    screened: list[Stage] = ["vlm_screen"] if settings.vlm_screen.enabled else []
+    if screened:
+        add("vlm_screen", ["pictures"], settings.vlm_screen, settings.teacher.model, settings.teacher.attempts)
     add("solution", ["tracks", "sightings"] if detector else ["tracks"])
     add("calibration", ["solution"], video.given_fov_deg)
     add("motion", ["calibration"])
-    add("screen", ["motion"], video.platform, video.given_camera_height_m, settings.screen)
+    add("screen", ["motion", *screened], video.platform, video.given_camera_height_m, settings.screen)
     return made
 
 
@@ -57,7 +62,8 @@ def footage_id(video: Video, settings: Settings) -> str:
 
 
 def build_id(video: Video, footage: str, settings: Settings) -> str:
-    return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION)
+    teacher = settings.teacher if settings.teacher.explain else None
+    return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION, teacher)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +79,10 @@ class Footage:
     def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
         name = f"{stage}-{fingerprints(self.video, self.settings)[stage]}"
         return self.cache.entry(self.video.video_id, f"{name}/{clip.index}" if clip else name)
+
+    def dropped_intervals(self) -> list[Span]:
+        """What the teacher screened out, in order and without overlap. It is known before reconstruction starts."""
+        return self.entry("vlm_screen").load(list[Span]) if self.settings.vlm_screen.enabled else []
 
     def check_unchanged(self) -> None:
         """Or the cache would hold one file's results under another's id."""
@@ -90,3 +100,4 @@ class Job:
     footage: Footage | None
     """None where the published frames and spans are good, and only the labels are made again."""
     reason: str
+    cache: Cache

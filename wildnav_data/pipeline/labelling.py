@@ -1,15 +1,18 @@
 """Label, explain and publish. Episodes always come from the frames table, so relabelling gives what a build gives."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.publishing import Draft, drafting
-from wildnav_data.dataset.rows import episode_row, moment_of
-from wildnav_data.dataset.schema import MeasuredVideo, Row, VideoRecord
+from wildnav_data.dataset.rows import episode_row, moment_of, rationale_columns
+from wildnav_data.dataset.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row, TeacherOutcome, VideoRecord
 from wildnav_data.episodes.cutting import cut_episodes
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
@@ -39,30 +42,51 @@ def relabel(job: Job) -> VideoRecord:
                     draft.write(table, (row | {"city": job.video.city} for row in read_rows(old)))
         settings = job.settings.model_dump(mode="json")
         if published.footage_id != footage_id(job.video, job.settings):
-            settings = json.loads(published.settings) | {"episodes": settings["episodes"]}
+            settings = json.loads(published.settings) | {name: settings[name] for name in ("episodes", "teacher")}
         measured = msgspec.structs.replace(published, **msgspec.structs.asdict(job.video))
         return _label_and_publish(job, draft, measured, settings)
 
 
-def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> VideoRecord:
+def episodes_of(job: Job, moments: Iterable[Moment]) -> Iterator[Episode]:
     video = job.video
+    return cut_episodes(moments, video.video_id, video.city, video.platform, video.given_split, job.settings.episodes)
+
+
+def explained_by_rules(episode: Episode) -> Row:
+    rationale = write_rationale(episode)
+    return rationale_columns(rationale, RATIONALE_SOURCE, check_rationale(rationale, episode))
+
+
+def _explained(job: Job, draft: Draft) -> Iterator[tuple[Episode, Row]]:
+    if job.settings.teacher.explain:
+        from wildnav_data.pipeline.teaching import lessons
+
+        return lessons.explained(job, draft.read("frames"))
+    episodes = episodes_of(job, map(moment_of, draft.read("frames", without="image")))
+    return ((episode, explained_by_rules(episode)) for episode in episodes)
+
+
+def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> VideoRecord:
+    video, teacher = job.video, job.settings.teacher
     rejected = 0
+    outcomes: Counter[str] = Counter()
 
     def episodes() -> Iterator[Row]:
         nonlocal rejected
-        moments = map(moment_of, draft.read("frames", without="image"))
-        for episode in cut_episodes(
-            moments, video.video_id, video.city, video.platform, video.given_split, job.settings.episodes
-        ):
-            rationale = write_rationale(episode)
-            failures = check_rationale(rationale, episode)
-            rejected += bool(failures)
-            yield episode_row(video, episode, rationale, RATIONALE_SOURCE, failures)
+        for episode, explanation in _explained(job, draft):
+            failure, attempts = explanation["rationale_failure"], explanation["rationale_attempts"]
+            rejected += bool(failure)
+            if attempts:
+                outcomes[failure.partition(":")[0] if failure else FIRST_ATTEMPT if attempts == 1 else RETRY] += 1
+            yield episode_row(video, episode, explanation)
 
     draft.write("episodes", episodes())
+    explainer = teacher.model if teacher.explain else RATIONALE_SOURCE
+    measured = msgspec.structs.replace(measured, backends=measured.backends | {"explain": explainer})
     record = VideoRecord(
         **{name: getattr(measured, name) for name in MeasuredVideo.__struct_fields__},
         rejected_rationales=rejected,
+        teacher_outcomes=[TeacherOutcome(*pair) for pair in sorted(outcomes.items())],
         settings=json.dumps(settings, sort_keys=True),
         label_rules_version=LABEL_RULES_VERSION,
         build_id=build_id(video, measured.footage_id, job.settings),

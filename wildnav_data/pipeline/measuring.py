@@ -50,7 +50,7 @@ def span_rows(footage: Footage, info: VideoInfo, spans: list[Span]) -> Iterator[
 
 def measured_video(footage: Footage, info: VideoInfo, segments: list[Segment], spans: list[Span]) -> MeasuredVideo:
     kept = _kept(segments, spans)
-    perceive = footage.settings.perceive
+    settings, perceive = footage.settings, footage.settings.perceive
     return MeasuredVideo(
         **msgspec.structs.asdict(footage.video),
         width_px=info.width,
@@ -65,7 +65,7 @@ def measured_video(footage: Footage, info: VideoInfo, segments: list[Segment], s
         backends={
             "detect": perceive.model if perceive.detect else None,
             "reconstruct": "odometry",
-            "screen": "geometry",
+            "screen": f"geometry and {settings.teacher.model}" if settings.vlm_screen.enabled else "geometry",
             "explain": "rules",
         },
         footage_id=footage_id(footage.video, footage.settings),

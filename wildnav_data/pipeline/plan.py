@@ -19,7 +19,9 @@ from wildnav_data.video.sources import Source
 
 # A dataset with two kinds of goals, splits, labels or blurring misleads whoever trains on it.
 GUARDED = ("episodes.", "label_rules_version", "perceive.detect", "perceive.keep_faces", "perceive.blur_score")
-LABEL_VALUES = ("episodes.", "label_rules_version")
+LABEL_VALUES = ("episodes.", "label_rules_version", "teacher.")
+PAID_FOR = ("teacher.explain", "teacher.model", "teacher.stride_s", "teacher.prompt_version")
+"""Guarded too, once the dataset holds rationales that changing them would discard."""
 NEW = "new"
 
 
@@ -34,6 +36,7 @@ class Plan:
     dataset: Dataset
     settings: Settings
     description: Description
+    cache: Cache
     jobs: list[Job] = field(default_factory=list)
     unchanged: list[VideoRecord] = field(default_factory=list)
     skipped: list[Remark] = field(default_factory=list)
@@ -46,9 +49,10 @@ def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: lis
     settings = resolve_settings(before.settings if before else {}, *asked)
     if not settings.perceive.detect and not settings.perceive.keep_faces:
         raise UsageError("Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces.")
-    plan = Plan(dataset, settings, describe(settings.model_dump(mode="json")))
+    plan = Plan(dataset, settings, describe(settings.model_dump(mode="json")), cache)
     if before and records and not reprocess:
-        _refuse_changes(before.values, plan.description.values)
+        is_taught = any(record.teacher_outcomes for record in records.values())
+        _refuse_changes(before.values, plan.description.values, GUARDED + PAID_FOR * is_taught)
 
     files, removed = dataset.files(), dataset.removed_ids()
     for video_id, copies in _identify(sources, cache, plan.failures).items():
@@ -71,7 +75,7 @@ def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: lis
 
 def _add(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int], footage: Footage | None) -> None:
     """The least work that brings a video up to date."""
-    job = partial(Job, video, plan.settings, plan.dataset)
+    job = partial(Job, video, plan.settings, plan.dataset, cache=plan.cache)
     if old is None:
         plan.jobs.append(job(footage, NEW))
         return
@@ -146,11 +150,11 @@ def _without_secrets(url: str) -> str:
     return f"{address}?{query}" if query and not is_signed else address
 
 
-def _refuse_changes(before: dict[str, Any], after: dict[str, Any]) -> None:
+def _refuse_changes(before: dict[str, Any], after: dict[str, Any], guarded: tuple[str, ...]) -> None:
     changes = [
         f"{name} from {before[name]} to {value}"
         for name, value in after.items()
-        if name.startswith(GUARDED) and before.get(name, value) != value
+        if name.startswith(guarded) and before.get(name, value) != value
     ]
     if changes:
         raise UsageError(

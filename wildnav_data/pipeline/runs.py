@@ -1,13 +1,15 @@
 """Whole commands, without their printing."""
 
+import threading
 import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.layout import Dataset
@@ -22,6 +24,10 @@ from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_data.pipeline.stages import OnProgress, build_video, reconstruct_video, whole_video_weight
 from wildnav_data.pipeline.workers import Workers
 from wildnav_data.settings import Settings
+
+if TYPE_CHECKING:
+    from wildnav_data.pipeline.teaching.stages import Teacher
+    from wildnav_data.teacher.vlm.client import Client
 
 CARD_INTERVAL_S = 60
 """Making the card reads every video's row, so a long build does not do it after each."""
@@ -50,18 +56,27 @@ def prepare_models(settings: Settings, workers: Workers) -> None:
             raise UsageError(f"The detector {settings.perceive.model} could not be prepared: {error}") from None
 
 
-def build(plan: Plan, workers: Workers, watch: Callable[[Job], AbstractContextManager[OnProgress]]) -> Outcome:
+def build(
+    plan: Plan,
+    workers: Workers,
+    watch: Callable[[Job], AbstractContextManager[OnProgress]],
+    client: "Client | None" = None,
+) -> Outcome:
     """A video that fails costs only itself."""
     write_description(plan.dataset, plan.description)
     outcome = Outcome(failures=list(plan.failures))
     # One more than the workers, so that one video's last steps overlap the next one's first.
     at_once = max(1, min(len(plan.jobs), workers.count + 1))
+    turns = threading.Semaphore(at_once)
 
     def run(job: Job) -> VideoRecord:
-        with watch(job) as on_progress:
-            return build_video(job, workers, on_progress, at_once)
+        with ExitStack() as turn:
+            turn.enter_context(turns)
+            with watch(job) as on_progress:
+                return build_video(job, workers, on_progress, at_once, _teacher(job, client, turn.close))
 
-    threads = ThreadPoolExecutor(at_once)
+    # A video that only waits for the teacher gives up its turn, so that even short ones fill the server.
+    threads = ThreadPoolExecutor(at_once + (client.requests if client else 0))
     try:
         running = {threads.submit(run, job): job for job in plan.jobs}
         card_time = time.monotonic()
@@ -75,12 +90,22 @@ def build(plan: Plan, workers: Workers, watch: Callable[[Job], AbstractContextMa
                 card_time = time.monotonic()
     except BaseException:
         workers.cancel()
+        if client:
+            client.cancel()
         raise
     finally:
         threads.shutdown(cancel_futures=True)
         finish_drafts(plan.dataset)
         refresh_card(plan.dataset)
     return outcome
+
+
+def _teacher(job: Job, client: "Client | None", step_aside: Callable[[], object]) -> "Teacher | None":
+    if not job.settings.uses_teacher:
+        return None
+    from wildnav_data.pipeline.teaching.stages import Teacher
+
+    return Teacher(client, step_aside)
 
 
 def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path) -> tuple[float, float]:

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING
 
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.pipeline import tasks
@@ -11,6 +13,9 @@ from wildnav_data.pipeline.workers import Workers, each
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
 
+if TYPE_CHECKING:
+    from wildnav_data.pipeline.teaching.stages import Teacher
+
 OnProgress = Callable[[str, float], None]
 """Told what is being done to a video, and what share of its work is finished."""
 
@@ -18,17 +23,31 @@ MOST_DETECTOR_THREADS = 8
 """One decoder feeds no more than this."""
 
 
-def build_video(job: Job, workers: Workers, on_progress: OnProgress, videos_at_once: int = 1) -> VideoRecord:
+def build_video(
+    job: Job, workers: Workers, on_progress: OnProgress, videos_at_once: int = 1, teacher: "Teacher | None" = None
+) -> VideoRecord:
+    """`teacher` is needed where the settings use one."""
     if job.footage is None:
+        if teacher and job.settings.teacher.explain:
+            on_progress("asking the teacher", 0)
+            teacher.explain_published(job)
         on_progress("relabelling", 0)
         return workers.submit(partial(tasks.relabel, job), weight=10).result()
-    info = reconstruct_video(job.footage, workers, on_progress, videos_at_once, with_pictures=True)
+    info = reconstruct_video(job.footage, workers, on_progress, videos_at_once, with_pictures=True, teacher=teacher)
+    if teacher and job.settings.teacher.explain:
+        on_progress("asking the teacher", 0.95)
+        teacher.explain_footage(job, job.footage, info, workers, whole_video_weight(info))
     on_progress("publishing", 0.95)
     return workers.submit(partial(tasks.publish, job, job.footage, info), whole_video_weight(info)).result()
 
 
 def reconstruct_video(
-    footage: Footage, workers: Workers, on_progress: OnProgress, videos_at_once: int, with_pictures: bool
+    footage: Footage,
+    workers: Workers,
+    on_progress: OnProgress,
+    videos_at_once: int,
+    with_pictures: bool,
+    teacher: "Teacher | None" = None,
 ) -> VideoInfo:
     """Fills the cache as far as each clip's motion."""
     on_progress("opening", 0)
@@ -43,7 +62,11 @@ def reconstruct_video(
             yield clip
 
     on_progress("scanning", 0)
-    for _ in each(workers, partial(tasks.solve, footage, info), _with_neighbours_done(clips, scan()), weight):
+    scanned = scan()
+    if teacher and footage.settings.vlm_screen.enabled:
+        teacher.screen(footage, info, scanned)
+        scanned = chain(scanned, clips)  # screening has used up the scans, unless its result was cached
+    for _ in each(workers, partial(tasks.solve, footage, info), _with_neighbours_done(clips, scanned), weight):
         pass
     on_progress("measuring", 0.85)
     workers.submit(partial(tasks.calibrate, footage, info), whole_video_weight(info)).result()

@@ -4,9 +4,11 @@ The driver must import this module to name a task, so each imports its own libra
 and a worker only those that its work needs.
 """
 
+from contextlib import closing
 from pathlib import Path
 
-from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.dataset.parquet import RowWriter
+from wildnav_data.dataset.schema import FRAMES, VideoRecord
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.video.clips import Clip
@@ -67,6 +69,14 @@ def publish(job: Job, footage: Footage, info: VideoInfo) -> VideoRecord:
         measuring.frame_rows(footage, info, segments, spans),
         measuring.span_rows(footage, info, spans),
     )
+
+
+def write_frames(footage: Footage, info: VideoInfo, name_in_cache: str) -> None:
+    from wildnav_data.pipeline import geometry, measuring
+
+    with footage.cache.store.create(name_in_cache) as file, closing(RowWriter(file, FRAMES)) as writer:
+        for row in measuring.frame_rows(footage, info, *geometry.screen(footage, info)):
+            writer.add(row)
 
 
 def relabel(job: Job) -> VideoRecord:

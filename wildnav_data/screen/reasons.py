@@ -17,6 +17,8 @@ REASONS: dict[str, Reason] = {
         "too little of one frame could be found in the next",
         "Turn slowly, keep the lens clear, and film in more light.",
     ),
+    "elevator": Reason("the camera is in an elevator", "Film outdoors, on level ground."),
+    "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),
     "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
     "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
     "backward": Reason("the camera moves backwards", "Face the way you are going."),
@@ -33,6 +35,9 @@ REASONS: dict[str, Reason] = {
     "unreliable": Reason(
         "the path cannot be measured well enough",
         "Hold the camera steady, in good light, where there is detail to see.",
+    ),
+    "unscreened": Reason(
+        "the teacher gave no usable answer about it", "Raise teacher.attempts, or use a better model."
     ),
     "too_short": Reason("too short for an episode's ten frames", "Walk on for at least 15 seconds at a time."),
 }

@@ -16,6 +16,7 @@ from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
 from wildnav_data.reconstruct.scale import Height, measure_height, video_height
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
@@ -44,9 +45,10 @@ def screen_video(
     platform: Platform,
     given_height_m: float | None,
     settings: ScreenSettings,
+    dropped: Sequence[Span] = (),
 ) -> tuple[list[Segment], list[Span]]:
-    """The spans that tile the video, and the segment of each one that is kept."""
-    judged = _judge(clips, platform, given_height_m, settings)
+    """The spans that tile the video, and the segment of each one that is kept. Nothing in `dropped` is kept."""
+    judged = _judge(clips, platform, given_height_m, settings, dropped)
     t, verdicts = judged.motion.t, judged.verdicts
     if len(t) < 2:
         return [], [Span(0.0, duration_s, "too_short", REASONS["too_short"].meaning)]
@@ -65,7 +67,7 @@ def screen_video(
         spans.append(Span(start_s, end_s, verdict, "" if verdict == KEPT else REASONS[verdict].meaning))
     if spans[-1].end_s < duration_s:
         spans.append(Span(spans[-1].end_s, duration_s, "damaged", REASONS["damaged"].meaning))
-    return segments, spans
+    return segments, credited(spans, dropped)
 
 
 def trusted_segments(
@@ -79,7 +81,11 @@ def trusted_segments(
 
 
 def _judge(
-    clips: Sequence[ClipMotion], platform: Platform, given_m: float | None, settings: ScreenSettings
+    clips: Sequence[ClipMotion],
+    platform: Platform,
+    given_m: float | None,
+    settings: ScreenSettings,
+    dropped: Sequence[Span],
 ) -> _Judgement:
     motion = Motion.join([clip.motion for clip in clips])
     rulers = [ruler for clip in clips for ruler in clip.rulers]
@@ -89,6 +95,8 @@ def _judge(
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
+    for interval in dropped:
+        verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     for stretch in stretches(verdicts == CLEAN):
         if goes_nowhere(motion[stretch]):
             verdicts[stretch] = VERDICTS.index("static_camera")

@@ -10,10 +10,10 @@ RATIONALE_SOURCE = "rules"
 
 def write_rationale(episode: Episode) -> Rationale:
     observation = episode.observation
-    return Rationale(perception=_perceive(observation), analysis=analyse(observation), planning=plan(episode))
+    return Rationale(perception=perceive(observation), analysis=analyse(observation), planning=plan(episode))
 
 
-def _perceive(observation: Observation) -> list[PerceivedObject]:
+def perceive(observation: Observation) -> list[PerceivedObject]:
     return [
         PerceivedObject(
             category=seen.category, position=seen.position, depth=seen.depth, distance_m=round(seen.distance_m, 1)

@@ -1,0 +1,9 @@
+import pytest
+
+from tests.teacher.vlm.server import Teacher
+
+
+@pytest.fixture
+def teacher():
+    with Teacher() as server:
+        yield server

@@ -1,0 +1,99 @@
+"""Which episodes the teacher explains, and what is already known of its answers. Nothing here needs the server."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from wildnav_data.dataset.layout import table_path
+from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.publishing import measure
+from wildnav_data.dataset.rows import moment_of, rationale_columns
+from wildnav_data.dataset.schema import EPISODES, Row
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.labelling import episodes_of, explained_by_rules
+from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.teacher.vlm.conversation import Conversation
+from wildnav_data.teacher.vlm.questions import Picture
+from wildnav_data.teacher.vlm.rationales import RATIONALE_SOURCE, Lesson
+
+_COLUMNS = [name for name in EPISODES.names if name.startswith("rationale")]
+
+
+def unsettled(job: Job, frames: Iterable[Row]) -> Iterator[Conversation]:
+    """The conversations that neither the dataset nor the cache has the end of."""
+    published = _published(job)
+    for _, lesson in _lessons(job, frames):
+        if lesson:
+            conversation = _conversation(job, lesson)
+            if conversation.question.id not in published and not conversation.conclusion():
+                yield conversation
+
+
+def explained(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Row]]:
+    """Each episode with its rationale's columns. Those off the stride are explained by rule."""
+    published = _published(job)
+    for episode, lesson in _lessons(job, frames):
+        if lesson is None:
+            yield episode, explained_by_rules(episode)
+            continue
+        conversation = _conversation(job, lesson)
+        question_id = conversation.question.id
+        if question_id in published:
+            yield episode, published[question_id]
+        elif end := conversation.conclusion():
+            rationale = lesson.rationale(end.answer) if end.answer else None
+            yield episode, rationale_columns(rationale, RATIONALE_SOURCE, end.failures, question_id, end.attempts)
+        else:
+            raise SourceError("a reply of the teacher was deleted from the cache during the run; run again")
+
+
+def published_frames(job: Job) -> Iterator[Row]:
+    path = table_path("frames", job.video.video_id)
+    if job.dataset.store.exists(path):
+        with job.dataset.store.open(path) as file:
+            yield from read_rows(file)
+
+
+def _conversation(job: Job, lesson: Lesson) -> Conversation:
+    return lesson.conversation(job.settings.teacher, CachedReplies(job.cache, job.video.video_id))
+
+
+def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Lesson | None]]:
+    recent: dict[int, tuple[Picture, Moment]] = {}
+
+    def moments() -> Iterator[Moment]:
+        for frame in frames:
+            moment = moment_of(frame)
+            recent[moment.t] = Picture(frame["image"]["bytes"]), moment
+            yield moment
+
+    for episode in episodes_of(job, moments()):
+        seconds = range(episode.t - HISTORY_STEPS + 1, episode.t + FUTURE_STEPS + 1)
+        for t in [t for t in recent if t < seconds.start]:
+            del recent[t]
+        if episode.t % job.settings.teacher.stride_s:
+            yield episode, None
+        else:
+            future_objects = [recent[t][1].objects for t in seconds[HISTORY_STEPS:]]
+            yield episode, Lesson(episode, [recent[t][0] for t in seconds], future_objects)
+
+
+def _published(job: Job) -> dict[str, Row]:
+    """What the dataset holds, by question. So paid work outlives the cache."""
+    record, store, now = job.dataset.record(job.video.video_id), job.dataset.store, job.settings.teacher
+    if record is None or not record.teacher_outcomes:
+        return {}
+    then = json.loads(record.settings)["teacher"]
+    has_new_chance = now.attempts > then["attempts"] or now.max_tokens > then["max_tokens"]
+    found = {}
+    for file in record.files:
+        is_episodes = file.path.startswith("episodes/")
+        if is_episodes and store.exists(file.path) and measure(store, file.path) == (file.bytes, file.sha256):
+            with store.open(file.path) as opened:
+                for row in read_rows(opened):
+                    if row["rationale_question_id"] and (row["rationale"] or not has_new_chance):
+                        found[row["rationale_question_id"]] = {name: row[name] for name in _COLUMNS}
+    return found

@@ -1,0 +1,69 @@
+"""What a plan would ask the teacher, worked out before any work starts."""
+
+import math
+from dataclasses import dataclass
+
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.jobs import Job, build_id, footage_id
+from wildnav_data.pipeline.teaching import lessons
+from wildnav_data.pipeline.teaching.stages import explained_mark
+from wildnav_data.teacher.vlm.screening import WINDOW_PICTURES
+
+PATCH_PX = 32
+"""Qwen spends one token on a square of this side."""
+TEXT_TOKENS = 650
+"""About, in one request."""
+
+
+@dataclass(slots=True)
+class Estimate:
+    """Of first attempts. For a video that is yet to be built, as if all of it were kept."""
+
+    rationales: int = 0
+    windows: int = 0
+    input_tokens: int = 0
+
+
+def has_questions(job: Job) -> bool:
+    return _must_screen(job) or _must_explain(job)
+
+
+def estimate(jobs: list[Job]) -> Estimate:
+    from wildnav_data.video.probe import probe
+
+    total = Estimate()
+    for job in filter(has_questions, jobs):
+        try:
+            info = probe(job.footage.path) if job.footage else None
+        except SourceError:
+            continue  # it would fail, and so cost nothing
+        if info:
+            width, height = info.width, info.height
+            episodes = max(0, math.ceil(info.duration_s) - HISTORY_STEPS - FUTURE_STEPS + 1)
+            rationales = _must_explain(job) * math.ceil(episodes / job.settings.teacher.stride_s)
+            windows = _must_screen(job) * math.ceil(info.duration_s / (WINDOW_PICTURES - 1))
+            shrink = min(1, job.settings.video.picture_px / max(width, height))
+        else:
+            frame = next(lessons.published_frames(job))
+            width, height, shrink = frame["width_px"], frame["height_px"], 1
+            rationales, windows = sum(1 for _ in lessons.unsettled(job, lessons.published_frames(job))), 0
+        picture_tokens = round(width * shrink / PATCH_PX) * round(height * shrink / PATCH_PX)
+        total.rationales += rationales
+        total.windows += windows
+        total.input_tokens += (rationales + windows) * (WINDOW_PICTURES * picture_tokens + TEXT_TOKENS)
+    return total
+
+
+def _must_screen(job: Job) -> bool:
+    return bool(job.footage and job.settings.vlm_screen.enabled and not job.footage.entry("vlm_screen").is_whole())
+
+
+def _must_explain(job: Job) -> bool:
+    if not job.settings.teacher.explain:
+        return False
+    if job.footage is None:
+        return any(lessons.unsettled(job, lessons.published_frames(job)))
+    old = job.dataset.record(job.video.video_id)
+    is_repair = old and old.build_id == build_id(job.video, footage_id(job.video, job.settings), job.settings)
+    return not is_repair and not explained_mark(job).is_whole()

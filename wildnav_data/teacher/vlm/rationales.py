@@ -1,0 +1,94 @@
+"""The teacher's rationale for an episode: what it is shown, and how its answer is checked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.vocabulary import HISTORY_STEPS
+from wildnav_data.perceive.objects import GroundedObject
+from wildnav_data.teacher.checks import check_rationale
+from wildnav_data.teacher.endpoints import DISTANCES_M, SIDES_DEG
+from wildnav_data.teacher.hindsight import hindsight_failures
+from wildnav_data.teacher.rationale import Analysis, Planning, Rationale
+from wildnav_data.teacher.rules import perceive
+from wildnav_data.teacher.settings import TeacherSettings
+from wildnav_data.teacher.vlm.conversation import Conversation, Replies
+from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
+
+RATIONALE_SOURCE = "teacher"
+MOST_OBJECTS = 20
+"""A crowd must not push a request past the server's context."""
+
+
+class Answer(BaseModel):
+    # Perception is not asked for: the detector has measured it, and a model could only copy or invent it.
+    model_config = ConfigDict(extra="forbid")
+    analysis: Analysis
+    planning: Planning
+
+
+SCHEMA = Answer.model_json_schema()
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """An episode with the evidence that only the teacher gets."""
+
+    episode: Episode
+    pictures: Sequence[Picture]
+    """t-4 to t+5."""
+    future_objects: Sequence[list[GroundedObject] | None]
+
+    def conversation(self, settings: TeacherSettings, replies: Replies) -> Conversation:
+        version, episode = settings.prompt_version, self.episode
+        parts: tuple[str | Picture, ...] = (
+            prompt("rationale", version).substitute(_meanings(episode)),
+            *self.pictures[:HISTORY_STEPS],
+            prompt("rationale_observed", version).substitute(
+                history=", ".join(map(_point, episode.history)), goal=_point(episode.goal), objects=_objects(episode)
+            ),
+            *self.pictures[HISTORY_STEPS:],
+            prompt("rationale_evidence", version).substitute(meta_action=episode.meta_action),
+        )
+        question = Question(settings.model, parts, SCHEMA, settings.max_tokens)
+        return Conversation(question, self.check, prompt("retry", version), settings.attempts, replies)
+
+    def rationale(self, answer: dict[str, Any]) -> Rationale:
+        return Rationale.model_validate(self._with_perception(answer))
+
+    def check(self, answer: dict[str, Any]) -> list[str]:
+        failures = check_rationale(self._with_perception(answer), self.episode)
+        if any(failure.startswith("schema") for failure in failures):
+            return failures
+        hindsight = hindsight_failures(self.rationale(answer), self.episode.history_objects, self.future_objects)
+        return [*failures, *hindsight]
+
+    def _with_perception(self, answer: dict[str, Any]) -> dict[str, Any]:
+        return answer | {"perception": perceive(self.episode.observation)}
+
+
+def _meanings(episode: Episode) -> dict[str, object]:
+    """From the tables that the checks go by."""
+    return {
+        "platform": {"walk": "pedestrian", "robot": "ground robot", "drive": "driver"}[episode.platform],
+        "ahead_deg": SIDES_DEG["ahead"][1],
+        "behind_deg": 180 - SIDES_DEG["behind"][1],
+        **{f"{name}_m": f"{most_m:g}" for name, (_, most_m) in DISTANCES_M[episode.platform].items()},
+    }
+
+
+def _objects(episode: Episode) -> str:
+    if episode.objects is None:
+        return "(no detector was run)"
+    nearest = sorted(episode.objects, key=lambda seen: math.hypot(seen.x_m, seen.y_m))[:MOST_OBJECTS]
+    lines = [f"- {seen.category} ({seen.position}, {seen.depth}) at {_point([seen.x_m, seen.y_m])}" for seen in nearest]
+    return "\n".join(lines) or "(none)"
+
+
+def _point(point: np.ndarray | list[float]) -> str:
+    return f"({point[0]:z.1f}, {point[1]:z.1f})"
