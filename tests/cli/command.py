@@ -10,7 +10,7 @@ from pathlib import Path
 QUICK = ("--no-detect", "--keep-faces")
 
 
-def wildnav(*arguments, status=0, fault=None, env=None, cwd=None):
+def wildnav(*arguments, status=0, fault=None, env=None, cwd=None, timeout_s=500):
     """Returns all that it printed. Its output ends only when every worker has, so an orphan is a time-out."""
     environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
     if fault:
@@ -22,7 +22,7 @@ def wildnav(*arguments, status=0, fault=None, env=None, cwd=None):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        timeout=500,
+        timeout=timeout_s,
         start_new_session=True,
     )
     assert result.returncode == status, result.stdout
