@@ -58,7 +58,7 @@ def main() -> None:
 @click.option("--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default).")
 @options.teacher
 @options.running
-@click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules or blurring.")
+@click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules, blurring or teacher.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and leave the dataset as it is.")
 def build(**given: Any) -> int:
     """Add videos to a dataset, or bring it up to date.

@@ -89,6 +89,12 @@ def _add(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int
         plan.jobs.append(job(footage, reason))
     elif lost_footage:
         plan.failures.append(Remark(video.source, f"{reason}; build it again from its file"))
+    elif plan.settings.teacher.explain and old_values.get("perceive.keep_faces"):
+        plan.failures.append(
+            Remark(
+                video.source, "its heads are unblurred, so the teacher must not see it; build it again from its file"
+            )
+        )
     elif lost or old.build_id != build_id(video, old.footage_id, plan.settings) or (same_footage and old_values):
         plan.jobs.append(job(None, reason))
     else:

@@ -129,6 +129,12 @@ def test_what_would_discard_paid_work_is_refused(project, teacher):
     assert {row["rationale_source"] for row in project.episodes().values()} == {"rules"}
 
 
+def test_frames_that_should_have_been_blurred_are_not_sent(project, teacher):
+    walk().publish(project.dataset, {"perceive": {"keep_faces": True}})
+    assert "unblurred" in project.build("--teacher", teacher.url, "--blur-faces", "--reprocess", status=1)
+    assert teacher.requests == []
+
+
 def test_a_dry_run_counts_what_is_left_to_ask(project, teacher):
     files = snapshot(project.folder)
     assert f"ask {MODEL} for 4 rationales" in project.build("--teacher", teacher.url, "--dry-run")
@@ -185,7 +191,7 @@ def test_short_videos_fill_the_server_together(project, teacher):
 def test_neither_the_key_nor_the_address_is_printed_or_stored(project, teacher, monkeypatch, caplog):
     monkeypatch.setenv(KEY_VARIABLE, KEY)
     caplog.set_level("DEBUG")
-    teacher.script = [error(401, f"Incorrect API key provided: {KEY}")]
+    teacher.script = [completion(f"No credit on {KEY}"), error(401, f"Incorrect API key provided: {KEY}")]
     output = project.build("--teacher", teacher.url, status=1) + project.build("--teacher", teacher.url)
     assert "Incorrect API key provided: ***" in output
     files = [path.read_bytes() for path in project.folder.rglob("*") if path.is_file()]

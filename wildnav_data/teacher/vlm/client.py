@@ -72,11 +72,13 @@ class Client:
         self.usage = Usage()
         self.requests = server.requests
         self._server, self._model = server, model
+        key = server.key or "none"
+        # The library would otherwise fill these from OPENAI_* variables, which are meant for another server.
+        headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.omit)
         self._api = openai.AsyncOpenAI(
             base_url=server.origin + server.path,
-            api_key=server.key or "none",
-            # The library would fill these from OPENAI_* variables, which are meant for another server.
-            default_headers={"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit},  # type: ignore[dict-item]
+            api_key=key,
+            default_headers=headers | {"Authorization": f"Bearer {key}"},
             timeout=openai.Timeout(server.timeout_s, connect=min(CONTACT_TIMEOUT_S, server.timeout_s)),
             max_retries=server.retries,
         )
@@ -185,7 +187,7 @@ class Client:
             raise _Aborted
         self.usage.replies += 1
         is_cut = choice.finish_reason in ("length", "repetition")
-        return Reply(choice.message.content or "", question.max_tokens if is_cut else None)
+        return Reply(self._server.without_key(choice.message.content or ""), question.max_tokens if is_cut else None)
 
     async def _server_fault(self) -> str | None:
         timeout_s = min(CONTACT_TIMEOUT_S, self._server.timeout_s)

@@ -9,6 +9,7 @@ from wildnav_data.errors import UsageError
 KEY_VARIABLE = "WILDNAV_TEACHER_KEY"
 """Not OPENAI_API_KEY, which many people have set and would not want sent to whatever server they name."""
 USUAL_PATH = "/v1"
+SHORTEST_SECRET = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,10 @@ class Server:
             raise UsageError(f"{KEY_VARIABLE} holds a line break or another character that no key has. Set it again.")
         path = parts.path.rstrip("/").removesuffix("/chat/completions") or USUAL_PATH
         return cls(f"{parts.scheme}://{parts.netloc}", path, key, requests, timeout_s, retries)
+
+    def without_key(self, answer: str) -> str:
+        """A gateway may put its complaint in an answer. A short key, such as "none", may well be a word of it."""
+        return answer.replace(self.key, "***") if len(self.key) >= SHORTEST_SECRET else answer
 
     def without_secrets(self, text: str) -> str:
         """Servers quote the key or the path in their errors."""
