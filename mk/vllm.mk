@@ -20,9 +20,10 @@ $(VLLM_VENV)/installed:
 test-vllm: $(VLLM_VENV)/installed
 	@rm -f $(VLLM_VENV)/server.log
 	@VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo \
+	VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS=3000 \
 	VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND=nobind \
 	$(VLLM_VENV)/bin/python -m vllm.entrypoints.openai.api_server --model $(VLLM_MODEL) \
-		--host 127.0.0.1 --port $(VLLM_TEST_PORT) --dtype $(VLLM_DTYPE) --enforce-eager \
+		--host 127.0.0.1 --port $(VLLM_TEST_PORT) --dtype $(VLLM_DTYPE) --enforce-eager --skip-mm-profiling \
 		--max-model-len 4096 --max-num-seqs 4 --limit-mm-per-prompt '{"image":10}' \
 		--mm-processor-kwargs '{"do_image_splitting":false}' > $(VLLM_VENV)/server.log 2>&1 & \
 	server=$$!; trap 'kill $$server; wait' EXIT; trap 'exit 130' INT TERM; \
