@@ -112,6 +112,7 @@ def test_a_server_that_hangs_is_named_as_slow(teacher, talks):
         (lambda request: completion(None), "schema"),
         (lambda request: completion({}), "schema"),
         (lambda request: completion(rationale(request, risk=" ")), "schema"),
+        (lambda request: completion(rationale(request, text="100.24")), "schema"),
         (lambda request: completion(rationale(request, meta_action="stop")), "meta-action"),
         (lambda request: completion(rationale(request, end_side="left")), "trajectory"),
         (lambda request: completion(rationale(request, risk="A dog may run out.")), "hindsight"),

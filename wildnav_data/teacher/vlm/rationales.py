@@ -1,6 +1,7 @@
 """The teacher's rationale for an episode: what it is shown, and how its answer is checked."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
 RATIONALE_SOURCE = "teacher"
 MOST_OBJECTS = 20
 """A crowd must not push a request past the server's context."""
+_WORD = re.compile(r"[A-Za-z]+")
+"""A weak model fills the schema with "1.5" or "none", and may still guess the plan."""
 
 
 class Answer(BaseModel):
@@ -65,8 +68,13 @@ class Lesson:
         failures = check_rationale(self._with_perception(answer), self.episode)
         if any(failure.startswith("schema") for failure in failures):
             return failures
-        hindsight = hindsight_failures(self.rationale(answer), self.episode.history_objects, self.future_objects)
-        return [*failures, *hindsight]
+        rationale = self.rationale(answer)
+        texts = [*rationale.analysis, ("text", rationale.planning.text)]
+        return [
+            *(f"schema: {name}: not a sentence" for name, text in texts if len(_WORD.findall(text)) < 2),
+            *failures,
+            *hindsight_failures(rationale, self.episode.history_objects, self.future_objects),
+        ]
 
     def _with_perception(self, answer: dict[str, Any]) -> dict[str, Any]:
         return answer | {"perception": perceive(self.episode.observation)}
