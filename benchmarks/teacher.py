@@ -96,5 +96,5 @@ if __name__ == "__main__":
     ours, theirs = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), daemon=True).start()
     port = ours.recv()
-    shares = [share_of_limit(port, requests) for requests in map(int, sys.argv[1:] or [8, 32])]
+    shares = [share_of_limit(port, requests) for requests in map(int, sys.argv[1:] or [8, 16, 32])]
     sys.exit(f"below {TARGET:.0%}" if min(shares) < TARGET else 0)
