@@ -26,3 +26,5 @@ bench: install
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.cost
+
+include mk/vllm.mk

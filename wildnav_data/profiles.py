@@ -6,9 +6,11 @@ PROFILES: dict[str, dict[str, Any]] = {
     "cpu": {
         "perceive": {"backend": "closed-set"},
         "reconstruct": {"backend": "odometry"},
+        "vlm_screen": {"enabled": False},
     },
     "paper": {
         "perceive": {"backend": "grounding-dino"},
         "reconstruct": {"backend": "pi3x"},
+        "vlm_screen": {"enabled": True},
     },
 }

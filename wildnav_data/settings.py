@@ -12,6 +12,7 @@ from wildnav_data.perceive.vocabulary_file import read_vocabulary
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.stage_settings import StageSettings
+from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 from wildnav_data.video.settings import VideoSettings
 
 Layer = dict[str, Any]
@@ -24,8 +25,14 @@ class Settings(StageSettings):
     reconstruct: ReconstructSettings = ReconstructSettings()
     screen: ScreenSettings = ScreenSettings()
     episodes: EpisodeSettings = EpisodeSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    vlm_screen: VlmScreenSettings = VlmScreenSettings()
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$", exclude=True)
     """Where the large models run. It belongs to the machine, so no dataset or fingerprint records it."""
+
+    @property
+    def uses_teacher(self) -> bool:
+        return self.teacher.explain or self.vlm_screen.enabled
 
 
 def resolve_settings(*layers: Layer) -> Settings:

@@ -10,11 +10,22 @@ from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, Stamp, fingerprint, stamp
+from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 
 Stage = Literal[
-    "probe", "poses", "tracks", "sightings", "pictures", "solution", "inference", "calibration", "motion", "screen"
+    "probe",
+    "poses",
+    "tracks",
+    "sightings",
+    "pictures",
+    "vlm_screen",
+    "solution",
+    "inference",
+    "calibration",
+    "motion",
+    "screen",
 ]
 
 STAGE_VERSIONS: dict[Stage, int] = {
@@ -23,10 +34,11 @@ STAGE_VERSIONS: dict[Stage, int] = {
     "tracks": 1,
     "sightings": 1,
     "pictures": 1,
+    "vlm_screen": 1,
     "solution": 1,
     "inference": 1,
     "calibration": 1,
-    "motion": 2,
+    "motion": 1,
     "screen": 1,
 }
 """Raise a stage's version whenever its code would give another result. The stages after it follow by themselves."""
@@ -47,15 +59,18 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct.model_dump(exclude={"backend", "learned"}))
     add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
     add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
+    screened: list[Stage] = ["vlm_screen"] if settings.vlm_screen.enabled else []
+    if screened:
+        add("vlm_screen", ["pictures"], settings.vlm_screen, settings.teacher.model, settings.teacher.attempts)
     moving = [category.name for category in perceive.vocabulary if category.moves]
     add("solution", ["tracks", "sightings"] if detector else ["tracks"], detector and moving)
     add("calibration", ["solution"], video.given_fov_deg)
     if video.given_poses:
         add("poses", ["probe"], video.given_poses)
     elif reconstruct.backend != "odometry":
-        add("inference", ["solution"], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend))
+        add("inference", ["solution", *screened], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend))
     add("motion", [stage for stage in made if stage in ("calibration", "poses", "inference")])
-    add("screen", ["motion"], video.platform, video.given_camera_height_m, settings.screen)
+    add("screen", ["motion", *screened], video.platform, video.given_camera_height_m, settings.screen)
     return made
 
 
@@ -66,7 +81,8 @@ def footage_id(video: Video, settings: Settings) -> str:
 
 
 def build_id(video: Video, footage: str, settings: Settings) -> str:
-    return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION)
+    teacher = settings.teacher if settings.teacher.explain else None
+    return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION, teacher)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +108,10 @@ class Footage:
         name = f"{stage}-{fingerprints(self.video, self.settings)[stage]}"
         return self.cache.entry(self.video.video_id, f"{name}/{clip.index}" if clip else name)
 
+    def dropped_intervals(self) -> list[Span]:
+        """What the teacher screened out, in order and without overlap. It is known before reconstruction starts."""
+        return self.entry("vlm_screen").load(list[Span]) if self.settings.vlm_screen.enabled else []
+
     def check_unchanged(self) -> None:
         """Or the cache would hold one file's results under another's id."""
         if stamp(self.path) != self.stamp:
@@ -108,3 +128,4 @@ class Job:
     footage: Footage | None
     """None where the published frames and spans are good, and only the labels are made again."""
     reason: str
+    cache: Cache

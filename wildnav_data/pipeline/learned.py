@@ -31,6 +31,7 @@ def infer(footage: Footage, info: VideoInfo, clip: Clip) -> list[ModelRun]:
     settings = footage.settings.reconstruct
     t = footage.entry("tracks", clip).load(Tracks).t
     skipped = broken_intervals(t, footage.entry("solution", clip).load(ClipSolution).breaks)
+    skipped += [(span.start_s, span.end_s) for span in footage.dropped_intervals()]
     windows = loaded_windows(settings, footage.settings.device)
     runs = reconstruct(windows, functools.partial(_pictures_at, footage, info), t, skipped, settings.learned.rate_hz)
     footage.check_unchanged()

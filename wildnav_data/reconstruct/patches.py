@@ -103,7 +103,7 @@ def capture(image: np.ndarray, xy: np.ndarray, slots: np.ndarray, templates: np.
 
 
 @kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for n in range(AREA):
         total += a[n] * b[n]
@@ -111,7 +111,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def _normalise(patch: np.ndarray) -> float:
+def _normalise(patch: np.ndarray) -> np.float32:
     mean = np.float32(0)
     for n in range(AREA):
         mean += patch[n]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,6 +81,9 @@ def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, gi
             )
         return measured
     given = Height(given_m, 0.0, "given")
+    if seen and seen.source == "gait":
+        # Gait measures distance, which says as much about the focal length as about the height.
+        seen = replace(seen, error=math.hypot(seen.error, motion.focal_error.mean()))
     if seen and seen.source != "assumed" and seen.contradicts(given):
         cue = "cars" if seen.source == "model" else seen.source
         raise SourceError(

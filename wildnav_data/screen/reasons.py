@@ -21,6 +21,8 @@ REASONS: dict[str, Reason] = {
         "the pose file has no pose here, or one that does not match the video",
         "Check the file's rate and offset, or leave it out to have poses estimated.",
     ),
+    "elevator": Reason("the camera is in an elevator", "Film outdoors, on level ground."),
+    "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),
     "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
     "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
     "backward": Reason("the camera moves backwards", "Face the way you are going."),
@@ -37,6 +39,9 @@ REASONS: dict[str, Reason] = {
     "unreliable": Reason(
         "the path cannot be measured well enough",
         "Hold the camera steady, in good light, where there is detail to see.",
+    ),
+    "unscreened": Reason(
+        "the teacher gave no usable answer about it", "Raise teacher.attempts, or use a better model."
     ),
     "too_short": Reason("too short for an episode's ten frames", "Walk on for at least 15 seconds at a time."),
 }

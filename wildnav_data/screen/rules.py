@@ -19,8 +19,10 @@ SIDESTEP_S = 1.5
 TOP_CADENCE_HZ = 2.7
 CLIMBING_BOB = 0.045
 """As a share of the step's length. On level ground it is about 0.02."""
-FLAT = 0.62
-"""The share of the low points ahead that lie on level ground."""
+FLAT = 0.55
+"""The share of the low points ahead that must lie on level ground."""
+UNEVEN, ROUGH, BROKEN = 0.1, 0.2, 0.33
+"""Shares of the points underfoot that do not. Pavement has up to 0.1, or 0.18 where it is wet."""
 MAX_GROUND_ERROR = 0.12
 BLIND = 0.5
 """The tracking error of a frame that next to no sighting agrees with."""
@@ -36,14 +38,14 @@ def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -
     astray = _lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
     pitch_deg = np.degrees(shot.pitch_rad)
     askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
-    moving, rough = ~shot.still, shot.rough_underfoot > 1 - FLAT
+    moving, roughness = ~shot.still, shot.rough_underfoot
     stepping = window_mean(shot.t, shot.cadence_hz > 0, 2) > 0.3
     # Shallow steps leave the ground nearly flat, but each one heaves the camera.
     heaving = shot.bob * shot.cadence_hz > CLIMBING_BOB * np.abs(velocity)
-    climbing = (window_mean(shot.t, heaving, 1) > 0.5) & (shot.rough_underfoot > (1 - FLAT) / 2)
+    climbing = (window_mean(shot.t, heaving, 1) > 0.5) & (roughness > UNEVEN)
     steep = _lasting(shot.t, moving & (np.abs(np.degrees(shot.slope_rad)) > settings.max_slope_deg), 1.5)
     # Steps prove that there is ground; a walk without them has to show it.
-    afloat = (shot.flat_ahead < FLAT) & ~stepping if platform == "walk" else rough
+    afloat = ((shot.flat_ahead < FLAT) | (roughness > ROUGH)) & ~stepping if platform == "walk" else roughness > BROKEN
     groundless = _lasting(shot.t, moving & afloat, 3) | (moving & (shot.ground_error > MAX_GROUND_ERROR))
     return {
         "close_up": _lasting(shot.t, shot.subject_share > settings.close_up_share, 1.5),
@@ -52,7 +54,7 @@ def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -
         "backward": astray & (aside_deg > 120),
         "looking_away": astray | _lasting(shot.t, askew, 1),
         "wrong_motion": _lasting(shot.t, (shot.cadence_hz > TOP_CADENCE_HZ) & (platform == "walk"), 3),
-        "stairs": (steep & ~groundless) | _lasting(shot.t, moving & stepping & (rough | climbing), 2),
+        "stairs": (steep & ~groundless) | _lasting(shot.t, moving & stepping & ((roughness > BROKEN) | climbing), 2),
         "no_ground": groundless,
         "unreliable": (local_error(shot) > settings.max_error) | (shot.tracking_error > BLIND),
     }

@@ -16,6 +16,7 @@ from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
 from wildnav_data.reconstruct.scale import Height, measure_height, video_height
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
@@ -45,9 +46,10 @@ def screen_video(
     platform: Platform,
     given_height_m: float | None,
     settings: ScreenSettings,
+    dropped: Sequence[Span] = (),
 ) -> tuple[list[Segment], list[Span]]:
-    """The spans that tile the video, and the segment of each one that is kept."""
-    judged = _judge(clips, platform, given_height_m, settings)
+    """The spans that tile the video, and the segment of each one that is kept. Nothing in `dropped` is kept."""
+    judged = _judge(clips, platform, given_height_m, settings, dropped)
     t, verdicts = judged.motion.t, judged.verdicts
     if len(t) < 2:
         return [], [Span(0.0, duration_s, "too_short", REASONS["too_short"].meaning)]
@@ -66,11 +68,15 @@ def screen_video(
         spans.append(Span(start_s, end_s, verdict, "" if verdict == KEPT else REASONS[verdict].meaning))
     if spans[-1].end_s < duration_s:
         spans.append(Span(spans[-1].end_s, duration_s, "damaged", REASONS["damaged"].meaning))
-    return segments, spans
+    return segments, credited(spans, dropped)
 
 
 def _judge(
-    clips: Sequence[ClipMotion], platform: Platform, given_m: float | None, settings: ScreenSettings
+    clips: Sequence[ClipMotion],
+    platform: Platform,
+    given_m: float | None,
+    settings: ScreenSettings,
+    dropped: Sequence[Span],
 ) -> _Judgement:
     motion = Motion.join([clip.motion for clip in clips])
     rulers = [ruler for clip in clips for ruler in clip.rulers]
@@ -80,18 +86,23 @@ def _judge(
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
+    for interval in dropped:
+        verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     for stretch in stretches(verdicts == CLEAN):
         if goes_nowhere(motion[stretch]):
             verdicts[stretch] = VERDICTS.index("static_camera")
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean, heights = verdicts == CLEAN, []
-    if clean.any():
-        height = video_height(*_evidence(motion, rulers, clean, slice(0, len(clean))), platform, given_m)
-        for shot in shots:
-            own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
-            remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
-            heights.append((shot, own if own and remounted else height))
-            _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
+    evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
+    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
+    height = video_height(*evidence, platform, given_m) if clean.any() else measure_height(*evidence, platform)
+    if height is None:
+        return _Judgement(clips[0].aspect, motion, verdicts, [])
+    for shot in shots:
+        own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
+        remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
+        heights.append((shot, own if own and remounted else height))
+        _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
     return _Judgement(clips[0].aspect, motion, verdicts, heights)
 
 

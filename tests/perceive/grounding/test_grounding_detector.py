@@ -95,7 +95,7 @@ def test_damaged_weights_do_not_pass_for_an_empty_street():
 
 
 def test_what_cannot_run_says_why(folder, tmp_path):
-    with pytest.raises(UsageError, match="cannot run on cuda:99"):
+    with pytest.raises(UsageError, match="finds no cuda:99"):
         load_detector(settings_for(tmp_path / "never looked for"), tmp_path, "cuda:99")
     with pytest.raises(UsageError, match=re.escape("needs perceive.backend: grounding-dino")):
         load_detector(PerceiveSettings(model=str(folder)), tmp_path)
