@@ -6,8 +6,8 @@ import numpy as np
 
 from wildnav_data.reconstruct.calibration import calibrate
 from wildnav_data.reconstruct.measure import measure_clip
-from wildnav_data.reconstruct.odometry import solve_clip
-from wildnav_data.reconstruct.tracking import Tracker
+from wildnav_data.reconstruct.odometry.solve import solve_clip
+from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.screen.verdicts import screen_video
 from wildnav_data.settings import Settings
 from wildnav_data.simulate.walk import Walk

@@ -4,7 +4,7 @@ import pytest
 from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.calibration import calibrate
 from wildnav_data.reconstruct.camera import Lens
-from wildnav_data.reconstruct.solution import LensEvidence
+from wildnav_data.reconstruct.odometry.solution import LensEvidence
 
 ASPECT = 16 / 9
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.banded import solve_banded
-from wildnav_data.reconstruct.bundle import adjust
 from wildnav_data.reconstruct.camera import Camera, Lens
-from wildnav_data.reconstruct.points import cut_points
-from wildnav_data.reconstruct.rotations import fit_rotation
-from wildnav_data.reconstruct.smoothing import random_walk
-from wildnav_data.reconstruct.solution import LensBelief, Scene
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.numerics.banded import solve_banded
+from wildnav_data.reconstruct.numerics.smoothing import random_walk
+from wildnav_data.reconstruct.odometry.bundle import adjust
+from wildnav_data.reconstruct.odometry.points import cut_points
+from wildnav_data.reconstruct.odometry.rotations import fit_rotation
+from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 pytestmark = pytest.mark.parametrize("seed", range(5))
 
@@ -21,7 +21,9 @@ def random_lens(rng):
 def tracks_of(first_frame, xy_by_track, frames):
     offsets = np.cumsum([0, *map(len, xy_by_track)])
     xy = np.concatenate(xy_by_track).astype(np.float32)
-    return Tracks(1.5, np.arange(frames) / 10, np.zeros(frames, bool), None, None, np.array(first_frame), offsets, xy, None)
+    return Tracks(
+        1.5, np.arange(frames) / 10, np.zeros(frames, bool), None, None, np.array(first_frame), offsets, xy, None
+    )
 
 
 def test_a_pixel_of_ground_projects_back_to_itself(seed):

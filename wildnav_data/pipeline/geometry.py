@@ -5,13 +5,15 @@ import functools
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.detection import confident_sightings
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.reconstruct import calibration, kernels, odometry, tracking
+from wildnav_data.reconstruct import calibration, kernels
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.measure import measure_clip, measure_runs
 from wildnav_data.reconstruct.motion import ClipMotion
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
+from wildnav_data.reconstruct.odometry.solve import solve_clip
 from wildnav_data.reconstruct.posed import odometry_runs
-from wildnav_data.reconstruct.solution import ClipSolution
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking.tracker import Tracker
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen import verdicts
 from wildnav_data.screen.spans import Span
@@ -19,16 +21,16 @@ from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
 
 
-def start_tracker(footage: Footage, info: VideoInfo) -> tracking.Tracker:
+def start_tracker(footage: Footage, info: VideoInfo) -> Tracker:
     _compile_kernels(footage.cache)
-    return tracking.Tracker(info.width, info.height, footage.settings.reconstruct)
+    return Tracker(info.width, info.height, footage.settings.reconstruct)
 
 
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
     _compile_kernels(footage.cache)
     tracks = footage.entry("tracks", clip).load(Tracks)
     sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
-    return odometry.solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
+    return solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> Calibration:

@@ -68,7 +68,9 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     if video.given_poses:
         add("poses", ["probe"], video.given_poses)
     elif reconstruct.backend != "odometry":
-        add("inference", ["solution", *screened], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend))
+        add(
+            "inference", ["solution", *screened], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend)
+        )
     add("motion", [stage for stage in made if stage in ("calibration", "poses", "inference")])
     add("screen", ["motion", *screened], video.platform, video.given_camera_height_m, settings.screen)
     return made

@@ -12,9 +12,9 @@ from wildnav_data.reconstruct.learned.networks import load_model
 from wildnav_data.reconstruct.learned.runs import ModelRun, broken_intervals, reconstruct
 from wildnav_data.reconstruct.learned.stitching import Windows
 from wildnav_data.reconstruct.learned.window import picture_size
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.solution import ClipSolution
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo

@@ -6,8 +6,8 @@ from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mismatched
 from wildnav_data.reconstruct.given.tum import GivenPoses, read_tum
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
-from wildnav_data.reconstruct.solution import ClipSolution
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.info import VideoInfo

@@ -5,9 +5,9 @@ import numpy as np
 
 from wildnav_data.reconstruct.calibration import calibrate
 from wildnav_data.reconstruct.measure import measure_clip
-from wildnav_data.reconstruct.odometry import solve_clip
+from wildnav_data.reconstruct.odometry.solve import solve_clip
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracking import Tracker
+from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.video.clips import Clip
 
 

@@ -9,14 +9,14 @@ from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.camera import Camera, Lens
-from wildnav_data.reconstruct.gait import gait
-from wildnav_data.reconstruct.gravity import path_slope
-from wildnav_data.reconstruct.ground import find_ground, unit
+from wildnav_data.reconstruct.ground.gait import gait
+from wildnav_data.reconstruct.ground.gravity import path_slope
+from wildnav_data.reconstruct.ground.plane import find_ground, unit
+from wildnav_data.reconstruct.ground.rulers import read_rulers
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.posed import PosedRun, odometry_runs
-from wildnav_data.reconstruct.rulers import read_rulers
-from wildnav_data.reconstruct.solution import ClipSolution
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wildnav_data.reconstruct.calibration import Calibration, ShotLens
-from wildnav_data.reconstruct.points import cut_points
-from wildnav_data.reconstruct.refinement import Refinement, refine
-from wildnav_data.reconstruct.shots import runs_between
-from wildnav_data.reconstruct.solution import ClipSolution, Scene
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.odometry.points import cut_points
+from wildnav_data.reconstruct.odometry.refinement import Refinement, refine
+from wildnav_data.reconstruct.odometry.shots import runs_between
+from wildnav_data.reconstruct.odometry.solution import ClipSolution, Scene
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 
 @dataclass(frozen=True, slots=True)

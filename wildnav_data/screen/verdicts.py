@@ -12,9 +12,9 @@ from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.ground.scale import Height, measure_height, video_height
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
-from wildnav_data.reconstruct.scale import Height, measure_height, video_height
-from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.reasons import REASONS

@@ -13,10 +13,10 @@ from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mis
 from wildnav_data.reconstruct.given.runs import given_runs
 from wildnav_data.reconstruct.given.tum import read_tum
 from wildnav_data.reconstruct.measure import measure_runs
-from wildnav_data.reconstruct.odometry import solve_clip
+from wildnav_data.reconstruct.odometry.solve import solve_clip
 from wildnav_data.reconstruct.posed import odometry_runs
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracking import Tracker
+from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.verdicts import screen_video
 from wildnav_data.simulate.spec import Wait, WalkSpec

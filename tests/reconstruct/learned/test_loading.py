@@ -6,8 +6,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from wildnav_data.errors import UsageError
 from wildnav_data import devices
+from wildnav_data.errors import UsageError
 from wildnav_data.reconstruct.learned import networks
 from wildnav_data.reconstruct.learned.settings import LearnedSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, load_weights

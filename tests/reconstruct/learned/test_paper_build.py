@@ -36,6 +36,9 @@ def test_random_poses_are_dropped_with_a_reason(tmp_path):
         return all_rows(data)
 
     rows = build("pi3x")
-    print({k: len(v) for k, v in rows.items()}, [r for k, v in rows.items() if not k.startswith(("frames", "episodes")) for r in v])
+    print(
+        {k: len(v) for k, v in rows.items()},
+        [r for k, v in rows.items() if not k.startswith(("frames", "episodes")) for r in v],
+    )
     assert not table(rows, "frames") and not table(rows, "episodes")
     assert table(build("odometry"), "episodes")

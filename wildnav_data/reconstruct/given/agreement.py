@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from wildnav_data.reconstruct.given.tum import GivenPoses
-from wildnav_data.reconstruct.series import window_sum
-from wildnav_data.reconstruct.smoothing import local_sum
+from wildnav_data.reconstruct.numerics.series import window_sum
+from wildnav_data.reconstruct.numerics.smoothing import local_sum
 
 REACH_S = 0.5
 STANDING = 0.25

@@ -6,8 +6,8 @@ from scipy.spatial.transform import Rotation
 from wildnav_data.reconstruct.given.agreement import Path3d, nearest_poses, wobble_gaps
 from wildnav_data.reconstruct.given.tum import GivenPoses
 from wildnav_data.reconstruct.motion import Break, Motion
-from wildnav_data.reconstruct.shots import runs_between
-from wildnav_data.reconstruct.solution import ClipSolution
+from wildnav_data.reconstruct.odometry.shots import runs_between
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
 
 LAGS_S = np.arange(-10, 10.01, 0.05)
 IN_STEP = 0.15

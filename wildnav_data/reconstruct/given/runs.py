@@ -7,12 +7,12 @@ from scipy.spatial.transform import Rotation
 
 from wildnav_data.reconstruct.given.agreement import Path3d, disagreement, local_scale, nearest_poses
 from wildnav_data.reconstruct.given.tum import LONGEST_PERIOD_S, GivenPoses
-from wildnav_data.reconstruct.ground import Landmarks
+from wildnav_data.reconstruct.ground.plane import Landmarks
 from wildnav_data.reconstruct.motion import Break
+from wildnav_data.reconstruct.odometry.refinement import Refinement
+from wildnav_data.reconstruct.odometry.shots import runs_between
+from wildnav_data.reconstruct.odometry.solution import Scene
 from wildnav_data.reconstruct.posed import PosedRun
-from wildnav_data.reconstruct.refinement import Refinement
-from wildnav_data.reconstruct.shots import runs_between
-from wildnav_data.reconstruct.solution import Scene
 
 MAX_DISAGREEMENT = 0.2
 SURE = 0.05

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 import yaml
 
-from wildnav_data.errors import UsageError
 from wildnav_data.devices import half_precision, usable_device
+from wildnav_data.errors import UsageError
 from wildnav_data.reconstruct.learned.scaled import Scaled
 from wildnav_data.reconstruct.learned.settings import LearnedSettings, LogerSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, import_model, load_weights

@@ -8,13 +8,13 @@ from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation, Slerp
 
 from wildnav_data.reconstruct.calibration import Calibration
-from wildnav_data.reconstruct.ground import Landmarks
+from wildnav_data.reconstruct.ground.plane import Landmarks
 from wildnav_data.reconstruct.learned.stitching import Stitched, Windows, stitch
+from wildnav_data.reconstruct.numerics.series import stretches
+from wildnav_data.reconstruct.odometry.refinement import DRIFT_PER_ROOT_S, Refinement
+from wildnav_data.reconstruct.odometry.shots import runs_between
+from wildnav_data.reconstruct.odometry.solution import ClipSolution, Scene
 from wildnav_data.reconstruct.posed import PosedRun
-from wildnav_data.reconstruct.refinement import DRIFT_PER_ROOT_S, Refinement
-from wildnav_data.reconstruct.series import stretches
-from wildnav_data.reconstruct.shots import runs_between
-from wildnav_data.reconstruct.solution import ClipSolution, Scene
 
 Interval = tuple[float, float]
 """Start and end, in seconds of the video."""

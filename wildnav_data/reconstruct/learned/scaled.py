@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wildnav_data.reconstruct.learned.window import Model, Window
-from wildnav_data.reconstruct.series import typical
+from wildnav_data.reconstruct.numerics.series import typical
 
 PROBE_FRAMES = 8
 PROBE_EVERY = 32

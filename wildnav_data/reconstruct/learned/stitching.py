@@ -11,7 +11,7 @@ from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.learned.alignment import align
 from wildnav_data.reconstruct.learned.settings import SMALLEST_WINDOW
 from wildnav_data.reconstruct.learned.window import Model, Window
-from wildnav_data.reconstruct.series import typical
+from wildnav_data.reconstruct.numerics.series import typical
 
 OVERLAP = 8
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from wildnav_data.reconstruct.motion import Break
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 MAX_GAP_S = 0.6
 FEWEST_LINKS = 20

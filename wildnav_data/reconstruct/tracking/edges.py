@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.numerics.compiled import kernel
 
 FAINTEST = 25.0
 SHORTEST_PX = 14

@@ -5,16 +5,16 @@ import numpy as np
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.reconstruct.bundle import adjust
 from wildnav_data.reconstruct.calibration import USUAL_LENS
 from wildnav_data.reconstruct.camera import Lens
-from wildnav_data.reconstruct.chaining import chain
-from wildnav_data.reconstruct.points import cut_points, track_weights
-from wildnav_data.reconstruct.repair import repair
-from wildnav_data.reconstruct.shots import find_breaks, runs_between
-from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensEvidence, Scene
-from wildnav_data.reconstruct.stillness import still_frames
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.odometry.bundle import adjust
+from wildnav_data.reconstruct.odometry.chaining import chain
+from wildnav_data.reconstruct.odometry.points import cut_points, track_weights
+from wildnav_data.reconstruct.odometry.repair import repair
+from wildnav_data.reconstruct.odometry.shots import find_breaks, runs_between
+from wildnav_data.reconstruct.odometry.solution import ClipSolution, LensBelief, LensEvidence, Scene
+from wildnav_data.reconstruct.odometry.stillness import still_frames
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 # Sightings are not independent, and no real camera is quite our model, so the adjustment is surer than it should be.
 OVERCONFIDENCE = 8.0**2

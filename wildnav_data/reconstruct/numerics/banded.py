@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.numerics.compiled import kernel
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import inline_kernel, kernel
+from wildnav_data.reconstruct.numerics.compiled import inline_kernel, kernel
 
 PIXEL = 1 / 300
 """About one tracked pixel, in half-diagonals."""

@@ -9,9 +9,9 @@ import numpy as np
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.platforms import CARRIERS, Platform
+from wildnav_data.reconstruct.ground.rulers import CAR
 from wildnav_data.reconstruct.motion import Motion, Ruler
-from wildnav_data.reconstruct.rulers import CAR
-from wildnav_data.reconstruct.series import typical
+from wildnav_data.reconstruct.numerics.series import typical
 from wildnav_data.reconstruct.trajectory import ScaleSource
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 

@@ -6,12 +6,12 @@ with the lens now known, seldom fails at the same place.
 
 import numpy as np
 
-from wildnav_data.reconstruct.bundle import Fit, adjust
-from wildnav_data.reconstruct.chaining import chain
-from wildnav_data.reconstruct.points import Points, cut_points
-from wildnav_data.reconstruct.series import stretches, window_sum
-from wildnav_data.reconstruct.solution import Scene
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.numerics.series import stretches, window_sum
+from wildnav_data.reconstruct.odometry.bundle import Fit, adjust
+from wildnav_data.reconstruct.odometry.chaining import chain
+from wildnav_data.reconstruct.odometry.points import Points, cut_points
+from wildnav_data.reconstruct.odometry.solution import Scene
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 WEAK = 0.55
 """The agreement of a frame's sightings, relative to the run's usual, below which it is solved again."""

@@ -3,11 +3,11 @@
 import numpy as np
 
 from wildnav_data.reconstruct.camera import Lens
-from wildnav_data.reconstruct.normal_equations import PIXEL
-from wildnav_data.reconstruct.points import PERSON_WEIGHT
-from wildnav_data.reconstruct.rotations import fit_rotation
-from wildnav_data.reconstruct.series import stretches
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.numerics.series import stretches
+from wildnav_data.reconstruct.odometry.normal_equations import PIXEL
+from wildnav_data.reconstruct.odometry.points import PERSON_WEIGHT
+from wildnav_data.reconstruct.odometry.rotations import fit_rotation
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 REACH_S = 0.25
 SHORTEST_STOP_S = 0.4

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
-from wildnav_data.reconstruct.smoothing import local_line, local_sum, random_walk
+from wildnav_data.reconstruct.numerics.compiled import kernel
+from wildnav_data.reconstruct.numerics.smoothing import local_line, local_sum, random_walk
 
 CORRIDOR = 0.5
 """How far to the side of the path the ground is looked for, in camera heights."""

@@ -6,7 +6,7 @@ the patch as it first looked does not.
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.numerics.compiled import kernel
 
 RADIUS = 5
 SIDE = 2 * RADIUS + 1

@@ -5,11 +5,11 @@ import math
 import cv2
 import numpy as np
 
-from wildnav_data.reconstruct import patches
-from wildnav_data.reconstruct.edges import straight_edges
-from wildnav_data.reconstruct.grid import nearby_median, restock
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking import patches
+from wildnav_data.reconstruct.tracking.edges import straight_edges
+from wildnav_data.reconstruct.tracking.grid import nearby_median, restock
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 WEAKEST_CORNER = 1e-5
 MATCHED = 0.75
@@ -95,7 +95,9 @@ class Tracker:
             # A jolt, or the first step: the last flow says nothing, so start from the whole picture's shift.
             shift, _ = cv2.phaseCorrelate(self._half.astype(np.float32), half.astype(np.float32))
             missing = live[~found]
-            found[~found] = self._match(image, half, missing, np.tile(2 * np.array(shift, np.float32), (len(missing), 1)))
+            found[~found] = self._match(
+                image, half, missing, np.tile(2 * np.array(shift, np.float32), (len(missing), 1))
+            )
         # Where neighbours were found, their flow is a better start than the point's own past.
         known, missing = live[found], live[~found]
         if len(known) and len(missing):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
-from wildnav_data.reconstruct.ground import Ground, unit
-from wildnav_data.reconstruct.smoothing import local_sum
-from wildnav_data.reconstruct.solution import Scene
+from wildnav_data.reconstruct.ground.plane import Ground, unit
+from wildnav_data.reconstruct.numerics.compiled import kernel
+from wildnav_data.reconstruct.numerics.smoothing import local_sum
+from wildnav_data.reconstruct.odometry.solution import Scene
 
 SLOPES_RAD = np.radians(np.arange(-42, 43, 2.0))
 BANKS_RAD = np.radians(np.arange(-6, 7, 1.0))

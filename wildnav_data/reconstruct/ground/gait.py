@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.smoothing import local_line, local_sum
+from wildnav_data.reconstruct.numerics.smoothing import local_line, local_sum
 
 CADENCES_HZ = np.arange(1.1, 4.5, 0.02)
 WINDOW_S = 1.3

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.banded import solve_banded
+from wildnav_data.reconstruct.numerics.banded import solve_banded
 
 
 def local_sum(t: np.ndarray, values: np.ndarray, sigma_s: float) -> np.ndarray:

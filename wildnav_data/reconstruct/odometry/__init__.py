@@ -1,0 +1,1 @@
+"""From tracks to poses, depths and a lens, at an arbitrary scale."""

@@ -1,0 +1,1 @@
+"""From frames to points followed through them."""
