@@ -147,7 +147,7 @@ def _usual_nearness(spans: np.ndarray, nearness: np.ndarray, first: int, end: in
 
 @kernel
 def _move(rotations: np.ndarray, centres: np.ndarray, step: np.ndarray) -> None:
-    """A new focal length swings the rest of the path round. Each stride is turned, as a straight shift would tear it."""
+    """A new focal length swings the rest of the path round, so each stride is turned: a shift would tear it."""
     stride, before, shifted = np.zeros((3, 3)), centres[0].copy(), step[3:6].copy()
     for axis in range(3):
         centres[0, axis] += shifted[axis]
