@@ -44,7 +44,8 @@ class RowWriter:
 
 
 def read_rows(file: BinaryIO, without: str | None = None) -> Iterator[Row]:
-    parquet = pq.ParquetFile(file)
+    # Reading ahead leaves Python's buffers to Arrow's threads, which abort the process if it is exiting by then.
+    parquet = pq.ParquetFile(file, pre_buffer=False)
     columns = [name for name in parquet.schema_arrow.names if name != without]
     for group in range(parquet.num_row_groups):
         yield from parquet.read_row_group(group, columns, use_threads=False).to_pylist()

@@ -4,20 +4,23 @@ import functools
 
 from wildnav_data.perceive.detector import Detector, confident, load_detector, prepare_detector
 from wildnav_data.perceive.objects import Sightings
-from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
 from wildnav_data.pipeline.folders import models_folder
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 
 
-def prepare(settings: PerceiveSettings) -> None:
-    prepare_detector(settings, models_folder())
+def prepare(settings: PerceiveSettings, device: str) -> None:
+    if settings.backend == GROUNDING_DINO:
+        detector(settings, device)
+    else:
+        prepare_detector(settings, models_folder())
 
 
 @functools.lru_cache(maxsize=1)
-def detector(settings: PerceiveSettings) -> Detector:
-    return load_detector(settings, models_folder())
+def detector(settings: PerceiveSettings, device: str) -> Detector:
+    return load_detector(settings, models_folder(), device)
 
 
 def confident_sightings(footage: Footage, info: VideoInfo, start_s: float, end_s: float) -> Sightings:

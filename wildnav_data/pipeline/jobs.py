@@ -54,7 +54,7 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     clips, perceive, reconstruct = settings.video, settings.perceive, settings.reconstruct
     detector = None
     if perceive.detect:
-        detector = perceive.model_dump(exclude={"keep_faces"}), model_identity(perceive.model), CONVERSION_VERSION
+        detector = perceive.detector_inputs(), model_identity(perceive.model), CONVERSION_VERSION
     add("probe", [], video.video_id)
     add("tracks", ["probe"], clips.clip_s, clips.overlap_s, reconstruct.model_dump(exclude={"backend", "learned"}))
     add("sightings", ["probe"], clips.clip_s, clips.picture_px, reconstruct.rate_hz, detector)
@@ -62,7 +62,8 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     screened: list[Stage] = ["vlm_screen"] if settings.vlm_screen.enabled else []
     if screened:
         add("vlm_screen", ["pictures"], settings.vlm_screen, settings.teacher.model, settings.teacher.attempts)
-    add("solution", ["tracks", "sightings"] if detector else ["tracks"])
+    moving = [category.name for category in perceive.vocabulary if category.moves]
+    add("solution", ["tracks", "sightings"] if detector else ["tracks"], detector and moving)
     add("calibration", ["solution"], video.given_fov_deg)
     if video.given_poses:
         add("poses", ["probe"], video.given_poses)
@@ -76,7 +77,7 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
 def footage_id(video: Video, settings: Settings) -> str:
     """Stands for a video's frames and spans. While it stays the same, labels can be redone without the video."""
     made = fingerprints(video, settings)
-    return fingerprint(made["screen"], made["pictures"])
+    return fingerprint(made["screen"], made["pictures"], settings.perceive.vocabulary)
 
 
 def build_id(video: Video, footage: str, settings: Settings) -> str:

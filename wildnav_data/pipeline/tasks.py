@@ -16,10 +16,10 @@ from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
 
 
-def prepare_models(settings: PerceiveSettings) -> None:
+def prepare_models(settings: PerceiveSettings, device: str) -> None:
     from wildnav_data.pipeline import detection
 
-    detection.prepare(settings)
+    detection.prepare(settings, device)
 
 
 def load_pose_model(settings: Settings) -> None:
@@ -50,6 +50,14 @@ def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_thread
     from wildnav_data.pipeline.scan import scan_clip
 
     scan_clip(footage, info, clip, with_pictures, detector_threads)
+
+
+def view(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
+    """The part of a scan that needs the detector."""
+    if not footage.entry("sightings", clip).is_whole():
+        from wildnav_data.pipeline.scan import scan_clip
+
+        scan_clip(footage, info, clip, with_pictures, detector_threads, with_tracks=False)
 
 
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> None:

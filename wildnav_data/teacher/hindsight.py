@@ -1,19 +1,19 @@
 """The fourth check, which the paper lacks: a rationale must not cite what could only be seen later."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import CATEGORIES, PERSON
+from wildnav_data.perceive.vocabulary import PEOPLE_LABELS, PERSON, Vocabulary
 from wildnav_data.teacher.rationale import Rationale
 
 Frames = Iterable[list[GroundedObject] | None]
 
 _PEOPLE = ("men", "women", "children", "kid", "someone", "somebody", "crowd", "jogger", "passerby", "passersby")
 _LOOSE_WORDS: dict[str, set[str]] = {
-    **{word: {PERSON} for word in _PEOPLE},
-    "vehicle": {"car", "truck", "bus", "train", "motorcycle"},
+    **{word: {PERSON} for word in (*PEOPLE_LABELS, *_PEOPLE)},
     "animal": {"animal", "dog"},
     "sign": {"traffic sign"},
     "red light": {"traffic light"},
@@ -22,21 +22,21 @@ _LOOSE_WORDS: dict[str, set[str]] = {
 """Words of prose that no detector uses, or that stand for any one of several categories."""
 _RIDDEN = {"cyclist": "bicycle", "bicyclist": "bicycle", "motorcyclist": "motorcycle"}
 # A pedestrian crossing is no pedestrian, and "a pedestrian crossing the road" is one.
-_PLACE = r"(?:crossing(?! (?:the|my|in|from)\b)|lane|path|stop|station|park|zone|area|street|rack|track)s?\b"
+_AS_VERB = r" (?:the|my|in|from)\b"
+_PLACE = rf"(?:crossing(?!{_AS_VERB})|lane|path|stop|station|park|zone|area|street|rack|track)s?\b"
 _EVIDENCE = re.compile(
     r"\b(?:(?:future|later|next|upcoming|subsequent|evidence) (?:frame|picture|image)s?"
     r"|(?:privileged|verification) evidence|in hindsight)\b"
 )
 
 
-def hindsight_failures(rationale: Rationale, history: Frames, future: Frames) -> Iterator[str]:
+def hindsight_failures(rationale: Rationale, history: Frames, future: Frames, vocabulary: Vocabulary) -> Iterator[str]:
     """Goes by the detector's categories, so a second person who appears later is not told from the first."""
     known = _categories(history)
     later = _categories(future) - known
     sentences = [*(text for _, text in rationale.analysis), rationale.planning.text]
-    text = " . ".join([*sentences, *(seen.category for seen in rationale.perception)])
-    text = re.sub(r"[\s_-]+", " ", text.casefold())
-    meanings, pattern = _words(frozenset(known | later))
+    text = _plain(" . ".join([*sentences, *(seen.category for seen in rationale.perception)]))
+    meanings, pattern = _words(vocabulary)
     for word in dict.fromkeys(match[1] or f"{match[2]}y" for match in pattern.finditer(text)):
         cited = meanings.get(word, set())
         if (cited & later and not cited & known) or _RIDDEN.get(word) in later:
@@ -49,15 +49,19 @@ def _categories(frames: Frames) -> set[str]:
     return {seen.category for objects in frames for seen in objects or ()}
 
 
-@lru_cache(maxsize=256)
-def _words(detected: frozenset[str]) -> tuple[dict[str, set[str]], re.Pattern[str]]:
+def _plain(text: str) -> str:
+    return re.sub(r"[\s_-]+", " ", text.casefold())
+
+
+@lru_cache(maxsize=4)
+def _words(vocabulary: Vocabulary) -> tuple[dict[str, set[str]], re.Pattern[str]]:
     """The categories that each word may stand for, and a pattern that finds the words, plurals included."""
-    meanings = {word: {name} for name, category in CATEGORIES.items() for word in (name, *category.synonyms)}
-    meanings |= _LOOSE_WORDS
-    for name in detected:  # a user's vocabulary may have more
-        word = re.sub(r"[\s_-]+", " ", name.casefold())
-        meanings[word] = meanings.get(word, set()) | {name}
+    meanings = defaultdict(set, {word: set(names) for word, names in _LOOSE_WORDS.items()})
+    for category in vocabulary:
+        loosely = ["vehicle"] if category.role == "vehicle" else []
+        for word in (category.name, *category.prompts, *category.synonyms, *loosely):
+            meanings[_plain(word)].add(category.name)
     words = sorted({*meanings, *_RIDDEN}, key=len, reverse=True)
     plain = "|".join(map(re.escape, words))
     in_y = "|".join(re.escape(word[:-1]) for word in words if word.endswith("y"))
-    return meanings, re.compile(rf"\b(?:({plain})(?:e?s)?|({in_y})ies)\b(?! {_PLACE})")
+    return meanings, re.compile(rf"\b(?:({plain})(?:e?s)?|({in_y})ies)\b(?! {_PLACE}|(?<=crossing){_AS_VERB})")

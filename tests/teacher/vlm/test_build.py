@@ -25,8 +25,8 @@ ASKED = [6, 9, 36, 39]
 class ThreadWorkers(LocalWorkers):
     """Starting a process would be most of each test's cost. test_footage.py uses real ones."""
 
-    def _run(self, task, timeout_s):
-        return task()
+    def submit(self, task, *_, **__):
+        return self._threads.submit(task)
 
 
 class WalkToADog(MadeWalk):

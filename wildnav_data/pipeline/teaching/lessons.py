@@ -12,8 +12,9 @@ from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.errors import SourceError
+from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.labelling import episodes_of, explained_by_rules
+from wildnav_data.pipeline.labelling import episodes_of, explained_by_rules, relabelled_settings, vocabulary_of
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Picture
@@ -25,17 +26,19 @@ _COLUMNS = [name for name in EPISODES.names if name.startswith("rationale")]
 def unsettled(job: Job, frames: Iterable[Row]) -> Iterator[Conversation]:
     """The conversations that neither the dataset nor the cache has the end of."""
     published = _published(job)
-    for _, lesson in _lessons(job, frames):
+    record = None if job.footage else job.dataset.record(job.video.video_id)
+    vocabulary = vocabulary_of(relabelled_settings(job, record)) if record else job.settings.perceive.vocabulary
+    for _, lesson in _lessons(job, frames, vocabulary):
         if lesson:
             conversation = _conversation(job, lesson)
             if conversation.question.id not in published and not conversation.conclusion():
                 yield conversation
 
 
-def explained(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Row]]:
+def explained(job: Job, frames: Iterable[Row], vocabulary: Vocabulary) -> Iterator[tuple[Episode, Row]]:
     """Each episode with its rationale's columns. Those off the stride are explained by rule."""
     published = _published(job)
-    for episode, lesson in _lessons(job, frames):
+    for episode, lesson in _lessons(job, frames, vocabulary):
         if lesson is None:
             yield episode, explained_by_rules(episode)
             continue
@@ -61,7 +64,7 @@ def _conversation(job: Job, lesson: Lesson) -> Conversation:
     return lesson.conversation(job.settings.teacher, CachedReplies(job.cache, job.video.video_id))
 
 
-def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Lesson | None]]:
+def _lessons(job: Job, frames: Iterable[Row], vocabulary: Vocabulary) -> Iterator[tuple[Episode, Lesson | None]]:
     recent: dict[int, tuple[Picture, Moment]] = {}
 
     def moments() -> Iterator[Moment]:
@@ -70,7 +73,7 @@ def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Lesson 
             recent[moment.t] = Picture(frame["image"]["bytes"]), moment
             yield moment
 
-    for episode in episodes_of(job, moments()):
+    for episode in episodes_of(job, moments(), vocabulary):
         seconds = range(episode.t - HISTORY_STEPS + 1, episode.t + FUTURE_STEPS + 1)
         for t in [t for t in recent if t < seconds.start]:
             del recent[t]

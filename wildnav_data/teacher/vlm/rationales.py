@@ -73,7 +73,7 @@ class Lesson:
         return [
             *(f"schema: {name}: not a sentence" for name, text in texts if len(_WORD.findall(text)) < 2),
             *failures,
-            *hindsight_failures(rationale, self.episode.history_objects, self.future_objects),
+            *hindsight_failures(rationale, self.episode.history_objects, self.future_objects, self.episode.vocabulary),
         ]
 
     def _with_perception(self, answer: dict[str, Any]) -> dict[str, Any]:
