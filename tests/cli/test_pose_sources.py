@@ -50,6 +50,9 @@ def test_the_paper_profile_stitches_a_model_that_runs_out_of_memory(walk, video,
 
 def test_a_gpu_that_is_not_there_stops_the_build_before_it_starts(video, tmp_path):
     build = "build", video, "--out", tmp_path / "data", "--profile", "paper", *QUICK
+    assert "--teacher" in wildnav(*build, status=2)
+    (tmp_path / "config.yaml").write_text("vlm_screen: {enabled: false}")
+    build += "--config", tmp_path / "config.yaml"
     assert "needs an NVIDIA GPU" in wildnav(*build, status=2, env={"CUDA_VISIBLE_DEVICES": ""})
     assert "device" in wildnav(*build, "--device", "gpu", status=2)
     assert not (tmp_path / "data").exists()

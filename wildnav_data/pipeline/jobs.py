@@ -38,7 +38,7 @@ STAGE_VERSIONS: dict[Stage, int] = {
     "solution": 1,
     "inference": 1,
     "calibration": 1,
-    "motion": 2,
+    "motion": 1,
     "screen": 1,
 }
 """Raise a stage's version whenever its code would give another result. The stages after it follow by themselves."""
@@ -68,7 +68,9 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     if video.given_poses:
         add("poses", ["probe"], video.given_poses)
     elif reconstruct.backend != "odometry":
-        add("inference", ["solution"], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend))
+        add(
+            "inference", ["solution", *screened], reconstruct.backend, reconstruct.learned.identity(reconstruct.backend)
+        )
     add("motion", [stage for stage in made if stage in ("calibration", "poses", "inference")])
     add("screen", ["motion", *screened], video.platform, video.given_camera_height_m, settings.screen)
     return made

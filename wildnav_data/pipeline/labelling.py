@@ -16,7 +16,6 @@ from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import RATIONALE_SOURCE, write_rationale
@@ -42,27 +41,20 @@ def relabel(job: Job) -> VideoRecord:
             elif table != "episodes":
                 with job.dataset.store.open(file.path) as old:
                     draft.write(table, (row | {"city": job.video.city} for row in read_rows(old)))
+        settings = job.settings.model_dump(mode="json")
+        if published.footage_id != footage_id(job.video, job.settings):
+            settings = json.loads(published.settings) | {name: settings[name] for name in ("episodes", "teacher")}
         measured = msgspec.structs.replace(published, **msgspec.structs.asdict(job.video))
-        return _label_and_publish(job, draft, measured, relabelled_settings(job, published))
+        return _label_and_publish(job, draft, measured, settings)
 
 
-def relabelled_settings(job: Job, published: VideoRecord) -> Row:
-    settings = job.settings.model_dump(mode="json")
-    if published.footage_id != footage_id(job.video, job.settings):
-        settings = json.loads(published.settings) | {name: settings[name] for name in ("episodes", "teacher")}
-    return settings
-
-
-def vocabulary_of(settings: Row) -> Vocabulary:
-    """The video's own, which is not the dataset's while the video is on old values."""
-    return PerceiveSettings.model_validate(settings["perceive"]).vocabulary
-
-
-def episodes_of(job: Job, moments: Iterable[Moment], vocabulary: Vocabulary) -> Iterator[Episode]:
-    video = job.video
-    return cut_episodes(
-        moments, video.video_id, video.city, video.platform, video.given_split, job.settings.episodes, vocabulary
-    )
+def episodes_of(job: Job, moments: Iterable[Moment]) -> Iterator[Episode]:
+    video, perceive = job.video, job.settings.perceive
+    if job.footage is None and (published := job.dataset.record(video.video_id)):
+        # Its frames keep their own vocabulary, which is not the dataset's while the video is on old values.
+        perceive = PerceiveSettings.model_validate(json.loads(published.settings)["perceive"])
+    values = video.video_id, video.city, video.platform, video.given_split
+    return cut_episodes(moments, *values, job.settings.episodes, perceive.vocabulary)
 
 
 def explained_by_rules(episode: Episode) -> Row:
@@ -70,12 +62,12 @@ def explained_by_rules(episode: Episode) -> Row:
     return rationale_columns(rationale, RATIONALE_SOURCE, check_rationale(rationale, episode))
 
 
-def _explained(job: Job, draft: Draft, vocabulary: Vocabulary) -> Iterator[tuple[Episode, Row]]:
+def _explained(job: Job, draft: Draft) -> Iterator[tuple[Episode, Row]]:
     if job.settings.teacher.explain:
         from wildnav_data.pipeline.teaching import lessons
 
-        return lessons.explained(job, draft.read("frames"), vocabulary)
-    episodes = episodes_of(job, map(moment_of, draft.read("frames", without="image")), vocabulary)
+        return lessons.explained(job, draft.read("frames"))
+    episodes = episodes_of(job, map(moment_of, draft.read("frames", without="image")))
     return ((episode, explained_by_rules(episode)) for episode in episodes)
 
 
@@ -86,7 +78,7 @@ def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings
 
     def episodes() -> Iterator[Row]:
         nonlocal rejected
-        for episode, explanation in _explained(job, draft, vocabulary_of(settings)):
+        for episode, explanation in _explained(job, draft):
             failure, attempts = explanation["rationale_failure"], explanation["rationale_attempts"]
             rejected += bool(failure)
             if attempts:

@@ -12,9 +12,9 @@ from wildnav_data.reconstruct.learned.networks import load_model
 from wildnav_data.reconstruct.learned.runs import ModelRun, broken_intervals, reconstruct
 from wildnav_data.reconstruct.learned.stitching import Windows
 from wildnav_data.reconstruct.learned.window import picture_size
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.solution import ClipSolution
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo
@@ -31,6 +31,7 @@ def infer(footage: Footage, info: VideoInfo, clip: Clip) -> list[ModelRun]:
     settings = footage.settings.reconstruct
     t = footage.entry("tracks", clip).load(Tracks).t
     skipped = broken_intervals(t, footage.entry("solution", clip).load(ClipSolution).breaks)
+    skipped += [(span.start_s, span.end_s) for span in footage.dropped_intervals()]
     windows = loaded_windows(settings, footage.settings.device)
     runs = reconstruct(windows, functools.partial(_pictures_at, footage, info), t, skipped, settings.learned.rate_hz)
     footage.check_unchanged()

@@ -12,9 +12,9 @@ from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.ground.scale import Height, measure_height, video_height
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
-from wildnav_data.reconstruct.scale import Height, measure_height, video_height
-from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.reasons import REASONS
@@ -93,13 +93,16 @@ def _judge(
             verdicts[stretch] = VERDICTS.index("static_camera")
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean, heights = verdicts == CLEAN, []
-    if clean.any():
-        height = video_height(*_evidence(motion, rulers, clean, slice(0, len(clean))), platform, given_m)
-        for shot in shots:
-            own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
-            remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
-            heights.append((shot, own if own and remounted else height))
-            _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
+    evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
+    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
+    height = video_height(*evidence, platform, given_m) if clean.any() else measure_height(*evidence, platform)
+    if height is None:
+        return _Judgement(clips[0].aspect, motion, verdicts, [])
+    for shot in shots:
+        own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
+        remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
+        heights.append((shot, own if own and remounted else height))
+        _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
     return _Judgement(clips[0].aspect, motion, verdicts, heights)
 
 

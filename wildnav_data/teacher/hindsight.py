@@ -1,7 +1,6 @@
 """The fourth check, which the paper lacks: a rationale must not cite what could only be seen later."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -14,8 +13,9 @@ Frames = Iterable[list[GroundedObject] | None]
 _PEOPLE = ("men", "women", "children", "kid", "someone", "somebody", "crowd", "jogger", "passerby", "passersby")
 _LOOSE_WORDS: dict[str, set[str]] = {
     **{word: {PERSON} for word in (*PEOPLE_LABELS, *_PEOPLE)},
+    "vehicle": {"car", "truck", "bus", "train", "motorcycle"},
     "animal": {"animal", "dog"},
-    "sign": {"traffic sign"},
+    "sign": {"traffic sign", "stop sign"},
     "red light": {"traffic light"},
     "green light": {"traffic light"},
 }
@@ -35,7 +35,8 @@ def hindsight_failures(rationale: Rationale, history: Frames, future: Frames, vo
     known = _categories(history)
     later = _categories(future) - known
     sentences = [*(text for _, text in rationale.analysis), rationale.planning.text]
-    text = _plain(" . ".join([*sentences, *(seen.category for seen in rationale.perception)]))
+    text = " . ".join([*sentences, *(seen.category for seen in rationale.perception)])
+    text = re.sub(r"[\s_-]+", " ", text.casefold())
     meanings, pattern = _words(vocabulary)
     for word in dict.fromkeys(match[1] or f"{match[2]}y" for match in pattern.finditer(text)):
         cited = meanings.get(word, set())
@@ -49,18 +50,14 @@ def _categories(frames: Frames) -> set[str]:
     return {seen.category for objects in frames for seen in objects or ()}
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"[\s_-]+", " ", text.casefold())
-
-
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _words(vocabulary: Vocabulary) -> tuple[dict[str, set[str]], re.Pattern[str]]:
     """The categories that each word may stand for, and a pattern that finds the words, plurals included."""
-    meanings = defaultdict(set, {word: set(names) for word, names in _LOOSE_WORDS.items()})
+    meanings = dict(_LOOSE_WORDS)
     for category in vocabulary:
-        loosely = ["vehicle"] if category.role == "vehicle" else []
-        for word in (category.name, *category.prompts, *category.synonyms, *loosely):
-            meanings[_plain(word)].add(category.name)
+        for label in (category.name, *category.prompts, *category.synonyms):
+            word = re.sub(r"[\s_-]+", " ", label.casefold())
+            meanings[word] = meanings.get(word, set()) | {category.name}
     words = sorted({*meanings, *_RIDDEN}, key=len, reverse=True)
     plain = "|".join(map(re.escape, words))
     in_y = "|".join(re.escape(word[:-1]) for word in words if word.endswith("y"))

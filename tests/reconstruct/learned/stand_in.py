@@ -34,5 +34,5 @@ def write_stand_in(folder, geometry, log_scales, most_frames, **settings):
     save_file({"most_frames": np.array(most_frames)}, folder / "model.safetensors")
     pi3x = {"checkout": str(Path(__file__).with_name("checkout")), "weights": str(folder / "model.safetensors")}
     settings["reconstruct"] = settings.get("reconstruct", {}) | {"learned": {"pixels": PIXELS, "pi3x": pi3x}}
-    (folder / "config.yaml").write_text(json.dumps(settings))
+    (folder / "config.yaml").write_text(json.dumps({"vlm_screen": {"enabled": False}} | settings))
     return ("--profile", "paper", "--device", "cpu", "--config", folder / "config.yaml"), {"STAND_IN": str(folder)}

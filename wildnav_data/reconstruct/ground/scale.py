@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.platforms import CARRIERS, Platform
+from wildnav_data.reconstruct.ground.rulers import CAR
 from wildnav_data.reconstruct.motion import Motion, Ruler
-from wildnav_data.reconstruct.rulers import CAR
-from wildnav_data.reconstruct.series import typical
+from wildnav_data.reconstruct.numerics.series import typical
 from wildnav_data.reconstruct.trajectory import ScaleSource
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 
@@ -81,6 +81,9 @@ def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, gi
             )
         return measured
     given = Height(given_m, 0.0, "given")
+    if seen and seen.source == "gait":
+        # Gait measures distance, which says as much about the focal length as about the height.
+        seen = replace(seen, error=math.hypot(seen.error, motion.focal_error.mean()))
     if seen and seen.source != "assumed" and seen.contradicts(given):
         cue = "cars" if seen.source == "model" else seen.source
         raise SourceError(

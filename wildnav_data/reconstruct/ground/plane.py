@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
-from wildnav_data.reconstruct.smoothing import local_line, local_sum, random_walk
+from wildnav_data.reconstruct.numerics.compiled import kernel
+from wildnav_data.reconstruct.numerics.smoothing import local_line, local_sum, random_walk
 
 CORRIDOR = 0.5
 """How far to the side of the path the ground is looked for, in camera heights."""
@@ -109,9 +109,8 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def _up(t: np.ndarray, world_from_camera: np.ndarray, heading: np.ndarray) -> np.ndarray:
     """Square to the way the camera travels and, less surely, to its own horizontal axis."""
     right, forward = world_from_camera[:, :, 0], world_from_camera[:, :, 2]
-    level = sum(
-        weight * axis[:, :, None] * axis[:, None] for weight, axis in ((1, heading), (0.3, right), (1e-4, forward))
-    )
+    axes = np.stack([heading, right, forward])
+    level = np.einsum("a,ani,anj->nij", [1, 0.3, 1e-4], axes, axes)
     # The longer windows decide only where the short one cannot: in a stop, or while looking sideways.
     moments = local_sum(t, level, 0.8) + 0.003 * local_sum(t, level, 4) + 1e-4 * local_sum(t, level, 30)
     up = np.linalg.eigh(moments)[1][:, :, 0]

@@ -6,7 +6,7 @@ the patch as it first looked does not.
 
 import numpy as np
 
-from wildnav_data.reconstruct.compiled import kernel
+from wildnav_data.reconstruct.numerics.compiled import kernel
 
 RADIUS = 5
 SIDE = 2 * RADIUS + 1
@@ -103,7 +103,7 @@ def capture(image: np.ndarray, xy: np.ndarray, slots: np.ndarray, templates: np.
 
 
 @kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
     total = np.float32(0)
     for n in range(AREA):
         total += a[n] * b[n]
@@ -111,7 +111,7 @@ def _dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @kernel
-def _normalise(patch: np.ndarray) -> float:
+def _normalise(patch: np.ndarray) -> np.float32:
     mean = np.float32(0)
     for n in range(AREA):
         mean += patch[n]

@@ -5,11 +5,11 @@ import math
 import cv2
 import numpy as np
 
-from wildnav_data.reconstruct import patches
-from wildnav_data.reconstruct.edges import straight_edges
-from wildnav_data.reconstruct.grid import nearby_median, restock
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tracking import patches
+from wildnav_data.reconstruct.tracking.edges import straight_edges
+from wildnav_data.reconstruct.tracking.grid import nearby_median, restock
+from wildnav_data.reconstruct.tracking.tracks import Tracks
 
 WEAKEST_CORNER = 1e-5
 MATCHED = 0.75
@@ -39,7 +39,7 @@ class Tracker:
         self._warps = np.zeros((capacity, 4), np.float32)
         self._templates = np.zeros((capacity, 7, patches.AREA), np.float32)
         self._track_count = 0
-        self._half = np.empty((0, 0), np.uint8)
+        self._half: np.ndarray = np.empty((0, 0), np.uint8)
         self._times: list[float] = []
         self._damaged: list[bool] = []
         self._thumbnails: list[np.ndarray] = []
@@ -95,7 +95,9 @@ class Tracker:
             # A jolt, or the first step: the last flow says nothing, so start from the whole picture's shift.
             shift, _ = cv2.phaseCorrelate(self._half.astype(np.float32), half.astype(np.float32))
             missing = live[~found]
-            found[~found] = self._match(image, half, missing, np.tile(2 * np.float32(shift), (len(missing), 1)))
+            found[~found] = self._match(
+                image, half, missing, np.tile(2 * np.array(shift, np.float32), (len(missing), 1))
+            )
         # Where neighbours were found, their flow is a better start than the point's own past.
         known, missing = live[found], live[~found]
         if len(known) and len(missing):
@@ -118,7 +120,7 @@ class Tracker:
             minEigThreshold=1e-6,
         )
         xy, warps, likeness = patches.align(image, 2 * rough, slots, self._templates, self._warps)
-        stretch = np.abs(warps - np.float32([1, 0, 0, 1])).max(axis=1)
+        stretch = np.abs(warps - np.array([1, 0, 0, 1], np.float32)).max(axis=1)
         found = (likeness > MATCHED) & (np.abs(xy - 2 * rough).max(axis=1) < MAX_CORRECTION_PX) & (stretch < 1)
         moved = slots[found]
         self._xy[moved], self._flow[moved], self._warps[moved] = xy[found], (xy - before)[found], warps[found]
