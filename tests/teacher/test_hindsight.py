@@ -1,16 +1,18 @@
 import pytest
 
 from tests.episodes.walks import cut, moments, path, seen, wander
+from wildnav_data.perceive.vocabulary import Category, Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.teacher.hindsight import hindsight_failures
 from wildnav_data.teacher.rules import write_rationale
 
+VOCABULARY = Vocabulary((*URBAN, Category(name="food-cart", moves=True, typical_height_m=2)))
 PLAIN = write_rationale(cut(moments(path([1.3] * 9), objects=lambda _: []))[0])
 
 
 def failures(rationale, before, later):
     history = [[seen(name, 5) for name in before], [], None, [], []]
-    return list(hindsight_failures(rationale, history, [[], [seen(name, 5) for name in later], None], URBAN))
+    return list(hindsight_failures(rationale, history, [[], [seen(name, 5) for name in later], None], VOCABULARY))
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,7 @@ def failures(rationale, before, later):
         ("A vehicle is parked.", ["truck"], ["car"], False),
         ("A vehicle is parked.", [], ["bus"], True),
         ("A cyclist is coming.", ["person"], ["person", "bicycle"], True),
-        ("I pass the food carts.", [], ["Food_Cart"], True),
+        ("I pass the Food Carts.", [], ["food-cart"], True),
         ("The future frames show a turn.", [], [], True),
         ("I will turn in the near future.", [], [], False),
     ],
