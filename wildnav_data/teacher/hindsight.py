@@ -22,7 +22,8 @@ _LOOSE_WORDS: dict[str, set[str]] = {
 """Words of prose that no detector uses, or that stand for any one of several categories."""
 _RIDDEN = {"cyclist": "bicycle", "bicyclist": "bicycle", "motorcyclist": "motorcycle"}
 # A pedestrian crossing is no pedestrian, and "a pedestrian crossing the road" is one.
-_PLACE = r"(?:crossing(?! (?:the|my|in|from)\b)|lane|path|stop|station|park|zone|area|street|rack|track)s?\b"
+_AS_VERB = r" (?:the|my|in|from)\b"
+_PLACE = rf"(?:crossing(?!{_AS_VERB})|lane|path|stop|station|park|zone|area|street|rack|track)s?\b"
 _EVIDENCE = re.compile(
     r"\b(?:(?:future|later|next|upcoming|subsequent|evidence) (?:frame|picture|image)s?"
     r"|(?:privileged|verification) evidence|in hindsight)\b"
@@ -60,4 +61,4 @@ def _words(vocabulary: Vocabulary) -> tuple[dict[str, set[str]], re.Pattern[str]
     words = sorted({*meanings, *_RIDDEN}, key=len, reverse=True)
     plain = "|".join(map(re.escape, words))
     in_y = "|".join(re.escape(word[:-1]) for word in words if word.endswith("y"))
-    return meanings, re.compile(rf"\b(?:({plain})(?:e?s)?|({in_y})ies)\b(?! {_PLACE})")
+    return meanings, re.compile(rf"\b(?:({plain})(?:e?s)?|({in_y})ies)\b(?! {_PLACE}|(?<=crossing){_AS_VERB})")
