@@ -7,12 +7,14 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
-from wildnav_data.reconstruct.learned.networks import load_model
+from wildnav_data.devices import half_precision
+from wildnav_data.reconstruct.learned import networks
 from wildnav_data.reconstruct.learned.settings import LearnedSettings
 from wildnav_data.reconstruct.learned.stitching import Windows
 from wildnav_data.reconstruct.learned.window import picture_size
@@ -20,20 +22,19 @@ from wildnav_data.reconstruct.learned.window import picture_size
 VIDEO_S = 60
 
 
-def report(backend: str, settings: LearnedSettings) -> None:
+def report(backend: str, precision: torch.dtype, settings: LearnedSettings) -> None:
     width, height = picture_size(16 / 9, settings.pixels)
     pictures = np.random.default_rng(0).integers(
         0, 256, (round(VIDEO_S * settings.rate_hz), height, width, 3), np.uint8
     )
-    windows = Windows(load_model(backend, settings, "auto"), getattr(settings, backend).window)
-    list(windows.over(pictures))  # LoGeR compiles on first use
-    torch.cuda.reset_peak_memory_stats()
-    start = time.perf_counter()
-    list(windows.over(pictures))
+    windows = Windows(networks.load_model(backend, settings, "auto"), getattr(settings, backend).window)
+    with patch.object(networks, "half_precision", return_value=precision):
+        list(windows.over(pictures))  # LoGeR compiles on first use
+        torch.cuda.reset_peak_memory_stats()
+        start = time.perf_counter()
+        list(windows.over(pictures))
     speed, peak_gb = VIDEO_S / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
-    print(
-        f"{backend} on {torch.cuda.get_device_name()}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {windows.size}"
-    )
+    print(f"{backend} in {precision}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {windows.size}")
 
 
 if __name__ == "__main__":
@@ -41,6 +42,10 @@ if __name__ == "__main__":
         sys.exit("This needs an NVIDIA GPU, and a checkout of yyfz/Pi3 in WILDNAV_PI3.")
     with tempfile.TemporaryDirectory() as folder:
         settings = random_checkpoints(Path(folder))
-        for backend in filter(CHECKOUTS.get, CHECKOUTS):
-            report(backend, settings)
+        print(torch.cuda.get_device_name())
+        runs = [("pi3x", torch.float16)]
+        if half_precision(torch.device("cuda")) == torch.bfloat16:
+            runs += [(backend, torch.bfloat16) for backend in filter(CHECKOUTS.get, CHECKOUTS)]
+        for backend, precision in runs:
+            report(backend, precision, settings)
             torch.cuda.empty_cache()

@@ -4,8 +4,8 @@ import torch
 
 from wildnav_data.errors import UsageError
 
-LEAST_MEMORY_GB = {"grounding-dino": 3, "pi3x": 6, "loger": 13}
-"""The weights in 32 bits, and room for the smallest window."""
+LEAST_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
+"""What one picture or the smallest window took on an H100, at the default size, rounded up."""
 V100_ADVICE = "For a V100, install torch==2.10.0, the last on PyPI with its kernels."
 
 

@@ -10,6 +10,7 @@ from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
 from tests.perceive.grounding import tiny
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
+from wildnav_data.screen.reasons import REASONS
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
@@ -31,14 +32,16 @@ def test_random_poses_are_dropped_with_a_reason(tmp_path):
 
     def build(backend):
         config, data = tmp_path / f"{backend}.yaml", tmp_path / backend
-        config.write_text(json.dumps({"perceive": perceive, "reconstruct": {"backend": backend, "learned": learned}}))
-        print(wildnav("build", video, "--out", data, "--profile", "paper", "--config", config, "--workers", 2))
+        backends = {"perceive": perceive, "reconstruct": {"backend": backend, "learned": learned}}
+        config.write_text(json.dumps(backends | {"vlm_screen": {"enabled": False}}))
+        wildnav("build", video, "--out", data, "--profile", "paper", "--config", config, "--workers", 2)
         return all_rows(data)
 
     rows = build("pi3x")
-    print(
-        {k: len(v) for k, v in rows.items()},
-        [r for k, v in rows.items() if not k.startswith(("frames", "episodes")) for r in v],
-    )
+    (record,), spans = table(rows, "videos"), table(rows, "spans")
+    assert record["backends"]["reconstruct"] == "pi3x"
     assert not table(rows, "frames") and not table(rows, "episodes")
+    assert {span["verdict"] for span in spans} <= set(REASONS)
+    assert sum(span["end_s"] - span["start_s"] for span in spans) == pytest.approx(20, abs=0.2)
+    # The poses are why: with the odometry's, the same walk and detector give episodes.
     assert table(build("odometry"), "episodes")

@@ -1,5 +1,6 @@
 """Opt-in: WILDNAV_PI3 and WILDNAV_LOGER name checkouts. It takes minutes, 12 GB of memory and 5 GB of disk."""
 
+import gc
 import shutil
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
+from wildnav_data.devices import LEAST_MEMORY_GB
 from wildnav_data.reconstruct.learned.networks import load_model
 from wildnav_data.reconstruct.learned.stitching import Windows
 
@@ -57,13 +59,27 @@ def test_full_pictures_on_a_gpu(settings, backend):
 
 @pytest.mark.gpu
 @needs_gpu
-def test_a_gpu_that_really_runs_out_gets_smaller_windows(settings):
+def test_fp16_agrees_with_bf16(settings, monkeypatch):
+    model, seen = load_model("pi3x", settings, "auto"), pictures(8, 672, 378)
+    usual = model(seen)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _=None: (7, 0))
+    as_on_a_v100 = model(seen)
+    check(as_on_a_v100, 8, 48 * 27)
+    assert 0 < np.median(np.abs(as_on_a_v100.log_depth_ratios(usual))) < 0.01
+    assert as_on_a_v100.centres == pytest.approx(usual.centres, abs=0.002)
+
+
+@pytest.mark.gpu
+@needs_gpu
+@pytest.mark.parametrize("backend", ["pi3x", "loger"])
+def test_the_least_memory_is_enough_with_smaller_windows(settings, backend):
+    gc.collect()
     torch.cuda.empty_cache()
-    windows = Windows(load_model("pi3x", settings, "auto"), 128)
-    torch.cuda.set_per_process_memory_fraction(8e9 / torch.cuda.mem_get_info()[1])
+    torch.cuda.set_per_process_memory_fraction(LEAST_MEMORY_GB[backend] * 1e9 / torch.cuda.mem_get_info()[1])
     try:
-        start, last = list(windows.over(pictures(128, 672, 378)))[-1]
+        windows = Windows(load_model(backend, settings, "auto"), 48)
+        start, last = list(windows.over(pictures(48, 672, 378)))[-1]
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert windows.size < 128
-    assert start + len(last) == 128
+    assert windows.size < 48
+    assert start + len(last) == 48
