@@ -7,7 +7,7 @@ VLLM_TEST_PORT ?= 18431
 # bfloat16 is faster where the CPU has it; float32 needs only AVX2.
 VLLM_DTYPE ?= float32
 
-$(VLLM_VENV)/installed:
+$(VLLM_VENV)/installed: | install
 	$(BIN)/python -m venv $(VLLM_VENV)
 	$(VLLM_VENV)/bin/python -m pip install --quiet uv
 	@# It asks for a +cpu build of torch that PyPI lacks, and beside which torchvision does not load.
@@ -16,7 +16,7 @@ $(VLLM_VENV)/installed:
 	touch $@
 
 .PHONY: test-vllm
-test-vllm: $(VLLM_VENV)/installed
+test-vllm: install $(VLLM_VENV)/installed
 	@rm -f $(VLLM_VENV)/server.log
 	@VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo \
 	VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS=3000 \

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.scoring import score
-from benchmarks.harness.stages import solve
+from benchmarks.harness.stages import noisy_boxes, solve
 from tests.reconstruct.walks import make_walk, solve_frames, solve_walk
 from tests.video.traits import write_with_trait
 from wildnav_data.errors import SourceError
+from wildnav_data.perceive.objects import Detection
 from wildnav_data.settings import Settings
 from wildnav_data.simulate.degrade import degrade
 from wildnav_data.simulate.spec import TurnOnSpot, Wait
+from wildnav_data.video.encode import write_video
 
 HARD = {
     "narrow lens in sharp turns": {"seed": 0, "duration_s": 32, "fov_deg": 55, "camera_height_m": 1.9},
@@ -88,3 +90,21 @@ def test_how_a_file_is_stored_does_not_change_the_path(tmp_path, trait):
     video = write_with_trait(tmp_path / "walk.mp4", walk.render, 11, trait, fps=10)
     segments, _ = solve(video).screened(70, 1.5)
     assert score(walk.truth(walk.frame_times), segments).metric < 0.03
+
+
+def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_no_ruler(tmp_path):
+    walks = [
+        make_walk(seed, 14, fov_deg=80, camera_height_m=height, people_per_100m=30, stops=False)
+        for seed, height in ((5, 1.7), (6, 1.3))
+    ]
+    sightings = {14 * index + s: seen for index, walk in enumerate(walks) for s, seen in noisy_boxes(walk).items()}
+    sightings[5].append(Detection("person", 0.95, (0.8, 0.88, 0.805, 0.905)))
+    segments, _ = solve_frames(tmp_path, (frame for walk in walks for frame in walk.frames()), sightings).screened()
+    assert [segment.camera_height_m for segment in segments] == pytest.approx([1.7, 1.3], rel=0.1)
+
+
+def test_a_wait_that_fills_a_clip_keeps_the_cameras_pitch(tmp_path):
+    walk = make_walk(11, 30, pitch_deg=12, script=(Wait(12, 18),), stops=False, people_per_100m=5)
+    write_video(tmp_path / "walk.mp4", walk.frames(), 10)
+    (segment,), _ = solve(tmp_path / "walk.mp4", settings=Settings(video={"clip_s": 20})).screened()
+    assert [segment.pose_at(t).camera.pitch_rad for t in (18, 27)] == pytest.approx([np.radians(12)] * 2, abs=0.015)

@@ -7,7 +7,7 @@ from benchmarks.harness.editing import player, spliced
 from benchmarks.harness.stages import solve
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk, verdict_at
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.simulate.spec import LookAside, WalkBackwards
+from wildnav_data.simulate.spec import LookAside, Wait, WalkBackwards
 
 REJECTS = {
     "hard_cuts.mp4": "cut",
@@ -109,3 +109,19 @@ def test_looking_aside_and_backing_up_cost_their_own_time(tmp_path):
     walk = make_walk(13, 32, script=(LookAside(10, 6, 70), WalkBackwards(26, 5)), stops=False)
     _, spans = solve_walk(tmp_path, walk)[1].screened()
     assert [verdict_at(spans, t) for t in (9.5, 13, 16.5, 29)] == ["kept", "looking_away", "kept", "backward"]
+
+
+def test_a_picture_held_during_a_walk_is_not_a_stop(streets, tmp_path):
+    span = only_dropped(spans_of(tmp_path, streets[0][:110] + streets[0][109:110] * 40 + streets[0][110:220]))
+    assert (span.verdict, span.start_s, span.end_s) == ("missing_frames", pytest.approx(10.9), pytest.approx(15))
+
+
+def test_a_video_padded_with_repeated_frames_is_still_a_walk(streets, tmp_path):
+    assert seconds_of(spans_of(tmp_path, (streets[0][i // 2 * 2] for i in range(130))), "kept") > 12
+
+
+def test_a_car_that_waits_at_a_light_is_no_walk(tmp_path):
+    walk = make_walk(19, 26, platform="drive", script=(Wait(8, 12),), stops=False)
+    segments, spans = solve_walk(tmp_path, walk)[1].screened()
+    assert not segments
+    assert verdict_at(spans, 14) == "wrong_motion"

@@ -29,6 +29,8 @@ GUARDED = (
 LABEL_VALUES = ("episodes.", "label_rules_version", "teacher.")
 PAID_FOR = ("teacher.explain", "teacher.model", "teacher.stride_s", "teacher.prompt_version")
 """Guarded too, once the dataset holds rationales that changing them would discard."""
+SCREENING = ("vlm_screen.", "teacher.model")
+"""And these, once the teacher has screened it."""
 NEW = "new"
 
 
@@ -59,7 +61,10 @@ def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: lis
     plan = Plan(dataset, settings, describe(settings.model_dump(mode="json")), cache)
     if before and records and not reprocess:
         is_taught = any(record.teacher_outcomes for record in records.values())
-        _refuse_changes(before.values, plan.description.values, GUARDED + PAID_FOR * is_taught)
+        is_screened = bool(before.values.get("vlm_screen.enabled"))
+        _refuse_changes(
+            before.values, plan.description.values, GUARDED + PAID_FOR * is_taught + SCREENING * is_screened
+        )
 
     files, removed = dataset.files(), dataset.removed_ids()
     for video_id, copies in _identify(sources, cache, plan.failures).items():

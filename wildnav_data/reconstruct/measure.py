@@ -19,6 +19,8 @@ from wildnav_data.reconstruct.posed import PosedRun, odometry_runs
 from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
 
+LEVELLED_ERROR = 0.1
+
 
 def measure_clip(
     tracks: Tracks, solution: ClipSolution, calibration: Calibration, sightings: Sightings, clip: Clip
@@ -43,14 +45,12 @@ def measure_runs(
         near = np.abs(t - second) <= 0.5
         boxes = [found.box for found in detections if found.category == PERSON]
         motion.subject_share[near] = max(((r - left) * (b - top) for left, top, r, b in boxes), default=0)
-        if (
-            near.any()
-            and clip.start_s <= second < clip.end_s
-            and motion.tracking_error[at := np.abs(t - second).argmin()]
-        ):
+        if near.any() and clip.start_s <= second < clip.end_s and motion.levelled[at := np.abs(t - second).argmin()]:
             lens = Lens.from_parameters(tracks.aspect, motion.lens[at])
             rulers += read_rulers(second, detections, Camera(lens, 1, motion.pitch_rad[at], motion.roll_rad[at]))
-    motion = replace(motion, breaks=motion.breaks.astype(np.uint8), still=motion.still > 0)
+    motion = replace(
+        motion, breaks=motion.breaks.astype(np.uint8), still=motion.still > 0, levelled=motion.levelled > 0
+    )
     return ClipMotion(tracks.aspect, motion[(t >= clip.start_s) & (t < clip.end_s)], rulers)
 
 
@@ -77,6 +77,7 @@ def _measure_run(tracks: Tracks, posed: PosedRun) -> dict[str, np.ndarray | floa
         "pitch_rad": -np.arcsin(np.clip(ahead, -1, 1)),
         "roll_rad": np.arctan2(-right, -down),
         "still": scene.still,
+        "levelled": ground.height_error.min() < LEVELLED_ERROR,
         "lens": shot.lens.parameters,
         "focal_error": shot.focal_error,
         "ground_error": np.minimum(ground.height_error, 1),

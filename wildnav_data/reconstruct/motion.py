@@ -13,9 +13,10 @@ class Break(IntEnum):
     CUT = 2
     DISSOLVE = 3
     DAMAGED = 4
-    UNPOSED = 5
+    GAP = 5
+    UNPOSED = 6
     """The pose file has no pose here."""
-    MISMATCH = 6
+    MISMATCH = 7
     """It has one, and the video shows another."""
 
 
@@ -36,6 +37,8 @@ class Motion:
     pitch_rad: np.ndarray
     roll_rad: np.ndarray
     still: np.ndarray
+    levelled: np.ndarray
+    """Whether pitch and roll are against the ground, which takes some travel to find."""
     lens: np.ndarray
     """Rows of `Lens.parameters`."""
     focal_error: np.ndarray

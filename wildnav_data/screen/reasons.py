@@ -10,7 +10,10 @@ class Reason:
 
 
 REASONS: dict[str, Reason] = {
-    "damaged": Reason("frames are missing or do not decode", "Copy the file again from the camera."),
+    "damaged": Reason("frames do not decode", "Copy the file again from the camera."),
+    "missing_frames": Reason(
+        "the picture freezes, or its frames are too far apart", "Film at 10 frames a second or more, without pausing."
+    ),
     "cut": Reason("the video cuts to another shot", "Film in one take, and give the unedited file."),
     "dissolve": Reason("one shot fades into another", "Film in one take, and give the unedited file."),
     "tracking_lost": Reason(
@@ -19,7 +22,7 @@ REASONS: dict[str, Reason] = {
     ),
     "bad_poses": Reason(
         "the pose file has no pose here, or one that does not match the video",
-        "Check the file's rate and offset, or leave it out to have poses estimated.",
+        "Check the file's rate and offset, or build the video into a new dataset without it.",
     ),
     "elevator": Reason("the camera is in an elevator", "Film outdoors, on level ground."),
     "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),

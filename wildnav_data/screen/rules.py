@@ -16,6 +16,7 @@ LEAST_TRAVEL = 1.0
 """In camera heights, like the speed below."""
 LEAST_SPEED = 0.2
 SIDESTEP_S = 1.5
+RIDE_REACH_S = 90
 TOP_CADENCE_HZ = 2.7
 CLIMBING_BOB = 0.045
 """As a share of the step's length. On level ground it is about 0.02."""
@@ -39,7 +40,7 @@ def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -
     pitch_deg = np.degrees(shot.pitch_rad)
     askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
     moving, roughness = ~shot.still, shot.rough_underfoot
-    stepping = window_mean(shot.t, shot.cadence_hz > 0, 2) > 0.3
+    stepping = _stepping(shot)
     # Shallow steps leave the ground nearly flat, but each one heaves the camera.
     heaving = shot.bob * shot.cadence_hz > CLIMBING_BOB * np.abs(velocity)
     climbing = (window_mean(shot.t, heaving, 1) > 0.5) & (roughness > UNEVEN)
@@ -68,11 +69,13 @@ def speed_faults(shot: Motion, platform: Platform, height: Height) -> Faults:
     change_mps = height.metres * np.abs(np.diff(shot.steps[1:] / step_s))
     leaps = np.zeros(len(shot.t), bool)
     leaps[2:] = change_mps > carrier.top_acceleration_mps2 * step_s[1:]
+    fast = (speed_mps > carrier.top_speed_mps * (1 + 2 * height.error)) & (shot.ground_error < MAX_GROUND_ERROR)
+    # A car that brakes and waits at a light is still a car.
+    riding = window_sum(shot.t, fast, RIDE_REACH_S) > 0.4 * window_sum(shot.t, ~shot.still, RIDE_REACH_S)
     rescaled = np.abs(shot.height_m / height.metres - 1) > MAX_HEIGHT_CHANGE + 2 * shot.ground_error
     return {
         "bad_poses": rescaled & (shot.metres_given > 0) & ~shot.still,
-        "wrong_motion": (speed_mps > carrier.top_speed_mps * (1 + 2 * height.error))
-        & (shot.ground_error < MAX_GROUND_ERROR),
+        "wrong_motion": fast | (riding & ~_stepping(shot)),
         "unreliable": leaps,
     }
 
@@ -82,6 +85,10 @@ def goes_nowhere(stretch: Motion) -> bool:
     headings = np.cumsum(stretch.step_yaw_rad) - stretch.step_yaw_rad
     path = np.cumsum(stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR) * np.exp(1j * headings))
     return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < LEAST_TRAVEL)
+
+
+def _stepping(shot: Motion) -> np.ndarray:
+    return window_mean(shot.t, shot.cadence_hz > 0, 2) > 0.3
 
 
 def _lasting(t: np.ndarray, mask: np.ndarray, least_s: float) -> np.ndarray:

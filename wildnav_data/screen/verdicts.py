@@ -12,7 +12,8 @@ from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.confidence import confidence
-from wildnav_data.reconstruct.ground.scale import Height, measure_height, video_height
+from wildnav_data.reconstruct.ground.scale import Height, measure_height, refutes, shot_height, video_height
+from wildnav_data.reconstruct.ground.waits import level_waits
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
@@ -26,7 +27,7 @@ from wildnav_data.screen.spans import KEPT, Span
 VERDICTS = [*REASONS, KEPT]
 CLEAN = VERDICTS.index(KEPT)
 BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissolve", Break.DAMAGED: "damaged"}
-BREAKS |= {Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
+BREAKS |= {Break.GAP: "missing_frames", Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
 LONGEST_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
 
@@ -52,10 +53,10 @@ def screen_video(
     judged = _judge(clips, platform, given_height_m, settings, dropped)
     t, verdicts = judged.motion.t, judged.verdicts
     if len(t) < 2:
-        return [], [Span(0.0, duration_s, "too_short", REASONS["too_short"].meaning)]
+        return [], [_dropped(0.0, duration_s, "too_short" if duration_s < 1 else "missing_frames")]
     segments, spans = [], []
     if t[0] > LONGEST_FRAME_S:
-        spans.append(Span(0.0, float(t[0]), "damaged", REASONS["damaged"].meaning))
+        spans.append(_dropped(0.0, float(t[0]), "missing_frames"))
     changes = [1, *(np.flatnonzero(np.diff(verdicts[1:])) + 2), len(t)]
     for first, end in pairwise(changes):
         start_s = spans[-1].end_s if spans else 0.0
@@ -65,10 +66,14 @@ def screen_video(
             verdict = "too_short"
         if verdict == KEPT:
             segments.append(_segment(judged, slice(first, end)))
-        spans.append(Span(start_s, end_s, verdict, "" if verdict == KEPT else REASONS[verdict].meaning))
+        spans.append(Span(start_s, end_s, KEPT) if verdict == KEPT else _dropped(start_s, end_s, verdict))
     if spans[-1].end_s < duration_s:
-        spans.append(Span(spans[-1].end_s, duration_s, "damaged", REASONS["damaged"].meaning))
+        spans.append(_dropped(spans[-1].end_s, duration_s, "missing_frames"))
     return segments, credited(spans, dropped)
+
+
+def _dropped(start_s: float, end_s: float, verdict: str) -> Span:
+    return Span(start_s, end_s, verdict, REASONS[verdict].meaning)
 
 
 def _judge(
@@ -85,6 +90,7 @@ def _judge(
         verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
+        level_waits(motion[shot])
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
@@ -100,8 +106,9 @@ def _judge(
         return _Judgement(clips[0].aspect, motion, verdicts, [])
     for shot in shots:
         own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
-        remounted = own and own.source not in ("assumed", "given") and own.contradicts(height)
-        heights.append((shot, own if own and remounted else height))
+        heights.append((shot, shot_height(own, height)))
+        if height.source == "given" and own and refutes(own, height, motion[shot]):
+            _mark(verdicts[shot], {"unreliable": clean[shot]})
         _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
     return _Judgement(clips[0].aspect, motion, verdicts, heights)
 

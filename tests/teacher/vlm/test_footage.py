@@ -55,6 +55,9 @@ def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledge
     assert teacher.requests[1].pictures == [frames[t] for t in range(9, 19)]
     assert sorted(row["t"] for row in table(rows, "episodes") if row["rationale_attempts"]) == [9, 12]
 
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    assert "--reprocess" in wildnav(*build, "--profile", "cpu", status=2)
+
     shutil.rmtree(data)
     (tmp_path / "config.yaml").write_text(CONFIG + "vlm_screen: {enabled: true}\nteacher: {attempts: 1, explain: true}")
     wildnav(*build)  # every answer is cached, so no server is needed

@@ -110,11 +110,16 @@ def _up(t: np.ndarray, world_from_camera: np.ndarray, heading: np.ndarray) -> np
     """Square to the way the camera travels and, less surely, to its own horizontal axis."""
     right, forward = world_from_camera[:, :, 0], world_from_camera[:, :, 2]
     axes = np.stack([heading, right, forward])
-    level = np.einsum("a,ani,anj->nij", [1, 0.3, 1e-4], axes, axes)
-    # The longer windows decide only where the short one cannot: in a stop, or while looking sideways.
+    level = np.einsum("a,ani,anj->nij", [1, 0.3, 1e-3 / len(t)], axes, axes)
+    # The longer windows decide only where the short one cannot, as while looking sideways.
     moments = local_sum(t, level, 0.8) + 0.003 * local_sum(t, level, 4) + 1e-4 * local_sum(t, level, 30)
     up = np.linalg.eigh(moments)[1][:, :, 0]
-    return up * np.where((up * (world_from_camera[:, :, 1] + 0.3 * forward)).sum(1, keepdims=True) > 0, -1, 1)
+    up *= np.where((up * (world_from_camera[:, :, 1] + 0.3 * forward)).sum(1, keepdims=True) > 0, -1, 1)
+    # In a stop, up stays what it was on the way in and out: a hand's tremor says nothing about it.
+    travelling = local_sum(t, heading.any(axis=1), 0.8) > 0.3 * local_sum(t, np.ones(len(t)), 0.8)
+    if not travelling.any():
+        return np.tile(-unit(world_from_camera[:, :, 1].mean(axis=0)), (len(t), 1))
+    return unit(np.stack([np.interp(t, t[travelling], axis) for axis in up[travelling].T], axis=1))
 
 
 @kernel

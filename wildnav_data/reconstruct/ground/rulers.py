@@ -9,6 +9,7 @@ from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.camera import Camera
 from wildnav_data.reconstruct.motion import Ruler
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 
 CAR = "car"
 WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}
@@ -37,5 +38,7 @@ def read_rulers(t: float, detections: list[Detection], camera: Camera) -> list[R
             lead, stoop = (FOOT_LEAD, STRIDE_STOOP) if found.category == PERSON else (0, 0)
             height_m = URBAN[found.category].typical_height_m * (1 - stoop) / (1 - head / foot + head * lead)
             error = math.hypot(SIZE_ERROR, HORIZON_ERROR_RAD / foot, BANK_ERROR_RAD * aside / foot)
-            rulers.append(Ruler(t, found.category, float(height_m), error, float(-1 / foot)))
+            # Someone far below, as from a bridge, stands on other ground.
+            if 0 < height_m < CAMERA_HEIGHT_RANGE_M[1]:
+                rulers.append(Ruler(t, found.category, float(height_m), error, float(-1 / foot)))
     return rulers

@@ -81,16 +81,28 @@ def video_height(motion: Motion, rulers: Sequence[Ruler], platform: Platform, gi
             )
         return measured
     given = Height(given_m, 0.0, "given")
-    if seen and seen.source == "gait":
-        # Gait measures distance, which says as much about the focal length as about the height.
-        seen = replace(seen, error=math.hypot(seen.error, motion.focal_error.mean()))
-    if seen and seen.source != "assumed" and seen.contradicts(given):
+    if seen and refutes(seen, given, motion):
         cue = "cars" if seen.source == "model" else seen.source
         raise SourceError(
             f"its camera height was given as {given_m:g} m, but its {cue} put it at about {seen.metres:.2f} m. "
             "The height is in metres above the ground; correct it, or leave it out to have it measured"
         )
     return given
+
+
+def refutes(seen: Height, given: Height, motion: Motion) -> bool:
+    if seen.source == "gait":
+        # Gait measures distance, which says as much about the focal length as about the height.
+        seen = replace(seen, error=math.hypot(seen.error, motion.focal_error.mean()))
+    return seen.source != "assumed" and seen.contradicts(given)
+
+
+def shot_height(own: Height | None, video: Height) -> Height:
+    """After a cut the camera may be held elsewhere. A doubt too slight to act on still costs confidence."""
+    if own is None or own.source == "assumed" or video.source == "given":
+        return video
+    gap = abs(math.log(own.metres / video.metres))
+    return own if gap > 1.5 * own.error else replace(video, error=math.hypot(video.error, gap))
 
 
 def _check_given_metres(posed: Height, other: Height | None) -> None:

@@ -79,7 +79,7 @@ def adjust(
         parameters = scene.lens.parameters
         cost, *parts = linearise(
             points.xy, spans, weights, scene.nearness[chosen], expected, firmness, scene.world_from_camera,
-            scene.centres, parameters, frames.start, frames.stop,
+            scene.centres, parameters, frames.start, frames.stop, lens_prior is not None,
         )  # fmt: skip
         system = _System(*parts)
         cost += _pin(scene.centres, pinned, frames.start, stiffnesses, system.band, system.sides[0])
@@ -110,7 +110,7 @@ def adjust(
             scene.world_from_camera[free], scene.centres[free] = rotations, centres
         else:
             cost, trial = evaluate()
-        if share >= 1 and fit.cost - cost < 2e-4 * cost:
+        if share >= 1 and fit.cost - cost < 5e-4 * cost:
             break
         system, damping = trial, damping / 10 if share >= 1 else max(damping, FIRST_DAMPING) * 10 / share
     return fit

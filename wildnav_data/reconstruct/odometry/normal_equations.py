@@ -29,6 +29,7 @@ def linearise(
     parameters: np.ndarray,
     first: int,
     end: int,
+    with_lens: bool,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Linearise the sightings in frames `first` to `end`, whose poses are free.
 
@@ -110,9 +111,13 @@ def linearise(
             for a in range(6):
                 for b in range(18):
                     block[a, b] = jacobian[0, a] * jacobian[0, b] + jacobian[1, a] * jacobian[1, b]
-            for a in range(11):
-                for b in range(6, 18):
-                    shared[a, b] += jacobian[0, 6 + a] * jacobian[0, b] + jacobian[1, 6 + a] * jacobian[1, b]
+            if anchor >= first:
+                for a in range(6):
+                    _accumulate(shared, jacobian, a, 6)
+            if with_lens:
+                for a in range(6, 10):
+                    _accumulate(shared, jacobian, a, 12)
+            _accumulate(shared, jacobian, 10, 16)
             _scatter(block, 0, at, 6 * (frame - base), band, sides, coupling)
             if anchor >= first:
                 for a in range(6):
@@ -135,7 +140,7 @@ def linearise(
             for b in range(reach - a):
                 target[b] -= factor * tail[b]
             sides[0, at + a] -= factor * gradient
-            for b in range(4):
+            for b in range(4 * with_lens):
                 sides[1 + b, at + a] -= factor * coupling[LENS + b]
         for a in range(4):
             factor = coupling[LENS + a] * inverse
@@ -143,6 +148,13 @@ def linearise(
             for b in range(4):
                 lens[1 + b, a] += shared[6 + a, 12 + b] - factor * coupling[LENS + b]
     return cost, band, sides, lens, couplings, errors
+
+
+@inline_kernel
+def _accumulate(shared: np.ndarray, jacobian: np.ndarray, row: int, first_column: int) -> None:
+    across, down = jacobian[0, 6 + row], jacobian[1, 6 + row]
+    for column in range(first_column, 18):
+        shared[row, column] += across * jacobian[0, column] + down * jacobian[1, column]
 
 
 @inline_kernel

@@ -30,7 +30,8 @@ def find_breaks(tracks: Tracks, weights: np.ndarray) -> np.ndarray:
     # Some patches of any picture resemble some of any other, so a cut is not told by the tracks alone.
     breaks[1:][(alike < SAME_SCENE) & (survival < 0.35) & (begun[1:] > FEWEST_LINKS)] = Break.CUT
     breaks[_dissolving(tracks, looks)] = Break.DISSOLVE
-    breaks[1:][(np.diff(tracks.t) > MAX_GAP_S) | tracks.damaged[1:] | tracks.damaged[:-1]] = Break.DAMAGED
+    breaks[1:][np.diff(tracks.t) > MAX_GAP_S] = Break.GAP
+    breaks[1:][tracks.damaged[1:] | tracks.damaged[:-1]] = Break.DAMAGED
     breaks[0] = Break.LOST
     return breaks
 

@@ -18,6 +18,8 @@ STALE = 0.9
 """The correlation below which its template is taken afresh."""
 MAX_STRETCH = 0.45
 MAX_CORRECTION_PX = 3.0
+MOVING_CHANGE, HELD_CHANGE, RELEASED_CHANGE = 3.0, 0.2, 1.5
+"""Mean differences of grey levels. A held picture still changes a little wherever the codec starts afresh."""
 THUMBNAIL_SIZE = (32, 18)
 EDGE_INTERVAL_S = 0.5
 
@@ -39,6 +41,7 @@ class Tracker:
         self._warps = np.zeros((capacity, 4), np.float32)
         self._templates = np.zeros((capacity, 7, patches.AREA), np.float32)
         self._track_count = 0
+        self._held = self._was_moving = False
         self._half: np.ndarray = np.empty((0, 0), np.uint8)
         self._times: list[float] = []
         self._damaged: list[bool] = []
@@ -49,10 +52,17 @@ class Tracker:
         self._edges = [np.empty((0, 5), np.float32)]
 
     def add(self, t: float, grey: np.ndarray, damaged: bool) -> None:
-        image = cv2.GaussianBlur(grey.astype(np.float32), (3, 3), 0.6)
         half = cv2.pyrDown(grey)
-        if len(self._live):
+        change = cv2.norm(half, self._half, cv2.NORM_L1) / half.size if self._times else 0.0
+        # Nothing that moves stops dead, so a picture held after motion is left out: it is a gap, not a stop.
+        self._held = self._was_moving and change < (RELEASED_CHANGE if self._held else HELD_CHANGE)
+        if self._held:
+            return
+        followed = len(self._live)
+        image = cv2.GaussianBlur(grey.astype(np.float32), (3, 3), 0.6)
+        if followed:
             self._follow(image, half)
+        self._was_moving = change > MOVING_CHANGE and len(self._live) > followed / 2
         self._restock(image, grey)
         if not self._times or round(t, 1) // EDGE_INTERVAL_S > round(self._times[-1], 1) // EDGE_INTERVAL_S:
             ends = self._centred(straight_edges(image).reshape(-1, 2)).reshape(-1, 4)
