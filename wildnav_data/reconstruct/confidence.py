@@ -18,4 +18,6 @@ def confidence(motion: Motion, height: Height) -> np.ndarray:
     """1 for no expected error, halving with every `HALVING_ERROR`."""
     # Gait measures the distance itself, so it makes up for a wrong focal length.
     lens_error = 0 if height.source == "gait" else motion.focal_error
-    return 0.5 ** (np.sqrt(local_error(motion) ** 2 + height.error**2 + lens_error**2) / HALVING_ERROR)
+    # Blur and noise bias all depths alike, which no number of points averages away.
+    variance = local_error(motion) ** 2 + (motion.depth_error / 2) ** 2 + height.error**2 + lens_error**2
+    return 0.5 ** (np.sqrt(variance) / HALVING_ERROR)

@@ -82,6 +82,7 @@ def _measure_run(tracks: Tracks, posed: PosedRun) -> dict[str, np.ndarray | floa
         "focal_error": shot.focal_error,
         "ground_error": np.minimum(ground.height_error, 1),
         "tracking_error": refined.tracking_error,
+        "depth_error": refined.landmarks.mean_depth_error(t),
         "flat_ahead": ground.flat_ahead,
         "rough_underfoot": ground.rough_underfoot,
         "slope_rad": path_slope(t, edges - [run.start, 0, 0, 0, 0], scene, ground),

@@ -45,6 +45,8 @@ class Motion:
     """This and the other errors are expected ones, as shares of the distance travelled."""
     ground_error: np.ndarray
     tracking_error: np.ndarray
+    depth_error: np.ndarray
+    """Of the landmarks in view, on average."""
     flat_ahead: np.ndarray
     rough_underfoot: np.ndarray
     slope_rad: np.ndarray

@@ -27,6 +27,11 @@ class Landmarks:
     depth_error: np.ndarray
     """As a share of its depth."""
 
+    def mean_depth_error(self, t: np.ndarray) -> np.ndarray:
+        """Around each frame; 0 where there are none."""
+        errors, count = (local_sum(t, np.bincount(self.frame, by, len(t)), 0.5) for by in (self.depth_error, None))
+        return errors / (count + 1)
+
 
 @dataclass(frozen=True, slots=True)
 class Ground:
