@@ -1,6 +1,7 @@
 """Accuracy and screening on real footage, through the command: python -m benchmarks.accuracy"""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,10 @@ def references(scratch: Path) -> None:
             calls = {"platform": platform, "camera": camera, "camera, `--no-detect`": (*camera, "--no-detect")}
         (truth,) = read_paths(video.with_suffix(".reference.csv"))
         for given, options in calls.items():
-            print(f"| {video.stem} | {given} | {score(truth, track(scratch, video, *options))} |", flush=True)
+            result = score(truth, track(scratch, video, *options))
+            if "no scale" in row["reference"]:
+                result = replace(result, metric=np.nan, scale=np.nan)
+            print(f"| {video.stem} | {given} | {result} |", flush=True)
 
 
 def screening(scratch: Path) -> None:

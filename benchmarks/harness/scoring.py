@@ -28,7 +28,8 @@ class Score:
     HEADER = "coverage | metric | shape | scale | turn°"
 
     def __str__(self):
-        return f"{self.coverage:.2f} | {self.metric:.1%} | {self.shape:.1%} | {self.scale:.3f} | {self.turn_deg:.2f}"
+        text = f"{self.coverage:.2f} | {self.metric:.1%} | {self.shape:.1%} | {self.scale:.3f} | {self.turn_deg:.2f}"
+        return text.replace("nan%", "").replace("nan", "")
 
 
 def read_paths(file) -> list[Path]:

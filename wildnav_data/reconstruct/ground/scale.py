@@ -19,6 +19,7 @@ from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 STEP_M_PER_HZ = 0.0064 * 60
 WALK_RATIO_ERROR = 0.11
 USUAL_HEIGHT_ERROR = 0.18
+KERB_M = 0.12
 MODEL_ERROR = 0.08
 """Assumed: Pi3X's authors call its scale approximate, and give no figure."""
 POPULATION_ERROR = 0.035
@@ -51,8 +52,8 @@ def _from_cues(motion: Motion, rulers: Sequence[Ruler], platform: Platform) -> H
     """From these frames and rulers, and the platform's usual height if it has one."""
     cues = [_from_rulers(rulers, PERSON, "pedestrians")]
     if platform == "drive":
-        # From a pavement, cars stand a kerb lower than the camera's own ground.
-        cues.append(_from_rulers(rulers, CAR, "model"))
+        # People stand a kerb above the road. Cars stand on it, which makes them no rulers for a walker.
+        cues = [cues[0] and replace(cues[0], metres=cues[0].metres + KERB_M), _from_rulers(rulers, CAR, "model")]
     if platform == "walk":
         cues.append(_from_gait(motion))
     if usual := CARRIERS[platform].usual_height_m:
