@@ -121,7 +121,7 @@ def _up(t: np.ndarray, world_from_camera: np.ndarray, heading: np.ndarray) -> np
     up = np.linalg.eigh(moments)[1][:, :, 0]
     up *= np.where((up * (world_from_camera[:, :, 1] + 0.3 * forward)).sum(1, keepdims=True) > 0, -1, 1)
     # In a stop, up stays what it was on the way in and out: a hand's tremor says nothing about it.
-    travelling = local_sum(t, heading.any(axis=1), 0.8) > 0.3 * local_sum(t, np.ones(len(t)), 0.8)
+    travelling = local_sum(t, np.linalg.norm(heading, axis=1), 0.8) > 0.3 * local_sum(t, np.ones(len(t)), 0.8)
     if not travelling.any():
         return np.tile(-unit(world_from_camera[:, :, 1].mean(axis=0)), (len(t), 1))
     return unit(np.stack([np.interp(t, t[travelling], axis) for axis in up[travelling].T], axis=1))
