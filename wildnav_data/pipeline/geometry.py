@@ -61,22 +61,14 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
 
 
 def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]]:
-    inputs: tuple = *_screen_inputs(footage, info), footage.dropped_intervals()
-    return verdicts.screen_video(*inputs)
-
-
-def trajectory(footage: Footage, info: VideoInfo) -> list[Segment]:
-    return screen(footage, info)[0]
-
-
-def _screen_inputs(footage: Footage, info: VideoInfo) -> tuple:
     motions = [footage.entry("motion", clip).load(ClipMotion) for clip in _clips(footage, info)]
     video = footage.video
     if video.given_poses:
         from wildnav_data.pipeline.pose_files import refuse_mismatch
 
         refuse_mismatch(footage, info, video.given_poses, motions)
-    return motions, info.duration_s, video.platform, video.given_camera_height_m, footage.settings.screen
+    height_m, dropped = video.given_camera_height_m, footage.dropped_intervals()
+    return verdicts.screen_video(motions, info.duration_s, video.platform, height_m, footage.settings.screen, dropped)
 
 
 def _clips(footage: Footage, info: VideoInfo) -> list[Clip]:

@@ -118,4 +118,5 @@ def write_track(footage: Footage, info: VideoInfo, out: Path) -> float:
     from wildnav_data.pipeline import geometry
     from wildnav_data.pipeline.poses import write_poses
 
-    return write_poses(geometry.trajectory(footage, info), out)
+    segments, _ = geometry.screen(footage, info)
+    return write_poses(segments, out)
