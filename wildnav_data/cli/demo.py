@@ -1,22 +1,17 @@
-"""wildnav simulate and wildnav demo."""
+"""wildnav demo."""
 
 from pathlib import Path
 
 from wildnav_data.cli.build import run_build
 from wildnav_data.cli.options import Given
-from wildnav_data.cli.terminal import progress_bars, say
+from wildnav_data.cli.simulate import render
+from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.errors import UsageError
 from wildnav_data.video.sources import find_sources
 
 DEMO_MINUTES, DEMO_SEED = 1, 0
-
-
-def run_simulate(out: Path, minutes: float, seed: int) -> int:
-    manifest = _render(out, minutes, seed)
-    say(f"Rendered {minutes:g} min with true poses. Give `wildnav build` this manifest: {manifest}")
-    return 0
 
 
 def run_demo(out: Path, detect: bool) -> int:
@@ -28,7 +23,7 @@ def run_demo(out: Path, detect: bool) -> int:
         raise UsageError(f"{sheet} is not the demo's, and would be overwritten. Give another --out.")
     if not manifest.is_file() or not all(source.path.is_file() for source in find_sources([str(manifest)])):
         say(f"Rendering a walk of {DEMO_MINUTES} min")
-        _render(manifest.parent, DEMO_MINUTES, DEMO_SEED)
+        render(manifest.parent, DEMO_MINUTES, DEMO_SEED)
     given = Given((str(manifest),), str(location), detect=detect, keep_faces=not detect, reprocess=True)
     if status := run_build(given) or run_verify(str(location)):
         return status
@@ -40,11 +35,3 @@ def run_demo(out: Path, detect: bool) -> int:
     say("\nTry this in Python:\n  import pyarrow.parquet as pq")
     say(f"  pq.read_table({episodes!r}).group_by('meta_action').aggregate([('t', 'count')])")
     return 0
-
-
-def _render(folder: Path, minutes: float, seed: int) -> Path:
-    from wildnav_data.simulate.export import write_walks
-
-    with progress_bars() as bars:
-        task = bars.add_task("Rendering", total=minutes * 60)
-        return write_walks(folder, minutes, seed, lambda seconds: bars.advance(task, seconds))

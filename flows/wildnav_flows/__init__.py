@@ -1,0 +1,1 @@
+"""Thin Prefect flows over the factory and the training command."""

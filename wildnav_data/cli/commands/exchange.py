@@ -1,0 +1,5 @@
+"""The options of import and export."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

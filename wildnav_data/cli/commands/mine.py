@@ -1,0 +1,5 @@
+"""The options of mine."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

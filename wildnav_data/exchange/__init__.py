@@ -1,0 +1,1 @@
+"""Other formats: robot logs in, and the layouts of other training code out."""

@@ -1,0 +1,1 @@
+"""The rare and the hard episodes, and why a policy fails on them."""

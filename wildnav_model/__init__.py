@@ -1,0 +1,1 @@
+"""Training and evaluation of navigation policies. It knows the factory only through its Parquet."""

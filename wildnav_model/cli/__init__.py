@@ -1,0 +1,1 @@
+"""The wildnav-model command."""

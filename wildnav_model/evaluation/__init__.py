@@ -1,0 +1,1 @@
+"""Predictions, their errors, and the tables made of them."""

@@ -1,0 +1,1 @@
+"""The networks, and the formulas that they are compared with."""
