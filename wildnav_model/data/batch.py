@@ -1,0 +1,42 @@
+"""What a policy is given."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observations:
+    """All that a robot knows, and so all that a plan may depend on."""
+
+    history: Tensor
+    """(episodes, 5, 2) float32, in metres."""
+    goal: Tensor
+    """(episodes, 2)."""
+    platforms: list[str]
+    features: Tensor | None = None
+    """(episodes, 5, tokens, width) float16: the five pictures through the frozen encoder, the oldest first."""
+
+    def to(self, device: torch.device) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: v.to(device) for name, v in values.items() if isinstance(v, Tensor)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(Observations):
+    """The same with what the walker then did."""
+
+    episode_ids: list[str]
+    future: Tensor
+    """(episodes, 5, 2)."""
+    meta_action: Tensor
+    """(episodes,) int64, into Task.meta_actions."""
+    arrived: Tensor
+    """(episodes,) bool."""
+    rationales: list[str | None]
+    future_features: Tensor | None = None
+    """As `features`, of the next five pictures. Only for a policy that `foresees`."""
+    pictures: Tensor | None = None
+    """(episodes, 5 or 10, 3, height, width) uint8, until they have been encoded."""

@@ -1,0 +1,26 @@
+"""What a policy is asked. Positions are metres on the ground, x forward and y left of the camera, one second apart."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+HISTORY_STEPS = 5
+"""Seconds t-4 to t; the last position is 0,0."""
+FUTURE_STEPS = 5
+"""Seconds t+1 to t+5."""
+
+GoalKind = Literal["far", "paper"]
+
+
+class Section(BaseModel):
+    """A part of the settings. A misspelt name is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Task(Section):
+    """What a run takes over from its datasets."""
+
+    goal: GoalKind
+    """6 to 50 s ahead, or the fifth waypoint itself."""
+    meta_actions: tuple[str, ...]

@@ -1,0 +1,37 @@
+"""What a recipe says about training."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from wildnav_model.task import Section
+
+
+class TrainingSettings(Section):
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    epochs: float = Field(default=10, gt=0)
+    least_steps: int = Field(default=1, ge=1)
+    """A small dataset gets more epochs."""
+    steps: int | None = Field(default=None, ge=1)
+    """Instead of those two."""
+    batch_size: int = Field(default=32, ge=1)
+    """Episodes in a step, over all ranks."""
+    device_batch_size: int = Field(default=32, ge=1)
+    """The most that a rank takes at once; gradients are accumulated beyond it."""
+    learning_rate: float = Field(default=2e-4, gt=0)
+    head_learning_rate: float | None = Field(default=None, gt=0)
+    fine_tuning_rate_factor: float = Field(default=0.25, gt=0)
+    """Multiplies both under --init."""
+    weight_decay: float = Field(default=0.01, ge=0)
+    warmup_share: float = Field(default=0.03, ge=0, lt=1)
+    clip_norm: float = Field(default=1.0, gt=0)
+    precision: Literal["fp32", "fp16", "bf16"] = "fp32"
+    """On a GPU. A CPU always trains in fp32."""
+    zero_stage: Literal[1, 2] | None = None
+    """Of DeepSpeed; without it, ranks use plain data parallelism."""
+    cache_features: bool = True
+    loader_workers: int = Field(default=0, ge=0)
+    checkpoint_minutes: float = Field(default=10, ge=0)
+    validation_episodes: int = Field(default=256, ge=0)
+    validations: int = Field(default=10, ge=0)
+    """In the course of the run."""
