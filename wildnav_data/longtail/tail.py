@@ -1,0 +1,195 @@
+"""The files that `wildnav mine` writes, and reading them. docs/longtail.md explains every column."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from wildnav_data.errors import UsageError
+from wildnav_data.storage import Store
+
+SUMMARY = "tail.json"
+BENCHMARK = "benchmark.parquet"
+SETS = ("random", "hard", "hard_random")
+NO_CLUSTER = -1
+
+_TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.float64(), pa.bool_()
+_TEXTS = pa.list_(_TEXT)
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema(columns)
+
+
+TABLES = {
+    "episodes": _table(
+        episode_id=_TEXT,
+        features=_TEXTS,
+        rarity=_NUMBER,
+        is_rare=_FLAG,
+        is_hard=_FLAG,
+        cluster=_COUNT,
+        video_id=_TEXT,
+        t=_COUNT,
+        split=_TEXT,
+        ade=_NUMBER,
+        fde=_NUMBER,
+        pattern=_TEXT,
+        suspect=_TEXT,
+        event=_COUNT,
+        causes=_TEXTS,
+        cause_source=_TEXT,
+        reflection=_TEXT,
+        map_x=_NUMBER,
+        map_y=_NUMBER,
+    ),
+    "patterns": _table(
+        pattern=_TEXT,
+        episodes=_COUNT,
+        hard=_COUNT,
+        rare=_COUNT,
+        share=_NUMBER,
+        ade=_NUMBER,
+        fde=_NUMBER,
+        risk=_NUMBER,
+        risk_share=_NUMBER,
+    ),
+    "clusters": _table(
+        cluster=_COUNT,
+        name=_TEXT,
+        features=_TEXTS,
+        episodes=_COUNT,
+        events=_COUNT,
+        videos=_COUNT,
+        rare=_COUNT,
+        suspect=_COUNT,
+        hard_rate=_NUMBER,
+        ade=_NUMBER,
+        fde=_NUMBER,
+        map_x=_NUMBER,
+        map_y=_NUMBER,
+        example_id=_TEXT,
+    ),
+    "enrichment": _table(
+        cluster=_COUNT,
+        cause=_TEXT,
+        support=_COUNT,
+        share=_NUMBER,
+        baseline=_NUMBER,
+        enrichment=_NUMBER,
+        p_value=_NUMBER,
+        q_value=_NUMBER,
+        is_enriched=_FLAG,
+    ),
+    "events": _table(
+        event=_COUNT,
+        video_id=_TEXT,
+        start_s=_COUNT,
+        end_s=_COUNT,
+        episodes=_COUNT,
+        example_id=_TEXT,
+        ade=_NUMBER,
+        fde=_NUMBER,
+        pattern=_TEXT,
+        cluster=_COUNT,
+        causes=_TEXTS,
+        suspect=_TEXT,
+    ),
+    "collect": _table(
+        rank=_COUNT,
+        pattern=_TEXT,
+        priority=_NUMBER,
+        is_scarce=_FLAG,
+        episodes=_COUNT,
+        events=_COUNT,
+        videos=_COUNT,
+        ade=_NUMBER,
+        city=_TEXT,
+        example_id=_TEXT,
+    ),
+}
+
+
+class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
+    version: str
+    goal: str
+    policy: str
+    """Whose errors chose Test-hard."""
+    episodes: int
+    hard: int
+
+
+class Sets(msgspec.Struct, frozen=True, kw_only=True):
+    split: str
+    episodes: int
+    """In each of the three."""
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True):
+    """tail.json."""
+
+    format: Literal["wildnav-tail"]
+    policy: str
+    goal: str
+    seed: int
+    splits: dict[str, int]
+    episodes: int
+    unscored: int
+    rare: int
+    hard: int
+    rare_and_hard: int
+    suspect: int
+    suspect_hard: int
+    events: int
+    clusters: int
+    ade: float
+    fde: float
+    rare_from: float | None
+    hard_ade_from: float | None
+    hard_fde_from: float | None
+    teacher: str | None
+    causes: dict[str, int]
+    """Events by cause."""
+    benchmark: Benchmark | None
+    sets: Sets | None
+    notes: dict[str, str]
+    """By topic: what was not done, and the remedy."""
+    files: dict[str, str] = {}
+    """The SHA-256 of each of the others."""
+
+
+def table_path(name: str) -> str:
+    return f"{name}.parquet"
+
+
+def set_path(name: str) -> str:
+    return f"sets/{name}.txt"
+
+
+@dataclass(frozen=True, slots=True)
+class Tail:
+    store: Store
+    summary: Summary
+
+    @classmethod
+    def open(cls, location: str) -> "Tail":
+        store = Store.at(location)
+        if not store.exists(SUMMARY):
+            raise UsageError(f"{location} holds no mined tail: it has no {SUMMARY}. `wildnav mine` makes one.")
+        return cls(store, read_summary(store, SUMMARY))
+
+    def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        """Each of `TABLES` is always there, though it may have no rows. Most of episodes' size is its features."""
+        with self.store.open(table_path(name)) as file:
+            return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
+
+
+def read_summary(store: Store, path: str) -> Summary:
+    try:
+        return msgspec.json.decode(store.read(path), type=Summary)
+    except msgspec.DecodeError as error:
+        raise UsageError(
+            f"{store.root}/{path} is not as `wildnav mine` writes it ({error}). Mine into a new or empty folder."
+        ) from None
