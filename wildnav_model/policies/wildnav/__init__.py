@@ -1,0 +1,1 @@
+"""WILD-Nav: a vision-language model with an action expert behind its <PLAN_QUERY> token."""

@@ -1,0 +1,1 @@
+"""What differs between Qwen3.5 and SmolVLM."""
