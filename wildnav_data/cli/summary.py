@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 
@@ -10,19 +9,20 @@ from wildnav_data.cli.terminal import console, count, say
 from wildnav_data.dataset.layout import video_id_of
 from wildnav_data.dataset.schema import Seconds, VideoRecord
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS, SPLITS
+from wildnav_data.pipeline.building import Outcome
 from wildnav_data.pipeline.plan import NEW, Plan, Remark
-from wildnav_data.pipeline.runs import Outcome
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.spans import KEPT
-
-if TYPE_CHECKING:
-    from wildnav_data.teacher.vlm.client import Usage
 
 MOST_VIDEO_ROWS = 100
 MOST_ADVICE = 3
 
 
 def print_plan(plan: Plan) -> None:
+    if plan.settings.uses_teacher:
+        from wildnav_data.cli import teaching
+
+        teaching.print_estimate(plan)
     for job in plan.jobs:
         say(f"Would {'build' if job.footage else 'relabel'} {job.video.source}: {job.reason}")
     _print_remarks("Would skip", plan.skipped, "yellow")
@@ -30,7 +30,7 @@ def print_plan(plan: Plan) -> None:
     say(f"{count(len(plan.jobs), 'video')} to do, {len(plan.unchanged)} up to date. Nothing was written.")
 
 
-def print_outcome(plan: Plan, outcome: Outcome, location: str, teacher_usage: "Usage | None" = None) -> None:
+def print_outcome(plan: Plan, outcome: Outcome, location: str) -> None:
     """The figures are those of the videos that this call named or changed."""
     records = sorted([*outcome.built, *plan.unchanged], key=lambda record: (record.source, record.video_id))
     if records:
@@ -40,7 +40,7 @@ def print_outcome(plan: Plan, outcome: Outcome, location: str, teacher_usage: "U
     if plan.settings.uses_teacher:
         from wildnav_data.cli import teaching
 
-        teaching.print_work(plan, records, teacher_usage)
+        teaching.print_work(plan, records, outcome.teacher_usage)
     built = {record.video_id for record in outcome.built}
     for job in plan.jobs:
         if job.reason != NEW and job.video.video_id in built:

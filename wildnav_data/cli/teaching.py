@@ -1,42 +1,15 @@
-"""The teacher's part in a build: reaching its server, and saying what it would cost and what it did."""
+"""The teacher's part in a build: what it would cost and what it did."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from wildnav_data.cli.terminal import count, say, waiting
 from wildnav_data.dataset.schema import FIRST_ATTEMPT, RETRY, VideoRecord
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.plan import Plan
-from wildnav_data.pipeline.teaching.needs import estimate, has_questions
-from wildnav_data.teacher.vlm.server import Server
+from wildnav_data.pipeline.teaching.needs import estimate
 
 if TYPE_CHECKING:
-    from wildnav_data.teacher.vlm.client import Client, Usage
-
-
-@contextmanager
-def connected(plan: Plan, server: Server | None) -> Iterator["Client | None"]:
-    """The server is contacted, or missed, only if there is something to ask."""
-    model = plan.settings.teacher.model
-    with waiting("Looking for questions to the teacher"):
-        asking = next(filter(has_questions, plan.jobs), None)
-    if asking and not server:
-        raise UsageError(
-            f"This dataset's settings call for the teacher ({model}), and {asking.video.source} has questions for "
-            "it. Give its server as --teacher URL. docs/teacher.md says how to do without."
-        )
-    if not (server and plan.jobs):
-        yield None
-        return
-    from wildnav_data.teacher.vlm.client import Client
-
-    with Client(server, model) as client:
-        if asking:
-            with waiting("Reaching the teacher"):
-                client.check_server()
-        yield client
+    from wildnav_data.teacher.vlm.client import Usage
 
 
 def print_estimate(plan: Plan) -> None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from wildnav_data.pipeline.status import Status
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -51,3 +53,6 @@ def bar(bars: "Progress", name: str) -> Iterator["OnProgress"]:
 def waiting(what: str) -> Iterator[None]:
     with progress_bars() as bars, bar(bars, what):
         yield
+
+
+STATUS = Status(lambda text: aside.print(text, soft_wrap=True), waiting)

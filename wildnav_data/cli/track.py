@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from wildnav_data.cli.options import Given
-from wildnav_data.cli.pose_model import prepare_pose_model
-from wildnav_data.cli.terminal import bar, progress_bars, say
+from wildnav_data.cli.terminal import STATUS, bar, progress_bars, say
 from wildnav_data.dataset.schema import Video
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import described
+from wildnav_data.pipeline.preparing import ready_workers
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.sources import find_sources
 
@@ -28,19 +27,20 @@ def run_track(given: Given) -> int:
     _refuse_to_overwrite(out)
     settings, cache = resolve_settings(*given.settings_layers(), NO_TEACHER), Cache.at(given.cache)
 
-    with LocalWorkers(given.workers, given.timeout_s) as workers:
-        try:
-            video_id, stamp = cache.identify(source.path)
-            video = described(Video(video_id=video_id, source=source.name), source, cache)
-            footage = Footage(video, source.path, stamp, settings, cache, source.poses)
-            prepare_pose_model([footage], workers)
-            with progress_bars() as bars, bar(bars, source.name) as on_progress:
-                runs.prepare_models(settings, workers)
-                tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
-        except UsageError:
-            raise
-        except Exception as error:
-            raise SourceError(f"{source.name}: {runs.cause(error)}") from None
+    try:
+        video_id, stamp = cache.identify(source.path)
+        video = described(Video(video_id=video_id, source=source.name), source, cache)
+        footage = Footage(video, source.path, stamp, settings, cache, source.poses)
+        with (
+            ready_workers(given, [footage], STATUS) as workers,
+            progress_bars() as bars,
+            bar(bars, source.name) as on_progress,
+        ):
+            tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise SourceError(f"{source.name}: {runs.cause(error)}") from None
     say(f"Tracked {tracked_s:.1f} s of {duration_s:.1f} s. The poses are in {given.out}")
     if not tracked_s:
         say("No part of it could be trusted. `wildnav build` gives the reason for each second.", "yellow")

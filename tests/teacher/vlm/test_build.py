@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from tests.cli.command import snapshot, table
 from tests.dataset.made import ID, OTHER_ID, PERSON, MadeWalk, all_rows, jpeg, new_dataset, walk
 from tests.teacher.vlm.server import HANG, MODEL, completion, error, rationale, sensible
-from wildnav_data.cli import build as build_command
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.verify import verify
+from wildnav_data.pipeline import preparing
 from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE
 
@@ -60,7 +60,7 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(build_command, "LocalWorkers", ThreadWorkers)
+    monkeypatch.setattr(preparing, "LocalWorkers", ThreadWorkers)
     return Project(tmp_path)
 
 

@@ -1,0 +1,158 @@
+"""A build, from plain values to its outcome. The command and the Prefect flows both take this path."""
+
+import contextvars
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from wildnav_data.dataset.card import refresh_card, write_description
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.publishing import finish_drafts
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.plan import Plan, Remark, plan_build
+from wildnav_data.pipeline.preparing import ready_teacher, ready_workers, teacher_server
+from wildnav_data.pipeline.runs import cause, recover
+from wildnav_data.pipeline.stages import OnProgress, build_video
+from wildnav_data.pipeline.status import SILENT, Status
+from wildnav_data.pipeline.workers import Workers
+from wildnav_data.video.sources import Source, find_sources
+
+if TYPE_CHECKING:
+    from wildnav_data.pipeline.teaching.stages import Teacher
+    from wildnav_data.teacher.vlm.client import Client, Usage
+
+CARD_INTERVAL_S = 60
+CARD_SHARE = 0.05
+"""Making the card reads every video's row. In a large dataset it gets no more than this share of the time."""
+
+Attempt = Callable[[OnProgress], VideoRecord]
+"""Builds one video or raises. Called again, it goes on from the cache."""
+Around = Callable[[Job, Attempt], VideoRecord]
+"""Calls the attempt, with whatever belongs around it: a progress bar, or a Prefect task run with its retries."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    built: list[VideoRecord] = field(default_factory=list)
+    failures: list[Remark] = field(default_factory=list)
+    teacher_usage: "Usage | None" = None
+
+
+def make_plan(given: Given, sources: list[Source] | None = None, status: Status = SILENT) -> Plan:
+    """`sources` stand in for those that `given` names. With none at all, the dataset is relabelled."""
+    teacher_server(given)  # a wrong URL is refused before any video is read
+    sources = [given.fill(source) for source in (find_sources(given.sources) if sources is None else sources)]
+    if given.video_values and not sources:
+        raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")
+    dataset = Dataset.open_or_new(given.out) if sources else Dataset.open(given.out)
+    cache = Cache.at(given.cache)
+    if PurePosixPath(cache.store.root).is_relative_to(dataset.store.root):
+        raise UsageError(f"The cache ({cache.store.root}) lies inside the dataset. Give another --cache or --out.")
+    with status.waiting("Identifying the videos"):
+        if not given.dry_run:
+            recover(dataset, cache)
+        return plan_build(sources, dataset, cache, given.settings_layers(), given.reprocess)
+
+
+@contextmanager
+def open_build(given: Given, plan: Plan, status: Status = SILENT) -> Iterator["Build"]:
+    """Leaves the dataset untouched, so that a model that cannot run leaves no trace in its settings."""
+    footages = [job.footage for job in plan.jobs if job.footage]
+    with ready_teacher(given, plan, status) as client, ready_workers(given, footages, status) as workers:
+        yield Build(plan, workers, client)
+
+
+class Build:
+    def __init__(self, plan: Plan, workers: Workers, client: "Client | None") -> None:
+        self._plan, self._workers, self._client = plan, workers, client
+        self._waiting = deque(plan.jobs)
+        self._outcome = Outcome(failures=list(plan.failures), teacher_usage=client.usage if client else None)
+        # One more than the workers, so that one video's last steps overlap the next one's first.
+        self._at_once = max(1, min(len(plan.jobs), workers.count + 1))
+        self._turns = threading.Semaphore(self._at_once)
+        self._cancelled = threading.Event()
+
+    def run(self, around: Around) -> Outcome:
+        """A video that fails costs only itself. `around` runs in threads that have the caller's context variables."""
+        write_description(self._plan.dataset, self._plan.description)
+        # A video that only waits for the teacher gives up its turn, so that even short ones fill the server.
+        lanes = self._at_once + (self._client.requests if self._client else 0)
+        threads = ThreadPoolExecutor(lanes)
+        try:
+            running = [threads.submit(contextvars.copy_context().run, self._work, around) for _ in range(lanes)]
+            interval_s: float = CARD_INTERVAL_S
+            while wait(running, interval_s).not_done:
+                started = time.monotonic()
+                refresh_card(self._plan.dataset)
+                interval_s = max(CARD_INTERVAL_S, (time.monotonic() - started) / CARD_SHARE)
+            for lane in running:
+                lane.result()
+            if self._cancelled.is_set():
+                raise CancelledError
+        except BaseException:
+            self.cancel()
+            raise
+        finally:
+            threads.shutdown()
+            finish_drafts(self._plan.dataset)
+            refresh_card(self._plan.dataset)
+        return self._outcome
+
+    def cancel(self) -> None:
+        """From any thread. Attempts, and then `run`, raise CancelledError. What is published stays."""
+        self._cancelled.set()
+        self._workers.cancel()
+        if self._client:
+            self._client.cancel()
+
+    def _work(self, around: Around) -> None:
+        turn = _Turn(self._turns)
+        while not self._cancelled.is_set():
+            try:
+                job = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                turn.take()
+                if not self._cancelled.is_set():
+                    self._outcome.built.append(around(job, partial(self._attempt, job, turn)))
+            except Exception as error:
+                self._outcome.failures.append(Remark(job.video.source, cause(error)))
+            finally:
+                turn.give_up()
+
+    def _attempt(self, job: Job, turn: "_Turn", on_progress: OnProgress) -> VideoRecord:
+        turn.take()
+        return build_video(job, self._workers, on_progress, self._at_once, self._teacher(job, turn))
+
+    def _teacher(self, job: Job, turn: "_Turn") -> "Teacher | None":
+        if not job.settings.uses_teacher:
+            return None
+        from wildnav_data.pipeline.teaching.stages import Teacher
+
+        return Teacher(self._client, turn.give_up)
+
+
+@dataclass(slots=True)
+class _Turn:
+    turns: threading.Semaphore
+    is_held: bool = False
+
+    def take(self) -> None:
+        self.is_held = self.is_held or self.turns.acquire()
+
+    def give_up(self) -> None:
+        if self.is_held:
+            self.is_held = False
+            self.turns.release()
