@@ -27,6 +27,8 @@ class WildNavSettings(PolicySettings):
     decimals: int = Field(default=2, ge=0, le=3)
     """Of the positions in the prompt. Every digit is a token."""
 
+    vision_layers: PositiveInt | None = None
+    """Only the vision tower's first so many."""
     layers: PositiveInt | None = None
     """Only the language model's first so many."""
     lora_layers: PositiveInt | None = None
@@ -62,7 +64,7 @@ class WildNavSettings(PolicySettings):
         from wildnav_model.policies.wildnav.checkpoint import load
 
         family, model = load(self, backbone)
-        return family.encoder(model, backbone).float().requires_grad_(False).eval()
+        return family.encoder(model, backbone, self.vision_layers).float().requires_grad_(False).eval()
 
     def build(self, backbone: Path, task: Task) -> "Policy":
         from wildnav_model.policies.wildnav.policy import WildNav

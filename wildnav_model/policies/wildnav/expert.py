@@ -1,0 +1,67 @@
+"""The action expert: from the state at <PLAN_QUERY> to a meta-action and waypoints."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, linear, normalize
+
+from wildnav_model.data.batch import Observations
+from wildnav_model.policies.formulas import FORMULAS, arc_to_goal, constant_velocity
+from wildnav_model.policies.steps import step_m
+from wildnav_model.policies.wildnav.settings import WildNavSettings
+from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, GoalKind, Task
+
+HIDDEN_WIDTH = 512
+NUMBERS = 2 * (HISTORY_STEPS - 1 + FUTURE_STEPS) + 4
+FINE_STEP = 0.1
+"""Of a step. Swerves and changes of pace are about this large."""
+
+
+class ActionExpert(nn.Module):
+    def __init__(self, settings: WildNavSettings, width: int, task: Task) -> None:
+        super().__init__()
+        self.settings, self.goal_kind = settings, task.goal
+        self.numbers = _Float32Linear(NUMBERS, width) if settings.numbers_to_heads else None
+        self.meta_action = _Float32Linear(width, len(task.meta_actions))
+        self.trajectory = nn.Sequential(
+            _Float32Linear(width, HIDDEN_WIDTH),
+            nn.GELU(),
+            _Float32Linear(HIDDEN_WIDTH, HIDDEN_WIDTH),
+            nn.GELU(),
+            _Float32Linear(HIDDEN_WIDTH, HIDDEN_WIDTH),
+            nn.GELU(),
+            _Float32Linear(HIDDEN_WIDTH, 2 * FUTURE_STEPS),
+        )
+        if settings.corrects:
+            for parameter in self.trajectory[-1].parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, query: Tensor, seen: Observations) -> tuple[Tensor, Tensor]:
+        """The meta-actions' logits, and waypoints in metres."""
+        with torch.autocast(query.device.type, enabled=False):
+            state = query.float()
+            if self.settings.standardise_query:
+                state = layer_norm(state, state.shape[-1:])
+            if self.numbers is not None:
+                state = state + self.numbers(_numbers(seen, self.goal_kind))
+            waypoints = self.trajectory(state).unflatten(1, (FUTURE_STEPS, 2))
+            if self.settings.corrects:
+                formula = FORMULAS[self.settings.corrects](seen.history, seen.goal, self.goal_kind)
+                waypoints = formula + step_m(seen) * waypoints
+            return self.meta_action(state), waypoints
+
+
+class _Float32Linear(nn.Linear):
+    """Even in a module that was cast: at 40 m, fp16 counts in steps of 3 cm."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return linear(values, self.weight.float(), self.bias.float())
+
+
+def _numbers(seen: Observations, kind: GoalKind) -> Tensor:
+    """(episodes, NUMBERS), each of about unit size: how the walk departs from a steady one, and where the goal is."""
+    step = step_m(seen)
+    unsteadiness = seen.history.diff(dim=1) / step - seen.history.new_tensor([1, 0])
+    bend = (arc_to_goal(seen.history, seen.goal, kind) - constant_velocity(seen.history, seen.goal, kind)) / step
+    fine = (torch.cat([unsteadiness, bend], dim=1).flatten(1) / FINE_STEP).asinh()
+    steps_to_goal = seen.goal.norm(dim=-1, keepdim=True) / step[:, 0]
+    return torch.cat([fine, normalize(seen.goal, dim=-1), steps_to_goal.log1p(), step[:, 0].log()], dim=1)
