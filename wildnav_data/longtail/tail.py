@@ -1,7 +1,7 @@
 """The files that `wildnav mine` writes, and reading them. docs/longtail.md explains every column."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import pyarrow as pa
@@ -14,9 +14,11 @@ SUMMARY = "tail.json"
 BENCHMARK = "benchmark.parquet"
 SETS = ("random", "hard", "hard_random")
 NO_CLUSTER = -1
+ROWS_PER_GROUP = 65_536
 
 _TEXT, _COUNT, _NUMBER, _FLAG = pa.string(), pa.int32(), pa.float64(), pa.bool_()
 _TEXTS = pa.list_(_TEXT)
+_ARROW = (pa.Array, pa.ChunkedArray)
 
 
 def _table(**columns: pa.DataType) -> pa.Schema:
@@ -158,6 +160,24 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     """By topic: what was not done, and the remedy."""
     files: dict[str, str] = {}
     """The SHA-256 of each of the others."""
+
+
+def table_of(name: str, /, **columns: Any) -> pa.Table:
+    """NaN becomes null. Arrow's arrays are taken as they are, so texts can stay coded until Parquet stores them."""
+    return pa.table(
+        {
+            field.name: column if isinstance(column, _ARROW) else pa.array(column, field.type, from_pandas=True)
+            for field in TABLES[name]
+            for column in [columns[field.name]]
+        }
+    )
+
+
+def table_bytes(table: pa.Table) -> bytes:
+    file = pa.BufferOutputStream()
+    # Without Arrow's own schema, coded texts are read back as plain ones.
+    pq.write_table(table, file, compression="zstd", store_schema=False, row_group_size=ROWS_PER_GROUP)
+    return file.getvalue().to_pybytes()
 
 
 def table_path(name: str) -> str:

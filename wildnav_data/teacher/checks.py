@@ -19,10 +19,12 @@ def check_rationale(rationale: Rationale | Mapping[str, object], episode: Episod
     try:
         planning = Rationale.model_validate(rationale).planning
     except ValidationError as error:
-        return [
-            f"schema: {'.'.join(map(str, fault['loc'])) or 'rationale'}: {fault['msg']}" for fault in error.errors()
-        ]
+        return schema_failures(error, "rationale")
     return [*_meta_action_failures(planning, episode), *_trajectory_failures(planning, episode)]
+
+
+def schema_failures(error: ValidationError, whole: str) -> list[str]:
+    return [f"schema: {'.'.join(map(str, fault['loc'])) or whole}: {fault['msg']}" for fault in error.errors()]
 
 
 def _meta_action_failures(planning: Planning, episode: Episode) -> Iterator[str]:

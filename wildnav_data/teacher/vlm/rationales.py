@@ -1,12 +1,10 @@
 """The teacher's rationale for an episode: what it is shown, and how its answer is checked."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from wildnav_data.episodes.episode import Episode
@@ -20,10 +18,9 @@ from wildnav_data.teacher.rules import perceive
 from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_data.teacher.vlm.conversation import Conversation, Replies
 from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
+from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
 
 RATIONALE_SOURCE = "teacher"
-MOST_OBJECTS = 20
-"""A crowd must not push a request past the server's context."""
 _WORD = re.compile(r"[A-Za-z]+")
 """A weak model fills the schema with "1.5" or "none", and may still guess the plan."""
 
@@ -53,7 +50,7 @@ class Lesson:
             prompt("rationale", version).substitute(_meanings(episode)),
             *self.pictures[:HISTORY_STEPS],
             prompt("rationale_observed", version).substitute(
-                history=", ".join(map(_point, episode.history)), goal=_point(episode.goal), objects=_objects(episode)
+                history=path_text(episode.history), goal=point_text(episode.goal), objects=objects_text(episode.objects)
             ),
             *self.pictures[HISTORY_STEPS:],
             prompt("rationale_evidence", version).substitute(meta_action=episode.meta_action),
@@ -83,20 +80,8 @@ class Lesson:
 def _meanings(episode: Episode) -> dict[str, object]:
     """From the tables that the checks go by."""
     return {
-        "platform": {"walk": "pedestrian", "robot": "ground robot", "drive": "driver"}[episode.platform],
+        "platform": CARRIER_NOUNS[episode.platform],
         "ahead_deg": SIDES_DEG["ahead"][1],
         "behind_deg": 180 - SIDES_DEG["behind"][1],
         **{f"{name}_m": f"{most_m:g}" for name, (_, most_m) in DISTANCES_M[episode.platform].items()},
     }
-
-
-def _objects(episode: Episode) -> str:
-    if episode.objects is None:
-        return "(no detector was run)"
-    nearest = sorted(episode.objects, key=lambda seen: math.hypot(seen.x_m, seen.y_m))[:MOST_OBJECTS]
-    lines = [f"- {seen.category} ({seen.position}, {seen.depth}) at {_point([seen.x_m, seen.y_m])}" for seen in nearest]
-    return "\n".join(lines) or "(none)"
-
-
-def _point(point: np.ndarray | list[float]) -> str:
-    return f"({point[0]:z.1f}, {point[1]:z.1f})"

@@ -1,0 +1,137 @@
+"""wildnav mine, and what it says when it ends."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+from rich.table import Table
+
+from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
+from wildnav_data.longtail.mining import Request, Teacher, mine
+from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
+from wildnav_data.longtail.tail import Summary, Tail
+from wildnav_data.teacher.vlm.server import Server
+
+MOST_ROWS = 5
+MOST_CLUSTERS = 10
+
+
+def run_mine(
+    dataset: str,
+    predictions: str,
+    out: str,
+    seed: int,
+    clusters: bool,
+    cache: str | None,
+    teacher: str | None,
+    teacher_model: str | None,
+    teacher_requests: int,
+    teacher_timeout_s: float,
+    teacher_retries: int,
+) -> int:
+    server = None if teacher is None else Server.at(teacher, teacher_requests, teacher_timeout_s, teacher_retries)
+    request = Request(dataset, predictions, out, seed, clusters, server and Teacher(server, teacher_model, cache))
+    with progress_bars() as bars, bar(bars, "Mining") as on_progress:
+        mine(request, on_progress)
+    tail = Tail.open(out)
+    _print_tails(tail.summary)
+    _print_risk(tail)
+    _print_causes(tail.summary)
+    _print_clusters(tail)
+    _print_collect(tail)
+    _print_products(tail.summary, dataset, out)
+    return 0
+
+
+def _print_tails(found: Summary) -> None:
+    splits = ", ".join(f"{split} {episodes:,}" for split, episodes in found.splits.items())
+    say(f"{found.policy} on {count(found.episodes, 'episode')} ({splits})", "bold")
+    say(f"Its path is off by {found.ade:.3f} m on average (ADE), and by {found.fde:.3f} m at its end (FDE).")
+    lines = {"ADE": found.hard_ade_from, "FDE": found.hard_fde_from}
+    worst = " or ".join(name + (f" (from {least_m:.2f} m)" if least_m else "") for name, least_m in lines.items())
+    say(f"Rare: {found.rare:,}, the top {RARE_PERCENT}% by how unusual their objects and motion are.")
+    say(
+        f"Hard: {found.hard:,}, the worst {HARD_PERCENT}% by {worst}. "
+        f"Overlapping ones merge into {count(found.events, 'event')}."
+    )
+    if found.hard and found.rare:
+        both = found.rare_and_hard
+        say(
+            f"{both / found.hard:.0%} of the hard are rare (chance: {found.rare / found.episodes:.0%}), "
+            f"and {both / found.rare:.0%} of the rare are hard:"
+        )
+        say(f"  {both:,} rare and hard, where more footage should help")
+        say(f"  {found.hard - both:,} common but hard, where the policy or its inputs fall short")
+        say(f"  {found.rare - both:,} rare but handled")
+    say(f"Suspect labels: {found.suspect:,}, of which {found.suspect_hard:,} are hard and not blamed on the policy.")
+
+
+def _print_risk(tail: Tail) -> None:
+    _print_table(
+        "Where the mean error comes from",
+        ["Action, nearest object", "Of episodes", "ADE", "Of all error"],
+        (
+            [row["pattern"], f"{row['share']:.1%}", f"{row['ade']:.2f} m", f"{row['risk_share']:.1%}"]
+            for row in tail.table("patterns")[:MOST_ROWS].to_pylist()
+        ),
+    )
+
+
+def _print_causes(found: Summary) -> None:
+    if found.causes:
+        judge = f"the teacher, {found.teacher}" if found.teacher else "geometric checks alone; --teacher sees more"
+        say(f"\nEvents by cause ({judge})", "bold")
+        say(", ".join(f"{cause} {events:,}" for cause, events in sorted(found.causes.items(), key=lambda c: -c[1])))
+
+
+def _print_clusters(tail: Tail) -> None:
+    enriched = [row for row in tail.table("enrichment").to_pylist() if row["is_enriched"]]
+    shown = f", the largest {MOST_CLUSTERS}" if tail.summary.clusters > MOST_CLUSTERS else ""
+    _print_table(
+        f"Scenes in which it fails ({count(tail.summary.clusters, 'cluster')}{shown})",
+        ["Scene", "Events", "How often hard", "Typical causes"],
+        (
+            [
+                f"{row['cluster']}: {row['name']}",
+                f"{row['events']:,}",
+                f"{row['hard_rate']:.0%}",
+                ", ".join(pair["cause"] for pair in enriched if pair["cluster"] == row["cluster"]) or "-",
+            ]
+            for row in tail.table("clusters")[:MOST_CLUSTERS].to_pylist()
+        ),
+    )
+
+
+def _print_collect(tail: Tail) -> None:
+    _print_table(
+        "What to film next",
+        ["Action, nearest object", "Episodes", "Hard events", "ADE", "Most seen in"],
+        (
+            [row["pattern"], f"{row['episodes']:,}", f"{row['events']:,}", f"{row['ade']:.2f} m", row["city"]]
+            for row in tail.table("collect")[:MOST_ROWS].to_pylist()
+        ),
+    )
+
+
+def _print_products(found: Summary, dataset: str, out: str) -> None:
+    say()
+    if benchmark := found.benchmark:
+        say(f"Benchmark {benchmark.version}: Test-all {benchmark.episodes:,} episodes, Test-hard {benchmark.hard:,}")
+        say(f"  wildnav-model eval POLICY {shlex.quote(dataset)} --benchmark {shlex.quote(out)} --out scores.parquet")
+    if sets := found.sets:
+        say(f"Fine-tuning sets random, hard and hard_random: {count(sets.episodes, 'episode')} each, from {sets.split}")
+        listed = shlex.quote(f"{out.rstrip('/')}/sets/hard_random.txt")
+        say(f"  wildnav-model train {shlex.quote(dataset)} --init RUN --episodes {listed} --out NEW_RUN")
+    for note in found.notes.values():
+        say(f"Note: {note}", "yellow")
+    say(f"Wrote {out}", "bold")
+
+
+def _print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    if table.row_count:
+        say(f"\n{title}", "bold")
+        console.print(table)

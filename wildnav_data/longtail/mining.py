@@ -1,0 +1,133 @@
+"""The order of mining's steps. Whatever can be refused is refused before the slow and the paid ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.errors import UsageError
+from wildnav_data.longtail import ranking
+from wildnav_data.longtail.benchmark import Frozen, freeze
+from wildnav_data.longtail.clustering.clusters import cluster, not_clustered
+from wildnav_data.longtail.corpus import Corpus, join
+from wildnav_data.longtail.events import merge_events
+from wildnav_data.longtail.features import features_of
+from wildnav_data.longtail.findings import Findings
+from wildnav_data.longtail.folder import Folder
+from wildnav_data.longtail.patterns import patterns_of
+from wildnav_data.longtail.predictions import Predictions, read_predictions
+from wildnav_data.longtail.reflection.geometric import reflect_by_geometry
+from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
+from wildnav_data.longtail.sets import draw_sets, pool_of
+from wildnav_data.longtail.summary import benchmark_note, findings_notes, sets_note, summarise
+from wildnav_data.longtail.suspects import REASONS, TRUSTED, suspect_labels
+from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
+from wildnav_data.teacher.vlm.server import Server
+
+OnProgress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Teacher:
+    server: Server
+    model: str | None
+    """None for the one in the dataset's settings."""
+    cache: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    dataset: str
+    predictions: str
+    out: str
+    seed: int
+    clusters: bool
+    teacher: Teacher | None
+
+
+def mine(request: Request, on_progress: OnProgress) -> None:
+    on_progress("reading", 0)
+    dataset, predictions = Dataset.open(request.dataset), read_predictions(request.predictions)
+    folder = Folder.claim(request.out)
+    corpus = join(dataset, predictions)
+    kept = Frozen.read(folder.benchmark) if folder.benchmark else None
+    if kept and not kept.fits(dataset, corpus.settings.episodes.goal):
+        raise UsageError(
+            f"The benchmark that is frozen in {request.out} ({kept.about.version}) has episodes that this dataset "
+            "lacks, or labels differently. Mine into a new folder; scores on the two will not be comparable."
+        )
+    findings = _find(request, dataset, predictions, corpus, on_progress)
+
+    on_progress("writing", 0)
+    files = {table_path(name): table_bytes(table) for name, table in findings.tables().items()}
+    fresh = freeze(corpus, predictions.policy)
+    if benchmark := kept or fresh:
+        files[BENCHMARK] = benchmark.file
+    split = pool_of(corpus)
+    sets = draw_sets(corpus, split, findings.is_hard, findings.is_suspect, request.seed) if split else {}
+    for name, rows in sets.items():
+        files[set_path(name)] = "\n".join([*corpus.ids.take(rows).to_pylist(), ""]).encode()
+    model = _model(request.teacher, corpus) if request.teacher else None
+    notes = findings_notes(findings, model) | {
+        "benchmark": benchmark_note(dataset, kept, fresh),
+        "sets": sets_note(split, bool(sets)),
+    }
+    summary = summarise(
+        findings,
+        policy=predictions.policy,
+        seed=request.seed,
+        teacher=model,
+        benchmark=benchmark.about if benchmark else None,
+        sets=Sets(split=split, episodes=len(sets["hard"])) if split and sets else None,
+        notes={topic: note for topic, note in notes.items() if note},
+    )
+    folder.replace(files, summary)
+
+
+def _find(
+    request: Request, dataset: Dataset, predictions: Predictions, corpus: Corpus, on_progress: OnProgress
+) -> Findings:
+    on_progress("ranking", 0)
+    features, suspects = features_of(corpus), suspect_labels(corpus)
+    rarity, is_hard = features.rarity(), ranking.hard(corpus.ade, corpus.fde)
+    hard = merge_events(corpus, is_hard)
+
+    is_suspect = suspects.codes[hard.rows] != TRUSTED
+    verdicts = reflect_by_geometry(corpus, hard.rows, is_suspect)
+    if request.teacher:
+        verdicts = _ask(request.teacher, dataset, predictions, corpus, hard.rows, verdicts, on_progress)
+        suspects.codes[hard.rows[verdicts.causes[:, BAD_LABEL] & ~is_suspect]] = REASONS.index("teacher")
+
+    on_progress("clustering (slow the first time, while UMAP is compiled)", 0)
+    if request.clusters:
+        clustering = cluster(features, hard, corpus.is_scored, request.seed)
+    else:
+        clustering = not_clustered(hard, "No clusters were looked for (--no-clusters).")
+    patterns, is_rare = patterns_of(corpus), ranking.rare(rarity)
+    return Findings(corpus, features, patterns, rarity, is_rare, is_hard, suspects, hard, verdicts, clustering)
+
+
+def _ask(
+    teacher: Teacher,
+    dataset: Dataset,
+    predictions: Predictions,
+    corpus: Corpus,
+    rows: np.ndarray,
+    geometric: Verdicts,
+    on_progress: OnProgress,
+) -> Verdicts:
+    from wildnav_data.longtail.reflection.privileged import Review
+    from wildnav_data.pipeline.cache import Cache
+    from wildnav_data.teacher.vlm.client import Client
+
+    settings = corpus.settings.teacher.model_copy(update={"model": _model(teacher, corpus)})
+    rationales = predictions.rationales(corpus.ids.take(rows))
+    review = Review(dataset, corpus, rows, rationales, settings, Cache.at(teacher.cache))
+    with Client(teacher.server, settings.model) as client:
+        review.ask(client, lambda share: on_progress(f"asking the teacher about {len(rows):,} episodes", share))
+    return review.verdicts(geometric)
+
+
+def _model(teacher: Teacher, corpus: Corpus) -> str:
+    return teacher.model or corpus.settings.teacher.model

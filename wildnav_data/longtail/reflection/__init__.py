@@ -1,0 +1,1 @@
+"""Why the policy failed on each hard episode. Nothing here is told how large an error was."""

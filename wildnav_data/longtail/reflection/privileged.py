@@ -1,0 +1,103 @@
+"""The teacher's review of each hard episode, with the future in view. Replies are cached like any it is paid for."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import groupby
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from wildnav_data.dataset.layout import Dataset, table_path
+from wildnav_data.dataset.rows import moment_of
+from wildnav_data.dataset.schema import Row
+from wildnav_data.episodes.cutting import EPISODE_STEPS
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.errors import UsageError
+from wildnav_data.longtail.corpus import Corpus
+from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.settings import TeacherSettings
+from wildnav_data.teacher.vlm.client import Client
+from wildnav_data.teacher.vlm.conversation import Conversation
+from wildnav_data.teacher.vlm.questions import Picture
+from wildnav_data.teacher.vlm.reflection import Answer, Case
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    dataset: Dataset
+    corpus: Corpus
+    rows: np.ndarray
+    rationales: dict[str, str]
+    settings: TeacherSettings
+    cache: Cache
+
+    def ask(self, client: Client, on_progress: Callable[[float], object]) -> None:
+        """The server is contacted only if there is something to ask."""
+        check_server = cache(client.check_server)
+
+        def unsettled() -> Iterator[Conversation]:
+            for done, conversation in enumerate(self._conversations()):
+                on_progress(done / len(self.rows))
+                if not conversation.conclusion():
+                    check_server()
+                    yield conversation
+
+        client.settle(unsettled())
+
+    def verdicts(self, geometric: Verdicts) -> Verdicts:
+        """The geometric verdict stands where no answer was accepted, and where it has found the label wrong."""
+        causes, explanations = geometric.causes.copy(), list(geometric.explanations)
+        for index, conversation in enumerate(self._conversations()):
+            end = conversation.conclusion()
+            if end and end.answer:
+                answer = Answer.model_validate(end.answer)
+                found = np.isin(CAUSES, answer.counted_causes)
+                if found[BAD_LABEL] or not causes[index, BAD_LABEL]:
+                    causes[index], explanations[index] = found, answer.explanation
+        return Verdicts(causes, explanations)
+
+    def _conversations(self) -> Iterator[Conversation]:
+        """In order of time, which says nothing of rank. Only a few pictures are in memory at once."""
+        for video_id, rows in groupby(self.rows.tolist(), self.corpus.video_id.__getitem__):
+            with self.dataset.store.open(table_path("frames", video_id)) as file:
+                frame_at = _frame_reader(pq.ParquetFile(file, pre_buffer=False), video_id)
+                for row in rows:
+                    case = self._case(row, frame_at)
+                    yield case.conversation(self.settings, CachedReplies(self.cache, video_id))
+
+    def _case(self, row: int, frame_at: Callable[[int], tuple[Picture, Row]]) -> Case:
+        corpus, t = self.corpus, int(self.corpus.t[row])
+        return Case(
+            platform=corpus.platform[row],
+            pictures=[frame_at(second)[0] for second in range(t - HISTORY_STEPS + 1, t + FUTURE_STEPS + 1)],
+            history=corpus.history[row],
+            goal=corpus.goal[row, 0],
+            objects=moment_of(frame_at(t)[1]).objects,
+            future=corpus.future[row],
+            meta_action=corpus.meta_action[row],
+            waypoints=corpus.waypoints[row],
+            stated_action=corpus.stated_action[row].as_py(),
+            rationale=self.rationales.get(corpus.ids[row].as_py()),
+        )
+
+
+def _frame_reader(frames: pq.ParquetFile, video_id: str) -> Callable[[int], tuple[Picture, Row]]:
+    sizes = [frames.metadata.row_group(group).num_rows for group in range(frames.num_row_groups)]
+    seconds = frames.read(["t"], use_threads=False)["t"].to_pylist()
+    group_of = dict(zip(seconds, np.repeat(range(len(sizes)), sizes).tolist(), strict=True))
+
+    @lru_cache(maxsize=EPISODE_STEPS)
+    def read(group: int) -> dict[int, tuple[Picture, Row]]:
+        rows = frames.read_row_group(group, use_threads=False).to_pylist()
+        return {row["t"]: (Picture(row["image"]["bytes"]), row) for row in rows}
+
+    def frame_at(t: int) -> tuple[Picture, Row]:
+        if t not in group_of:
+            raise UsageError(f"The video {video_id} has no frame at t={t}. Run `wildnav verify`.")
+        return read(group_of[t])[t]
+
+    return frame_at
