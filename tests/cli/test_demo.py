@@ -1,8 +1,6 @@
 import csv
 import shutil
 
-from PIL import Image
-
 from tests.cli.command import snapshot, wildnav
 
 
@@ -15,7 +13,7 @@ def test_simulate_writes_a_manifest_that_build_takes(tmp_path):
     assert not (tmp_path / "data").exists()
 
 
-def test_the_demo_draws_episodes_prints_a_query_that_runs_and_can_be_rerun(reference, tmp_path, monkeypatch):
+def test_the_demo_writes_a_report_prints_a_query_that_runs_and_can_be_rerun(reference, tmp_path, monkeypatch):
     # The demo keeps a walk that is already there, so a short one saves rendering a minute.
     (tmp_path / "demo/walk").mkdir(parents=True)
     shutil.copy(next(reference.videos.glob("*/*.mp4")), tmp_path / "demo/walk/walk.mp4")
@@ -23,10 +21,10 @@ def test_the_demo_draws_episodes_prints_a_query_that_runs_and_can_be_rerun(refer
     monkeypatch.chdir(tmp_path)
     output = wildnav("demo", "--no-detect")
     assert "every invariant holds" in output
-    with Image.open("demo/episodes.jpg") as sheet:
-        assert sheet.width > 2 * sheet.height
+    assert output.splitlines()[-1].endswith((tmp_path / "demo/report/index.html").resolve().as_uri())
+    assert len(list((tmp_path / "demo/report/data/episodes").iterdir())) == 3
     names = {}
-    importing, query = (line.strip() for line in output.splitlines()[-2:])
+    importing, query = (line.strip() for line in output.splitlines() if line.startswith(("  import", "  pq.")))
     exec(importing, names)
     assert sum(eval(query, names)["t_count"].to_pylist()) == 3
     before = snapshot("demo/dataset")

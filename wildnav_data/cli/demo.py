@@ -4,34 +4,30 @@ from pathlib import Path
 
 from wildnav_data.cli.build import run_build
 from wildnav_data.cli.options import Given
+from wildnav_data.cli.report import run_report
 from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.errors import UsageError
+from wildnav_data.report.folder import check_folder
 from wildnav_data.video.sources import find_sources
 
 DEMO_MINUTES, DEMO_SEED = 1, 0
 
 
-def run_demo(out: Path, detect: bool) -> int:
-    from wildnav_data.cli.contact_sheet import contact_sheet
-
-    manifest, location, sheet = out / "walk" / "manifest.csv", out / "dataset", out / "episodes.jpg"
-    dataset = Dataset.open_or_new(str(location))
-    if sheet.exists() and dataset.description() is None:
-        raise UsageError(f"{sheet} is not the demo's, and would be overwritten. Give another --out.")
+def run_demo(out: Path, detect: bool, sample_size: int) -> int:
+    manifest, location, report = out / "walk" / "manifest.csv", out / "dataset", out / "report"
+    # Other people's files in either folder are refused now, and not after minutes of work.
+    Dataset.open_or_new(str(location))
+    check_folder(report)
     if not manifest.is_file() or not all(source.path.is_file() for source in find_sources([str(manifest)])):
         say(f"Rendering a walk of {DEMO_MINUTES} min")
         render(manifest.parent, DEMO_MINUTES, DEMO_SEED)
     given = Given((str(manifest),), str(location), detect=detect, keep_faces=not detect, reprocess=True)
     if status := run_build(given) or run_verify(str(location)):
         return status
-    if (jpeg := contact_sheet(dataset)) is None:
-        return 1
-    sheet.write_bytes(jpeg)
     episodes = (location / "episodes").as_posix()
-    say(f"\nThe walk and its true poses: {manifest.parent}\nThe dataset: {location}\nSome episodes, drawn: {sheet}")
+    say(f"\nThe walk and its true poses: {manifest.parent}\nThe dataset: {location}")
     say("\nTry this in Python:\n  import pyarrow.parquet as pq")
-    say(f"  pq.read_table({episodes!r}).group_by('meta_action').aggregate([('t', 'count')])")
-    return 0
+    say(f"  pq.read_table({episodes!r}).group_by('meta_action').aggregate([('t', 'count')])\n")
+    return run_report(str(location), str(report), [], None, sample_size)

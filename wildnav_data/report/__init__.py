@@ -1,1 +1,1 @@
-"""Drawing paths and objects on pictures."""
+"""The report: a page that opens from disk. The modules here write its data, and page/ holds the page itself."""

@@ -1,0 +1,107 @@
+"""A few figures of every episode, from which all counts are made. A row's number stands for its episode throughout."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wildnav_data.dataset.layout import Dataset, video_id_of
+from wildnav_data.dataset.schema import EPISODES, VideoRecord
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS
+from wildnav_data.errors import UsageError
+from wildnav_data.report.facets import numbers_in
+from wildnav_data.report.reading import each, read_columns
+
+NAMES = ["split", "meta_action", "scale_source", "rationale_source"]
+COPIED = ["episode_id", "t", "pose_confidence", "scenarios"]
+
+
+@dataclass(frozen=True, slots=True)
+class Census:
+    dataset: Dataset
+    videos: list[VideoRecord]
+    left_out: list[str]
+    """Videos that have files, but are unfinished or being removed."""
+    table: pa.Table
+    """Video by video, in the order of their files."""
+    starts: np.ndarray
+    """Each video's first row, and the end of the last."""
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def __getitem__(self, column: str) -> np.ndarray:
+        return self.table[column].to_numpy()
+
+    @property
+    def video_numbers(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.videos)), np.diff(self.starts))
+
+    def rows_of(self, ids: pa.ChunkedArray) -> np.ndarray:
+        """-1 for an episode that the dataset lacks."""
+        return pc.index_in(ids, self.table["episode_id"].combine_chunks()).fill_null(-1).to_numpy()
+
+    def rows_of_own(self, ids: pa.ChunkedArray, where: str, remedy: str) -> np.ndarray:
+        """For a file that was made from this dataset. Only the episodes of videos removed since may be missing."""
+        rows = self.rows_of(ids)
+        missing = ids.filter(pa.array(rows < 0))
+        videos = pc.replace_substring_regex(missing, r"-\d+$", "")
+        foreign = missing.filter(pa.array(numbers_in(sorted(self.dataset.removed_ids()), videos) < 0))
+        if len(foreign):
+            raise UsageError(
+                f"{where} is from another dataset: this one lacks {len(foreign):,} of its {len(ids):,} episodes, "
+                f"such as {foreign[0]}. {remedy}"
+            )
+        return rows
+
+    def spread(self, rows: np.ndarray, values: np.ndarray, elsewhere: float) -> np.ndarray:
+        """Another file's column, in the order of the census."""
+        column = np.full(len(self), elsewhere)
+        column[rows[rows >= 0]] = values[rows >= 0]
+        return column
+
+
+def take_census(dataset: Dataset) -> Census:
+    removed = dataset.removed_ids()
+    records = [record for record in dataset.records().values() if record.video_id not in removed]
+    videos = sorted(records, key=lambda record: (record.source, record.video_id))
+    left_out = set(map(video_id_of, dataset.files())) - {video.video_id for video in videos}
+    columns = [*COPIED, *NAMES, "future", "goal", "objects.list.element.category"]
+
+    def read(video: VideoRecord) -> pa.Table:
+        tables = [read_columns(dataset, path, columns) for path, _ in episode_files(video)]
+        return _figures(pa.concat_tables(tables) if tables else EPISODES.empty_table())
+
+    tables = each(dataset, read, videos)
+    table = pa.concat_tables([_figures(EPISODES.empty_table()), *tables]).combine_chunks()
+    return Census(dataset, videos, sorted(left_out), table, np.cumsum([0, *map(len, tables)]))
+
+
+def episode_files(video: VideoRecord) -> Iterator[tuple[str, int]]:
+    """Each one's path and number of rows."""
+    return ((file.path, file.rows) for file in video.files if file.path.startswith("episodes/"))
+
+
+def as_numbers(lists: pa.ChunkedArray, *shape: int) -> np.ndarray:
+    """In double precision, as the queries compute."""
+    return pc.list_flatten(lists, recursive=True).to_numpy().astype(float).reshape(-1, *shape)
+
+
+def _figures(episodes: pa.Table) -> pa.Table:
+    future, goal = as_numbers(episodes["future"], FUTURE_STEPS, 2), as_numbers(episodes["goal"], 2)
+    objects = episodes["objects"].combine_chunks()
+    categories = objects.values.field("category").dictionary_encode()
+    return pa.table(
+        {
+            **{name: episodes[name] for name in COPIED},
+            **{name: episodes[name].dictionary_encode() for name in NAMES},
+            "categories": pa.ListArray.from_arrays(objects.offsets, categories),
+            "is_detected": objects.is_valid(),
+            "speed_mps": np.sqrt((future[:, 0] ** 2).sum(axis=1)),
+            "goal_m": np.sqrt((goal**2).sum(axis=1)),
+            "end_x_m": future[:, -1, 0],
+            "end_y_m": future[:, -1, 1],
+        }
+    )

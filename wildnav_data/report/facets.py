@@ -1,0 +1,124 @@
+"""A facet divides the episodes: by city, by speed, by cluster. Charts, filters and queries all come from these."""
+
+import base64
+import math
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wildnav_data.dataset.schema import Row
+
+BINS = 20
+OUTLYING = 0.002
+"""The share at either end that does not stretch a histogram's axis. The outer bins take it in."""
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    id: str
+    """As the page's address names it."""
+    label: str
+    sql: str
+    """A condition on the episodes table that holds for exactly its episodes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Facet:
+    key: str
+    title: str
+    values: list[Value]
+    column: np.ndarray
+    """Each episode's value's number, or len(values) for none. With two dimensions, a packed bit for each value."""
+    axis: Row = field(default_factory=dict)
+    """If its values are bins: their `edges`, and the `axis` title."""
+
+    def groups(self) -> Iterator[np.ndarray]:
+        """The rows of each value."""
+        if self.column.ndim == 2:
+            return (np.flatnonzero(self.column[:, n // 8] & (128 >> n % 8)) for n in range(len(self.values)))
+        ends = np.bincount(self.column, minlength=len(self.values) + 1).cumsum()
+        return iter(np.split(np.argsort(self.column, kind="stable"), ends)[: len(self.values)])
+
+    def crossed(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The same among some rows."""
+        return (rows[group] for group in Facet(self.key, self.title, self.values, self.column[rows]).groups())
+
+    def described(self) -> Row:
+        values = [
+            {"id": value.id, "label": value.label, "sql": value.sql, "count": len(rows)}
+            for value, rows in zip(self.values, self.groups(), strict=True)
+        ]
+        return {"key": self.key, "title": self.title, "several": self.column.ndim == 2, "values": values, **self.axis}
+
+
+def one_of(key: str, title: str, values: list[Value], numbers: np.ndarray, **axis: object) -> Facet:
+    """A negative number stands for none."""
+    column = np.where(numbers < 0, len(values), numbers).astype(np.min_scalar_type(len(values)))
+    return Facet(key, title, values, column, axis)
+
+
+def any_of(key: str, title: str, members: Sequence[tuple[Value, np.ndarray]], episodes: int) -> Facet:
+    """Each value comes with its rows."""
+    column = np.zeros((episodes, math.ceil(len(members) / 8)), np.uint8)
+    for number, (_, rows) in enumerate(members):
+        column[rows, number // 8] |= 128 >> number % 8
+    return Facet(key, title, [value for value, _ in members], column)
+
+
+def binned(key: str, title: str, unit: str, measures: np.ndarray, sql: Callable[[str], str], expression: str) -> Facet:
+    """What is not finite is in no bin. `sql` turns a condition on `expression` into one on the episodes table."""
+    known = np.isfinite(measures)
+    edges = _round_edges(measures[known])
+    # An outer bin reaches past its edge only if something lies there.
+    any_below, any_above = bool((measures[known] < edges[0]).any()), bool((measures[known] >= edges[-1]).any())
+    values = []
+    for low, high in pairwise(edges):
+        below, above = any_below and low == edges[0], any_above and high == edges[-1]
+        limits = [f"{expression} >= {low:g}"] * (not below) + [f"{expression} < {high:g}"] * (not above)
+        limits += [f"isfinite({expression})"] * (below or above)
+        label = f"under {high:g}" if below else f"{low:g} or more" if above else f"{low:g} to {high:g}"
+        values.append(Value(f"{low:g}", f"{label} {unit}".strip(), sql(" AND ".join(limits))))
+    numbers = np.where(known, np.searchsorted(edges[1:-1], measures, side="right"), -1)
+    axis = (f"{title} ({unit})" if unit else title) + "; the ends take in all beyond" * (any_below or any_above)
+    return one_of(key, title, values, numbers, edges=edges, axis=axis)
+
+
+def _round_edges(measures: np.ndarray) -> list[float]:
+    low, high = np.quantile(measures, [OUTLYING, 1 - OUTLYING], method="nearest") if len(measures) else (0, 1)
+    if 0 < low < high / 2:
+        low = 0
+    least = max(high - low, 0.2, abs(high) / 100) / (1.5 * BINS)
+    power = 10 ** math.floor(math.log10(least))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    first = math.floor(low / step)
+    # Through text, so that they are the very numbers which the queries hold.
+    return [float(f"{n * step:g}") for n in range(first, max(math.floor(high / step) + 2, first + 6))]
+
+
+def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Each entry's place among `names`, or -1."""
+    return pc.index_in(column, pa.array(names, pa.string())).fill_null(-1).to_numpy()
+
+
+def rows_by_name(lists: pa.ChunkedArray) -> dict[str, np.ndarray]:
+    """For a column of lists of names: the rows in which each name occurs, the most frequent first."""
+    names, rows = pc.list_flatten(lists), pc.list_parent_indices(lists).to_numpy()
+    distinct = sorted(pc.unique(names).to_pylist())
+    numbers = numbers_in(distinct, names)
+    found = {name: np.flatnonzero(np.bincount(rows[numbers == number])) for number, name in enumerate(distinct)}
+    return dict(sorted(found.items(), key=lambda pair: -len(pair[1])))
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def packed(key: str, column: np.ndarray) -> Row:
+    """As page/scripts/census.js unpacks it."""
+    data = column.astype(column.dtype.newbyteorder("<")).tobytes()
+    return {"key": key, "type": column.dtype.name, "data": base64.b64encode(zlib.compress(data, 3)).decode()}

@@ -1,0 +1,109 @@
+// One episode: its picture, its paths and its rationale.
+"use strict";
+
+async function episodeView(choices, id) {
+  const census = await loadCensus();
+  if (!census.sample.episodes.some((sampled) => sampled.id === id)) throw new Error(`This report does not hold the episode ${id}.`);
+  const episode = await load(`episodes/${id}`);
+  const siblings = matchingSample(census, filtersOf(census, choices), choices.order).map((sampled) => sampled.id);
+  const source = link(address(`video/${episode.video_id}`), episode.source);
+  const close = choices.map !== "far";
+  return [
+    html("div.spread", backToList(choices, siblings.indexOf(id)), episodeSteps(choices, siblings, siblings.indexOf(id))),
+    heading(actionLabel(episode.meta_action), [whereAndWhen(episode), source]),
+    html(
+      "div.split",
+      html(
+        "div.stack",
+        html("section", framePicture(episode, true), historyStrip(episode), frameLegend(episode.predictions.map(({ policy }) => policy))),
+        episode.predictions.length > 0 && predictionsPanel(episode),
+        episode.tail && episodeTailPanel(episode.tail),
+        labelsPanel(episode),
+      ),
+      html(
+        "div.stack",
+        rationalePanel(episode),
+        panel("From above", switcher("map", [["", "Close"], ["far", "To the goal"]], close ? "" : "far"), episodeMap(episode, close)),
+      ),
+    ),
+  ];
+}
+
+function backToList(choices, place) {
+  const page = place >= EPISODES_A_PAGE ? Math.floor(place / EPISODES_A_PAGE) + 1 : null;
+  return link(episodesAddress({ ...choices, map: null, page }), "← Episodes");
+}
+
+function episodeSteps(choices, siblings, place) {
+  const step = (to, label, rel) => stepButton(to in siblings && address(`episode/${siblings[to]}`, choices), label, rel);
+  const position = html("span", { title: "The arrow keys step too" }, `${number(place + 1)} of ${number(siblings.length)}`);
+  return place >= 0 && html("div.pager", step(place - 1, "← Previous", "prev"), position, step(place + 1, "Next →", "next"));
+}
+
+function historyStrip(episode) {
+  const { pictures } = episode;
+  const still = (src, index) => {
+    const ago = pictures.length - 1 - index;
+    const when = ago ? `${ago} s before` : "Now";
+    return html("figure", html("img", { loading: "lazy", src, alt: when }), html("figcaption", when));
+  };
+  return html("div.strip", { style: { "--shape": largeShape(episode) } }, pictures.map(still));
+}
+
+function rationalePanel({ rationale, rationale_source, rationale_failure, objects }) {
+  if (!rationale) return panel("Rationale", null, html("p", rationale_failure ? `It failed a check: ${rationale_failure}` : "There is none."));
+  const seen = ({ category, position, distance_m }) => html("span.tag", `${category}, ${position}, ${number(distance_m, 0, " m")}`);
+  const perceived = rationale.perception.length
+    ? shortened(rationale.perception, 4, (things) => html("div.tags", things.map(seen)))
+    : html("p", objects ? "No objects." : "No detector ran.");
+  return panel(
+    "Rationale",
+    `Written by ${rationale_source === "rules" ? "rules" : `the ${rationale_source}`}. Only the plan draws on what happened next.`,
+    html(
+      "div.prose",
+      html("h3", "Perception"),
+      perceived,
+      html("h3", "Analysis"),
+      Object.entries(rationale.analysis).map(([topic, text]) => html("p", html("span.topic", `${words(topic)}. `), text)),
+      html("h3", "Planning"),
+      html("p", rationale.planning.text),
+    ),
+  );
+}
+
+function predictionsPanel({ predictions }) {
+  const name = ({ policy }) => legend([[policyColour(policy), summary.policies[policy].name]]);
+  const scores = table(
+    [
+      ["Policy", name],
+      ["Meta-action", ({ meta_action }) => (meta_action ? actionLabel(meta_action) : MISSING)],
+      ["ADE", ({ ade }) => number(ade, 2, " m"), "number"],
+      ["FDE", ({ fde }) => number(fde, 2, " m"), "number"],
+    ],
+    predictions,
+  );
+  const reasoning = ({ policy, rationale }) =>
+    rationale && html("div.prose", html("h3", `What ${summary.policies[policy].name} wrote`), html("p.lines", rationale));
+  return panel("Predictions", null, scores, predictions.map(reasoning));
+}
+
+function facetLink(key, id) {
+  return link(episodesAddress({ [key]: id }), facetValue(key, id)?.label ?? id);
+}
+
+function labelsPanel(episode) {
+  const goal = `${number(Math.hypot(...episode.goal), 1, " m")} away, reached in ${episode.goal_horizon_s} s`;
+  return panel(
+    "Labels",
+    null,
+    facts([
+      ["Meta-action", facetLink("action", episode.meta_action)],
+      ["Scenarios", episode.scenarios.length ? html("span.tags", episode.scenarios.map((id) => facetLink("scenario", id))) : "None"],
+      ["Goal", goal + (episode.arrived ? "; counts as arrived" : "")],
+      ["Split", facetLink("split", episode.split)],
+      ["Pose confidence", number(episode.pose_confidence, 2)],
+      ["Source of the scale", facetLink("scale", episode.scale_source)],
+      ["Episode", html("code", episode.id)],
+    ]),
+  );
+}

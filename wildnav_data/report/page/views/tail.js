@@ -1,0 +1,189 @@
+// What is rare, what is hard, and why the policy fails there.
+"use strict";
+
+const WORST_FIRST = { order: "mined_error" };
+/** The miner's other notes are warnings, and stand at the top. */
+const PLACED_NOTES = ["clusters", "benchmark", "sets"];
+
+async function tailView() {
+  if (!summary.tail) return [heading("Long tail"), noTail()];
+  const tail = await load("tail");
+  const lead = `Rare episodes have the 5% least usual mixes of objects and motion. Hard ones are the worst 3% for ${tail.policy}, by ADE or by FDE.`;
+  const removed = `${counted(tail.removed, "mined episode")} left the dataset since. The tables still count them; mine again to drop them.`;
+  return [
+    heading("Long tail", lead),
+    tail.removed > 0 && notice(removed),
+    Object.entries(tail.notes).map(([topic, text]) => !PLACED_NOTES.includes(topic) && notice(text)),
+    tailTiles(tail),
+    columns(rarityPanel(tail), clusterMapPanel(tail)),
+    tail.worst.length > 0 && (await worstEvents(tail)),
+    tail.clusters.length > 0 && [clustersPanel(tail), enrichmentPanel(tail)],
+    columns(causesPanel(tail), doubtsPanel()),
+    columns(patternsPanel(tail), collectPanel(tail)),
+    benchmarkPanel(tail),
+  ];
+}
+
+function noTail() {
+  const { argument } = summary.dataset;
+  return emptyState("Nothing is mined yet", "Mining finds the rare episodes, and the kinds of scene in which a policy fails.", [
+    `wildnav-model eval constant-velocity ${argument} --split all --out predictions.parquet`,
+    `wildnav mine ${argument} predictions.parquet --out tail`,
+    `wildnav report ${argument} --out report --predictions predictions.parquet --tail tail`,
+  ]);
+}
+
+function setSize(id) {
+  return facetValue("set", id).count;
+}
+
+function setTile(id, label, note, order = WORST_FIRST) {
+  return { label, value: number(setSize(id)), note, href: episodesAddress({ set: id, ...order }) };
+}
+
+function hardTile() {
+  return { ...setTile("hard", "Hard episodes", `${number(setSize("rare_hard"))} of them rare`), href: address("tail") };
+}
+
+function tailTiles({ splits, rare_from }) {
+  return tiles([
+    setTile("mined", "Episodes mined", Object.keys(splits).join(", "), {}),
+    setTile("rare", "Rare", rare_from !== null && `rarity of ${number(rare_from, 1)} or more`, { order: "rarity" }),
+    setTile("hard", "Hard", `${percent(setSize("rare_hard"), setSize("hard"))} of them rare`),
+    setTile("events", "Hard events", "overlapping episodes, merged"),
+    setTile("doubted", "Hard, label doubted", "perhaps not the policy's fault"),
+  ]);
+}
+
+function rarityPanel(tail) {
+  const quadrant = (id, meaning) => {
+    const { label, count } = facetValue("set", id);
+    return html("a.cell", { href: episodesAddress({ set: id, ...WORST_FIRST }) }, html("span", html("strong", number(count)), ` ${label.toLowerCase()}`), html("small", meaning));
+  };
+  const quadrants = html(
+    "div.quadrants",
+    quadrant("common_hard", "a limit of the policy"),
+    quadrant("rare_hard", "too little data"),
+    quadrant("common_easy", "the bulk"),
+    quadrant("rare_easy", "handled all the same"),
+  );
+  const key = legend([["var(--accent)", "Stronger with more episodes"], ["var(--hard)", "Mostly hard"]]);
+  return panel("Rarity against error", key, rarityGrid(tail), quadrants);
+}
+
+function clusterMapPanel(tail) {
+  if (!tail.map.length) return emptyState("No clusters", tail.notes.clusters ?? "The hard episodes are too few to cluster.");
+  return panel("Map of the hard episodes", tail.notes.clusters ?? "Alike scenes lie together. Click a point for its cluster's episodes.", clusterMap(tail));
+}
+
+async function worstEvents({ worst }) {
+  const choices = { set: "events", ...WORST_FIRST };
+  const more = link(episodesAddress(choices), `All ${counted(setSize("events"), "event")} →`);
+  const hint = !summary.policies.length && html("small", "Give the report --predictions too, and the predicted paths are drawn.");
+  return [html("div.spread.under", html("h2", "The worst events"), hint || frameLegend([...summary.policies.keys()]), more), await episodeCards(worst, choices)];
+}
+
+function clustersPanel({ clusters }) {
+  const count = (field, filters) => (row) => link(row[field] > 0 && episodesAddress({ cluster: row.cluster, ...filters, ...WORST_FIRST }), number(row[field]));
+  const tableColumns = [
+    ["Cluster", clusterName, "text"],
+    ["Episodes", count("episodes"), "number"],
+    ["Events", count("events", { set: "cluster_events" }), "number"],
+    ["Rare", count("rare", { set: "rare" }), "number"],
+    ["Label doubted", count("suspect", { set: "doubted" }), "number"],
+    ["Hard among all such scenes", ({ hard_rate }) => percent(hard_rate), "number"],
+    ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
+  ];
+  return panel("Clusters", "Kinds of scene in which the policy fails, largest first.", shortened(clusters, 8, (shown) => table(tableColumns, shown)));
+}
+
+function enrichmentPanel(tail) {
+  const caption =
+    "A bubble's area counts events. Its colour compares the cause's share there with its share among all events. " +
+    "A ring marks an excess that holds after correcting for multiple comparisons.";
+  return tail.enrichment.length > 0 && panel("Causes by cluster", caption, enrichmentBubbles(tail), enrichmentLegend());
+}
+
+function causesPanel({ causes, teacher }) {
+  const row = ([cause, events]) => ({
+    label: words(cause),
+    parts: [[events, "var(--hard)"]],
+    value: number(events),
+    note: percent(events, setSize("events")),
+    href: episodesAddress({ set: "events", cause, ...WORST_FIRST }),
+  });
+  const source = teacher ? `As judged by ${teacher}.` : "From geometric checks alone; wildnav mine --teacher URL has a model look at the pictures.";
+  const rows = Object.entries(causes).filter(([, events]) => events > 0).sort((one, other) => other[1] - one[1]);
+  return panel("Causes", `Hard events; one may have several. ${source}`, bars(rows.map(row)));
+}
+
+function doubtsPanel() {
+  const { values } = facetOf("suspect");
+  const row = ({ id, label, count }) => ({
+    label,
+    parts: [[count, "var(--dropped)"]],
+    value: number(count),
+    note: percent(count, setSize("mined")),
+    href: episodesAddress({ suspect: id, ...WORST_FIRST }),
+  });
+  const caption = values.length ? "Mined episodes whose true path may be wrong, by the reason for doubt." : "No label is doubted.";
+  return panel("Doubted labels", caption, bars(values.map(row)));
+}
+
+function patternLink({ pattern }, text = words(pattern)) {
+  return link(episodesAddress({ pattern, ...WORST_FIRST }), text);
+}
+
+function patternsTable(rows, ...lastColumns) {
+  const tableColumns = [
+    ["Pattern", (row) => [patternLink(row), row.city && html("small", `${row.is_scarce ? "scarce; " : ""}mostly in ${row.city}`)], "text"],
+    ["Episodes", (row) => patternLink(row, number(row.episodes)), "number"],
+    ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
+    ...lastColumns,
+  ];
+  return shortened(rows, rows[0]?.city ? 6 : 9, (shown) => table(tableColumns, shown));
+}
+
+function patternsPanel({ patterns }) {
+  const caption = "A pattern is a meta-action with the nearest object. Common ones make most of the mean, and so hide the rest.";
+  return panel("Where the mean error comes from", caption, patternsTable(patterns, ["Share of the error", ({ risk_share }) => percent(risk_share), "number"]));
+}
+
+function collectPanel({ collect }) {
+  const title = "What to film next";
+  if (!collect.length) return panel(title, "No pattern has both a high error and enough hard events to be sure of it.");
+  return panel(title, "Patterns in which more footage should help most, best first.", patternsTable(collect, ["Hard events", ({ events }) => number(events), "number"]));
+}
+
+function benchmarkPanel({ sets, notes }) {
+  const part = ({ id, label, count }) => link(episodesAddress({ benchmark: id, ...WORST_FIRST }), `${label}: ${counted(count, "episode")}`);
+  const { benchmark } = summary.tail;
+  const frozen = benchmark && html("span.tags", facetOf("benchmark").values.map(part), html("small", `version ${benchmark}`));
+  const drawn = sets && html("p", `Random, hard, and both mixed: ${counted(sets.episodes, "episode")} each, from the ${sets.split} split.`);
+  return panel(
+    "Benchmark and fine-tuning",
+    null,
+    facts([
+      ["WILD-LongTail", [frozen, notes.benchmark && html("p", withCode(notes.benchmark))]],
+      ["Sets", [drawn, notes.sets && html("p", withCode(notes.sets))]],
+    ]),
+  );
+}
+
+function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect, causes, cause_source, reflection }) {
+  const set = `${is_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
+  const judge = html("small", cause_source === "teacher" ? "as judged by the teacher" : "from geometric checks alone");
+  return panel(
+    "In the long tail",
+    null,
+    facts([
+      ["Kind", facetLink("set", set)],
+      ["Rarity", number(rarity, 2)],
+      ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : words(pattern)],
+      ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
+      ["Causes", causes?.length > 0 && html("span.tags", causes.map((id) => facetLink("cause", id)), judge)],
+      ["Doubt about the label", suspect && facetLink("suspect", suspect)],
+      ["Reflection", reflection],
+    ]),
+  );
+}

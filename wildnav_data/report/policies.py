@@ -1,0 +1,141 @@
+"""What the page shows of the predictions files."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow.parquet as pq
+
+from wildnav_data.dataset.schema import Row
+from wildnav_data.errors import UsageError
+from wildnav_data.longtail.columns import points
+from wildnav_data.longtail.predictions import METADATA_KEY, Predictions, read_predictions
+from wildnav_data.report.census import Census
+from wildnav_data.report.facets import Facet, Value, any_of, binned
+from wildnav_data.report.sql import Paths, last_part, listed_in
+from wildnav_data.storage import Store
+
+SAME_PLACE_M = 0.01
+AGAIN = "Run `wildnav-model eval` on this dataset."
+
+
+class _Tables(msgspec.Struct):
+    """A file that eval did not write has none, but its paths can still be drawn."""
+
+    splits: list[str] = []
+    benchmark: str | None = None
+    scores: list[dict[str, Any]] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    census: Census
+    number: int
+    name: str
+    predictions: Predictions
+    tables: _Tables
+    rows: np.ndarray
+    """Each prediction's row in the census, or -1 if its video was removed."""
+    sql_table: str
+
+    @property
+    def key(self) -> str:
+        return str(self.number + 1)
+
+    @property
+    def error_key(self) -> str:
+        return f"error_{self.key}"
+
+    @property
+    def own_rows(self) -> np.ndarray:
+        return self.rows[self.rows >= 0]
+
+    @property
+    def ade(self) -> np.ndarray:
+        return self.census.spread(self.rows, self.predictions.table["ade"].to_numpy(), np.nan)
+
+    def error_facet(self) -> Facet:
+        title = f"Error (ADE) of {self.name}"
+        return binned(self.error_key, title, "m", self.ade, lambda limits: listed_in(self.sql_table, limits), "ade")
+
+    def strata(self, facets: dict[str, Facet]) -> Iterator[np.ndarray]:
+        """The rows of its tables."""
+        for key in facets.keys() & {"city", "action", "scenario", "benchmark"}:
+            yield from facets[key].crossed(self.own_rows)
+
+    def described(self) -> Row:
+        return {
+            "key": self.key,
+            "name": self.name,
+            "file": last_part(self.predictions.location),
+            "goal": self.predictions.goal,
+            "error_facet": self.error_key,
+            "episodes_digest": hashlib.sha256(self.rows.tobytes()).hexdigest()[:16],
+            "removed": int((self.rows < 0).sum()),
+            "splits": self.tables.splits,
+            "benchmark": self.tables.benchmark,
+            "scores": [score | {"policy": last_part(score["policy"])} for score in self.tables.scores],
+        }
+
+    def sampled(self, sample: np.ndarray) -> dict[int, Row]:
+        chosen = np.flatnonzero(np.isin(self.rows, sample))
+        table = self.predictions.table.take(chosen)
+        rationales = self.predictions.rationales(table["episode_id"].combine_chunks())
+        return {
+            row: found | {"policy": self.number, "rationale": rationales.get(found["episode_id"])}
+            for row, found in zip(self.rows[chosen].tolist(), table.to_pylist(), strict=True)
+        }
+
+
+def resolved(location: str) -> str:
+    folder, name = os.path.split(location)
+    return f"{Store.at(folder or '.').root.rstrip('/')}/{name}"
+
+
+def read_policies(census: Census, locations: Sequence[str], paths: Paths) -> list[Policy]:
+    files = [read_predictions(location) for location in locations]
+    names = [last_part(file.policy) for file in files]
+    policies = []
+    for number, (file, name) in enumerate(zip(files, names, strict=True)):
+        rows = census.rows_of_own(file.table["episode_id"], file.location, AGAIN)
+        shown = name if names.count(name) == 1 else f"{name} ({number + 1})"
+        policies.append(Policy(census, number, shown, file, _tables(file), rows, paths.table(resolved(file.location))))
+        _check_labels(policies[-1])
+    return policies
+
+
+def policy_facet(census: Census, policies: list[Policy]) -> Facet:
+    members = [(Value(one.key, one.name, listed_in(one.sql_table)), one.own_rows) for one in policies]
+    return any_of("policy", "Predicted by", members, len(census))
+
+
+def _tables(predictions: Predictions) -> _Tables:
+    folder, name = os.path.split(predictions.location)
+    with Store.at(folder or ".").open(name) as file:
+        metadata = (pq.read_metadata(file).metadata or {}).get(METADATA_KEY, b"{}")
+    try:
+        return msgspec.json.decode(metadata, type=_Tables)
+    except msgspec.DecodeError as error:
+        raise UsageError(
+            f"{predictions.location} has evaluation tables that cannot be read ({error}). {AGAIN}"
+        ) from None
+
+
+def _check_labels(policy: Policy) -> None:
+    """Another build of the same videos has the same ids. Its errors would stand beside paths that they do not fit."""
+    census, table, own = policy.census, policy.predictions.table, policy.rows >= 0
+    videos = [census.videos[number] for number in np.unique(census.video_numbers[policy.own_rows])]
+    goals = {json.loads(video.settings)["episodes"]["goal"] for video in videos}
+    true_end = np.column_stack([census["end_x_m"], census["end_y_m"]])[policy.own_rows]
+    misses_m = np.hypot(*(points(table["waypoints"])[own, -1] - true_end).T)
+    fits = np.isclose(misses_m, table["fde"].to_numpy()[own], atol=SAME_PLACE_M) | ~np.isfinite(misses_m)
+    if policy.tables.scores and not (fits.all() and goals <= {policy.predictions.goal}):
+        raise UsageError(
+            f"{policy.predictions.location} is from another build of these videos: it was scored against other "
+            f"paths or goals. {AGAIN}"
+        )

@@ -1,0 +1,197 @@
+"""What the page shows of a mined long tail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wildnav_data.dataset.schema import Row
+from wildnav_data.longtail.columns import highest_by_group
+from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
+from wildnav_data.report.census import Census
+from wildnav_data.report.facets import Facet, Value, any_of, binned, numbers_in, one_of, rows_by_name, words
+from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in
+
+LISTED_PATTERNS, WORST_EVENTS = 25, 8
+MAP_GRID = 600
+"""Points that share a square of the cluster map at this resolution are drawn once."""
+SHOWN = ["rarity", "is_rare", "is_hard", "cluster", "ade", "pattern", "suspect", "causes", "cause_source", "reflection"]
+WORST_IN_CLUSTER = (
+    f"cluster != {NO_CLUSTER} QUALIFY row_number() OVER (PARTITION BY cluster, event ORDER BY ade DESC, episode_id) = 1"
+)
+SETS = {
+    "mined": ("All that were mined", {}),
+    "hard": ("Hard", {"is_hard": True}),
+    "rare": ("Rare", {"is_rare": True}),
+    "rare_hard": ("Rare and hard", {"is_rare": True, "is_hard": True}),
+    "common_hard": ("Common but hard", {"is_rare": False, "is_hard": True}),
+    "rare_easy": ("Rare, not hard", {"is_rare": True, "is_hard": False}),
+    "common_easy": ("Neither rare nor hard", {"is_rare": False, "is_hard": False}),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class MinedTail:
+    census: Census
+    tail: Tail
+    paths: Paths
+    episodes: pa.Table
+    rows: np.ndarray
+    """Each of those episodes' row in the census. Removed ones are in neither."""
+    events: np.ndarray
+    """The row of each event's worst episode, worst first."""
+
+    @classmethod
+    def read(cls, census: Census, tail: Tail, location: str, paths: Paths) -> "MinedTail":
+        episodes = tail.table("episodes", ["episode_id", *SHOWN, "event", "map_x", "map_y"])
+        rows = census.rows_of_own(
+            episodes["episode_id"], location, "Mine this dataset, or give the one that was mined."
+        )
+        events = census.rows_of(tail.table("events", ["example_id"])["example_id"])
+        return cls(census, tail, paths, episodes.filter(pa.array(rows >= 0)), rows[rows >= 0], events[events >= 0])
+
+    @property
+    def cluster_events(self) -> np.ndarray:
+        """The same for each cluster that an event touches, which is what the clusters and their causes count."""
+        cluster, event, ade = (self.episodes[column].to_numpy() for column in ("cluster", "event", "ade"))
+        members = np.flatnonzero(cluster != NO_CLUSTER)
+        pairs = cluster[members].astype(int) * 2**32 + event[members].astype(int)
+        return self.rows[members[highest_by_group(pairs, ade[members])]]
+
+    def measure(self, column: str) -> np.ndarray:
+        return self.census.spread(self.rows, self.episodes[column].to_numpy(), np.nan)
+
+    def facets(self) -> list[Facet]:
+        causes = [
+            (Value(name, words(name), self._where(contains("causes", name))), self.rows[found])
+            for name, found in rows_by_name(self.episodes["causes"]).items()
+        ]
+        patterns = sorted({row["pattern"] for name in ("patterns", "collect") for row in self._first(name)})
+        doubts = sorted(self.episodes["suspect"].drop_null().unique().to_pylist())
+        return [
+            self._sets(),
+            self._clusters(),
+            any_of("cause", "Cause", causes, len(self.census)),
+            self._named("pattern", "Pattern", patterns),
+            self._named("suspect", "Doubt about the label", doubts),
+            binned("rarity", "Rarity", "", self.measure("rarity"), self._where, "rarity"),
+            binned("mined_error", "Error (ADE) when mined", "m", self.measure("ade"), self._where, "ade"),
+            *([self._benchmark()] if self.tail.summary.benchmark else []),
+        ]
+
+    def strata(self, facets: dict[str, Facet]) -> Iterator[np.ndarray]:
+        """What can be clicked besides the facets' own values: the worst events, the cells and the bubbles."""
+        yield from self.events[:WORST_EVENTS, None]
+        for rows in facets["rarity"].groups():
+            yield from facets["mined_error"].crossed(rows)
+        yield from facets["cause"].crossed(self.events)
+        for rows in facets["cluster"].crossed(self.cluster_events):
+            yield from facets["cause"].crossed(rows)
+        for rows in facets["cluster"].groups():
+            yield from facets["set"].crossed(rows)
+
+    def described(self, facets: dict[str, Facet]) -> Row:
+        summary = msgspec.to_builtins(self.tail.summary)
+        return {name: summary[name] for name in ("splits", "causes", "notes", "sets", "rare_from", "hard_ade_from")} | {
+            "policy": last_part(summary["policy"]),
+            "teacher": summary["teacher"] and last_part(summary["teacher"]),
+            "removed": summary["episodes"] - len(self.rows),
+            "cells": self._cells(facets["rarity"], facets["mined_error"]),
+            "map": self._map(),
+            "clusters": self.tail.table("clusters").to_pylist(),
+            "enrichment": self.tail.table("enrichment").to_pylist(),
+            "patterns": self._first("patterns"),
+            "collect": self._first("collect"),
+            "worst": self.census.table["episode_id"].take(self.events[:WORST_EVENTS]).to_pylist(),
+        }
+
+    def sampled(self, sample: np.ndarray) -> dict[int, Row]:
+        chosen = np.flatnonzero(np.isin(self.rows, sample))
+        found = self.episodes.select(SHOWN).take(chosen).to_pylist()
+        return dict(zip(self.rows[chosen].tolist(), found, strict=True))
+
+    def _first(self, name: str) -> list[Row]:
+        columns = [column for column in TABLES[name].names if column != "example_id"]
+        return self.tail.table(name, columns).slice(0, LISTED_PATTERNS).to_pylist()
+
+    def _where(self, condition: str | None, table: str = "episodes", column: str = "episode_id") -> str:
+        return listed_in(self.paths.table(self.tail.store.root, f"/{table_path(table)}"), condition, column)
+
+    def _sets(self) -> Facet:
+        members = []
+        for name, (label, flags) in SETS.items():
+            holds = np.ones(len(self.rows), bool)
+            for column, wanted in flags.items():
+                holds &= self.episodes[column].to_numpy() == wanted
+            condition = " AND ".join(column if wanted else f"NOT {column}" for column, wanted in flags.items())
+            members.append((Value(name, label, self._where(condition)), self.rows[holds]))
+        doubted = pc.and_(self.episodes["is_hard"], self.episodes["suspect"].is_valid()).to_numpy()
+        members += [
+            (
+                Value("doubted", "Hard, with a doubted label", self._where("is_hard AND suspect IS NOT NULL")),
+                self.rows[doubted],
+            ),
+            (Value("events", "The worst of each event", self._where(None, "events", "example_id")), self.events),
+            (
+                Value("cluster_events", "The worst of each event in its cluster", self._where(WORST_IN_CLUSTER)),
+                self.cluster_events,
+            ),
+        ]
+        return any_of("set", "Long tail", members, len(self.census))
+
+    def _clusters(self) -> Facet:
+        values = [
+            Value(str(row["cluster"]), f"C{row['cluster']}: {row['name']}", self._where(f"cluster = {row['cluster']}"))
+            for row in self.tail.table("clusters", ["cluster", "name"]).sort_by("cluster").to_pylist()
+        ]
+        numbers = self.episodes["cluster"].to_numpy()
+        if values:
+            numbers = np.where(self.episodes["is_hard"].to_numpy() & (numbers == NO_CLUSTER), len(values), numbers)
+            values.append(
+                Value(str(NO_CLUSTER), "Hard, in no cluster", self._where(f"is_hard AND cluster = {NO_CLUSTER}"))
+            )
+        return one_of("cluster", "Cluster", values, self.census.spread(self.rows, numbers, -1))
+
+    def _named(self, column: str, title: str, names: list[str]) -> Facet:
+        values = [Value(name, words(name), self._where(equals(column, name))) for name in names]
+        return one_of(
+            column, title, values, self.census.spread(self.rows, numbers_in(names, self.episodes[column]), -1)
+        )
+
+    def _benchmark(self) -> Facet:
+        benchmark = self.tail.table("benchmark", ["episode_id", "is_hard"])
+        rows, is_hard = self.census.rows_of(benchmark["episode_id"]), benchmark["is_hard"].to_numpy()
+        members = [
+            (Value("Test-all", "Test-all", self._where(None, "benchmark")), rows[rows >= 0]),
+            (Value("Test-hard", "Test-hard", self._where("is_hard", "benchmark")), rows[(rows >= 0) & is_hard]),
+        ]
+        return any_of("benchmark", "Benchmark", members, len(self.census))
+
+    def _cells(self, rarity: Facet, error: Facet) -> list[Row]:
+        is_hard = self.measure("is_hard")
+        return [
+            {"x": x, "y": y, "count": len(rows), "hard": int(is_hard[rows].sum())}
+            for x, column in enumerate(rarity.groups())
+            for y, rows in enumerate(error.crossed(column))
+            if len(rows)
+        ]
+
+    def _map(self) -> list[Row]:
+        """By cluster, its points and its middle, with both axes from 0 to 1."""
+        placed = self.episodes.select(["cluster", "map_x", "map_y"]).drop_null()
+        if not len(placed):
+            return []
+        clusters, points = placed["cluster"].to_numpy(), np.column_stack([placed["map_x"], placed["map_y"]])
+        points = (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9)
+        return [
+            {
+                "cluster": int(cluster),
+                "points": (np.unique((own * MAP_GRID).round(), axis=0) / MAP_GRID).round(3).tolist(),
+                "middle": np.median(own, axis=0).tolist(),
+            }
+            for cluster in np.unique(clusters)
+            for own in [points[clusters == cluster]]
+        ]

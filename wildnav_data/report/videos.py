@@ -1,0 +1,131 @@
+"""Writes what the page loads for one video: its ledger and path, its sampled episodes, and their pictures."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from PIL import Image
+
+from wildnav_data.dataset.layout import table_path
+from wildnav_data.dataset.rows import camera_of
+from wildnav_data.dataset.schema import Row, VideoRecord
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.report.census import Census, episode_files
+from wildnav_data.report.folder import Draft
+from wildnav_data.report.footage import listed
+from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_path, drawn_points
+from wildnav_data.report.reading import opened, rows_at
+
+PATHS = ["history", "future", "route", "goal"]
+LABELS = [
+    *("video_id", "source", "city", "t", "split", "goal_horizon_s", "arrived", "meta_action", "scenarios", "objects"),
+    *("rationale", "rationale_source", "rationale_failure", "pose_confidence", "scale_source"),
+]
+FACTS = [
+    *("width_px", "height_px", "fps", "fov_deg", "given_fov_deg", "camera_height_m", "seconds_by_scale_source"),
+    *("median_speed_mps", "platform", "url", "license"),
+]
+MAP_POINTS = 1000
+SMALL_QUALITY = 75
+
+
+@dataclass(frozen=True, slots=True)
+class VideoWriter:
+    census: Census
+    draft: Draft
+    extras: dict[int, Row]
+    """For each sampled row, its `predictions` and its `tail`."""
+
+    def write(self, number: int, spans: pa.Table, pictured: list[Row]) -> None:
+        """`pictured` are those of its spans whose thumbnails are wanted. Each is given its `picture`."""
+        video, (start, end) = self.census.videos[number], self.census.starts[number : number + 2]
+        episodes = list(self._sampled(video, start))
+        now = {episode["t"] for episode in episodes}
+        needed = [t - ago for t in now for ago in range(HISTORY_STEPS)]
+        poses, frames = None, {}
+        if any(file.path.startswith("frames/") for file in video.files):
+            with opened(self.census.dataset, table_path("frames", video.video_id)) as file:
+                poses = file.read(["t", "x", "y", "segment"], use_threads=False)
+                for frame in rows_at(file, np.flatnonzero(np.isin(poses["t"], needed))):
+                    jpeg = frame.pop("image")["bytes"]
+                    self.draft.put(_picture_name(video, frame["t"]), jpeg if frame["t"] in now else _halved(jpeg))
+                    frames[frame["t"]] = frame
+        for episode in episodes:
+            self.draft.put_data(f"episodes/{episode['id']}", _drawn(video, episode, frames[episode["t"]]))
+        facts = {name: getattr(video, name) for name in FACTS}
+        ledger = self._ledger(video, spans, pictured, np.sort(self.census.table["t"][start:end]))
+        segments = [] if poses is None else list(_segments(poses, episodes))
+        self.draft.put_data(f"videos/{video.video_id}", listed(video) | facts | {"spans": ledger, "segments": segments})
+
+    def _sampled(self, video: VideoRecord, start: int) -> Iterator[Row]:
+        for path, count in episode_files(video):
+            if rows := [row for row in range(start, start + count) if row in self.extras]:
+                with opened(self.census.dataset, path) as file:
+                    episodes = list(rows_at(file, np.subtract(rows, start), ["episode_id", *PATHS, *LABELS]))
+                for row, episode in zip(rows, episodes, strict=True):
+                    paths = {name: np.round(episode[name], 3).tolist() for name in PATHS}
+                    yield episode | paths | self.extras[row] | {"id": episode["episode_id"]}
+            start += count
+
+    def _ledger(self, video: VideoRecord, spans: pa.Table, pictured: list[Row], episode_t: np.ndarray) -> list[Row]:
+        counts = np.searchsorted(episode_t, spans["end_s"]) - np.searchsorted(episode_t, spans["start_s"])
+        ledger = spans.append_column("episodes", pa.array(counts)).to_pylist()
+        if pictured:
+            by_index = {span["index"]: span for span in pictured}
+            with opened(self.census.dataset, table_path("spans", video.video_id)) as file:
+                rows = list(rows_at(file, by_index, ["thumbnail"]))
+            for index, row in zip(sorted(by_index), rows, strict=True):
+                if row["thumbnail"]:
+                    name = self.draft.put(f"pictures/{video.video_id}-span-{index}.jpg", row["thumbnail"]["bytes"])
+                    ledger[index]["picture"] = by_index[index]["picture"] = name
+        return ledger
+
+
+def _picture_name(video: VideoRecord, t: int) -> str:
+    return f"pictures/{video.video_id}-{t:06d}.jpg"
+
+
+def _halved(jpeg: bytes) -> bytes:
+    """For a picture that is only ever shown small."""
+    picture, small = Image.open(io.BytesIO(jpeg), formats=["JPEG"]), io.BytesIO()
+    picture.draft("RGB", (picture.width // 2, picture.height // 2))
+    picture.save(small, "JPEG", quality=SMALL_QUALITY)
+    return small.getvalue()
+
+
+def _drawn(video: VideoRecord, episode: Row, frame: Row) -> Row:
+    camera, size = camera_of(frame), (frame["width_px"], frame["height_px"])
+    return episode | {
+        "pictures": [_picture_name(video, episode["t"] - ago) for ago in reversed(range(HISTORY_STEPS))],
+        "size": size,
+        "drawn": drawn_path(camera, size, episode["future"], TRUE_WIDTH_M),
+        "drawn_onward": drawn_points(camera, size, episode["route"][FUTURE_STEPS : episode["goal_horizon_s"]]),
+        "drawn_goal": next(iter(drawn_points(camera, size, [episode["goal"]])), None),
+        "predictions": [
+            prediction | {"drawn": drawn_path(camera, size, prediction["waypoints"], PREDICTED_WIDTH_M)}
+            for prediction in episode["predictions"]
+        ],
+    }
+
+
+def _segments(poses: pa.Table, episodes: list[Row]) -> Iterator[Row]:
+    """A segment's path is broken into runs where seconds were dropped."""
+    t, segment = poses["t"].to_numpy(), poses["segment"].to_numpy()
+    points = np.column_stack([poses["x"], poses["y"]]).round(2)
+    every = 1 + len(t) // MAP_POINTS
+    for rows in np.split(np.arange(len(t)), np.flatnonzero(np.diff(segment)) + 1):
+        runs = np.split(rows, np.flatnonzero(np.diff(t[rows]) > 1) + 1)
+        start_s, end_s = int(t[rows[0]]), int(t[rows[-1]])
+        yield {
+            "start_s": start_s,
+            "end_s": end_s,
+            "length_m": float(sum(np.hypot(*np.diff(points[run], axis=0).T).sum() for run in runs)),
+            "runs": [points[[*run[:-1:every], run[-1]]].tolist() for run in runs],
+            "episodes": [
+                {"id": episode["id"], "t": episode["t"], "at": points[np.searchsorted(t, episode["t"])].tolist()}
+                for episode in episodes
+                if start_s <= episode["t"] <= end_s
+            ],
+        }

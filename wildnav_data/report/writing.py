@@ -1,0 +1,162 @@
+"""The order in which a report is made: count every episode, choose a sample, and write the page with its data."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from wildnav_data.dataset.layout import STAGING, Dataset
+from wildnav_data.dataset.schema import TABLES, Row
+from wildnav_data.errors import UsageError
+from wildnav_data.longtail.tail import Tail
+from wildnav_data.report import footage
+from wildnav_data.report.census import Census, take_census
+from wildnav_data.report.facets import Facet, packed
+from wildnav_data.report.folder import INDEX, Draft, check_folder, replacing
+from wildnav_data.report.labels import label_facets
+from wildnav_data.report.policies import Policy, policy_facet, read_policies, resolved
+from wildnav_data.report.reading import each
+from wildnav_data.report.sampling import featured, stratified
+from wildnav_data.report.sql import Paths, equals, is_remote, last_part, literal
+from wildnav_data.report.tail import MinedTail
+from wildnav_data.report.videos import VideoWriter
+
+PAGE = Path(__file__).with_name("page")
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    index: Path
+    videos: int
+    episodes: int
+    sampled: int
+
+
+def write_report(
+    location: str, folder: Path, predictions: Sequence[str], tail: str | None, sample_size: int
+) -> Written:
+    dataset, opened_tail = Dataset.open(location), None if tail is None else Tail.open(tail)
+    root = dataset.store.root
+    if any(folder.resolve().is_relative_to(Path(root, name)) for name in [*TABLES, STAGING]):
+        raise UsageError(
+            f"{folder} lies among the dataset's tables, whose readers it would break. Give another folder."
+        )
+    check_folder(folder)
+    paths = Paths.of([root, *map(resolved, predictions), *([opened_tail.store.root] if opened_tail else [])])
+
+    census = take_census(dataset)
+    ledger = footage.read_ledger(census)
+    policies = read_policies(census, predictions, paths)
+    mined = MinedTail.read(census, opened_tail, str(tail), paths) if opened_tail else None
+    facets = {facet.key: facet for facet in _facets(census, policies, mined)}
+    sample = stratified(len(census), _strata(facets, policies, mined, sample_size), sample_size)
+
+    with replacing(folder) as draft:
+        for path in PAGE.rglob("*.*"):
+            draft.put(path.relative_to(PAGE).as_posix(), path.read_bytes())
+        _write_videos(VideoWriter(census, draft, _extras(sample, policies, mined)), ledger)
+        _write_census(draft, census, facets, sample, policies, mined)
+        if mined:
+            draft.put_data("tail", mined.described(facets))
+        benchmark = mined and mined.tail.summary.benchmark
+        summary = _summary(census, ledger, paths) | {
+            "facets": [facet.described() for facet in facets.values()],
+            "featured": [census.table["episode_id"][row].as_py() for row in featured(census, sample)],
+            "policies": [policy.described() for policy in policies],
+            "tail": mined and {"benchmark": benchmark.version if benchmark else None},
+        }
+        draft.put_data("summary", summary)
+    return Written(folder / INDEX, len(census.videos), len(census), len(sample))
+
+
+def _facets(census: Census, policies: list[Policy], mined: MinedTail | None) -> Iterator[Facet]:
+    yield from label_facets(census)
+    yield policy_facet(census, policies)
+    yield from (policy.error_facet() for policy in policies)
+    yield from mined.facets() if mined else ()
+
+
+def _strata(
+    facets: dict[str, Facet], policies: list[Policy], mined: MinedTail | None, size: int
+) -> Iterator[np.ndarray]:
+    for facet in facets.values():
+        # One episode of each of thousands of videos would be the whole sample, and more.
+        if facet.key != "video" or len(facet.values) <= size // 2:
+            yield from facet.groups()
+    for policy in policies:
+        yield from policy.strata(facets)
+    yield from mined.strata(facets) if mined else ()
+
+
+def _extras(sample: np.ndarray, policies: list[Policy], mined: MinedTail | None) -> dict[int, Row]:
+    predicted, in_tail = [policy.sampled(sample) for policy in policies], mined.sampled(sample) if mined else {}
+    return {
+        row: {"predictions": [found[row] for found in predicted if row in found], "tail": in_tail.get(row)}
+        for row in sample.tolist()
+    }
+
+
+def _write_videos(writer: VideoWriter, ledger: footage.Ledger) -> None:
+    videos, pictured = writer.census.videos, defaultdict(list)
+    for reason in ledger.reasons:
+        for span in reason["spans"]:
+            pictured[span["video_id"]].append(span)
+
+    def write(number: int) -> None:
+        writer.write(number, ledger.by_video[number], pictured.get(videos[number].video_id, []))
+
+    each(writer.census.dataset, write, range(len(videos)))
+    writer.draft.put_data("videos", list(map(footage.listed, videos)))
+
+
+def _write_census(
+    draft: Draft,
+    census: Census,
+    facets: dict[str, Facet],
+    sample: np.ndarray,
+    policies: list[Policy],
+    mined: MinedTail | None,
+) -> None:
+    orders = {
+        "time": ("By video and time", census.video_numbers * 2**32 + census["t"]),
+        "confidence": ("Least pose confidence", census["pose_confidence"]),
+        **{policy.error_key: (f"Worst for {policy.name}", -policy.ade) for policy in policies},
+    }
+    if mined:
+        orders |= {
+            "mined_error": ("Worst when mined", -mined.measure("ade")),
+            "rarity": ("Rarest", -mined.measure("rarity")),
+        }
+    places = np.transpose([keys[sample].argsort(kind="stable").argsort() for _, keys in orders.values()]).tolist()
+    ids = census.table["episode_id"].take(sample).to_pylist()
+    columns = {key: facet.column for key, facet in facets.items()} | {"t": census["t"].astype(np.uint32)}
+    episodes = zip(sample.tolist(), ids, places, strict=True)
+    described = {
+        "orders": [{"key": key, "label": label} for key, (label, _) in orders.items()],
+        "episodes": [{"row": row, "id": episode_id, "places": own} for row, episode_id, own in episodes],
+    }
+    draft.put_data("census", {"columns": [packed(*column) for column in columns.items()], "sample": described})
+
+
+def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
+    root, videos = census.dataset.store.root, census.videos
+    name = paths.name(root)
+    published = [f"video_id NOT IN ({', '.join(map(literal, census.left_out))})"] if census.left_out else []
+    spans = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
+    argument = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
+    return {
+        "dataset": {"title": last_part(name), "name": name, "argument": argument, "remote": is_remote(root)},
+        "totals": footage.totals(videos) | {"detected": int(census["is_detected"].sum())},
+        "notices": footage.footage_notices(census),
+        "cities": footage.places(videos, "city"),
+        "countries": footage.places(videos, "country"),
+        "reasons": [
+            reason | {"query": spans + "\n  AND ".join([*published, equals("verdict", reason["name"])]) + ";"}
+            for reason in ledger.reasons
+        ],
+        "built": footage.how_built(videos),
+        "query": {"select": f"SELECT *\nFROM {paths.table(root, '/episodes/*/*.parquet')}", "conditions": published},
+    }
