@@ -35,7 +35,7 @@ def test_linked_folders_are_searched_once(tmp_path):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("gone.mp4", "does not exist"), ("", "does not exist"), (".", "no video"), ("s3://key:secret@b/a.mp4", "URL")],
+    [("gone.mp4", "does not exist"), ("", "does not exist"), (".", "no video"), ("s3://key:secret@b/a.mp4", "password")],
 )
 def test_a_wrong_argument_is_named(tmp_path, monkeypatch, argument, cause):
     monkeypatch.chdir(tmp_path)
@@ -79,7 +79,6 @@ def test_spreadsheet_dialects_agree(tmp_path, text):
         ("path,camera_height_m\na.mp4,165", "'165'.*metres"),
         ("path,camera_height_m\na.mp4,1,65", "line 2 has '65' beyond the last column"),
         ("path,camera_height_m,\na.mp4,1,65", "line 2 has '65' beyond the last column"),
-        ("path,city\nhttps://example.org/a.mp4?token=1,Rome", "line 2 has a URL"),
         ("path,platform\na.mp4,bike", "'bike'.*walk, drive, robot"),
         ("path,split\na.mp4,dev", "'dev'.*train"),
         ("path,poses\n.,a.txt", "gives poses to a folder"),

@@ -1,42 +1,28 @@
 """The stage cache: results by video, stage and fingerprint. An entry is whole and unchanged, or it is absent."""
 
-import contextlib
 import hashlib
+import os
 import uuid
 import zlib
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from wildnav_data.errors import SourceError
+from wildnav_data.locations import Location, Stamp, canonical
 from wildnav_data.pipeline.folders import cache_location
-from wildnav_data.storage import Store
-from wildnav_data.video.files import open_file
+from wildnav_data.storage import Lease, Store
+from wildnav_data.video.files import stamp
 from wildnav_data.video.identity import content_id
 
 T = TypeVar("T")
 
 
-class Stamp(NamedTuple):
-    """Changes whenever a file does. Copying tools restore the modification time, but cannot restore ctime."""
-
-    size: int
-    mtime_ns: int
-    ctime_ns: int
-
-
 def fingerprint(*inputs: object) -> str:
     text = msgspec.json.encode(inputs, enc_hook=lambda settings: settings.model_dump(), order="sorted")
     return hashlib.sha256(text).hexdigest()[:16]
-
-
-def stamp(path: Path) -> Stamp:
-    with open_file(path):  # for its errors, which name the cause
-        status = path.stat()
-    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +39,11 @@ class Entry:
         if (payload := self._payload()) is None:
             raise SourceError(f"its cache entry {self.name} was deleted or damaged during the run; run again")
         return msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
+
+    def find(self, kind: type[T]) -> T | None:
+        """One read, where `is_whole` and `load` make two."""
+        payload = self._payload()
+        return None if payload is None else msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
 
     def save(self, value: object) -> None:
         payload = msgspec.msgpack.encode(value, enc_hook=_encode_numpy)
@@ -79,20 +70,27 @@ class Cache:
 
     def forget(self, video_id: str) -> bool:
         """Deletes all that was made from a video, under any settings. Says whether there was anything."""
-        found = self.store.exists(f"stages/{video_id}")
+        found = self.store.is_folder(f"stages/{video_id}")
         self.store.delete(f"stages/{video_id}")
         return found
 
-    def identify(self, path: Path) -> tuple[str, Stamp]:
+    def identify(self, path: Location) -> tuple[str, Stamp]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
         now = stamp(path)
-        entry = Entry(self.store, f"ids/{fingerprint(path.resolve().as_uri(), now)}")
-        if not entry.is_whole():
-            entry.save(content_id(path))
-        return entry.load(str), now
+        entry = Entry(self.store, f"ids/{file_key(path, now)}")
+        if (video_id := entry.find(str)) is None:
+            video_id = content_id(path)
+            if stamp(path) != now:
+                raise SourceError("the file changed while it was being read; build it again once it is complete")
+            entry.save(video_id)
+        return video_id, now
 
-    def lease(self, name: str) -> contextlib.AbstractContextManager[object]:
+    def lease(self, name: str) -> Lease:
         return self.store.lease(f"{name}.lock")
+
+
+def file_key(path: Location, stamp: Stamp) -> str:
+    return fingerprint(os.fsencode(canonical(path)), stamp.size, stamp.version)
 
 
 def _checksum(payload: bytes | memoryview) -> bytes:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from wildnav_data.storage import Lease, Store
+
 
 def cache_location(given: str | None) -> str:
     return given or os.environ.get("WILDNAV_CACHE") or str(_user_cache())
@@ -13,6 +15,11 @@ def cache_location(given: str | None) -> str:
 def models_folder() -> Path:
     """Apart from the stage cache: a model is converted once for a machine, however many caches it has."""
     return Path(os.environ.get("WILDNAV_MODELS") or _user_cache() / "models")
+
+
+def machine_lease(name: str) -> Lease:
+    """For work that each machine does for itself. A lease in a shared cache would make a whole cluster take turns."""
+    return Store.at(str(models_folder())).lease(f"{name}.lock")
 
 
 def _user_cache() -> Path:

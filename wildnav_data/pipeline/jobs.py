@@ -1,18 +1,19 @@
 """What workers are told about a video: where things are and what they are called, never the data."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.schema import Video
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
+from wildnav_data.locations import Location, Stamp
 from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
-from wildnav_data.pipeline.cache import Cache, Entry, Stamp, fingerprint, stamp
+from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
+from wildnav_data.video.files import stamp
 
 Stage = Literal[
     "probe",
@@ -92,11 +93,11 @@ class Footage:
     """A video file on its way through the cached stages."""
 
     video: Video
-    path: Path
+    path: Location
     stamp: Stamp
     settings: Settings
     cache: Cache
-    poses_path: Path | None = None
+    poses_path: Location | None = None
 
     @property
     def backend(self) -> str:
@@ -131,3 +132,10 @@ class Job:
     """None where the published frames and spans are good, and only the labels are made again."""
     reason: str
     cache: Cache
+
+    def forget_if_removed(self) -> bool:
+        """For a job that failed. If `wildnav remove` was the cause, what was cached since then must go too."""
+        is_removed = self.dataset.store.is_file(tombstone_path(self.video.video_id))
+        if is_removed:
+            self.cache.forget(self.video.video_id)
+        return is_removed

@@ -1,6 +1,5 @@
 """What a build has to do, worked out from the dataset and the cache without opening a video that they know."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,11 +7,13 @@ from typing import Any
 
 import msgspec
 
+from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.pipeline.cache import Cache, Stamp
+from wildnav_data.locations import Stamp
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
@@ -50,9 +51,13 @@ class Plan:
     unchanged: list[VideoRecord] = field(default_factory=list)
     skipped: list[Remark] = field(default_factory=list)
     failures: list[Remark] = field(default_factory=list)
+    downloads: list[str] = field(default_factory=list)
+    """In a dry run, the web videos that would be downloaded and built. They have no id yet, and so no job."""
 
 
-def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: list[Layer], reprocess: bool) -> Plan:
+def plan_build(
+    sources: list[Source], dataset: Dataset, cache: Cache, asked: list[Layer], reprocess: bool, dry_run: bool = False
+) -> Plan:
     """Writes nothing to the dataset. `asked` are the settings that the user gave."""
     before, records = dataset.description(), dataset.records()
     settings = resolve_settings(before.settings if before else {}, *asked)
@@ -73,25 +78,32 @@ def plan_build(sources: list[Source], dataset: Dataset, cache: Cache, asked: lis
             plan.skipped += [Remark(source.name, undo) for source, _ in copies]
             continue
         published = records.pop(video_id, None)
-        video, winner = _choose(video_id, [source for source, _ in copies], published, plan.skipped)
+        video, winner = choose_copy(video_id, [source for source, _ in copies], published, plan.skipped)
         try:
             video = described(video, winner, cache) if winner else video
         except SourceError as error:
             plan.failures.append(Remark(video.source, str(error)))
             continue
         if published and not reprocess:
-            _refuse_moving(published, video, settings)
+            refuse_moving(published, video, settings)
         source, stamp = copies[0]
         footage = Footage(video, source.path, stamp, settings, cache, winner.poses if winner else None)
-        _add(plan, video, published, files, footage)
+        add_job(plan, video, published, files, footage)
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):
-            _add(plan, _video_of(published), published, files, None)
+            add_job(plan, _video_of(published), published, files, None)
     return plan
 
 
-def _add(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int], footage: Footage | None) -> None:
+def footage_of(source: Source, settings: Settings, cache: Cache) -> Footage:
+    """One video, outside any dataset."""
+    video_id, stamp = cache.identify(source.path)
+    video = described(Video(video_id=video_id, source=source.name), source, cache)
+    return Footage(video, source.path, stamp, settings, cache, source.poses)
+
+
+def add_job(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int], footage: Footage | None) -> None:
     """The least work that brings a video up to date."""
     job = partial(Job, video, plan.settings, plan.dataset, cache=plan.cache)
     if old is None:
@@ -133,7 +145,7 @@ def _identify(sources: list[Source], cache: Cache, failures: list[Remark]) -> di
     return copies
 
 
-def _choose(
+def choose_copy(
     video_id: str, copies: list[Source], published: VideoRecord | None, skipped: list[Remark]
 ) -> tuple[Video, Source | None]:
     """Of identical files the published one speaks for the video, or else the first. Others change nothing."""
@@ -151,7 +163,7 @@ def described(video: Video, source: Source, cache: Cache) -> Video:
     given: dict[str, Any] = {
         "city": source.city,
         "country": source.country,
-        "url": source.url and _without_secrets(source.url),
+        "url": source.url and without_secrets(source.url),
         "license": source.license,
         "platform": source.platform,
         "given_fov_deg": source.fov_deg,
@@ -181,13 +193,6 @@ def _ends_alike(one: str, other: str) -> bool:
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
 
 
-def _without_secrets(url: str) -> str:
-    """A query often names the video, so it goes only when it looks signed."""
-    address, _, query = re.sub(r"(?<=//)[^/?#]*@", "", url, count=1).partition("?")
-    is_signed = re.search(r"(^|&)[^=&]*(sig|token|key|secret|auth|credential|passw|policy|hmac)[^=&]*=", query, re.I)
-    return f"{address}?{query}" if query and not is_signed else address
-
-
 def _refuse_changes(before: dict[str, Any], after: dict[str, Any], guarded: tuple[str, ...]) -> None:
     changes = [
         f"{name} from {before[name]} to {value}"
@@ -201,7 +206,7 @@ def _refuse_changes(before: dict[str, Any], after: dict[str, Any], guarded: tupl
         )
 
 
-def _refuse_moving(published: VideoRecord, video: Video, settings: Settings) -> None:
+def refuse_moving(published: VideoRecord, video: Video, settings: Settings) -> None:
     by_city = settings.episodes.split_by == "city" and video.given_split is None
     if published.given_split != video.given_split or (by_city and published.city != video.city):
         raise UsageError(

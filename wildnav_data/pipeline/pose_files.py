@@ -1,5 +1,8 @@
 """A video's pose file: into the cache, and from there into each clip's motion."""
 
+from pathlib import Path
+from typing import cast
+
 from wildnav_data.dataset.schema import PoseFile
 from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Footage
@@ -16,7 +19,8 @@ from wildnav_data.video.info import VideoInfo
 def read(footage: Footage, info: VideoInfo, given: PoseFile) -> GivenPoses:
     if footage.poses_path is None:
         raise SourceError("it was built with a pose file, which is needed again; build it from its manifest")
-    poses = read_tum(footage.poses_path, given.rate_hz, given.offset_s, info.duration_s)
+    file = cast(Path, footage.poses_path)  # a RemotePath has the methods that are used
+    poses = read_tum(file, given.rate_hz, given.offset_s, info.duration_s)
     if content_id(footage.poses_path) != given.content_id:
         raise SourceError("its pose file changed while it was being read; build it again once that is complete")
     return poses

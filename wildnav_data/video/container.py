@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import av
 from av.container import InputContainer
 
 from wildnav_data.errors import SourceError
+from wildnav_data.locations import Location
 from wildnav_data.video.files import open_file
 from wildnav_data.video.truncation import check_whole
 
@@ -21,7 +21,7 @@ JUMP_S = 20
 
 
 @contextmanager
-def open_container(path: Path, *, check: bool = False) -> Iterator[InputContainer]:
+def open_container(path: Location, *, check: bool = False) -> Iterator[InputContainer]:
     """With `check`, a file that is empty or cut short is refused."""
     with open_file(path) as file:
         if check:
@@ -41,7 +41,7 @@ def open_container(path: Path, *, check: bool = False) -> Iterator[InputContaine
 
 
 @contextmanager
-def open_stream(path: Path, index: int) -> Iterator[av.VideoStream]:
+def open_stream(path: Location, index: int) -> Iterator[av.VideoStream]:
     with open_container(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, av.VideoStream)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from pathlib import Path
 
 import av
 import numpy as np
 
+from wildnav_data.locations import Location
 from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
 from wildnav_data.video.decoder import LONGEST_REORDERING, Decoded, decode_packets
@@ -37,7 +37,7 @@ class Frame:
         return self._converter.rgb(self._picture, long_side)
 
 
-def decode(path: Path, info: VideoInfo, start_s: float, end_s: float, rate_hz: float) -> Iterator[Frame]:
+def decode(path: Location, info: VideoInfo, start_s: float, end_s: float, rate_hz: float) -> Iterator[Frame]:
     """The frame nearest to each multiple of 1 / rate_hz, and to each whole second, with start_s <= tick < end_s.
 
     Each frame comes once, in order, and is the same whatever the range.
@@ -58,7 +58,7 @@ def decode(path: Path, info: VideoInfo, start_s: float, end_s: float, rate_hz: f
         before_s, current = t, following
 
 
-def _pictures_around(path: Path, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
+def _pictures_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
     """Times and pictures, starting at or before the first tick.
 
     Seeking is only a hint: containers land early, late or between keyframes, and some flag keyframes that cannot be
@@ -82,7 +82,7 @@ def _pictures_around(path: Path, track: Track, ticks: Ticks) -> Iterator[tuple[f
 
 
 @contextmanager
-def _stream_from(path: Path, track: Track, seek_s: float) -> Iterator[av.VideoStream]:
+def _stream_from(path: Location, track: Track, seek_s: float) -> Iterator[av.VideoStream]:
     with open_stream(path, track.index) as stream:
         container = stream.container
         assert isinstance(container, av.container.InputContainer) and stream.time_base

@@ -3,18 +3,41 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
-from pathlib import Path
+from typing import cast
 
 from wildnav_data.errors import SourceError
+from wildnav_data.locations import Location, RemotePath, Stamp
 
 
 @contextmanager
-def open_file(path: Path) -> Iterator[FileIO]:
+def open_file(path: Location) -> Iterator[FileIO]:
+    with _explained(), _open(path) as file:
+        yield file
+
+
+def stamp(path: Location) -> Stamp:
+    """Of the file as it is now. It also shows that this machine can read the file."""
+    if isinstance(path, RemotePath):
+        with _explained():
+            return path.files.stamp(path.url)
+    with open_file(path):
+        return Stamp.of(path.stat())
+
+
+def _open(path: Location) -> FileIO:
+    if isinstance(path, RemotePath):
+        from wildnav_data.remote.reading import RemoteFile
+
+        return cast(FileIO, RemoteFile(path.url))
+    if path.exists() and not path.is_file():
+        raise SourceError("it is not a regular file; save the video to a file first")
+    return FileIO(path)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        if path.exists() and not path.is_file():
-            raise SourceError("it is not a regular file; save the video to a file first")
-        with FileIO(path) as file:
-            yield file
+        yield
     except FileNotFoundError:
         raise SourceError("the file does not exist; check its path") from None
     except OSError as error:

@@ -5,9 +5,11 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
+from wildnav_data.addresses import scrubbed
 from wildnav_data.episodes.vocabulary import SPLITS
+from wildnav_data.locations import Location, is_url, is_web
 from wildnav_data.platforms import Platform
 from wildnav_data.spreadsheet import blaming, filled_cells, read_table
 
@@ -55,10 +57,14 @@ def _number(limits: tuple[float, float], unit: str, symbols: str) -> Callable[[s
     return parse
 
 
-def _local_file(cell: str) -> str:
-    if re.search(r"[\0\n]|://", cell):
-        raise ValueError("name a file on this machine, or leave it empty")
-    return cell.replace("\\", "/")
+def _file(cell: str) -> str:
+    if re.search(r"[\0\n]", cell) or is_web(cell):
+        raise ValueError("name a file on this machine or on a store, or leave it empty")
+    return _with_slashes(cell)
+
+
+def _with_slashes(cell: str) -> str:
+    return cell if is_url(cell) else cell.replace("\\", "/")
 
 
 def _yes_or_no(cell: str) -> bool:
@@ -72,7 +78,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "fov_deg": _number(FOV_RANGE_DEG, "degrees", "°|deg"),
     "camera_height_m": _number(CAMERA_HEIGHT_RANGE_M, "metres", "m"),
     "split": _one_of(tuple(SPLITS)),
-    "poses": _local_file,
+    "poses": _file,
     "poses_rate_hz": _number((0.1, 1e9), "counts a second", "hz"),
     "poses_offset_s": _number((-1e10, 1e10), "seconds", "s"),
     "poses_metric": _yes_or_no,
@@ -82,10 +88,14 @@ PARSERS: dict[str, Callable[[str], object]] = {
 COLUMNS = ("path", *PARSERS)
 
 
-def read_manifest(manifest: Path) -> list[Row]:
-    with blaming(manifest):
-        columns, records = read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)
-        rows = [_row(line, cells, columns) for line, cells in records]
+def read_manifest(manifest: Location) -> list[Row]:
+    file = cast(Path, manifest)  # a RemotePath has the methods that are used
+    with blaming(file):
+        columns, records = read_table(file, COLUMNS, OTHER_NAMES, LARGEST_MB)
+        try:
+            rows = [_row(line, cells, columns) for line, cells in records]
+        except ValueError as error:
+            raise ValueError(scrubbed(str(error))) from None
         if not rows:
             raise ValueError("it lists no video; add a row for each below the header")
     return rows
@@ -95,8 +105,6 @@ def _row(line: int, cells: list[str], columns: list[str]) -> Row:
     filled = filled_cells(line, cells, columns)
     if "path" not in filled or re.search(r"[\0\n]", filled["path"]):
         raise ValueError(f"line {line} has no usable path; name a video or folder, or delete the row")
-    if "://" in filled["path"]:
-        raise ValueError(f"line {line} has a URL as its path; download the video, and move the address to 'url'")
     facts = {}
     for column, parse in PARSERS.items():
         if column in filled:
@@ -106,4 +114,4 @@ def _row(line: int, cells: list[str], columns: list[str]) -> Row:
                 raise ValueError(f"line {line} has {column} '{filled[column]}'; {error}") from None
     if "poses" not in facts:  # a spreadsheet's column is often filled all the way down
         facts = {column: value for column, value in facts.items() if not column.startswith("poses_")}
-    return Row(line, filled["path"].replace("\\", "/"), facts)
+    return Row(line, _with_slashes(filled["path"]), facts)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import av
 import numpy as np
@@ -11,6 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from wildnav_data.errors import SourceError
+from wildnav_data.locations import Location
 from wildnav_data.video.bars import find_bars
 from wildnav_data.video.container import has_decode_times_only, open_container, open_stream, read_packets
 from wildnav_data.video.convert import Converter
@@ -24,7 +24,7 @@ BAR_SAMPLES = 8
 FIELD_ORDERS_BOTTOM_FIRST = (3, 5)  # AV_FIELD_BB and AV_FIELD_BT
 
 
-def probe(path: Path) -> VideoInfo:
+def probe(path: Location) -> VideoInfo:
     """Raises SourceError, with the cause, unless the file is a whole video within the limits."""
     index, timeline = _main_track(path)
     with open_stream(path, index) as stream:
@@ -37,7 +37,7 @@ def probe(path: Path) -> VideoInfo:
     return _without_bars(path, info, opening[0].picture, timeline)
 
 
-def _main_track(path: Path) -> tuple[int, Timeline]:
+def _main_track(path: Location) -> tuple[int, Timeline]:
     """Phones add a track of a few stills, and action cameras a small preview: take the largest full-length track."""
     with open_container(path, check=True) as container:
         streams = _video_streams(container)
@@ -102,7 +102,7 @@ def _orientation(picture: av.VideoFrame) -> tuple[bool, bool, bool]:
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
-def _without_bars(path: Path, info: VideoInfo, first_picture: av.VideoFrame, timeline: Timeline) -> VideoInfo:
+def _without_bars(path: Location, info: VideoInfo, first_picture: av.VideoFrame, timeline: Timeline) -> VideoInfo:
     columns, rows = first_picture.width, first_picture.height
     as_stored = replace(info, layout=Layout(info.layout.stored_aspect))
 
@@ -123,7 +123,7 @@ def _without_bars(path: Path, info: VideoInfo, first_picture: av.VideoFrame, tim
     )
 
 
-def _spread_frames(path: Path, info: VideoInfo, keyframes: list[int]) -> Iterator[Frame]:
+def _spread_frames(path: Location, info: VideoInfo, keyframes: list[int]) -> Iterator[Frame]:
     """Frames from all over the video: at keyframes, which are cheap to reach, unless it has too few."""
     if len(keyframes) < 4:
         yield from decode(path, info, 1, min(info.duration_s, BAR_SAMPLES), 1)

@@ -1,13 +1,19 @@
-"""Find the videos that files, folders and manifests name."""
+"""Find the videos that files, folders, manifests and URLs name."""
 
+import hashlib
 import os
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
 
+from wildnav_data.addresses import without_secrets
 from wildnav_data.errors import UsageError
+from wildnav_data.locations import Location, RemotePath, Stamp, canonical, is_web, locate
 from wildnav_data.platforms import Platform
+from wildnav_data.storage import blaming_the_call
 from wildnav_data.video.manifest import Row, read_manifest
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
@@ -19,11 +25,15 @@ VIDEO_SUFFIXES = {
 AUDIO_SUFFIXES = {".m4a", ".mp3", ".aac", ".wav", ".flac", ".ogg", ".opus"}
 
 
+class NoVideosError(UsageError):
+    """A folder holds no video."""
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     """A file, and what its manifest says of it. `name` is published, so it never shows where the file lies."""
 
-    path: Path
+    path: Location
     name: str
     city: str | None = None
     country: str | None = None
@@ -33,61 +43,109 @@ class Source:
     split: str | None = None
     url: str | None = None
     license: str | None = None
-    poses: Path | None = None
+    poses: Location | None = None
     poses_rate_hz: float | None = None
     poses_offset_s: float = 0.0
     poses_metric: bool = False
+    address: str | None = field(default=None, repr=False)
+    """Of a video or playlist on the web, as it was given. It may be signed, so it is never shown or kept."""
 
 
 def find_sources(arguments: Sequence[str]) -> list[Source]:
     """Each file once, sorted by name. One that a manifest names need not exist: it fails alone when it is opened."""
     described: dict[str, Source] = {}
     plain: dict[str, Source] = {}
-    for argument in arguments:
-        path = Path(os.path.expanduser(argument))  # noqa: PTH111 (pathlib raises on a file named "~walk.mp4")
-        if "://" in argument and not path.exists():
-            raise UsageError("a source must be a local file, folder or manifest, not a URL; download the video first")
-        if not argument or not path.exists():
-            raise UsageError(f"'{argument}' does not exist; give a video, a folder or a CSV manifest")
-        if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
-            _add_manifest(path, described)
-        else:
-            for file, name in _files(path, PurePosixPath()):
-                plain.setdefault(os.path.realpath(file), Source(file, name))
-    return sorted((plain | described).values(), key=lambda source: (source.name, source.path))
+    with blaming_the_call():
+        for argument in arguments:
+            if is_web(argument):
+                plain.setdefault(argument, web_source(argument))
+                continue
+            path = locate(argument)
+            if not argument or not path.exists():
+                raise UsageError(f"'{argument}' does not exist; give a video, a folder, a CSV manifest or a URL")
+            if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
+                _add_manifest(path, described)
+            else:
+                for file, name in _files(path, PurePosixPath()):
+                    plain.setdefault(canonical(file), Source(file, name))
+    return sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
 
 
-def _add_manifest(manifest: Path, described: dict[str, Source]) -> None:
-    # Rows that name a folder come last, the deepest first, so that the most specific row describes a file.
-    rows = [(manifest.parent / os.path.expanduser(row.path), row) for row in read_manifest(manifest)]  # noqa: PTH111
-    rows.sort(key=lambda pair: (pair[0].is_dir(), -len(pair[0].parts)))
+def web_source(address: str, **facts: Any) -> Source:
+    """Its path is a placeholder until it has been downloaded."""
+    name = without_secrets(address)
+    if name != address and "?" in address and PurePosixPath(name).suffix.lower() not in VIDEO_SUFFIXES:
+        # The query may be all that tells two videos apart, and it cannot be shown.
+        name += f"#{hashlib.sha256(address.encode()).hexdigest()[:8]}"
+    return Source(RemotePath(name), name, address=address, **facts)
+
+
+def list_videos(folder: Location) -> dict[Location, Stamp]:
+    """The files that a build would take from a folder, with their sizes and modification times."""
+    if isinstance(folder, RemotePath):
+        return {file: file.listed for file in _search_remote(folder) if file.listed}
+    found: dict[Location, Stamp] = {}
+    for file in _search(folder):
+        with suppress(FileNotFoundError):
+            found[file] = Stamp.of(file.stat())
+    return found
+
+
+def _add_manifest(manifest: Location, described: dict[str, Source]) -> None:
     first_rows: dict[str, Row] = {}
-    for path, row in rows:
-        first = first_rows.setdefault(os.path.realpath(path), row)
-        if first.facts != row.facts:
+
+    def facts_of(key: str, row: Row) -> dict[str, Any]:
+        if (first := first_rows.setdefault(key, row)).facts != row.facts:
             raise UsageError(
-                f"{manifest}: lines {first.line} and {row.line} say different things about '{row.path}'; keep one"
+                f"{manifest}: lines {first.line} and {row.line} say different things about "
+                f"'{without_secrets(row.path)}'; keep one"
             )
+        poses = {"poses": locate(row.facts["poses"], manifest.parent).absolute()} if "poses" in row.facts else {}
+        return row.facts | poses
+
+    rows = []
+    for row in read_manifest(manifest):
+        if is_web(row.path):
+            described.setdefault(row.path, web_source(row.path, **facts_of(row.path, row)))
+        else:
+            path = locate(row.path, manifest.parent)
+            rows.append((_is_folder(path), path, row))
+    # Rows that name a folder come last, the deepest first, so that the most specific row describes a file.
+    for is_folder, path, row in sorted(rows, key=lambda each: (each[0], -len(each[1].parts))):
+        facts = facts_of(canonical(path), row)
+        if is_folder and "poses" in facts:
+            raise UsageError(f"{manifest}: line {row.line} gives poses to a folder; give each video its own row")
         within = Path(os.path.normpath(row.path))
-        is_inside = not PureWindowsPath(row.path).anchor and not row.path.startswith("~") and ".." not in within.parts
-        prefix = (within if path.is_dir() else within.parent) if is_inside else Path()
-        facts = dict(row.facts)
-        if "poses" in facts:
-            if path.is_dir():
-                raise UsageError(f"{manifest}: line {row.line} gives poses to a folder; give each video its own row")
-            facts["poses"] = (manifest.parent / os.path.expanduser(facts["poses"])).absolute()  # noqa: PTH111
+        is_anchored = PureWindowsPath(row.path).anchor or row.path.startswith("~") or "://" in row.path
+        prefix = Path() if is_anchored or ".." in within.parts else within if is_folder else within.parent
         for file, name in _files(path, PurePosixPath(prefix.as_posix())):
-            described.setdefault(os.path.realpath(file), Source(file, name, **facts))
+            described.setdefault(canonical(file), Source(file, name, **facts))
 
 
-def _files(path: Path, prefix: PurePosixPath) -> list[tuple[Path, str]]:
+def _is_folder(path: Location) -> bool:
+    """A store is not asked about each of a manifest's thousands of videos."""
+    return not (isinstance(path, RemotePath) and path.suffix.lower() in VIDEO_SUFFIXES) and path.is_dir()
+
+
+def _files(path: Location, prefix: PurePosixPath) -> list[tuple[Location, str]]:
     """The file itself or those in the folder, each with its name."""
-    if not path.is_dir():
+    if not _is_folder(path):
         return [(path.absolute(), _printable(prefix / path.name))]
-    files = [(file.absolute(), _printable(prefix / file.relative_to(path).as_posix())) for file in _search(path)]
+    found = _search_remote(path) if isinstance(path, RemotePath) else _search(path)
+    files = [(file.absolute(), _printable(prefix.joinpath(*file.parts[len(path.parts) :]))) for file in found]
     if not files:
-        raise UsageError(f"{path} holds no video; name a file directly if its suffix is unusual")
+        raise NoVideosError(f"{path} holds no video; name a file directly if its suffix is unusual")
     return files
+
+
+def _search_remote(root: RemotePath) -> Iterator[RemotePath]:
+    for name, stamp in sorted(root.files.listing(root.url, deep=True).items()):
+        if all(map(is_visible, name.split("/"))) and _is_recording(name):
+            yield RemotePath(f"{root}/{name}", stamp)
+
+
+def _is_recording(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in VIDEO_SUFFIXES | AUDIO_SUFFIXES
 
 
 def _search(root: Path) -> Iterator[Path]:
@@ -100,13 +158,13 @@ def _search(root: Path) -> Iterator[Path]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(filter(_is_visible, subfolders))
-        for name in sorted(filter(_is_visible, names)):
-            if Path(name).suffix.lower() in VIDEO_SUFFIXES | AUDIO_SUFFIXES:
+        subfolders[:] = sorted(filter(is_visible, subfolders))
+        for name in sorted(filter(is_visible, names)):
+            if _is_recording(name):
                 yield Path(folder, name)
 
 
-def _is_visible(name: str) -> bool:
+def is_visible(name: str) -> bool:
     """The named folders are ones that macOS, Windows and Linux add to archives and drives."""
     return not name.startswith(".") and name not in (
         "__MACOSX",

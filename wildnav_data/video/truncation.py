@@ -19,7 +19,8 @@ def truncated() -> SourceError:
 
 
 def check_whole(file: FileIO) -> None:
-    size = os.fstat(file.fileno()).st_size
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
     head = file.read(1024)
     if not head:
         raise SourceError("the file is empty; copy or download it again")

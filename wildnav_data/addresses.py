@@ -1,0 +1,27 @@
+"""URLs as they may be shown and kept: without passwords and signed parameters."""
+
+import re
+
+_SIGNED = re.compile(r"(^|&)[^=&]*(sig|token|key|secret|auth|credential|passw|policy|hmac)[^=&]*=", re.IGNORECASE)
+# Secret keys may hold slashes, so this goes further than a parser would. Digits after the colon are a port.
+_LOGIN = re.compile(r"^(\w[\w+.-]*://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@)")
+
+
+def without_secrets(url: str) -> str:
+    """A query often names the video, so it goes only when it looks signed."""
+    address, _, query = _LOGIN.sub(r"\1", url).partition("?")
+    address, _, fragment = address.partition("#")
+    address += f"#{fragment}" if fragment and not _SIGNED.search(fragment) else ""
+    return f"{address}?{query}" if query and not _SIGNED.search(query.replace("#", "&")) else address
+
+
+def has_secrets(url: str) -> bool:
+    """A user's name alone is none: Azure and SFTP addresses need one."""
+    login = _LOGIN.match(url)
+    return bool(login and ":" in login[0].removeprefix(login[1])) or bool(_SIGNED.search(url.partition("?")[2]))
+
+
+def scrubbed(message: str) -> str:
+    """Another library's message, which may quote any address that it tried."""
+    message = re.sub(r"\w+://[^\s'\"]+", lambda url: without_secrets(url[0]), message)
+    return re.sub(r"[?&][^\s'\"]*=[^\s'\"]*", lambda query: "" if _SIGNED.search(query[0]) else query[0], message)
