@@ -7,21 +7,22 @@ policy:
   instruction: ""
   decimals: 0
   vision_layers: 2
-  layers: 4
+  layers: 3
   language_weight: 0.05
   meta_action_weight: 0.1
   trajectory_loss: distance
   rationale_share: 0.03
   max_rationale_tokens: 96
   corrects: arc-to-goal
-  standardise_query: true
+  standardise_states: true
   numbers_to_heads: true
+  picture_to_heads: true
 training:
   epochs: 4
   least_steps: 50
   batch_size: 16
   device_batch_size: 16
-  learning_rate: 5.0e-4
+  learning_rate: 2.0e-4
   head_learning_rate: 1.0e-3
   validation_episodes: 128
   validations: 4

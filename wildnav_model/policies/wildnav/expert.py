@@ -11,16 +11,27 @@ from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, GoalKind, Task
 
 HIDDEN_WIDTH = 512
+PICTURE_TOKEN_WIDTH = 8
+"""Narrow, or a few thousand pictures are learnt by heart."""
 NUMBERS = 2 * (HISTORY_STEPS - 1 + FUTURE_STEPS) + 4
 FINE_STEP = 0.1
 """Of a step. Swerves and changes of pace are about this large."""
 
 
 class ActionExpert(nn.Module):
-    def __init__(self, settings: WildNavSettings, width: int, task: Task) -> None:
+    def __init__(self, settings: WildNavSettings, task: Task, width: int, picture_tokens: int) -> None:
         super().__init__()
         self.settings, self.goal_kind = settings, task.goal
         self.numbers = _Float32Linear(NUMBERS, width) if settings.numbers_to_heads else None
+        self.picture = None
+        if settings.picture_to_heads:
+            self.picture = nn.Sequential(
+                _Float32Linear(width, PICTURE_TOKEN_WIDTH),
+                nn.GELU(),
+                nn.Flatten(),
+                nn.LayerNorm(picture_tokens * PICTURE_TOKEN_WIDTH, elementwise_affine=False),
+                _Float32Linear(picture_tokens * PICTURE_TOKEN_WIDTH, width),
+            )
         self.meta_action = _Float32Linear(width, len(task.meta_actions))
         self.trajectory = nn.Sequential(
             _Float32Linear(width, HIDDEN_WIDTH),
@@ -35,12 +46,15 @@ class ActionExpert(nn.Module):
             for parameter in self.trajectory[-1].parameters():
                 nn.init.zeros_(parameter)
 
-    def forward(self, query: Tensor, seen: Observations) -> tuple[Tensor, Tensor]:
-        """The meta-actions' logits, and waypoints in metres."""
-        with torch.autocast(query.device.type, enabled=False):
-            state = query.float()
-            if self.settings.standardise_query:
-                state = layer_norm(state, state.shape[-1:])
+    def forward(self, states: Tensor, seen: Observations) -> tuple[Tensor, Tensor]:
+        """From the states at the newest picture and, last, at the query: meta-actions' logits, and waypoints."""
+        with torch.autocast(states.device.type, enabled=False):
+            states = states.float()
+            if self.settings.standardise_states:
+                states = layer_norm(states, states.shape[-1:])
+            state = states[:, -1]
+            if self.picture is not None:
+                state = state + self.picture(states[:, :-1])
             if self.numbers is not None:
                 state = state + self.numbers(_numbers(seen, self.goal_kind))
             waypoints = self.trajectory(state).unflatten(1, (FUTURE_STEPS, 2))

@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from wildnav_model.policies.wildnav.checkpoint import load
 from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.policies.wildnav.wording import QUERY, Wording
+from wildnav_model.task import HISTORY_STEPS
 
 
 class LanguageModel(nn.Module):
@@ -37,9 +38,12 @@ class LanguageModel(nn.Module):
             self.decoder.activation_checkpointing_enable()
 
         is_picture = torch.tensor(self.wording.start) == self.wording.picture
+        slots = is_picture.nonzero()[:, 0]
+        self.newest_picture: list[int] = slots.view(HISTORY_STEPS, -1)[-1].tolist()
+        """The places of its tokens."""
         speakable = torch.zeros(self.output.out_features, dtype=torch.bool)
         speakable[self.wording.speakable()] = True
-        self.register_buffer("picture_slots", is_picture.nonzero()[:, 0], persistent=False)
+        self.register_buffer("picture_slots", slots, persistent=False)
         self.register_buffer("start_positions", family.positions(is_picture), persistent=False)
         self.register_buffer("speakable", speakable, persistent=False)
 

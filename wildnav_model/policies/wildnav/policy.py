@@ -34,15 +34,15 @@ class WildNav(Policy):
         self.explains = self.thinks or self.teaches
         self.language = LanguageModel(settings, backbone)
         self.wording = self.language.wording
-        self.expert = ActionExpert(settings, self.language.width, task)
+        self.expert = ActionExpert(settings, task, self.language.width, len(self.language.newest_picture))
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         dialogues = [
             self._lesson(*episode)
             for episode in zip(self.wording.prompts(batch), batch.rationales, batch.episode_ids, strict=True)
         ]
-        query, language = self._read(dialogues, batch.features)
-        logits, waypoints = self.expert(query, batch)
+        states, language = self._read(dialogues, batch.features)
+        logits, waypoints = self.expert(states, batch)
         meta_action = cross_entropy(logits, batch.meta_action)
         # In the unit that the head predicts, or a few cars would outweigh all the walkers.
         misses = (waypoints - batch.future) / (step_m(batch) if self.settings.corrects else 1)
@@ -65,8 +65,8 @@ class WildNav(Policy):
             rationales = [self.wording.decode(reply) for reply in replies]
         else:
             dialogues, rationales = [[*prompt, QUERY] for prompt in prompts], None
-        query, _ = self._read([Dialogue(ids) for ids in dialogues], seen.features)
-        logits, waypoints = self.expert(query, seen)
+        states, _ = self._read([Dialogue(ids) for ids in dialogues], seen.features)
+        logits, waypoints = self.expert(states, seen)
         return Plans(waypoints, logits.argmax(dim=-1), rationales=rationales)
 
     def head_parameters(self) -> list[nn.Parameter]:
@@ -90,8 +90,8 @@ class WildNav(Policy):
         return Dialogue(ids, range(first, first + count))
 
     def _read(self, dialogues: list[Dialogue], features: Tensor) -> tuple[Tensor, Tensor]:
-        """The state at each query, and the language loss."""
-        queries, language = {}, torch.zeros((), device=features.device)
+        """The states that the expert takes, and the language loss."""
+        taken, language = {}, torch.zeros((), device=features.device)
         # Those with a lesson go apart, so that the others are not padded to a rationale's length.
         for with_lesson in (False, True):
             rows = [row for row, dialogue in enumerate(dialogues) if bool(dialogue.taught) == with_lesson]
@@ -100,11 +100,11 @@ class WildNav(Policy):
             passed = self.language([dialogues[row].ids for row in rows], features[rows])
             for row, states in zip(rows, passed, strict=True):
                 ids, taught = dialogues[row].ids, dialogues[row].taught
-                queries[row] = states[ids.index(QUERY)]
+                taken[row] = states[[*self.language.newest_picture, ids.index(QUERY)]]
                 if taught:
                     before = states[taught.start - 1 : taught.stop - 1]
                     language = language + self.language.surprise(before, ids[taught.start : taught.stop])
-        return torch.stack([queries[row] for row in range(len(dialogues))]), language / len(dialogues)
+        return torch.stack([taken[row] for row in range(len(dialogues))]), language / len(dialogues)
 
 
 def _draw(episode_id: str) -> float:

@@ -50,10 +50,12 @@ class WildNavSettings(PolicySettings):
 
     corrects: Literal["constant-velocity", "straight-to-goal", "arc-to-goal"] | None = None
     """The trajectory head gives a correction to this formula, in units of the history's mean step."""
-    standardise_query: bool = False
-    """Before the heads see it."""
+    standardise_states: bool = False
+    """Each by its own mean and spread, before the heads see it."""
     numbers_to_heads: bool = False
     """History and goal reach the heads as numbers too, and not only through the prompt."""
+    picture_to_heads: bool = False
+    """So do the language model's final states at the newest picture's tokens, and not only through the query."""
 
     def store_backbone(self, folder: Path) -> None:
         from wildnav_model.policies.wildnav.checkpoint import store
