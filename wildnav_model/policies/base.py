@@ -3,9 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from wildnav_model.data.batch import Batch, Observations
+
+PICTURES_AT_ONCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,12 @@ class FrameEncoder(nn.Module):
     @abstractmethod
     def forward(self, pictures: Tensor) -> Tensor:
         """(pictures, 3, height, width) uint8 RGB to (pictures, tokens, width)."""
+
+    @torch.no_grad()
+    def encode(self, pictures: Tensor) -> Tensor:
+        """In float16, as the cache keeps them, so that a policy sees the same with a cache and without."""
+        device = next(self.parameters()).device
+        return torch.cat([self(some.to(device)).half() for some in pictures.split(PICTURES_AT_ONCE)])
 
 
 class Policy(nn.Module):

@@ -1,0 +1,89 @@
+"""The frozen encoder's result for each frame, computed once and kept on disk."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import ClassVar
+
+import platformdirs
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from wildnav_model.data.dataset import Shard
+from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.pictures import decode, read_jpegs
+from wildnav_model.policies.base import FrameEncoder
+
+VERSION = 1
+"""Raise this whenever the same encoder would get other pixels."""
+BLOCK_S = 30
+"""A file's worth. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
+
+Block = tuple[Shard, int]
+
+
+def cache_folder(given: Path | None) -> Path:
+    """The factory's cache where that is a folder, so that `wildnav remove` takes a video's features too."""
+    if given:
+        return given
+    named = os.environ.get("WILDNAV_CACHE", "")
+    if named and "://" not in named:
+        return Path(named).expanduser()
+    return platformdirs.user_cache_path("wildnav", appauthor=False)
+
+
+def blocks_of(episodes: Episodes, offsets: range) -> Iterator[Block]:
+    """Those that hold the frames at `offsets` seconds from any of the episodes."""
+    for part, table in episodes.tables("t"):
+        blocks = {(t + offset) // BLOCK_S for t in table["t"].to_pylist() for offset in (offsets[0], offsets[-1])}
+        yield from ((part.shard, block) for block in sorted(blocks))
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureCache:
+    """A loader's frames as features."""
+
+    folder: Path
+    encoder_id: str
+    are_encoded: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, encoder: FrameEncoder, folder: Path) -> "FeatureCache":
+        digest = hashlib.sha256(repr((VERSION, type(encoder).__name__, encoder.size, encoder.variant)).encode())
+        for weights in encoder.state_dict().values():
+            digest.update(weights.cpu().contiguous().flatten().view(torch.uint8).numpy())
+        return cls(folder, digest.hexdigest()[:16])
+
+    def missing(self, blocks: Iterable[Block]) -> list[Block]:
+        return list({path: block for block in blocks if not (path := self._path(*block)).exists()}.values())
+
+    def fill(self, block: Block, encoder: FrameEncoder) -> None:
+        shard, index = block
+        if (path := self._path(shard, index)).exists():
+            return
+        jpegs = read_jpegs(shard, range(index * BLOCK_S, (index + 1) * BLOCK_S))
+        features = encoder.encode(decode(list(jpegs.values()), encoder.size)).cpu()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        part = path.with_suffix(f".{uuid.uuid4().hex}.part")
+        save_file({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}, part)
+        part.replace(path)
+
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
+        def load(wanted: range) -> Tensor:
+            frames = []
+            for index, own in groupby(wanted, lambda t: t // BLOCK_S):
+                with safe_open(self._path(shard, index), "np") as file:
+                    frames += [torch.from_numpy(file.get_tensor(str(t))) for t in own]
+            return torch.stack(frames)
+
+        return load
+
+    def _path(self, shard: Shard, index: int) -> Path:
+        name = f"stages/{shard.video_id}/features-{self.encoder_id}-{shard.frames.sha256[:16]}/{index}.safetensors"
+        return self.folder / name

@@ -1,0 +1,108 @@
+"""Batches of the episodes at given positions."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from wildnav_model.data.batch import Batch
+from wildnav_model.data.dataset import Shard
+from wildnav_model.data.episodes import Episodes, Part, points
+from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
+from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
+
+SEEN = range(1 - HISTORY_STEPS, 1)
+SEEN_AND_COMING = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)
+
+Pick = tuple[int, int]
+"""A set, and an episode's number in it."""
+
+
+class Frames(Protocol):
+    are_encoded: ClassVar[bool]
+
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
+        """Does the reading that neighbouring episodes share, and returns what gives each its frames."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Sample:
+    row: dict[str, Any]
+    history: np.ndarray
+    goal: np.ndarray
+    future: np.ndarray
+    frames: Callable[[range], Tensor] | None
+
+
+class Reader:
+    """Keeps a window of chunks for each set, so its memory does not depend on their sizes."""
+
+    def __init__(
+        self,
+        sets: Sequence[Episodes],
+        task: Task,
+        frames: Frames | None,
+        offsets: range = SEEN,
+        with_rationales: bool = False,
+    ) -> None:
+        self._sets, self._frames, self._offsets = sets, frames, offsets
+        self._meta_actions = {name: index for index, name in enumerate(task.meta_actions)}
+        self._columns = ["episode_id", "t", "platform", "meta_action", "arrived"] + ["rationale_text"] * with_rationales
+        self._chunks: list[OrderedDict[int, list[_Sample]]] = [OrderedDict() for _ in sets]
+
+    def __getitem__(self, picks: Sequence[Pick]) -> Batch:
+        samples = [self._sample(*pick) for pick in picks]
+        rows = [sample.row for sample in samples]
+        return Batch(
+            history=torch.from_numpy(np.stack([sample.history for sample in samples])),
+            goal=torch.from_numpy(np.stack([sample.goal for sample in samples])),
+            future=torch.from_numpy(np.stack([sample.future for sample in samples])),
+            platforms=[row["platform"] for row in rows],
+            episode_ids=[row["episode_id"] for row in rows],
+            meta_action=torch.tensor([self._meta_actions[row["meta_action"]] for row in rows]),
+            arrived=torch.tensor([row["arrived"] for row in rows]),
+            rationales=[row.get("rationale_text") for row in rows],
+            **self._frames_of(samples),
+        )
+
+    def batches(self, picks: Iterable[Sequence[Pick]], workers: int = 0) -> Iterator[Batch]:
+        """In order. Workers take them in turn."""
+        # Its own generator, or starting it would draw from the one that dropout uses.
+        return iter(DataLoader(self, batch_size=None, sampler=picks, num_workers=workers, generator=torch.Generator()))
+
+    def _frames_of(self, samples: list[_Sample]) -> dict[str, Any]:
+        if self._frames is None:
+            return {}
+        first, end = self._offsets.start, self._offsets.stop
+        frames = torch.stack([s.frames(range(s.row["t"] + first, s.row["t"] + end)) for s in samples if s.frames])
+        return seen_and_coming(frames) if self._frames.are_encoded else {"pictures": frames}
+
+    def _sample(self, source: int, index: int) -> _Sample:
+        chunks, (chunk, place) = self._chunks[source], divmod(index, CHUNK)
+        if chunk not in chunks:
+            parts = self._sets[source].between(chunk * CHUNK, (chunk + 1) * CHUNK).parts
+            chunks[chunk] = [sample for part in parts for sample in self._read(part)]
+            if len(chunks) > WINDOW_CHUNKS:
+                chunks.popitem(last=False)
+        chunks.move_to_end(chunk)
+        return chunks[chunk][place]
+
+    def _read(self, part: Part) -> Iterator[_Sample]:
+        table = part.read([*self._columns, "history", "goal", "future"])
+        rows = table.select(self._columns).to_pylist()
+        seconds = {row["t"] + offset for row in rows for offset in self._offsets}
+        frames = self._frames.fetch(part.shard, seconds) if self._frames else None
+        history, future = points(table["history"], HISTORY_STEPS, 2), points(table["future"], FUTURE_STEPS, 2)
+        for index, goal in enumerate(points(table["goal"], 2)):
+            yield _Sample(rows[index], history[index], goal, future[index], frames)
+
+
+def seen_and_coming(features: Tensor) -> dict[str, Any]:
+    """A Batch's fields, from the features of five frames or of ten."""
+    seen, coming = features[:, :HISTORY_STEPS], features[:, HISTORY_STEPS:]
+    return {"features": seen, "future_features": coming if coming.numel() else None}

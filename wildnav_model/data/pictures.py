@@ -1,0 +1,66 @@
+"""From the frames table to pixel tensors."""
+
+import bisect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from wildnav_model.data.dataset import Shard
+from wildnav_model.errors import RunError
+
+PADDING_GREY = 114
+
+
+def fit(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Scaled to lie whole inside `size`, on grey. Cropping would hide the ground, and stretching would bend angles."""
+    (height, width), (wanted_width, wanted_height) = picture.shape[:2], size
+    if (width, height) == size:
+        return picture
+    scale = min(wanted_width / width, wanted_height / height)
+    width, height = max(round(width * scale), 1), max(round(height * scale), 1)
+    top, left = (wanted_height - height) // 2, (wanted_width - width) // 2
+    fitted = np.full((wanted_height, wanted_width, 3), PADDING_GREY, np.uint8)
+    fitted[top : top + height, left : left + width] = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+    return fitted
+
+
+def decode(jpegs: Sequence[bytes], size: tuple[int, int]) -> Tensor:
+    """(pictures, 3, height, width) uint8 RGB."""
+    pictures = np.empty((len(jpegs), size[1], size[0], 3), np.uint8)
+    for index, jpeg in enumerate(jpegs):
+        if (picture := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)) is None:
+            raise RunError("A picture is not a JPEG. Run `wildnav verify` on the dataset.")
+        pictures[index] = fit(picture, size)
+    return torch.from_numpy(pictures).permute(0, 3, 1, 2)
+
+
+def read_jpegs(shard: Shard, seconds: Collection[int]) -> dict[int, bytes]:
+    """Of those seconds that have a frame. Only their row groups are read."""
+    with shard.frames.open() as parquet:
+        column, groups = parquet.schema.names.index("t"), range(parquet.num_row_groups)
+
+        def first_second(group: int) -> int:
+            return parquet.metadata.row_group(group).column(column).statistics.min
+
+        wanted = sorted({max(bisect.bisect(groups, t, key=first_second) - 1, 0) for t in seconds})
+        table = parquet.read_row_groups(wanted, ["t", "image.bytes"], use_threads=False).flatten()
+    return {
+        t: jpeg.as_py() for t, jpeg in zip(table["t"].to_pylist(), table["image.bytes"], strict=True) if t in seconds
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Pictures:
+    """A loader's frames as pixels."""
+
+    size: tuple[int, int]
+    are_encoded: ClassVar[bool] = False
+
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
+        jpegs = read_jpegs(shard, seconds)
+        return lambda wanted: decode([jpegs[t] for t in wanted], self.size)

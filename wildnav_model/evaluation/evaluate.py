@@ -1,0 +1,126 @@
+"""The whole of `eval`."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wildnav_model.data.dataset import Dataset
+from wildnav_model.data.episodes import Episodes
+from wildnav_model.errors import RunError, UsageError
+from wildnav_model.evaluation.benchmark import Benchmark
+from wildnav_model.evaluation.metrics import errors
+from wildnav_model.evaluation.predictions import (
+    SUFFIXES,
+    Predictions,
+    check_writable,
+    read_predictions,
+    write_predictions,
+)
+from wildnav_model.evaluation.scores import Contender, score
+from wildnav_model.evaluation.tables import print_scores
+from wildnav_model.evaluation.truth import Truth
+from wildnav_model.policies.formulas import FORMULAS
+from wildnav_model.run import Run
+from wildnav_model.terminal import is_first_rank, say
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    policy: str
+    dataset: str
+    out: Path
+    splits: tuple[str, ...] = ()
+    benchmark: Path | None = None
+    gpus: int | None = None
+    cache: Path | None = None
+
+
+def evaluate(request: Request) -> None:
+    path = Path(request.policy)
+    is_run = path.is_dir()
+    if not (is_run or request.policy in FORMULAS or path.suffix.lower() in SUFFIXES):
+        raise UsageError(
+            f"'{request.policy}' is not a run's folder, a predictions file ({' or '.join(SUFFIXES)}) or one of "
+            f"{', '.join(FORMULAS)}."
+        )
+    check_writable(request.out)
+    dataset = Dataset.open(request.dataset)
+    benchmark = Benchmark.read(request.benchmark) if request.benchmark else None
+    episodes = _chosen(dataset, request.splits, benchmark)
+    if is_run:
+        from wildnav_model import ranks
+
+        dataset.check_task(Run(path).info().task, f"the run {path}")
+        if (gpus := ranks.check_gpus(request.gpus)) > 1 and not ranks.is_launched():
+            ranks.launch(partial(evaluate, request), gpus, gpus)
+            return
+    for note in dataset.notes:
+        say(note)
+    truth = Truth.of(episodes, dataset.task)
+    if benchmark:
+        truth = replace(truth, groups=truth.groups | benchmark.groups(truth.ids))
+    history, goal = torch.from_numpy(truth.history), torch.from_numpy(truth.goal)
+    baselines = {
+        name: Contender(name, "baseline", Predictions(formula(history, goal, dataset.task.goal).numpy()))
+        for name, formula in FORMULAS.items()
+    }
+    if is_run:
+        contenders = _run_contenders(Run(path), episodes, gpus, request.cache)
+    elif request.policy in baselines:
+        contenders = [replace(baselines.pop(request.policy), role="policy")]
+    else:
+        contenders = [Contender(path.stem, "policy", read_predictions(path, truth.ids, dataset.task))]
+    if not is_first_rank():
+        return
+    summary = {
+        "policy": contenders[0].name,
+        "splits": sorted({part.shard.split for part in episodes.parts}),
+        "goal": dataset.task.goal,
+        "benchmark": benchmark and benchmark.version,
+        "episodes": len(episodes),
+        "videos": int(truth.video.max()) + 1,
+        "scores": score([*contenders, *baselines.values()], truth),
+    }
+    said = contenders[0].predictions
+    write_predictions(request.out, truth.ids, said, errors(said.waypoints, truth.future), dataset.task, summary)
+    print_scores(summary, truth)
+    say(f"\nWrote {request.out}.")
+
+
+def _chosen(dataset: Dataset, splits: tuple[str, ...], benchmark: Benchmark | None) -> Episodes:
+    if benchmark:
+        if splits:
+            raise UsageError("A benchmark names its own episodes. Leave out --split.")
+        return benchmark.episodes(dataset)
+    if unknown := set(splits) - {*dataset.splits, "all"}:
+        raise UsageError(f"'{min(unknown)}' is not a split. Give {', '.join(dataset.splits)} or all.")
+    if "all" in splits:
+        return Episodes.of(dataset.shards or dataset.require("test"))
+    return Episodes.of(shard for split in sorted(set(splits or ["test"])) for shard in dataset.require(split))
+
+
+def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:
+    from wildnav_model.data.features import cache_folder
+    from wildnav_model.data.loader import SEEN
+    from wildnav_model.data.sight import Sight
+    from wildnav_model.evaluation.planner import Planner
+    from wildnav_model.ranks import join, precision_on
+
+    info, ranks, name = run.info(), join(gpus), run.folder.resolve().name
+    settings, policy = info.settings.training, run.policy()
+    if not info.finished:
+        say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
+    features = cache_folder(cache) if settings.cache_features else None
+    sight = Sight.prepare(run.encoder(), features, [(episodes, SEEN)], ranks)
+    precision = precision_on(ranks.device, settings.precision)
+    planner = Planner(policy.to(ranks.device), sight, info.task, settings.device_batch_size, precision, ranks)
+    contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]
+    if sight.frames:
+        swapped = planner.predict(episodes, "Planning with swapped pictures", swapped=True)
+        contenders.append(Contender(f"{name}, pictures swapped", "swapped", swapped))
+    if not all(np.isfinite(contender.predictions.waypoints).all() for contender in contenders):
+        raise RunError(f"{name} planned waypoints that are not finite. If fp16 overflowed, try --gpus 0.")
+    return contenders

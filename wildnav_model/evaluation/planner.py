@@ -1,0 +1,70 @@
+"""Running a trained policy over episodes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+
+from wildnav_model.data.batch import Batch, Observations
+from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.loader import Pick, Reader
+from wildnav_model.data.sight import Sight
+from wildnav_model.evaluation.predictions import Predictions
+from wildnav_model.policies.base import Policy
+from wildnav_model.task import Task
+from wildnav_model.terminal import tracked
+
+
+@dataclass(frozen=True, slots=True)
+class Planner:
+    """Every rank calls it, plans a share of the episodes, and gets all the results."""
+
+    policy: Policy
+    sight: Sight
+    task: Task
+    batch_size: int
+    precision: torch.dtype
+    ranks: PartialState
+
+    def predict(self, episodes: Episodes, what: str | None = None, swapped: bool = False) -> Predictions:
+        """`swapped` gives each episode the pictures of the one half the set away, which is seldom of its video."""
+        rank, ranks, count = self.ranks.process_index, self.ranks.num_processes, len(episodes)
+        share = range(count * rank // ranks, count * (rank + 1) // ranks)
+        groups = [share[start : start + self.batch_size] for start in range(0, len(share), self.batch_size)]
+        shown = Reader([episodes], self.task, self.sight.frames).batches(_picks(groups, count, swapped * count // 2))
+        batches: Iterable[Batch] = map(self.sight.ready, shown)
+        if swapped:
+            own = Reader([episodes], self.task, None).batches(_picks(groups, count, 0))
+            batches = (replace(one, features=other.features) for one, other in zip(own, batches, strict=True))
+        was_training = self.policy.training
+        self.policy.eval()
+        progress = tracked(groups, what) if what else groups
+        parts = [self._plan(batch) for _, batch in zip(progress, batches, strict=True)]
+        self.policy.train(was_training)
+        return _joined(gather_object(parts))
+
+    def _plan(self, batch: Batch) -> Predictions:
+        device = self.sight.device
+        # Not the batch itself, which holds the answers.
+        seen = Observations(history=batch.history, goal=batch.goal, platforms=batch.platforms, features=batch.features)
+        with torch.no_grad(), torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
+            plans = self.policy.plan(seen.to(device))
+        labels = (None if value is None else value.cpu().numpy() for value in (plans.meta_action, plans.arrived))
+        return Predictions(plans.waypoints.cpu().numpy(), *labels, plans.rationales and list(plans.rationales))
+
+
+def _picks(groups: list[range], count: int, shift: int) -> Iterator[list[Pick]]:
+    return ([(0, (index + shift) % count) for index in group] for group in groups)
+
+
+def _joined(parts: list[Predictions]) -> Predictions:
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("waypoints", "meta_action", "arrived")
+        if getattr(parts[0], name) is not None
+    }
+    return Predictions(**arrays, rationales=list(chain.from_iterable(part.rationales or () for part in parts)) or None)

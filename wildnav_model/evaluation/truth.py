@@ -1,0 +1,59 @@
+"""The labels of the episodes that are scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wildnav_model.data.episodes import Episodes, points
+from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
+
+NO_SCENARIO = "other"
+
+Groups = dict[tuple[str, str], np.ndarray]
+"""The rows of each (kind of group, name)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Truth:
+    ids: pa.Array
+    video: np.ndarray
+    """Numbers from 0."""
+    history: np.ndarray
+    goal: np.ndarray
+    future: np.ndarray
+    meta_action: np.ndarray
+    arrived: np.ndarray
+    groups: Groups
+
+    @classmethod
+    def of(cls, episodes: Episodes, task: Task) -> "Truth":
+        columns = ("episode_id", "video_id", "city", "history", "goal", "future", "meta_action", "arrived", "scenarios")
+        table = pa.concat_tables(table for _, table in episodes.tables(*columns)).combine_chunks()
+        rows = np.arange(len(table))
+        scenarios = table["scenarios"].chunk(0)
+        groups = {("all", "all"): rows}
+        groups |= _grouped("city", table["city"].chunk(0), rows)
+        groups |= _grouped("meta_action", table["meta_action"].chunk(0), rows)
+        groups |= _grouped("scenario", scenarios.flatten(), scenarios.value_parent_indices().to_numpy())
+        if len(plain := np.flatnonzero(scenarios.value_lengths().to_numpy() == 0)):
+            groups["scenario", NO_SCENARIO] = plain
+        return cls(
+            ids=table["episode_id"].chunk(0),
+            video=table["video_id"].chunk(0).dictionary_encode().indices.to_numpy(),
+            history=points(table["history"], HISTORY_STEPS, 2),
+            goal=points(table["goal"], 2),
+            future=points(table["future"], FUTURE_STEPS, 2),
+            meta_action=pc.index_in(table["meta_action"], pa.array(task.meta_actions)).to_numpy(),
+            arrived=table["arrived"].to_numpy(),
+            groups=groups,
+        )
+
+
+def _grouped(kind: str, names: pa.Array, rows: np.ndarray) -> Groups:
+    """The largest first."""
+    coded = names.dictionary_encode()
+    codes = coded.indices.to_numpy()
+    found = [(name, rows[codes == code]) for code, name in enumerate(coded.dictionary.to_pylist())]
+    return {(kind, name): own for name, own in sorted(found, key=lambda pair: (-len(pair[1]), pair[0]))}

@@ -1,0 +1,23 @@
+"""What a recipe says about the blind network."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field, PositiveInt
+
+from wildnav_model.policies.settings import PolicySettings
+from wildnav_model.task import Task
+
+if TYPE_CHECKING:
+    from wildnav_model.policies.base import Policy
+
+
+class BlindSettings(PolicySettings):
+    kind: Literal["blind"] = "blind"
+    width: PositiveInt = 128
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+
+    def build(self, backbone: Path, task: Task) -> "Policy":
+        from wildnav_model.policies.blind.policy import Blind
+
+        return Blind(self, task)

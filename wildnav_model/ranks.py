@@ -1,0 +1,75 @@
+"""The processes of a command, one for each GPU."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+from accelerate import PartialState
+
+from wildnav_model.errors import RunError, UsageError
+
+PATIENCE = timedelta(hours=6)
+"""The first rank may be downloading a backbone while the others wait."""
+
+
+def is_launched() -> bool:
+    """By `launch`, or by torchrun."""
+    return "LOCAL_RANK" in os.environ
+
+
+def check_gpus(asked: int | None) -> int:
+    """How many to use: one if there is any, unless told."""
+    present = torch.cuda.device_count()
+    if asked is not None and asked > present:
+        raise UsageError(
+            f"--gpus {asked} was given, but torch {torch.__version__} sees {present}. Check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES, or leave the option out."
+        )
+    gpus = min(present, 1) if asked is None else asked
+    if gpus:
+        oldest = min(int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_"))
+        major, minor = torch.cuda.get_device_capability()
+        if 10 * major + minor < oldest:
+            raise UsageError(
+                f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}. "
+                "`make install-v100` installs one that has."
+            )
+    return gpus
+
+
+def precision_on(device: torch.device, asked: str) -> torch.dtype:
+    name = asked if device.type == "cuda" else "fp32"
+    return {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[name]
+
+
+def join(gpus: int) -> PartialState:
+    return PartialState(cpu=not gpus, timeout=PATIENCE)
+
+
+def launch(work: Callable[[], object], count: int, gpus: int) -> None:
+    """Runs a picklable function in `count` ranks on this machine. They meet in a file and talk over loopback."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            torch.multiprocessing.spawn(_rank, (count, gpus, Path(folder), work), nprocs=count)
+        except torch.multiprocessing.ProcessExitedException as error:
+            if (complaint := Path(folder, "complaint")).exists():
+                kind, _, message = complaint.read_text("utf-8").partition(" ")
+                raise (UsageError if kind == UsageError.__name__ else RunError)(message) from None
+            raise RunError(f"A rank died ({error}). If memory ran out, lower training.device_batch_size.") from None
+
+
+def _rank(rank: int, count: int, gpus: int, folder: Path, work: Callable[[], object]) -> None:
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
+    os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    meeting = (folder / "meeting").as_uri()
+    torch.distributed.init_process_group("nccl" if gpus else "gloo", meeting, PATIENCE, count, rank)
+    try:
+        work()
+    except (UsageError, RunError) as error:
+        (folder / str(rank)).write_text(f"{type(error).__name__} {error}", "utf-8")
+        (folder / str(rank)).replace(folder / "complaint")
+        raise SystemExit(1) from None
+    torch.distributed.destroy_process_group()

@@ -1,0 +1,9 @@
+# History and goal alone. What a policy gains over this, it gains from its pictures.
+policy:
+  kind: blind
+training:
+  epochs: 10
+  least_steps: 1500
+  batch_size: 64
+  device_batch_size: 64
+  learning_rate: 3.0e-3

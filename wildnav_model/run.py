@@ -1,0 +1,124 @@
+"""A run folder: all that is needed to load a policy, or to go on training it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+from pydantic import ValidationError
+from safetensors.torch import load_file
+from torch import nn
+
+from wildnav_model.errors import UsageError
+from wildnav_model.policies.base import FrameEncoder, Policy
+from wildnav_model.recipes.recipe import Recipe
+from wildnav_model.task import Section, Task
+
+FORMAT_VERSION = 1
+
+
+class RunInfo(Section):
+    """run.json."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: str
+    settings: Recipe
+    task: Task
+    datasets: list[str]
+    """Their folders' names. A run gets passed around, so it does not say where they lay."""
+    init: str | None
+    episodes: int
+    episodes_digest: str
+    ranks: int
+    planned_steps: int
+    steps: int = 0
+    """Of the last checkpoint."""
+    finished: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    folder: Path
+
+    @property
+    def info_path(self) -> Path:
+        return self.folder / "run.json"
+
+    @property
+    def videos_path(self) -> Path:
+        """The videos that the datasets had at the start. A resumed run ignores those added since."""
+        return self.folder / "videos.txt"
+
+    @property
+    def backbone(self) -> Path:
+        return self.folder / "backbone"
+
+    @property
+    def weights_path(self) -> Path:
+        """The trained parameters, in float32."""
+        return self.folder / "weights.safetensors"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.folder / "checkpoints"
+
+    def info(self) -> RunInfo:
+        try:
+            info = RunInfo.model_validate_json(self.info_path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise UsageError(
+                f"{self.folder} is not a run: it has no run.json. `wildnav-model train` makes one."
+            ) from None
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise UsageError(
+                f"{self.info_path} cannot be read ({'.'.join(map(str, fault['loc']))}: {fault['msg']}). "
+                "If a newer wildnav wrote it, upgrade."
+            ) from None
+        if info.format_version != FORMAT_VERSION:
+            raise UsageError(f"{self.folder} has run format {info.format_version}. Upgrade wildnav.")
+        return info
+
+    def write_info(self, info: RunInfo) -> None:
+        with written_whole(self.info_path) as part:
+            part.write_text(info.model_dump_json(indent=2), "utf-8")
+
+    def encoder(self) -> FrameEncoder | None:
+        return self.info().settings.policy.build_encoder(self.backbone)
+
+    def policy(self) -> Policy:
+        info = self.info()
+        policy = info.settings.policy.build(self.backbone, info.task)
+        self.load_weights(policy)
+        return policy.eval()
+
+    def load_weights(self, policy: Policy) -> None:
+        try:
+            weights = load_file(self.weights_path)
+        except FileNotFoundError:
+            raise UsageError(f"{self.folder} has no weights yet. Go on training it with --resume.") from None
+        except safetensors.SafetensorError as error:
+            raise UsageError(f"{self.weights_path} is damaged ({error}). Copy it again.") from None
+        wanted = {name: value.shape for name, value in trained_parameters(policy).items()}
+        if differing := wanted.items() ^ {name: value.shape for name, value in weights.items()}.items():
+            raise UsageError(
+                f"The weights of {self.folder} do not fit this network (at {min(differing)[0]}). "
+                "Keep the run's recipe and the sizes of its policy."
+            )
+        policy.load_state_dict(weights, strict=False)
+
+
+def trained_parameters(policy: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in policy.named_parameters() if parameter.requires_grad}
+
+
+@contextlib.contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """Where to write. It gets the name `path` once it is whole."""
+    part = path.with_name(f".{path.name}.part")
+    try:
+        yield part
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)

@@ -1,0 +1,108 @@
+"""The episodes that a run trains on, and how often each set of them is drawn."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wildnav_model.data.dataset import Dataset, Shard
+from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.selection import first_hours, read_ids, with_ids
+from wildnav_model.errors import UsageError
+from wildnav_model.task import Task
+
+HELD_OUT = ("val", "test", "tail_test")
+
+
+Weighted = tuple[str, float | None]
+"""A location, and its weight if it was given one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mixture:
+    datasets: list[Dataset]
+    sets: list[Episodes]
+    weights: list[float]
+
+    @classmethod
+    def choose(
+        cls,
+        locations: Sequence[Weighted],
+        lists: Sequence[Weighted],
+        hours: float | None,
+        only_videos: Collection[str] | None = None,
+    ) -> "Mixture":
+        """Without any weight, every episode is as likely as any other."""
+        datasets = [_only(Dataset.open(location), only_videos) for location, _ in locations]
+        for dataset in datasets[1:]:
+            dataset.check_task(datasets[0].task, str(datasets[0].folder))
+        _refuse_shared_videos(datasets)
+        if lists and any(weight for _, weight in locations):
+            raise UsageError("With --episodes, the weights go on the lists, not on the datasets.")
+        weights = [weight for _, weight in lists or locations]
+        if lists:
+            shards = [shard for dataset in datasets for shard in dataset.shards]
+            ids = {path: read_ids(Path(path)) for path, _ in lists}
+            if any(weights):
+                sets = [_listed(shards, ids[path], path) for path, _ in lists]
+            else:
+                sets = [_listed(shards, set().union(*ids.values()), " and ".join(ids))]
+        else:
+            sets = [Episodes.of(dataset.require("train")) for dataset in datasets]
+        if hours is not None:
+            total = sum(map(len, sets))
+            sets = [first_hours(episodes, hours * len(episodes) / total) for episodes in sets]
+        if any(weights):
+            return cls(datasets, sets, [weight or 1.0 for weight in weights])
+        return cls(datasets, [Episodes(part for episodes in sets for part in episodes.parts)], [1.0])
+
+    def __len__(self) -> int:
+        return sum(map(len, self.sets))
+
+    @property
+    def task(self) -> Task:
+        return self.datasets[0].task
+
+    @property
+    def validation(self) -> Episodes:
+        return Episodes.of(shard for dataset in self.datasets for shard in dataset.in_splits("val"))
+
+    def digest(self) -> str:
+        sets = [(episodes.digest(), weight) for episodes, weight in zip(self.sets, self.weights, strict=True)]
+        return hashlib.sha256(repr(sets).encode()).hexdigest()[:16]
+
+    def rationale_sources(self) -> Counter[str | None]:
+        sources: Counter[str | None] = Counter()
+        for episodes in self.sets:
+            for _, table in episodes.tables("rationale_source"):
+                sources.update(table.column(0).to_pylist())
+        return sources
+
+
+def _only(dataset: Dataset, videos: Collection[str] | None) -> Dataset:
+    if videos is None:
+        return dataset
+    return replace(dataset, shards=tuple(shard for shard in dataset.shards if shard.video_id in videos))
+
+
+def _listed(shards: list[Shard], ids: set[str], origin: str) -> Episodes:
+    episodes = with_ids(shards, ids, origin)
+    if held_out := [part for part in episodes.parts if part.shard.split in HELD_OUT]:
+        raise UsageError(
+            f"{origin} lists {len(Episodes(held_out)):,} episodes that are kept for evaluation, such as some of "
+            f"{held_out[0].shard.episodes.path}. List only episodes of train and mine."
+        )
+    return episodes
+
+
+def _refuse_shared_videos(datasets: list[Dataset]) -> None:
+    """Two datasets may put one video in different splits."""
+    owners: dict[str, Dataset] = {}
+    for dataset in datasets:
+        for shard in dataset.shards:
+            if (owner := owners.setdefault(shard.video_id, dataset)) is not dataset:
+                raise UsageError(
+                    f"The video {shard.video_id} is in both {owner.folder} and {dataset.folder}. Give each video once; "
+                    "`wildnav remove` takes one out."
+                )

@@ -1,0 +1,123 @@
+"""What `train` was asked, and the run that follows from it."""
+
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from wildnav_model.errors import UsageError
+from wildnav_model.recipes.recipe import Layer, Recipe, named_layer, read_layer, resolve_recipe
+from wildnav_model.run import Run, RunInfo
+from wildnav_model.training.mixture import Mixture, Weighted
+
+FREE_TO_CHANGE = {"loader_workers", "checkpoint_minutes", "validations", "validation_episodes", "device_batch_size"}
+"""When a run is resumed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    datasets: tuple[Weighted, ...]
+    out: Path
+    recipe: str | None = None
+    init: Path | None = None
+    episodes: tuple[Weighted, ...] = ()
+    hours: float | None = None
+    steps: int | None = None
+    seed: int | None = None
+    gpus: int | None = None
+    resume: bool = False
+    config: Path | None = None
+    cache: Path | None = None
+
+    @property
+    def run(self) -> Run:
+        return Run(self.out)
+
+    def settings(self) -> tuple[str, Recipe]:
+        """With the recipe's name. Fine-tuning keeps its run's policy, and trains as the recipe says."""
+        before = Run(self.init).info() if self.init else None
+        name = self.recipe or (before and before.recipe)
+        if not name:
+            raise UsageError("Give --recipe, or --init with a run to fine-tune.")
+        layers: list[Layer] = [named_layer(name)]
+        if before:
+            if layers[0]["policy"]["kind"] != before.settings.policy.kind:
+                raise UsageError(f"{self.init} is a {before.recipe} run, and cannot start {name}. Leave out --recipe.")
+            layers += [{"policy": before.settings.policy.model_dump()}] * (name == before.recipe)
+        given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
+        return name, resolve_recipe(*layers, read_layer(self.config) if self.config else {}, {"training": given})
+
+    def check_out(self) -> None:
+        if self.run.info_path.exists():
+            if not self.resume:
+                raise UsageError(f"{self.out} already holds a run. Add --resume to go on with it, or give a new --out.")
+        elif self.out.exists() and (self.out.is_file() or _visible_files(self.out)):
+            raise UsageError(f"{self.out} is not a run, and is not empty. Give a new --out.")
+
+    def plan(self, ranks: int) -> tuple[RunInfo, Mixture]:
+        """Writes nothing."""
+        self.check_out()
+        name, recipe = self.settings()
+        before = self.run.info() if self.run.info_path.exists() else None
+        videos = set(self.run.videos_path.read_text("ascii").split()) if before and before.steps else None
+        mixture = Mixture.choose(self.datasets, self.episodes, self.hours, videos)
+        if self.init:
+            mixture.datasets[0].check_task(Run(self.init).info().task, f"the run {self.init}")
+        training = recipe.training
+        if training.batch_size % ranks:
+            raise UsageError(
+                f"{ranks} ranks cannot share a batch of {training.batch_size} evenly. Set training.batch_size to a "
+                f"multiple of {ranks} in --config."
+            )
+        by_epochs = max(math.ceil(training.epochs * len(mixture) / training.batch_size), training.least_steps)
+        info = RunInfo(
+            recipe=name,
+            settings=recipe,
+            task=mixture.task,
+            datasets=[PurePosixPath(dataset.folder.root).name for dataset in mixture.datasets],
+            init=self.init.resolve().name if self.init else None,
+            episodes=len(mixture),
+            episodes_digest=mixture.digest(),
+            ranks=ranks,
+            planned_steps=training.steps or by_epochs,
+        )
+        if before and before.steps:
+            self._refuse_changes(before, info)
+            info = info.model_copy(update={"steps": before.steps, "finished": before.finished})
+        return info, mixture
+
+    def create_run(self, info: RunInfo, mixture: Mixture) -> None:
+        """Until its first checkpoint, a run has nothing to lose, and is made anew."""
+        run = self.run
+        run.write_info(info)
+        videos = sorted({shard.video_id for dataset in mixture.datasets for shard in dataset.shards})
+        run.videos_path.write_text("\n".join(videos), "ascii")
+        shutil.rmtree(run.backbone, ignore_errors=True)
+        if self.init is None:
+            info.settings.policy.store_backbone(run.backbone)
+        elif (backbone := Run(self.init).backbone).exists():
+            shutil.copytree(backbone, run.backbone)
+
+    def _refuse_changes(self, before: RunInfo, now: RunInfo) -> None:
+        old, new = before.settings.model_dump(), now.settings.model_dump()
+        changes = [
+            f"{section}.{key} was {old[section].get(key)}"
+            for section, values in new.items()
+            for key, value in values.items()
+            if key not in FREE_TO_CHANGE and old[section].get(key) != value
+        ]
+        if before.init != now.init:
+            changes.append(f"--init was {before.init or 'not given'}")
+        if before.episodes_digest != now.episodes_digest:
+            changes.append("its episodes, their labels or their weights were others")
+        if before.ranks != now.ranks and now.settings.training.zero_stage and not before.finished:
+            changes.append(f"ZeRO divided its optimiser among {before.ranks} ranks")
+        if changes:
+            raise UsageError(
+                f"{self.out} cannot be resumed like this: {'; '.join(changes[:3])}. Repeat its first command, or start "
+                "a new run from it with --init."
+            )
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if not path.name.startswith(".")]

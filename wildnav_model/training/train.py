@@ -1,0 +1,104 @@
+"""The whole of `train`, in the order in which it happens."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from filelock import FileLock, Timeout
+
+from wildnav_model.data.episodes import Episodes, points
+from wildnav_model.data.features import cache_folder
+from wildnav_model.data.loader import SEEN, SEEN_AND_COMING
+from wildnav_model.data.order import CHUNK
+from wildnav_model.data.sight import Sight
+from wildnav_model.errors import UsageError
+from wildnav_model.evaluation.metrics import displacements_m
+from wildnav_model.evaluation.planner import Planner
+from wildnav_model.ranks import check_gpus, is_launched, join, launch
+from wildnav_model.run import Run, RunInfo
+from wildnav_model.task import FUTURE_STEPS
+from wildnav_model.terminal import say
+from wildnav_model.training.engine import Engine, check_engine
+from wildnav_model.training.journal import Journal
+from wildnav_model.training.loop import run_steps
+from wildnav_model.training.mixture import Mixture
+from wildnav_model.training.request import Request
+
+
+def train(request: Request) -> None:
+    gpus, (_, recipe) = check_gpus(request.gpus), request.settings()
+    check_engine(recipe.training, gpus)
+    if not is_launched() and (gpus > 1 or recipe.training.zero_stage):
+        request.check_out()
+        launch(partial(train, request), max(gpus, 1), gpus)
+        return
+    ranks = join(gpus)
+    info, mixture = request.plan(ranks.num_processes)
+    if info.finished:
+        say(f"{request.out} has finished its {info.steps:,} steps.")
+        return
+    ranks.wait_for_everyone()
+    with _sole_use(request.run) if ranks.is_main_process else contextlib.nullcontext():
+        _announce(info, mixture, ranks)
+        if ranks.is_main_process and not info.steps:
+            request.create_run(info, mixture)
+        ranks.wait_for_everyone()
+        _train(request, info, mixture, ranks)
+
+
+def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
+    run, settings = request.run, info.settings.training
+    torch.manual_seed(settings.seed)
+    policy = info.settings.policy.build(run.backbone, info.task)
+    if request.init and not info.steps:
+        Run(request.init).load_weights(policy)
+    if policy.explains:
+        sources = mixture.rationale_sources()
+        say(
+            f"Rationales: {sources['teacher']:,} teacher-written, {sources['rules']:,} rule-written, "
+            f"{sources[None]:,} missing (those train the heads only)."
+        )
+    validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), CHUNK)
+    needs = [(episodes, SEEN_AND_COMING if policy.foresees else SEEN) for episodes in mixture.sets]
+    cache = cache_folder(request.cache) if settings.cache_features else None
+    sight = Sight.prepare(run.encoder(), cache, [*needs, (validation, SEEN)], ranks)
+    engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if request.init else 1)
+    planner = Planner(policy, sight, info.task, settings.device_batch_size, engine.precision, ranks)
+    validate = partial(_ade_m, planner, validation) if len(validation) else None
+    with contextlib.closing(Journal(run, info, validate, writes=ranks.is_main_process)) as journal:
+        run_steps(run, info, mixture, engine, sight, journal, ranks)
+    skipped = f" {journal.skipped_steps:,} steps overflowed and were skipped." if journal.skipped_steps else ""
+    say(f"Trained {request.out}: {journal.latest()}.{skipped} Score it with `wildnav-model eval`.")
+
+
+def _ade_m(planner: Planner, episodes: Episodes) -> float:
+    truth = np.concatenate([points(table.column(0), FUTURE_STEPS, 2) for _, table in episodes.tables("future")])
+    return float(displacements_m(planner.predict(episodes).waypoints, truth).mean())
+
+
+def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
+    for dataset in mixture.datasets:
+        for note in dataset.notes:
+            say(note)
+    batch_size = info.settings.training.batch_size
+    videos = len({part.shard.video_id for episodes in mixture.sets for part in episodes.parts})
+    say(
+        f"{info.recipe}: {info.episodes:,} episodes of {videos:,} videos, with '{info.task.goal}' goals. "
+        f"{info.planned_steps:,} steps of {batch_size} ({info.planned_steps * batch_size / info.episodes:.3g} epochs) "
+        f"on {ranks.num_processes} x {ranks.device.type}."
+        + (f" Resuming at step {info.steps:,}." if info.steps else "")
+    )
+
+
+@contextlib.contextmanager
+def _sole_use(run: Run) -> Iterator[None]:
+    run.folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(run.folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"Another process is training {run.folder}. Wait for it, or give a new --out.") from None
+    with lock:
+        yield
