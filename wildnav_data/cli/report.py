@@ -5,15 +5,16 @@ from pathlib import Path
 
 from wildnav_data.cli.terminal import count, say, waiting
 from wildnav_data.errors import UsageError
-from wildnav_data.report.sql import is_remote
+from wildnav_data.locations import locate
 from wildnav_data.report.writing import write_report
 
 
 def run_report(location: str, out: str, predictions: Sequence[str], tail: str | None, sample_size: int) -> int:
-    if not out or is_remote(out) or Path(out).is_file():
+    folder = locate(out)
+    if not out or not isinstance(folder, Path) or folder.is_file():
         raise UsageError(f"'{out}' is not a local folder. Give --out a folder on this machine.")
     with waiting("Writing the report"):
-        written = write_report(location, Path(out).expanduser(), predictions, tail, sample_size)
+        written = write_report(location, folder, predictions, tail, sample_size)
     pictured = f", with pictures of {written.sampled:,}" if written.sampled < written.episodes else ""
     say(f"The report covers {count(written.videos, 'video')} and {count(written.episodes, 'episode')}{pictured}.")
     say(f"Open it in a browser: {written.index.resolve().as_uri()}", "bold")

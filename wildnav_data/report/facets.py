@@ -115,7 +115,7 @@ def rows_by_name(lists: pa.ChunkedArray) -> dict[str, np.ndarray]:
 
 
 def words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name[:1].upper() + name[1:].replace("_", " ")
 
 
 def packed(key: str, column: np.ndarray) -> Row:

@@ -21,6 +21,7 @@ from wildnav_data.report.sql import Paths, last_part, listed_in
 from wildnav_data.storage import Store
 
 SAME_PLACE_M = 0.01
+WORST = 12
 AGAIN = "Run `wildnav-model eval` on this dataset."
 
 
@@ -64,7 +65,8 @@ class Policy:
         return binned(self.error_key, title, "m", self.ade, lambda limits: listed_in(self.sql_table, limits), "ade")
 
     def strata(self, facets: dict[str, Facet]) -> Iterator[np.ndarray]:
-        """The rows of its tables."""
+        """Its very worst episodes, and the rows of its tables."""
+        yield from np.argsort(-self.ade)[: min(WORST, len(self.own_rows)), None]
         for key in facets.keys() & {"city", "action", "scenario", "benchmark"}:
             yield from facets[key].crossed(self.own_rows)
 

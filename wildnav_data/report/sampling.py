@@ -9,7 +9,7 @@ from wildnav_data.report.census import Census
 
 SEED = 0
 FEATURED = 4
-WALKING_MPS = 0.5
+IN_VIEW_M = 5
 
 
 def stratified(episodes: int, strata: Iterable[np.ndarray], size: int) -> np.ndarray:
@@ -29,11 +29,12 @@ def stratified(episodes: int, strata: Iterable[np.ndarray], size: int) -> np.nda
 
 
 def featured(census: Census, sample: np.ndarray) -> list[int]:
-    """A few rows for the first page: moving, well measured, with objects, and unlike each other."""
+    """A few rows for the first page: well measured, with their path and objects in view, and unlike each other."""
     if not len(sample):
         return []
     confidence = census["pose_confidence"][sample]
-    merit = 4 * (census["speed_mps"][sample] > WALKING_MPS) + 2 * (confidence >= np.quantile(confidence, 0.25))
+    in_view = census["end_x_m"][sample] > np.maximum(IN_VIEW_M, 2 * np.abs(census["end_y_m"][sample]))
+    merit = 4 * in_view + 2 * (confidence >= np.quantile(confidence, 0.25))
     merit += 2 * (pc.list_value_length(census.table["categories"].take(sample)).to_numpy() > 0)
     kinds = census.video_numbers[sample], np.array(census.table["meta_action"].take(sample).to_pylist())
     chosen = []

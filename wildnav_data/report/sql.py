@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from wildnav_data.locations import is_url
+
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
@@ -32,7 +34,7 @@ class Paths:
     @classmethod
     def of(cls, locations: Iterable[str]) -> "Paths":
         """From the current folder if it holds them all, or else from the nearest one that does."""
-        parents = [Path(location).parent for location in locations if not is_remote(location)]
+        parents = [Path(location).parent for location in locations if not is_url(location)]
         # On Windows they may be on several drives. Those on others keep their whole paths.
         parents = [parent for parent in parents if parent.anchor == parents[0].anchor]
         here = Path.cwd().resolve()
@@ -40,7 +42,7 @@ class Paths:
         return cls(here if holds_all else Path(os.path.commonpath(parents)))
 
     def name(self, location: str) -> str:
-        if is_remote(location):
+        if is_url(location):
             return location
         path, home = Path(location), Path.home().resolve()
         if path.is_relative_to(home) and not self.base.is_relative_to(home):
@@ -55,10 +57,6 @@ class Paths:
         # DuckDB would take a folder named split=val for that column's value.
         options = ", hive_partitioning = false" if "=" in name else ""
         return f"read_parquet({literal(glob.escape(name) + pattern)}{options})"
-
-
-def is_remote(location: str) -> bool:
-    return "://" in location
 
 
 def last_part(name: str) -> str:

@@ -13,7 +13,7 @@ from wildnav_data.longtail.columns import highest_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import Facet, Value, any_of, binned, numbers_in, one_of, rows_by_name, words
-from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in
+from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
 
 LISTED_PATTERNS, WORST_EVENTS = 25, 8
 MAP_GRID = 600
@@ -69,13 +69,14 @@ class MinedTail:
             (Value(name, words(name), self._where(contains("causes", name))), self.rows[found])
             for name, found in rows_by_name(self.episodes["causes"]).items()
         ]
-        patterns = sorted({row["pattern"] for name in ("patterns", "collect") for row in self._first(name)})
+        patterns = [row["pattern"] for row in self._first("patterns")]
         doubts = sorted(self.episodes["suspect"].drop_null().unique().to_pylist())
         return [
             self._sets(),
             self._clusters(),
             any_of("cause", "Cause", causes, len(self.census)),
             self._named("pattern", "Pattern", patterns),
+            self._collect(),
             self._named("suspect", "Doubt about the label", doubts),
             binned("rarity", "Rarity", "", self.measure("rarity"), self._where, "rarity"),
             binned("mined_error", "Error (ADE) when mined", "m", self.measure("ade"), self._where, "ade"),
@@ -90,7 +91,7 @@ class MinedTail:
         yield from facets["cause"].crossed(self.events)
         for rows in facets["cluster"].crossed(self.cluster_events):
             yield from facets["cause"].crossed(rows)
-        for rows in facets["cluster"].groups():
+        for rows in [*facets["cluster"].groups(), *facets["collect"].groups()]:
             yield from facets["set"].crossed(rows)
 
     def described(self, facets: dict[str, Facet]) -> Row:
@@ -144,7 +145,7 @@ class MinedTail:
 
     def _clusters(self) -> Facet:
         values = [
-            Value(str(row["cluster"]), f"C{row['cluster']}: {row['name']}", self._where(f"cluster = {row['cluster']}"))
+            Value(str(row["cluster"]), f"C{row['cluster']}: {words(row['name'])}", self._where(f"cluster = {row['cluster']}"))
             for row in self.tail.table("clusters", ["cluster", "name"]).sort_by("cluster").to_pylist()
         ]
         numbers = self.episodes["cluster"].to_numpy()
@@ -160,6 +161,14 @@ class MinedTail:
         return one_of(
             column, title, values, self.census.spread(self.rows, numbers_in(names, self.episodes[column]), -1)
         )
+
+    def _collect(self) -> Facet:
+        members = []
+        for row in self._first("collect"):
+            condition = self._where(f"pattern IN ({', '.join(map(literal, row['patterns']))})")
+            found = numbers_in(row["patterns"], self.episodes["pattern"]) >= 0
+            members.append((Value(str(row["rank"]), words(row["pattern"]), condition), self.rows[found]))
+        return any_of("collect", "To film", members, len(self.census))
 
     def _benchmark(self) -> Facet:
         benchmark = self.tail.table("benchmark", ["episode_id", "is_hard"])

@@ -16,7 +16,7 @@ from wildnav_data.report.census import Census, episode_files
 from wildnav_data.report.folder import Draft
 from wildnav_data.report.footage import listed
 from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_path, drawn_points
-from wildnav_data.report.reading import opened, rows_at
+from wildnav_data.report.reading import opened, read_poses, rows_at
 
 PATHS = ["history", "future", "route", "goal"]
 LABELS = [
@@ -47,7 +47,7 @@ class VideoWriter:
         poses, frames = None, {}
         if any(file.path.startswith("frames/") for file in video.files):
             with opened(self.census.dataset, table_path("frames", video.video_id)) as file:
-                poses = file.read(["t", "x", "y", "segment"], use_threads=False)
+                poses = read_poses(self.census.dataset, file)
                 for frame in rows_at(file, np.flatnonzero(np.isin(poses["t"], needed))):
                     jpeg = frame.pop("image")["bytes"]
                     self.draft.put(_picture_name(video, frame["t"]), jpeg if frame["t"] in now else _halved(jpeg))

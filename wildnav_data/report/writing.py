@@ -20,7 +20,7 @@ from wildnav_data.report.labels import label_facets
 from wildnav_data.report.policies import Policy, policy_facet, read_policies, resolved
 from wildnav_data.report.reading import each
 from wildnav_data.report.sampling import featured, stratified
-from wildnav_data.report.sql import Paths, equals, is_remote, last_part, literal
+from wildnav_data.report.sql import Paths, equals, last_part, literal
 from wildnav_data.report.tail import MinedTail
 from wildnav_data.report.videos import VideoWriter
 
@@ -148,7 +148,7 @@ def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
     spans = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
     argument = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
     return {
-        "dataset": {"title": last_part(name), "name": name, "argument": argument, "remote": is_remote(root)},
+        "dataset": {"title": last_part(name), "name": name, "argument": argument, "remote": census.dataset.store.is_remote},
         "totals": footage.totals(videos) | {"detected": int(census["is_detected"].sum())},
         "notices": footage.footage_notices(census),
         "cities": footage.places(videos, "city"),

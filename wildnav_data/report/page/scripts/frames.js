@@ -3,7 +3,7 @@
 
 const POLICY_COLOURS = 4;
 const CARD_SHAPE = 16 / 9;
-const LABELLED_OBJECTS = 6;
+const NEAR_OBJECTS = 6;
 
 function policyColour(index) {
   return `var(--policy-${index % POLICY_COLOURS})`;
@@ -25,17 +25,17 @@ function drawnGoal([x, y], size) {
 /** Nearest first. A label is left out where it would cover a nearer one. */
 function drawnObjects(objects, [width, height], fontSize) {
   const taken = [];
-  return objects.map(({ box, category, distance_m }) => {
+  return objects.map(({ box, category, distance_m }, index) => {
     const [left, top, right, bottom] = box.map((share, side) => share * (side % 2 ? height : width));
     const text = `${category} ${number(distance_m, 0, " m")}`;
     const length = 0.56 * fontSize * text.length;
     const [x, y] = [Math.max(2, Math.min(left, width - length)), Math.max(fontSize, top - 0.35 * fontSize)];
     const covers = ([x0, x1, y0]) => x < x1 && x + length > x0 && Math.abs(y - y0) < 1.1 * fontSize;
-    const labelled = fontSize > 0 && taken.length < LABELLED_OBJECTS && !taken.some(covers);
+    const labelled = fontSize > 0 && index < NEAR_OBJECTS && !taken.some(covers);
     if (labelled) taken.push([x, x + length, y]);
     return svg(
-      "g.object",
-      svg("rect", { x: left, y: top, width: right - left, height: bottom - top, rx: 2 }, svg("title", text)),
+      index < NEAR_OBJECTS ? "g.object" : "g.object.far",
+      svg("rect", { x: left, y: top, width: right - left, height: bottom - top }, svg("title", text)),
       labelled && svg("text", { x, y, "font-size": fontSize }, text),
     );
   });
@@ -51,7 +51,7 @@ function framePicture(episode, large) {
   const cropped = !large && width / height > CARD_SHAPE * 0.98;
   const unit = Math.max(cropped ? 0 : width, height * CARD_SHAPE) / 100;
   const radius = unit * (large ? 0.5 : 0.8);
-  const objects = (episode.objects ?? []).slice(0, large ? Infinity : LABELLED_OBJECTS);
+  const objects = (episode.objects ?? []).slice(0, large ? Infinity : NEAR_OBJECTS);
   // The inner svg keeps the drawing off the bars beside the picture.
   const drawing = svg(
     "svg",
@@ -87,13 +87,15 @@ function whereAndWhen({ city, t }) {
 
 /** `choices` go along to the episode's page, so that it can step through the same list. */
 function episodeCard(episode, choices = {}) {
-  const chosen = episode.predictions.find(({ policy }) => summary.policies[policy].key === choices.policy);
-  const ade = (chosen ?? episode.predictions[0] ?? episode.tail)?.ade;
+  const where = (field, wanted) => episode.predictions.find(({ policy }) => summary.policies[policy][field] === wanted);
+  const mined = choices.order === "mined_error" ? episode.tail : null;
+  const scored = mined ?? where("error_facet", choices.order) ?? where("key", choices.policy) ?? episode.predictions[0] ?? episode.tail;
+  const whose = scored?.waypoints && html("i.swatch", { style: { background: policyColour(scored.policy) } });
   return html(
     "a.card",
     { href: address(`episode/${episode.id}`, choices) },
     framePicture(episode, false),
-    html("div.card-title", html("strong", actionLabel(episode.meta_action)), ade !== undefined && html("span", `ADE ${number(ade, 2, " m")}`)),
+    html("div.card-title", html("strong", actionLabel(episode.meta_action)), scored && html("span", whose, `ADE ${number(scored.ade, 2, " m")}`)),
     html("small", { title: episode.source }, whereAndWhen(episode), episode.source),
   );
 }

@@ -53,7 +53,7 @@ function shortened(items, few, draw) {
     holder.replaceChildren(draw(items));
     holder.focus({ preventScroll: true });
   };
-  const button = html("button.more", { type: "button", onclick: showAll }, `Show all ${number(items.length)}`);
+  const button = html("button.more", { type: "button", onclick: showAll }, `Show ${number(items.length - few)} more`);
   const holder = html("div", { tabindex: -1 }, draw(items.slice(0, few)), button);
   return holder;
 }

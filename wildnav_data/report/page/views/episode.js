@@ -15,10 +15,9 @@ async function episodeView(choices, id) {
       "div.split",
       html(
         "div.stack",
-        html("section", framePicture(episode, true), historyStrip(episode), frameLegend(episode.predictions.map(({ policy }) => policy))),
+        html("section", framePicture(episode, true), historyStrip(episode), pictureKey(episode)),
         episode.predictions.length > 0 && predictionsPanel(episode),
-        episode.tail && episodeTailPanel(episode.tail),
-        labelsPanel(episode),
+        episode.tail ? columns(labelsPanel(episode), episodeTailPanel(episode.tail)) : labelsPanel(episode),
       ),
       html(
         "div.stack",
@@ -36,8 +35,13 @@ function backToList(choices, place) {
 
 function episodeSteps(choices, siblings, place) {
   const step = (to, label, rel) => stepButton(to in siblings && address(`episode/${siblings[to]}`, choices), label, rel);
-  const position = html("span", { title: "The arrow keys step too" }, `${number(place + 1)} of ${number(siblings.length)}`);
+  const position = html("span", { title: "The arrow keys step too" }, `${number(place + 1)} of ${number(siblings.length)} in this report`);
   return place >= 0 && html("div.pager", step(place - 1, "← Previous", "prev"), position, step(place + 1, "Next →", "next"));
+}
+
+function pictureKey({ drawn, predictions }) {
+  const unseen = !drawn.dots.length && html("small", "The true waypoints lie outside the picture.");
+  return html("div.spread", frameLegend(predictions.map(({ policy }) => policy)), unseen);
 }
 
 function historyStrip(episode) {
@@ -76,7 +80,7 @@ function predictionsPanel({ predictions }) {
   const scores = table(
     [
       ["Policy", name],
-      ["Meta-action", ({ meta_action }) => (meta_action ? actionLabel(meta_action) : MISSING)],
+      predictions.some(({ meta_action }) => meta_action) && ["Meta-action", ({ meta_action }) => (meta_action ? actionLabel(meta_action) : MISSING)],
       ["ADE", ({ ade }) => number(ade, 2, " m"), "number"],
       ["FDE", ({ fde }) => number(fde, 2, " m"), "number"],
     ],
@@ -101,8 +105,8 @@ function labelsPanel(episode) {
       ["Scenarios", episode.scenarios.length ? html("span.tags", episode.scenarios.map((id) => facetLink("scenario", id))) : "None"],
       ["Goal", goal + (episode.arrived ? "; counts as arrived" : "")],
       ["Split", facetLink("split", episode.split)],
-      ["Pose confidence", number(episode.pose_confidence, 2)],
-      ["Source of the scale", facetLink("scale", episode.scale_source)],
+      ["Confidence", number(episode.pose_confidence, 2)],
+      ["Scale", facetLink("scale", episode.scale_source)],
       ["Episode", html("code", episode.id)],
     ]),
   );

@@ -1,7 +1,7 @@
 // The tables that `wildnav-model eval` left in each predictions file. Nothing is scored here.
 "use strict";
 
-const SCORE_GROUPS = [["city", "City"], ["meta_action", "Meta-action"], ["scenario", "Scenario"], ["benchmark", "Benchmark"]];
+const SCORE_GROUPS = [["benchmark", "Benchmark"], ["scenario", "Scenario"], ["meta_action", "Meta-action"], ["city", "City"]];
 const GROUP_FACETS = { city: "city", meta_action: "action", scenario: "scenario" };
 const ROLES = { baseline: "baseline that sees no picture", swapped: "shown another episode's pictures" };
 
@@ -18,7 +18,7 @@ function evaluationView(choices) {
     policy.removed > 0 && notice(removed),
     overall(policy) ? [policyTiles(policy), baselinesPanel(policy, index), groupsPanel(policy, index, choices.group)] : noTables(policy),
     columns(
-      panel("Distribution of the error", "Click a bar to see its episodes.", histogram(policy.error_facet, policyColour(index))),
+      panel("Distribution of the error", "Click a bar to see its episodes.", histogram(policy.error_facet, barColour(index))),
       measuresPanel(),
     ),
   ];
@@ -35,6 +35,11 @@ function noPredictions() {
 function noTables({ file }) {
   const command = `wildnav-model eval FILE ${summary.dataset.argument} --out scored.parquet`;
   return emptyState("No evaluation tables", `${file} holds none. Have it scored, and give the report the result.`, [command]);
+}
+
+/** The colours that stand out on a picture are too loud for a chart. */
+function barColour(index) {
+  return `color-mix(in srgb, ${policyColour(index)} 62%, var(--neutral))`;
 }
 
 function overall(policy) {
@@ -104,7 +109,7 @@ function scoresTable(title, rows, extraColumn) {
 
 function comparisonPanel(policies) {
   const row = (policy, index) => {
-    return overall(policy) && { ...overall(policy), label: policy.name, note: policy.file, colour: policyColour(index), href: worstFirst(policy) };
+    return overall(policy) && { ...overall(policy), label: policy.name, note: policy.file, colour: barColour(index), href: worstFirst(policy) };
   };
   const comparable = policies.every(({ episodes_digest }) => episodes_digest === policies[0].episodes_digest);
   const warning = !comparable && notice("These files score different episodes, so their figures do not compare.");
@@ -114,7 +119,7 @@ function comparisonPanel(policies) {
 function baselinesPanel(policy, index) {
   const row = (score) =>
     score.role === "policy"
-      ? { ...score, label: policy.name, colour: policyColour(index), href: worstFirst(policy) }
+      ? { ...score, label: policy.name, colour: barColour(index), href: worstFirst(policy) }
       : { ...score, label: score.policy, note: ROLES[score.role], colour: "var(--neutral)" };
   const caption = "On the same episodes. Ranges are 95% confidence intervals, from resampling whole videos.";
   return panel("Against the baselines", caption, scoresTable("Policy", scoresOf(policy, "all").map(row)));
@@ -123,12 +128,12 @@ function baselinesPanel(policy, index) {
 function groupsPanel(policy, index, asked) {
   const groups = SCORE_GROUPS.filter(([name]) => scoresOf(policy, name).length);
   if (!groups.length) return null;
-  const [group, title] = groups.find(([name]) => name === asked) ?? groups[0];
+  const [group, title] = groups.find(([name]) => name === asked) ?? groups.find(([name]) => scoresOf(policy, name, "policy").length > 1) ?? groups[0];
   const row = (score) => {
     const key = GROUP_FACETS[group];
     const filters = key ? facetValue(key, score.name) && { [key]: score.name } : benchmarkFilters(policy, score.name);
     const label = facetValue(key, score.name)?.label ?? score.name;
-    return { ...score, label, colour: policyColour(index), href: filters && worstFirst(policy, filters) };
+    return { ...score, label, colour: barColour(index), href: filters && worstFirst(policy, filters) };
   };
   const rows = scoresOf(policy, group, "policy").map(row).sort((one, other) => other.ade - one.ade);
   const rival = (score) => {
@@ -152,7 +157,7 @@ function measuresPanel() {
       ["ADE", "The mean distance between the five predicted waypoints and the true ones."],
       ["FDE", "The same distance at the fifth waypoint alone."],
       ["MAOE", "The largest error in direction among the waypoints. Episodes that hardly move are left out."],
-      ["Baselines", "Formulas that use only the past path and the goal. A policy that does not beat them gains nothing from its pictures."],
+      ["Baselines", "Formulas that use only the past path and the goal. A useful policy beats them."],
     ]),
   );
 }

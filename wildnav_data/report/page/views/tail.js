@@ -18,9 +18,8 @@ async function tailView() {
     columns(rarityPanel(tail), clusterMapPanel(tail)),
     tail.worst.length > 0 && (await worstEvents(tail)),
     tail.clusters.length > 0 && [clustersPanel(tail), enrichmentPanel(tail)],
-    columns(causesPanel(tail), doubtsPanel()),
+    columns(causesPanel(tail), html("div.stack", doubtsPanel(), benchmarkPanel(tail))),
     columns(patternsPanel(tail), collectPanel(tail)),
-    benchmarkPanel(tail),
   ];
 }
 
@@ -100,11 +99,15 @@ function clustersPanel({ clusters }) {
 function enrichmentPanel(tail) {
   const caption =
     "A bubble's area counts events. Its colour compares the cause's share there with its share among all events. " +
-    "A ring marks an excess that holds after correcting for multiple comparisons.";
-  return tail.enrichment.length > 0 && panel("Causes by cluster", caption, enrichmentBubbles(tail), enrichmentLegend());
+    "A ring marks an excess that holds after correcting for multiple comparisons. ";
+  return tail.enrichment.length > 0 && panel("Causes by cluster", [caption, causeSource(tail)], enrichmentBubbles(tail), enrichmentLegend());
 }
 
-function causesPanel({ causes, teacher }) {
+function causeSource({ teacher }) {
+  return withCode(teacher ? `As judged by ${teacher}.` : "From geometric checks alone; with `--teacher`, a model looks at the pictures.");
+}
+
+function causesPanel(tail) {
   const row = ([cause, events]) => ({
     label: words(cause),
     parts: [[events, "var(--hard)"]],
@@ -112,9 +115,8 @@ function causesPanel({ causes, teacher }) {
     note: percent(events, setSize("events")),
     href: episodesAddress({ set: "events", cause, ...WORST_FIRST }),
   });
-  const source = teacher ? `As judged by ${teacher}.` : "From geometric checks alone; wildnav mine --teacher URL has a model look at the pictures.";
-  const rows = Object.entries(causes).filter(([, events]) => events > 0).sort((one, other) => other[1] - one[1]);
-  return panel("Causes", `Hard events; one may have several. ${source}`, bars(rows.map(row)));
+  const rows = Object.entries(tail.causes).filter(([, events]) => events > 0).sort((one, other) => other[1] - one[1]);
+  return panel("Causes", ["Hard events; one may have several. ", causeSource(tail)], bars(rows.map(row)));
 }
 
 function doubtsPanel() {
@@ -127,32 +129,37 @@ function doubtsPanel() {
     href: episodesAddress({ suspect: id, ...WORST_FIRST }),
   });
   const caption = values.length ? "Mined episodes whose true path may be wrong, by the reason for doubt." : "No label is doubted.";
-  return panel("Doubted labels", caption, bars(values.map(row)));
+  return panel("Doubted labels", caption, values.length > 0 && bars(values.map(row)));
 }
 
-function patternLink({ pattern }, text = words(pattern)) {
-  return link(episodesAddress({ pattern, ...WORST_FIRST }), text);
-}
-
-function patternsTable(rows, ...lastColumns) {
+/** Each row is the value `idOf(row)` of the facet `key`. */
+function patternsTable(key, idOf, rows, few, noteOf, lastColumn) {
+  const linked = (field) => (row) => {
+    const value = facetValue(key, idOf(row));
+    return link(episodesAddress({ [key]: value.id, ...WORST_FIRST }), field === "count" ? number(value.count) : value.label);
+  };
   const tableColumns = [
-    ["Pattern", (row) => [patternLink(row), row.city && html("small", `${row.is_scarce ? "scarce; " : ""}mostly in ${row.city}`)], "text"],
-    ["Episodes", (row) => patternLink(row, number(row.episodes)), "number"],
+    ["Pattern", (row) => [linked("label")(row), noteOf(row)], "text"],
+    ["Episodes", linked("count"), "number"],
     ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
-    ...lastColumns,
+    lastColumn,
   ];
-  return shortened(rows, rows[0]?.city ? 6 : 9, (shown) => table(tableColumns, shown));
+  return shortened(rows, few, (shown) => table(tableColumns, shown));
 }
 
 function patternsPanel({ patterns }) {
-  const caption = "A pattern is a meta-action with the nearest object. Common ones make most of the mean, and so hide the rest.";
-  return panel("Where the mean error comes from", caption, patternsTable(patterns, ["Share of the error", ({ risk_share }) => percent(risk_share), "number"]));
+  const caption = "A pattern is a meta-action with the nearest object. These add most to the mean, by being common or by being hard.";
+  const share = ["Share of the error", ({ risk_share }) => percent(risk_share), "number"];
+  return panel("Where the mean error comes from", caption, patternsTable("pattern", (row) => row.pattern, patterns, 9, () => null, share));
 }
 
 function collectPanel({ collect }) {
   const title = "What to film next";
   if (!collect.length) return panel(title, "No pattern has both a high error and enough hard events to be sure of it.");
-  return panel(title, "Patterns in which more footage should help most, best first.", patternsTable(collect, ["Hard events", ({ events }) => number(events), "number"]));
+  const hard = ({ rank, events }) => link(episodesAddress({ collect: rank, set: "hard", ...WORST_FIRST }), number(events));
+  const note = ({ is_scarce, city }) => html("small", [is_scarce && "scarce", city !== NO_CITY && `mostly in ${city}`].filter(Boolean).join("; "));
+  const rows = patternsTable("collect", (row) => String(row.rank), collect, 6, note, ["Hard events", hard, "number"]);
+  return panel(title, "Patterns in which more footage should help most, best first.", rows);
 }
 
 function benchmarkPanel({ sets, notes }) {

@@ -76,14 +76,14 @@ function enrichmentBubbles({ clusters, enrichment }) {
     const title = `${cause.label} in C${cluster}: ${counted(row.support, "event")}, ${number(row.enrichment, 1)} times the usual share (q = ${row.q_value.toPrecision(2)})`;
     const style = { width: `${Math.max(7, 34 * Math.sqrt(row.support / most))}px`, background: enrichmentColour(row.enrichment) };
     const href = episodesAddress({ set: "cluster_events", cluster, cause: cause.id });
-    return html("a.bubble", { href, title, "aria-label": title }, html(row.is_enriched ? "i.enriched" : "i", { style }));
+    return html("a.bubble", { href, title, "aria-label": title }, html("span", html(row.is_enriched ? "i.enriched" : "i", { style })), number(row.support));
   };
   const causes = facetOf("cause").values.filter(({ id }) => enrichment.some(({ cause, support }) => cause === id && support));
-  const tableColumns = [["Cluster", clusterName, "text"], ...causes.map((cause) => [cause.label, bubble(cause), "bubbles"])];
+  const tableColumns = [["Cluster", clusterName, "wide"], ...causes.map((cause) => [cause.label, bubble(cause), "bubbles"])];
   return shortened(clusters, 8, (shown) => table(tableColumns, shown));
 }
 
 function clusterName({ cluster, name }) {
   const mark = html("i.swatch", { style: { background: clusterColour(cluster) } });
-  return link(episodesAddress({ cluster }), mark, html("strong", `C${cluster} `), name);
+  return link(episodesAddress({ cluster }), mark, html("strong", `C${cluster} `), words(name));
 }

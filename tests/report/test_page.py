@@ -1,0 +1,169 @@
+"""The page, in a real browser."""
+
+# ruff: noqa: F811
+
+import contextlib
+import re
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from tests.browser import browser  # noqa: F401
+from tests.dataset.made import CAMERA, ID, OTHER_ID, MadeWalk, jpeg, new_dataset, walk
+from tests.report.conftest import EPISODES
+from tests.report.reports import MARKUP, TABS, data_file, drawn, go, opened, report
+from wildnav_data.dataset.rows import span_row
+from wildnav_data.screen.spans import Span
+
+# For each link to episodes: the number that it shows, and what the page behind it would say.
+LINKS = """async () => {
+  document.querySelectorAll("button.more").forEach((button) => button.click());
+  const census = await loadCensus();
+  return [...document.querySelectorAll("main a[href^='#/episodes']")].map((link) => {
+    const href = link.getAttribute("href");
+    const filters = filtersOf(census, Object.fromEntries(new URLSearchParams(href.split("?")[1])));
+    const shown = link.getAttribute("title")?.match(/: ([\\d,]+) e/)?.[1] ?? (link.querySelector(".value, strong") ?? link).textContent;
+    return { href, shown, all: matchingRows(filters).length, held: matchingSample(census, filters).length, sql: episodesQuery(filters) };
+  });
+}"""
+
+
+def count(sql, folder):
+    with contextlib.chdir(folder):
+        return duckdb.sql(f"SELECT count(*) FROM ({sql.removesuffix(';')})").fetchone()[0]
+
+
+def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query_for_all(browser, study):
+    links, video = {}, data_file(study.out, "videos")[0]["id"]
+    groups = [f"evaluation?group={group}" for group in ("benchmark", "scenario", "meta_action", "city")]
+    with opened(browser, study.out) as page:
+        for address in [*TABS, *groups, "evaluation?policy=2", f"video/{video}"]:
+            go(page, address)
+            links |= {(link["href"], link["shown"]): link for link in page.evaluate(LINKS)}
+    counted = [link for link in links.values() if re.fullmatch(r"[\d,]+", link["shown"])]
+    keys = {key for link in counted for key in re.findall(r"[?&](\w+)=", link["href"])}
+    assert keys >= {"city", "action", "scenario", "split", "cluster", "cause", "rarity", "benchmark", "error_1", "speed"}
+    for link in counted:
+        # That one counts events, and leads to all their episodes.
+        if not ("collect=" in link["href"] and "set=" in link["href"]):
+            assert int(link["shown"].replace(",", "")) == link["all"], link
+    assert [link for link in links.values() if link["all"] and not link["held"]] == []
+    cells = [link for link in links.values() if "mined_error=" in link["href"]]
+    others = {link["sql"]: link for link in links.values() if link not in cells}
+    for link in [*others.values(), *cells[::10]]:
+        assert count(link["sql"], study.root) == link["all"], link
+
+
+def test_filters_combine_say_how_many_are_held_and_back_undoes_them(browser, study):
+    rows = pq.read_table(study.data / "episodes", columns=["city", "meta_action"]).to_pylist()
+    expected = sum(row["city"] == "L'Aquila" and row["meta_action"] == "straight_keep" for row in rows)
+    with opened(browser, study.out) as page:
+        go(page, "labels")
+        page.click("a.bar:has-text('Aquila')")
+        drawn(page).select_option("#choose-action", "straight_keep")
+        held, every = re.match(r"(\d+) of ([\d,]+) episodes", drawn(page).inner_text(".count")).groups()
+        assert int(every.replace(",", "")) == expected == count(page.inner_text(".query pre"), study.root)
+        assert page.locator(".card").count() == min(int(held), 24)
+        assert page.evaluate("document.activeElement.tagName") != "BODY"
+        page.go_back()
+        assert drawn(page).locator(".chip").all_inner_texts()[0].split() == ["City", "L'Aquila", "×"]  # noqa: RUF001
+        page.go_back()
+        assert drawn(page).inner_text("h1") == "Labels"
+        assert page.evaluate("scrollY") > 0
+        assert f"of {EPISODES:,} episodes" in go(page, "episodes")
+        assert "No episode matches" in go(page, "episodes?city=Atlantis")
+        go(page, "dropped?reason=close_up")
+        assert count(page.text_content(".query pre"), study.root) == page.locator(".card").count() == 6
+
+
+def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(browser, study):
+    worst = pq.ParquetFile(study.predictions).read().sort_by([("ade", "descending")])["episode_id"].to_pylist()
+    with opened(browser, study.out) as page:
+        go(page, "episodes?order=error_1")
+        page.focus(".card")
+        page.keyboard.press("Enter")
+        page.wait_for_selector(f"code:text('{worst[0]}')")
+        assert "In the long tail" in page.inner_text("main")
+        page.keyboard.press("ArrowRight")
+        page.wait_for_selector(f"code:text('{worst[1]}')")
+
+
+def test_no_view_is_wider_than_a_phone_and_the_theme_follows_the_system(browser, study):
+    episode, video = data_file(study.out, "summary")["featured"][0], data_file(study.out, "videos")[0]["id"]
+    with opened(browser, study.out, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+        for address in [*TABS, f"episode/{episode}", f"video/{video}"]:
+            go(page, address)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+        brightness = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0])"
+        assert page.evaluate(brightness) < 50
+        page.click("#theme")
+        assert page.evaluate(brightness) > 200
+
+
+def test_markup_shows_as_text_and_only_web_addresses_are_links(browser, marked_up):
+    with opened(browser, marked_up) as page:
+        expected = {
+            "overview": [MARKUP],
+            "labels": [MARKUP],
+            "videos": [f"{MARKUP}.mp4"],
+            "episodes?order=time": [f"{MARKUP}.mp4"],
+            f"episode/{ID}-000004": [f"plan {MARKUP}", f"said {MARKUP}", f"{MARKUP}, center"],
+            "dropped?reason=cut": [f"detail {MARKUP}"],
+            f"video/{ID}": [f"detail {MARKUP}", "javascript:alert(1)"],
+        }
+        for address, texts in expected.items():
+            go(page, address)
+            assert all(text in page.text_content("main") for text in texts), address
+            assert page.locator("main b, main script, img[src=x], main a[href]:not([href^='#/'])").count() == 0
+        go(page, f"video/{OTHER_ID}")
+        assert page.get_attribute("main a[target]", "href") == "https://example.org/watch?v=1"
+        go(page, "overview")
+        page.click("a.bar:has-text('script')")
+        assert drawn(page).inner_text(".count").startswith("1 video ")
+
+
+def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_pictures(browser, marked_up):
+    yaws = 0.03 * np.arange(1, 6)
+    future = 1.3 / 0.03 * np.column_stack([np.sin(yaws), 1 - np.cos(yaws)])
+    expected = [position for position in CAMERA.project(future) if position[1] <= 1]
+    with opened(browser, marked_up) as page:
+        go(page, f"episode/{OTHER_ID}-000005")
+        picture = page.locator(".frame img").bounding_box()
+        for kind in "truth", "predicted":
+            dots = [dot.bounding_box() for dot in page.locator(f".path.{kind} circle").all()]
+            middles = [[dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2] for dot in dots]
+            seen = np.subtract(middles, [picture["x"], picture["y"]]) / [picture["width"], picture["height"]]
+            assert seen == pytest.approx(np.array(expected), abs=0.006)
+        assert page.locator(".object").count() == page.locator(".pin").count() == 1
+        sources = [image.get_attribute("src") for image in page.locator(".strip img").all()]
+    assert sources == [f"pictures/{OTHER_ID}-{t:06d}.jpg" for t in range(1, 6)]
+    assert (marked_up / sources[-1]).read_bytes() == jpeg(5)
+
+
+class DroppedWalk(MadeWalk):
+    def frames(self):
+        return []
+
+    def spans(self):
+        yield span_row(self.video, Span(0, self.seconds, "static_camera"), None)
+
+
+@pytest.mark.parametrize(
+    ("made", "expected"),
+    [
+        (None, {"overview": "wildnav build", "tail": "wildnav mine", "evaluation": "wildnav-model eval"}),
+        (DroppedWalk(walk().video), {"episodes": "No episodes yet", "dropped": "Walk forward", f"video/{ID}": "no path"}),
+        (MadeWalk(walk().video, 15, objects=None), {"labels": "No detector", f"episode/{ID}-000004": "No detector"}),
+    ],
+    ids=["empty", "nothing kept", "no detector"],
+)
+def test_a_dataset_that_lacks_something_says_how_to_get_it(browser, tmp_path, made, expected):
+    (tmp_path / "data/.staging").mkdir(parents=True)
+    if made:
+        made.publish(new_dataset(tmp_path / "data"))
+    report(tmp_path / "data", "--out", tmp_path / "report")
+    with opened(browser, tmp_path / "report") as page:
+        for address in dict.fromkeys([*TABS, *expected]):
+            assert expected.get(address, "") in go(page, address)
