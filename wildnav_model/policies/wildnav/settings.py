@@ -1,9 +1,9 @@
 """What a recipe says about WILD-Nav. The defaults are the paper's design."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from wildnav_model.policies.settings import PolicySettings
 from wildnav_model.task import Task
@@ -56,6 +56,12 @@ class WildNavSettings(PolicySettings):
     """History and goal reach the heads as numbers too, and not only through the prompt."""
     picture_to_heads: bool = False
     """So do the language model's final states at the newest picture's tokens, and not only through the query."""
+
+    @model_validator(mode="after")
+    def _can_think(self) -> Self:
+        if self.variant == "think" and self.layers:
+            raise ValueError("think needs the whole language model to write with; set policy.layers to null")
+        return self
 
     def store_backbone(self, folder: Path) -> None:
         from wildnav_model.policies.wildnav.checkpoint import store

@@ -1,0 +1,16 @@
+# `make install-v100`: a training node with V100s. They need an older torch, so it has a venv of its own (about 7 GB).
+
+V100_VENV ?= .venv-v100
+
+.PHONY: install-v100
+install-v100: $(V100_VENV)/installed
+	@echo "Train with $(V100_VENV)/bin/wildnav-model"
+
+$(V100_VENV)/installed: pyproject.toml constraints-v100.txt
+	$(PYTHON) -m venv $(V100_VENV)
+	$(V100_VENV)/bin/python -m pip install --quiet --constraint constraints-v100.txt --editable ".[deepspeed,s3]"
+	@# torch.cuda.get_arch_list() is empty on a machine without a GPU, such as a login node.
+	@$(V100_VENV)/bin/python -c "import sys, torch; \
+	sys.exit(0 if torch.version.cuda and 'sm_70' in torch._C._cuda_getArchFlags().split() else \
+	f'torch {torch.__version__} has no V100 kernels (sm_70). Remove $(V100_VENV), and install on x86-64 Linux from PyPI.')"
+	touch $@

@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from tests.model.wildnav import made
+from wildnav_model.policies.formulas import arc_to_goal
+
+both_variants = pytest.mark.parametrize("variant", ["inst", "think"])
+
+
+def gradients(policy, *batches):
+    policy.zero_grad()
+    total = sum(len(batch.goal) for batch in batches)
+    for batch in batches:
+        (policy(batch)["loss"] * len(batch.goal) / total).backward()
+    return {name: parameter.grad.clone() for name, parameter in made.trained(policy).items()}
+
+
+@both_variants
+def test_a_tiny_qwen_overfits_a_batch(qwen, variant):
+    policy, batch = made.policy(qwen, variant=variant, trajectory_weight=0.1).train(), made.batch()
+    frozen = {name: value.clone() for name, value in policy.named_parameters() if not value.requires_grad}
+    optimizer = torch.optim.Adam(made.trained(policy).values(), lr=6e-3, betas=(0.8, 0.9), fused=True)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 100)
+    for _ in range(schedule.T_max):
+        optimizer.zero_grad()
+        policy(batch)["loss"].backward()
+        optimizer.step()
+        schedule.step()
+    plans = policy.eval().plan(batch)
+    assert_close(plans.waypoints, batch.future, atol=0.1, rtol=0)
+    assert torch.equal(plans.meta_action, batch.meta_action)
+    assert plans.rationales == (batch.rationales if variant == "think" else None)
+    assert all(torch.equal(policy.get_parameter(name), value) for name, value in frozen.items())
+    # These replies end at different steps, which random ones never do.
+    assert_close(policy.plan(made.rows(batch, slice(2, 3))).waypoints, plans.waypoints[2:], atol=1e-4, rtol=0)
+
+
+@both_variants
+@torch.no_grad()
+def test_only_think_sees_the_rationale(backbone, variant):
+    policy, batch = made.policy(backbone, variant=variant), made.batch()
+    first, second = policy(batch), policy(replace(batch, rationales=["Turn back", "?", "Wait here"]))
+    assert first["language"] != second["language"]
+    change = abs(first["trajectory"] - second["trajectory"]) + abs(first["meta_action"] - second["meta_action"])
+    assert change > 1e-3 if variant == "think" else change < 1e-5
+
+
+@both_variants
+@torch.no_grad()
+def test_a_plan_is_what_training_would_score_and_ignores_the_true_rationale(qwen, variant):
+    policy, batch = made.policy(qwen, variant=variant), made.batch()
+    # Random bytes are not text, and would not come back from it.
+    policy.language.speakable[:] = False
+    policy.language.speakable[policy.wording.encode("abcdefgh")] = True
+    plans = policy.plan(batch)
+    planned = replace(batch, future=plans.waypoints, rationales=plans.rationales or batch.rationales)
+    assert policy(planned)["trajectory"] < 1e-9
+    assert torch.equal(policy.plan(replace(batch, rationales=["x"] * 3)).waypoints, plans.waypoints)
+    if variant == "think":
+        assert [len(rationale) for rationale in plans.rationales] == [policy.settings.max_rationale_tokens] * 3
+
+
+@both_variants
+def test_batching_and_padding_change_no_prediction(backbone, variant):
+    policy, batch = made.policy(backbone, variant=variant), made.batch()
+    assert len({len(prompt) for prompt in policy.wording.prompts(batch)}) == 3
+    together, alone = policy.plan(batch), [policy.plan(made.rows(batch, slice(row, row + 1))) for row in range(3)]
+    assert_close(together.waypoints, torch.cat([plans.waypoints for plans in alone]), atol=1e-5, rtol=0)
+    assert torch.equal(together.meta_action, torch.cat([plans.meta_action for plans in alone]))
+    if variant == "think":
+        assert together.rationales == [plans.rationales[0] for plans in alone]
+
+
+@both_variants
+def test_splitting_a_batch_or_checkpointing_changes_no_gradient(backbone, variant):
+    batch = replace(made.batch(), rationales=["Left.", None, "Longer than twelve tokens"])
+    whole = gradients(made.policy(backbone, variant=variant).train(), batch)
+    sparing = made.policy(backbone, variant=variant, activation_checkpointing=True).train()
+    assert_close(
+        gradients(sparing, made.rows(batch, slice(1)), made.rows(batch, slice(1, 3))), whole, atol=1e-4, rtol=1e-3
+    )
+
+
+@both_variants
+def test_a_missing_rationale_masks_only_the_language_loss(qwen, variant):
+    policy, batch = made.policy(qwen, variant=variant, **made.SHORTCUTS), replace(made.batch(), rationales=[None] * 3)
+    losses = policy(batch)
+    assert losses["language"] == 0 and losses["trajectory"] > 0 and losses["meta_action"] > 0
+    # Data parallelism waits for every parameter's gradient.
+    assert all(gradient.isfinite().all() for gradient in gradients(policy, batch).values())
+
+
+@torch.no_grad()
+def test_the_losses_are_the_papers_and_weighted(qwen):
+    policy = made.policy(qwen, language_weight=2, meta_action_weight=3, trajectory_weight=5)
+    batch = replace(made.batch(), future=policy.plan(made.batch()).waypoints + torch.tensor([3.0, 4]))
+    losses = policy(batch)
+    assert losses["trajectory"] == pytest.approx(25, abs=1e-3)
+    assert_close(losses["loss"], 2 * losses["language"] + 3 * losses["meta_action"] + 5 * losses["trajectory"])
+    shapes = [tuple(parameter.shape) for parameter in policy.head_parameters() if parameter.ndim == 2]
+    assert shapes == [(3, 32), (512, 32), (512, 512), (512, 512), (10, 512)]
+
+
+@both_variants
+def test_the_language_loss_covers_the_rationale_and_its_true_end_only(qwen, variant):
+    policy, scored = made.policy(qwen, variant=variant, max_rationale_tokens=4), []
+    policy.language.surprise = lambda states, following: scored.append(following) or states.sum()
+    policy(replace(made.batch(), rationales=["Stop", "Go on", None]))
+    assert scored == [[*policy.wording.encode("Stop"), policy.wording.end], policy.wording.encode("Go o")]
+
+
+@torch.no_grad()
+def test_the_share_with_a_language_loss_goes_by_the_episodes_id(backbone_of):
+    policy, one = made.policy(backbone_of("smolvlm"), rationale_share=0.25), made.rows(made.batch(), slice(1))
+    taught = [bool(policy(replace(one, episode_ids=[f"e{number % 40}"]))["language"]) for number in range(80)]
+    assert taught[:40] == taught[40:]
+    assert 5 <= sum(taught[:40]) <= 15
+
+
+def test_lora_reaches_every_linear_layer_and_the_query_is_trained(backbone):
+    policy = made.policy(backbone)
+    linear = [name for name, module in policy.language.decoder.named_modules() if isinstance(module, torch.nn.Linear)]
+    assert linear and all(name.endswith("base_layer") or ".lora_" in name for name in linear)
+    assert gradients(policy, made.batch())["language.query"].any()
+
+
+def test_the_backward_pass_stops_below_the_adapted_layers(backbone):
+    policy, needs_gradient = made.policy(backbone, lora_layers=1).train(), []
+    for layer in policy.language.decoder.layers:
+        layer.register_forward_hook(lambda _, __, states: needs_gradient.append(states.requires_grad))
+    gradients(policy, made.batch())
+    assert needs_gradient == [False, True]
+
+
+def test_a_correction_starts_at_its_formula_and_counts_in_steps(qwen):
+    policy, batch = made.policy(qwen, layers=1, **made.SHORTCUTS), made.batch()
+    formula = arc_to_goal(batch.history, batch.goal, "far")
+    assert torch.equal(policy.plan(batch).waypoints, formula)
+    torch.nn.init.ones_(policy.expert.trajectory[-1].bias)
+    assert_close((policy.plan(batch).waypoints - formula)[:, 0, 0], torch.tensor([1.04**0.5, 6, 0.7]))
+
+
+@pytest.mark.parametrize("way", ["cast", "autocast"])
+def test_fp16_gives_float32_results_near_the_exact_ones(backbone, way):
+    batch = made.batch()
+    exact, policy = made.policy(backbone), made.policy(backbone, frozen_precision="fp16")
+    assert {value.dtype for value in made.trained(policy).values()} == {torch.float32}
+    assert {value.dtype for value in policy.parameters() if not value.requires_grad} == {torch.float16}
+    if way == "cast":
+        policy.half()
+    with torch.autocast("cpu", torch.float16, enabled=way == "autocast"):
+        losses, plans = policy(batch), policy.plan(batch)
+    losses["loss"].backward()
+    assert_close(losses, exact(batch), atol=0.02, rtol=0)
+    assert_close(plans.waypoints, exact.plan(batch).waypoints, atol=0.01, rtol=0)
+    assert torch.equal(policy.language.decoder.rotary_emb.inv_freq, exact.language.decoder.rotary_emb.inv_freq)
