@@ -2,8 +2,9 @@ import os
 import subprocess
 import sys
 import time
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -74,16 +75,19 @@ def test_no_worker_outlives_a_killed_driver():
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
 
 
-def test_work_in_flight_is_bounded():
-    class Immediate:
-        count, submitted = 3, 0
+class Counting:
+    count, submitted = 3, 0
 
-        def submit(self, task, weight, on_device):
-            self.submitted += 1
-            future = Future()
-            future.set_result(task())
-            return future
+    def __init__(self, is_instant):
+        self.is_instant = is_instant
 
-    workers = Immediate()
+    def submit(self, task, weight, on_device):
+        self.submitted += 1
+        return SimpleNamespace(done=lambda: self.is_instant, result=task)
+
+
+@pytest.mark.parametrize(("is_instant", "longest_lead"), [(False, 6), (True, 1)])
+def test_work_in_flight_is_bounded_and_passed_on_when_done(is_instant, longest_lead):
+    workers = Counting(is_instant)
     leads = [workers.submitted - item for item in each(workers, abs, range(1000), 1)]
-    assert (len(leads), max(leads)) == (1000, 6)
+    assert (len(leads), max(leads)) == (1000, longest_lead)

@@ -88,6 +88,7 @@ running = _together(
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in YAML; options win."),
     cache,
     click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes (default: one a core)."),
+    click.option("--ray", metavar="ADDRESS", help="Work on a running Ray cluster instead: HOST:PORT, or auto."),
     click.option(
         "--timeout",
         "timeout_s",

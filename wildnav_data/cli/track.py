@@ -11,7 +11,9 @@ from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.plan import described
 from wildnav_data.pipeline.preparing import ready_workers
+from wildnav_data.pipeline.workers import SharedFolder
 from wildnav_data.settings import resolve_settings
+from wildnav_data.storage import Store
 from wildnav_data.video.sources import find_sources
 
 NO_TEACHER = {"vlm_screen": {"enabled": False}}
@@ -27,12 +29,14 @@ def run_track(given: Given) -> int:
     _refuse_to_overwrite(out)
     settings, cache = resolve_settings(*given.settings_layers(), NO_TEACHER), Cache.at(given.cache)
 
+    folders = [SharedFolder("the cache", cache.store), SharedFolder("the folder of --out", Store.at(str(out.parent)))]
+
     try:
         video_id, stamp = cache.identify(source.path)
         video = described(Video(video_id=video_id, source=source.name), source, cache)
         footage = Footage(video, source.path, stamp, settings, cache, source.poses)
         with (
-            ready_workers(given, [footage], STATUS) as workers,
+            ready_workers(given, [footage], folders, STATUS) as workers,
             progress_bars() as bars,
             bar(bars, source.name) as on_progress,
         ):

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,19 +13,20 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan, Remark, plan_build
-from wildnav_data.pipeline.preparing import ready_teacher, ready_workers, teacher_server
+from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server
 from wildnav_data.pipeline.runs import cause, recover
 from wildnav_data.pipeline.stages import OnProgress, build_video
 from wildnav_data.pipeline.status import SILENT, Status
-from wildnav_data.pipeline.workers import Workers
+from wildnav_data.pipeline.workers import SharedFolder, Workers, WorkersLost
 from wildnav_data.video.sources import Source, find_sources
 
 if TYPE_CHECKING:
@@ -51,7 +52,9 @@ class Outcome:
 
 def make_plan(given: Given, sources: list[Source] | None = None, status: Status = SILENT) -> Plan:
     """`sources` stand in for those that `given` names. With none at all, the dataset is relabelled."""
-    teacher_server(given)  # a wrong URL is refused before any video is read
+    # Wrong addresses are refused before any video is read.
+    teacher_server(given)
+    cluster_address(given)
     sources = [given.fill(source) for source in (find_sources(given.sources) if sources is None else sources)]
     if given.video_values and not sources:
         raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")
@@ -69,7 +72,13 @@ def make_plan(given: Given, sources: list[Source] | None = None, status: Status 
 def open_build(given: Given, plan: Plan, status: Status = SILENT) -> Iterator["Build"]:
     """Leaves the dataset untouched, so that a model that cannot run leaves no trace in its settings."""
     footages = [job.footage for job in plan.jobs if job.footage]
-    with ready_teacher(given, plan, status) as client, ready_workers(given, footages, status) as workers:
+    folders = [
+        SharedFolder("the cache", plan.cache.store),
+        SharedFolder("the dataset", plan.dataset.store, f"{STAGING}/"),
+    ]
+    # With nothing to do, no process is started and no cluster is joined.
+    starting = ready_workers(given, footages, folders, status) if plan.jobs else LocalWorkers(1, given.timeout_s)
+    with ready_teacher(given, plan, status) as client, starting as workers:
         yield Build(plan, workers, client)
 
 
@@ -84,7 +93,10 @@ class Build:
         self._cancelled = threading.Event()
 
     def run(self, around: Around) -> Outcome:
-        """A video that fails costs only itself. `around` runs in threads that have the caller's context variables."""
+        """A video that fails costs only itself; WorkersLost ends the run.
+
+        `around` is called in threads that have the caller's context variables.
+        """
         write_description(self._plan.dataset, self._plan.description)
         # A video that only waits for the teacher gives up its turn, so that even short ones fill the server.
         lanes = self._at_once + (self._client.requests if self._client else 0)
@@ -92,12 +104,15 @@ class Build:
         try:
             running = [threads.submit(contextvars.copy_context().run, self._work, around) for _ in range(lanes)]
             interval_s: float = CARD_INTERVAL_S
-            while wait(running, interval_s).not_done:
+            while True:
+                done, working = wait(running, interval_s, FIRST_EXCEPTION)
+                for lane in done:
+                    lane.result()
+                if not working:
+                    break
                 started = time.monotonic()
                 refresh_card(self._plan.dataset)
                 interval_s = max(CARD_INTERVAL_S, (time.monotonic() - started) / CARD_SHARE)
-            for lane in running:
-                lane.result()
             if self._cancelled.is_set():
                 raise CancelledError
         except BaseException:
@@ -127,6 +142,8 @@ class Build:
                 turn.take()
                 if not self._cancelled.is_set():
                     self._outcome.built.append(around(job, partial(self._attempt, job, turn)))
+            except WorkersLost:
+                raise
             except Exception as error:
                 self._outcome.failures.append(Remark(job.video.source, cause(error)))
             finally:

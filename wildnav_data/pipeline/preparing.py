@@ -5,42 +5,91 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.errors import UsageError
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
+from wildnav_data.pipeline.cluster.joining import checked_address, join
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan
+from wildnav_data.pipeline.pool import Pool
+from wildnav_data.pipeline.seats import Step
 from wildnav_data.pipeline.status import Status
-from wildnav_data.pipeline.workers import Workers
+from wildnav_data.pipeline.workers import SharedFolder, Workers
 from wildnav_data.reconstruct.learned.settings import LICENCE_NOTICE
 
 if TYPE_CHECKING:
     from wildnav_data.teacher.vlm.client import Client
     from wildnav_data.teacher.vlm.server import Server
 
-DOWNLOAD_WEIGHT = 20
-
 
 @contextmanager
-def ready_workers(given: Given, footages: list[Footage], status: Status) -> Iterator[Workers]:
-    with LocalWorkers(given.workers, given.timeout_s) as workers:
-        if footage := next((footage for footage in footages if footage.needs_model), None):
-            status.note(LICENCE_NOTICE)
-            with status.waiting(f"Loading {footage.backend} (the first time, a download of several GB)"):
-                try:
-                    workers.submit(partial(tasks.load_pose_model, footage.settings), DOWNLOAD_WEIGHT, True).result()
-                except SourceError as error:
-                    raise UsageError(f"The {footage.backend} backend could not be loaded: {error}") from None
-        if footages and (perceive := footages[0].settings.perceive).detect:
-            with status.waiting("Preparing the detector (the first time, a download)"):
-                try:
-                    prepare = partial(tasks.prepare_models, perceive, footages[0].settings.device)
-                    workers.submit(prepare, DOWNLOAD_WEIGHT, perceive.backend == GROUNDING_DINO).result()
-                except SourceError as error:
-                    raise UsageError(f"The detector {perceive.model} could not be prepared: {error}") from None
+def ready_workers(
+    given: Given, footages: list[Footage], folders: list[SharedFolder], status: Status
+) -> Iterator[Workers]:
+    steps = _model_steps(footages)
+    if any(footage.needs_model for footage in footages):
+        status.note(LICENCE_NOTICE)
+    workers: Pool
+    if address := cluster_address(given):
+        workers = _ray_workers(address, given.timeout_s, steps, footages, folders, status)
+    else:
+        workers = LocalWorkers(given.workers, given.timeout_s, steps, status)
+    with workers:
+        workers.warm_up()
         yield workers
+
+
+def cluster_address(given: Given) -> str | None:
+    if given.ray is None:
+        return None
+    if given.workers is not None:
+        raise UsageError("--workers is for this machine, and with --ray the nodes say how many. Give one of them.")
+    return checked_address(given.ray)
+
+
+def _ray_workers(
+    address: str,
+    timeout_s: float,
+    steps: list[Step],
+    footages: list[Footage],
+    folders: list[SharedFolder],
+    status: Status,
+) -> Pool:
+    device = footages[0].settings.device if any(step.on_device for step in steps) else None
+    if device not in (None, "auto", "cpu", "cuda", "cuda:0"):
+        raise UsageError(f"Ray gives each worker a GPU of its own, so the device cannot be {device}. Use auto.")
+    with status.waiting("Joining the cluster"):
+        join(address)
+    from wildnav_data.pipeline.cluster.inspection import Inspection
+    from wildnav_data.pipeline.cluster.workers import RayWorkers
+
+    inspection = Inspection(folders, footages)
+    return RayWorkers(timeout_s, steps, status, None if not device else "cpu" if device == "cpu" else "gpu", inspection)
+
+
+def _model_steps(footages: list[Footage]) -> list[Step]:
+    steps = []
+    if footage := next((footage for footage in footages if footage.needs_model), None):
+        steps.append(
+            Step(
+                partial(tasks.load_pose_model, footage.settings),
+                on_device=True,
+                doing=f"Loading {footage.backend} (the first time, a download of several GB)",
+                failure=f"The {footage.backend} backend could not be loaded",
+            )
+        )
+    if footages and (perceive := footages[0].settings.perceive).detect:
+        steps.append(
+            Step(
+                partial(tasks.prepare_models, perceive, footages[0].settings.device),
+                on_device=perceive.backend == GROUNDING_DINO,
+                doing="Preparing the detector (the first time, a download)",
+                failure=f"The detector {perceive.model} could not be prepared",
+            )
+        )
+    return steps
 
 
 def teacher_server(given: Given) -> "Server | None":

@@ -13,7 +13,7 @@ from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
-from wildnav_data.pipeline.workers import Workers
+from wildnav_data.pipeline.workers import WorkerFailed, Workers
 
 
 def recover(dataset: Dataset, cache: Cache) -> None:
@@ -41,6 +41,11 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]
     unpublish(dataset, video_id)
     refresh_card(dataset)
     return video_id, source, was_cached
+
+
+def may_pass(error: BaseException) -> bool:
+    """Whether the fault may be the machine's and not the video's, so that another try is worth making."""
+    return isinstance(error, WorkerFailed | OSError)
 
 
 def cause(error: Exception) -> str:

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -25,8 +26,13 @@ ASKED = [6, 9, 36, 39]
 class ThreadWorkers(LocalWorkers):
     """Starting a process would be most of each test's cost. test_footage.py uses real ones."""
 
+    threads = ThreadPoolExecutor(1)
+
+    def warm_up(self):
+        pass
+
     def submit(self, task, *_, **__):
-        return self._threads.submit(task)
+        return self.threads.submit(task)
 
 
 class WalkToADog(MadeWalk):
