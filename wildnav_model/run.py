@@ -67,9 +67,7 @@ class Run:
         try:
             info = RunInfo.model_validate_json(self.info_path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
-            raise UsageError(
-                f"{self.folder} is not a run: it has no run.json. `wildnav-model train` makes one."
-            ) from None
+            raise UsageError(f"{self.folder} has no run.json. `wildnav-model train` makes a run.") from None
         except ValidationError as error:
             fault = error.errors()[0]
             raise UsageError(

@@ -7,6 +7,8 @@ from torch.utils.tensorboard import SummaryWriter
 from wildnav_model.run import Run, RunInfo
 
 SMOOTHING = 0.95
+MOST_POINTS = 500
+"""On a curve. Writing each step of a small network would take longer than the step."""
 
 
 class Journal:
@@ -18,6 +20,7 @@ class Journal:
         self._validate = validate
         validations = info.settings.training.validations
         self._validation_steps = {info.planned_steps * (index + 1) // validations for index in range(validations)}
+        self._stride = max(info.planned_steps // MOST_POINTS, 1)
         self._loss: float | None = None
         self._ade_m: float | None = None
         self.skipped_steps = 0
@@ -30,7 +33,7 @@ class Journal:
             self._loss = SMOOTHING * (self._loss or losses["loss"]) + (1 - SMOOTHING) * losses["loss"]
         if self._validate and step in self._validation_steps:
             values["val/ade_m"] = self._ade_m = self._validate()
-        if self._writer:
+        if self._writer and (step % self._stride == 0 or "val/ade_m" in values):
             for name, value in values.items():
                 self._writer.add_scalar(name, value, step)
 

@@ -89,8 +89,9 @@ def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
         f"{info.recipe}: {info.episodes:,} episodes of {videos:,} videos, with '{info.task.goal}' goals. "
         f"{info.planned_steps:,} steps of {batch_size} ({info.planned_steps * batch_size / info.episodes:.3g} epochs) "
         f"on {ranks.num_processes} x {ranks.device.type}."
-        + (f" Resuming at step {info.steps:,}." if info.steps else "")
     )
+    if info.steps:
+        say(f"Resuming after step {info.steps:,}.")
 
 
 @contextlib.contextmanager

@@ -7,8 +7,7 @@ from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.policies.base import Plans, Policy
 from wildnav_model.policies.blind.settings import BlindSettings
 from wildnav_model.policies.formulas import arc_to_goal
-from wildnav_model.policies.steps import step_m
-from wildnav_model.policies.wildnav.expert import NUMBERS, _numbers
+from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
 from wildnav_model.task import FUTURE_STEPS, Task
 
 LABEL_WEIGHT = 0.1
@@ -19,7 +18,7 @@ class Blind(Policy):
         super().__init__()
         self._goal_kind, width = task.goal, settings.width
         self.body = nn.Sequential(
-            *(nn.Linear(NUMBERS, width), nn.GELU(), nn.Dropout(settings.dropout)),
+            *(nn.Linear(MOTION_NUMBERS, width), nn.GELU(), nn.Dropout(settings.dropout)),
             *(nn.Linear(width, width), nn.GELU(), nn.Dropout(settings.dropout)),
         )
         self.correction = nn.Linear(width, 2 * FUTURE_STEPS)
@@ -40,7 +39,7 @@ class Blind(Policy):
         return Plans(waypoints, meta_action.argmax(dim=1), arrival > 0)
 
     def _outputs(self, seen: Observations) -> tuple[Tensor, Tensor, Tensor]:
-        state = self.body(_numbers(seen, self._goal_kind))
+        state = self.body(motion_numbers(seen, self._goal_kind))
         steps = self.correction(state).unflatten(1, (FUTURE_STEPS, 2))
         waypoints = arc_to_goal(seen.history, seen.goal, self._goal_kind) + step_m(seen) * steps.cumsum(dim=1)
         return waypoints, self.meta_action(state), self.arrival(state)[:, 0]
