@@ -81,12 +81,19 @@ teacher = _together(
         help="After a lost connection, a time-out, 429 or 5xx.",
     ),
 )
-cache = click.option("--cache", metavar="FOLDER", help="The stage cache (default: $WILDNAV_CACHE or the user's).")
+cache = click.option("--cache", metavar="FOLDER|URL", help="The stage cache (default: $WILDNAV_CACHE or the user's).")
 running = _together(
     click.option("--profile", type=click.Choice(list(PROFILES)), help="The backends: cpu (default), or the paper's."),
     click.option("--device", metavar="NAME", help="For the paper's models: auto (the first GPU), cuda:N or cpu."),
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in YAML; options win."),
     cache,
+    click.option(
+        "--max-height",
+        "max_height_px",
+        type=click.IntRange(1),
+        metavar="PX",
+        help="Of the web videos that are downloaded (default: 720).",
+    ),
     click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="Processes (default: one a core)."),
     click.option("--ray", metavar="ADDRESS", help="Work on a running Ray cluster instead: HOST:PORT, or auto."),
     click.option(

@@ -25,9 +25,13 @@ def print_plan(plan: Plan) -> None:
         teaching.print_estimate(plan)
     for job in plan.jobs:
         say(f"Would {'build' if job.footage else 'relabel'} {job.video.source}: {job.reason}")
+    for name in plan.downloads:
+        say(f"Would download and build {name}")
     _print_remarks("Would skip", plan.skipped, "yellow")
     _print_remarks("Would fail", plan.failures, "red")
-    say(f"{count(len(plan.jobs), 'video')} to do, {len(plan.unchanged)} up to date. Nothing was written.")
+    say(
+        f"{count(len(plan.jobs) + len(plan.downloads), 'video')} to do, {len(plan.unchanged)} up to date. Nothing was written."
+    )
 
 
 def print_outcome(plan: Plan, outcome: Outcome, location: str) -> None:

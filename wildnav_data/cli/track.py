@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from wildnav_data.cli.terminal import STATUS, bar, progress_bars, say
-from wildnav_data.dataset.schema import Video
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.locations import is_url
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.plan import described
-from wildnav_data.pipeline.preparing import ready_workers
+from wildnav_data.pipeline.plan import footage_of
+from wildnav_data.pipeline.preparing import cluster_address, ready_workers
 from wildnav_data.pipeline.workers import SharedFolder
 from wildnav_data.settings import resolve_settings
 from wildnav_data.storage import Store
@@ -21,6 +20,9 @@ NO_TEACHER = {"vlm_screen": {"enabled": False}}
 
 
 def run_track(given: Given) -> int:
+    if is_url(given.out):
+        raise UsageError("track writes a file on this machine. Give a path as --out.")
+    cluster_address(given)  # a wrong one is refused before the video is read
     sources = find_sources(given.sources)
     if len(sources) != 1:
         raise UsageError(f"track takes one video, and {given.sources[0]} holds {len(sources)}. Name one of them.")
@@ -28,13 +30,10 @@ def run_track(given: Given) -> int:
     out = Path(given.out).expanduser().resolve()
     _refuse_to_overwrite(out)
     settings, cache = resolve_settings(*given.settings_layers(), NO_TEACHER), Cache.at(given.cache)
-
     folders = [SharedFolder("the cache", cache.store), SharedFolder("the folder of --out", Store.at(str(out.parent)))]
 
     try:
-        video_id, stamp = cache.identify(source.path)
-        video = described(Video(video_id=video_id, source=source.name), source, cache)
-        footage = Footage(video, source.path, stamp, settings, cache, source.poses)
+        footage = footage_of(source, settings, cache)
         with (
             ready_workers(given, [footage], folders, STATUS) as workers,
             progress_bars() as bars,

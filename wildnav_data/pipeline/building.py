@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
@@ -17,6 +17,7 @@ from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import UsageError
+from wildnav_data.locations import StoreError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
@@ -58,14 +59,19 @@ def make_plan(given: Given, sources: list[Source] | None = None, status: Status 
     sources = [given.fill(source) for source in (find_sources(given.sources) if sources is None else sources)]
     if given.video_values and not sources:
         raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")
-    dataset = Dataset.open_or_new(given.out) if sources else Dataset.open(given.out)
+    with status.waiting("Identifying the videos"):
+        dataset, cache = open_stores(given, may_be_new=bool(sources))
+        return plan_build(sources, dataset, cache, given.settings_layers(), given.reprocess, given.dry_run)
+
+
+def open_stores(given: Given, may_be_new: bool) -> tuple[Dataset, Cache]:
+    dataset = Dataset.open_or_new(given.out) if may_be_new else Dataset.open(given.out)
     cache = Cache.at(given.cache)
     if PurePosixPath(cache.store.root).is_relative_to(dataset.store.root):
         raise UsageError(f"The cache ({cache.store.root}) lies inside the dataset. Give another --cache or --out.")
-    with status.waiting("Identifying the videos"):
-        if not given.dry_run:
-            recover(dataset, cache)
-        return plan_build(sources, dataset, cache, given.settings_layers(), given.reprocess)
+    if not given.dry_run:
+        recover(dataset, cache)
+    return dataset, cache
 
 
 @contextmanager
@@ -84,7 +90,7 @@ def open_build(given: Given, plan: Plan, status: Status = SILENT) -> Iterator["B
 
 class Build:
     def __init__(self, plan: Plan, workers: Workers, client: "Client | None") -> None:
-        self._plan, self._workers, self._client = plan, workers, client
+        self._plan, self.workers, self._client = plan, workers, client
         self._waiting = deque(plan.jobs)
         self._outcome = Outcome(failures=list(plan.failures), teacher_usage=client.usage if client else None)
         # One more than the workers, so that one video's last steps overlap the next one's first.
@@ -111,7 +117,8 @@ class Build:
                 if not working:
                     break
                 started = time.monotonic()
-                refresh_card(self._plan.dataset)
+                with suppress(OSError, StoreError):  # the last one, below, reports it if it lasts
+                    refresh_card(self._plan.dataset)
                 interval_s = max(CARD_INTERVAL_S, (time.monotonic() - started) / CARD_SHARE)
             if self._cancelled.is_set():
                 raise CancelledError
@@ -127,7 +134,7 @@ class Build:
     def cancel(self) -> None:
         """From any thread. Attempts, and then `run`, raise CancelledError. What is published stays."""
         self._cancelled.set()
-        self._workers.cancel()
+        self.workers.cancel()
         if self._client:
             self._client.cancel()
 
@@ -145,13 +152,13 @@ class Build:
             except WorkersLost:
                 raise
             except Exception as error:
-                self._outcome.failures.append(Remark(job.video.source, cause(error)))
+                self._outcome.failures.append(Remark(job.video.source, _why(job, error)))
             finally:
                 turn.give_up()
 
     def _attempt(self, job: Job, turn: "_Turn", on_progress: OnProgress) -> VideoRecord:
         turn.take()
-        return build_video(job, self._workers, on_progress, self._at_once, self._teacher(job, turn))
+        return build_video(job, self.workers, on_progress, self._at_once, self._teacher(job, turn))
 
     def _teacher(self, job: Job, turn: "_Turn") -> "Teacher | None":
         if not job.settings.uses_teacher:
@@ -159,6 +166,13 @@ class Build:
         from wildnav_data.pipeline.teaching.stages import Teacher
 
         return Teacher(self._client, turn.give_up)
+
+
+def _why(job: Job, error: Exception) -> str:
+    with suppress(OSError, StoreError):
+        if not isinstance(error, CancelledError) and job.forget_if_removed():
+            return "it was removed from the dataset while it was being built"
+    return cause(error)
 
 
 @dataclass(slots=True)

@@ -25,6 +25,7 @@ class Given:
     goal: str | None = None
     detect: bool | None = None
     keep_faces: bool | None = None
+    max_height_px: int | None = None
     profile: str | None = None
     device: str | None = None
     config: Path | None = None
@@ -58,6 +59,8 @@ class Given:
         from_options = {name: values for name, values in sections.items() if values}
         if self.teacher_model is not None:
             from_options["teacher"] = {"model": self.teacher_model}
+        if self.max_height_px is not None:
+            from_options["video"] = {"download_height_px": self.max_height_px}
         # Beneath the file, so that it can have the teacher screen without explaining.
         implied = {} if self.teacher is None else {"teacher": {"explain": True}}
         profile = PROFILES[self.profile] if self.profile else {}

@@ -9,6 +9,7 @@ from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.locations import StoreError
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage
@@ -45,7 +46,7 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]
 
 def may_pass(error: BaseException) -> bool:
     """Whether the fault may be the machine's and not the video's, so that another try is worth making."""
-    return isinstance(error, WorkerFailed | OSError)
+    return isinstance(error, WorkerFailed | StoreError | OSError)
 
 
 def cause(error: Exception) -> str:

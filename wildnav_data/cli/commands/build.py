@@ -10,7 +10,7 @@ from wildnav_data.episodes.vocabulary import SPLITS
 
 @click.command()
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("--out", required=True, metavar="DATASET", help="The dataset's folder, new or already built.")
+@click.option("--out", required=True, metavar="DATASET", help="A folder or s3://..., new or already built.")
 @click.option("--city", metavar="NAME", callback=options.clean_name, help="Where the videos were filmed.")
 @options.camera
 @click.option("--split", type=click.Choice(SPLITS), help="Put all these videos' episodes in one split.")
@@ -24,8 +24,9 @@ from wildnav_data.episodes.vocabulary import SPLITS
 def build(**given: Any) -> int:
     """Add videos to a dataset, or bring it up to date.
 
-    A SOURCE is a video, a folder or a CSV manifest. With none, the dataset is relabelled from its own files.
-    Whatever is not given comes from the dataset, and work that is already done is not repeated.
+    A SOURCE is a video, a folder or a CSV manifest, here or at s3://..., or the URL of a web video or playlist.
+    With none, the dataset is relabelled from its own files. Whatever is not given comes from the dataset,
+    and work that is already done is not repeated.
     """
     from wildnav_data.cli.build import run_build
 

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import wildnav_data
 from wildnav_data.errors import SourceError
-from wildnav_data.pipeline.cache import stamp
 from wildnav_data.pipeline.cluster.actor import run_once
 from wildnav_data.pipeline.cluster.nodes import Node
 from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.seats import Died
 from wildnav_data.pipeline.workers import SharedFolder
-from wildnav_data.video.files import open_file
+from wildnav_data.video.files import open_file, stamp
 
 SAMPLE = 100
 """A node opens this many sources spread over the run, and one in each of this many folders."""
@@ -27,7 +26,7 @@ SHARING = "Mount the same disk at the same path on every node, or use an object 
 
 class Inspection:
     def __init__(self, folders: list[SharedFolder], footages: list[Footage]) -> None:
-        by_folder = {str(footage.path).rpartition("/")[0]: footage for footage in footages}
+        by_folder = {footage.path.parent: footage for footage in footages}
         spread = footages[:: max(1, math.ceil(len(footages) / SAMPLE))]
         self._sample = list({id(one): one for one in [*list(by_folder.values())[:SAMPLE], *spread]}.values())
         self._folders = folders
@@ -45,7 +44,7 @@ class Inspection:
         name, content = f".{uuid.uuid4().hex}.marker", uuid.uuid4().bytes
         with ExitStack() as cleaning:
             for folder in self._folders:
-                cleaning.callback(folder.store.delete, folder.scratch + name)
+                cleaning.callback(folder.store.delete_file, folder.scratch + name)
                 with folder.store.create(folder.scratch + name) as file:
                     file.write(content)
             return run_once(node, partial(_find_markers, self._folders, name, content), ANSWER_S)
@@ -88,7 +87,7 @@ def _find_markers(folders: list[SharedFolder], name: str, content: bytes) -> str
     for folder in folders:
         store, marker, where = folder.store, folder.scratch + name, f"{folder.what} ({folder.store.root})"
         try:
-            if not (store.exists(marker) and store.read(marker) == content):
+            if not (store.is_file(marker) and store.read(marker) == content):
                 return f"does not see {where}. {SHARING}"
             store.put(marker, content, via=f"{marker}.part")
         except Exception as error:  # stores' errors have no common base
