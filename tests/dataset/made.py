@@ -58,9 +58,8 @@ class MadeWalk:
         for span in Span(0, 20.5, KEPT), Span(20.5, 22.5, "cut"), Span(22.5, self.seconds, KEPT):
             yield span_row(self.video, span, None if span.verdict == KEPT else jpeg(0))
 
-    def publish(self, dataset, *layers):
-        settings = resolve_settings(SETTINGS, *layers)
-        measured = MeasuredVideo(
+    def measured(self, settings):
+        return MeasuredVideo(
             **msgspec.structs.asdict(self.video),
             width_px=32,
             height_px=18,
@@ -74,6 +73,10 @@ class MadeWalk:
             backends={"detect": None, "reconstruct": "odometry", "screen": "geometry", "explain": "rules"},
             footage_id=footage_id(self.video, settings),
         )
+
+    def publish(self, dataset, *layers):
+        settings = resolve_settings(SETTINGS, *layers)
+        measured = self.measured(settings)
         write_description(dataset, describe(settings.model_dump(mode="json")))
         record = labelling.publish(
             Job(self.video, settings, dataset, None, "", Cache.at(None)), measured, self.frames(), self.spans()

@@ -7,11 +7,13 @@ from collections import Counter
 import msgspec
 
 from wildnav_data.dataset.description import Description
+from wildnav_data.dataset.intent import builds, digest
 from wildnav_data.dataset.layout import DESCRIPTION, STAGING, Dataset
+from wildnav_data.dataset.publishing import has_complete_draft
 from wildnav_data.dataset.schema import TABLES, VideoRecord
+from wildnav_data.errors import UsageError
 
 CARD = "README.md"
-_LEASE = f"{STAGING}/card.lock"
 
 _INTRODUCTION = """\
 # Navigation episodes from first-person video
@@ -29,25 +31,49 @@ the ground: x forward, y left. `dataset.json` has the conventions, vocabularies 
 
 
 def write_description(dataset: Dataset, description: Description) -> None:
-    if dataset.description() != description:
-        with dataset.store.lease(_LEASE):
-            text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
-            dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")
+    """Refuses if the dataset is no longer the one for which the run planned these settings."""
+    if dataset.description() == description:
+        return
+    with dataset.lease() as lease:
+        found, intent = digest(dataset.description()), dataset.intent
+        if found == digest(description):
+            return
+        if intent and found != intent.description_found:
+            raise UsageError(
+                "Another run has just given this dataset other settings. Run the same command again to have them "
+                "compared with yours, or build into a new folder."
+            )
+        # In this order, since a draft turns into a video without this lease.
+        if intent and (has_complete_draft(dataset) or builds(dataset.records()) != intent.videos_found):
+            raise UsageError(
+                "Another run is publishing to this dataset with its present settings. Run this again when it has ended."
+            )
+        lease.confirm()
+        text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
+        dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")
 
 
 def card_is_current(dataset: Dataset) -> bool:
-    return dataset.store.exists(CARD) and dataset.store.read(CARD) == _card(dataset)
+    return _is_written(dataset, _card(dataset, remember=False))
 
 
 def refresh_card(dataset: Dataset) -> None:
-    if not card_is_current(dataset):
-        # Made again under the lease, so that of two runs the last to write has seen the other's videos.
-        with dataset.store.lease(_LEASE):
-            dataset.store.put(CARD, _card(dataset), via=f"{STAGING}/card.part")
+    # Even the comparison needs the lease: another run may be about to write a card that it made earlier.
+    with dataset.lease() as lease:
+        if not _is_written(dataset, card := _card(dataset, remember=True)):
+            lease.confirm()
+            dataset.store.put(CARD, card, via=f"{STAGING}/card.part")
 
 
-def _card(dataset: Dataset) -> bytes:
-    records = sorted(dataset.records().values(), key=lambda record: (record.city, record.source, record.video_id))
+def _is_written(dataset: Dataset, card: bytes) -> bool:
+    return dataset.store.is_file(CARD) and dataset.store.read(CARD) == card
+
+
+def _card(dataset: Dataset, remember: bool) -> bytes:
+    records = sorted(dataset.records(remember).values(), key=lambda r: (r.city, r.source, r.video_id))
+    origins = dataset.origins(remember)
+    channels = Counter(origins[r.video_id].channel for r in records if r.video_id in origins)
+    credits = sorted((name, count) for name, count in channels.items() if name)
     episodes = sum((Counter(record.episodes_by_split) for record in records), Counter[str]())
     lines = [
         "---",
@@ -64,6 +90,9 @@ def _card(dataset: Dataset) -> bytes:
             for r in records
         ),
     ]
+    if credits:
+        lines += ["\n## Channels\n\n`origins/` names each video's.\n\n| Channel | Videos |\n|---|---|"]
+        lines += [_row(*credit) for credit in credits]
     return "\n".join([*lines, ""]).encode()
 
 
@@ -75,8 +104,8 @@ def _configs(dataset: Dataset, records: list[VideoRecord]) -> list[str]:
         if not own:
             continue
         # `datasets` keys its cache on this text and not on the files, so it must change whenever they do.
-        digest = hashlib.sha256(msgspec.json.encode([own, records])).hexdigest()[:16]
-        lines += [f"- config_name: {table}", f"  description: digest {digest}"]
+        version = hashlib.sha256(msgspec.json.encode([own, records])).hexdigest()[:16]
+        lines += [f"- config_name: {table}", f"  description: digest {version}"]
         lines += ["  default: true"] * (table == "episodes") + ["  data_files:"]
         for folder in sorted({path.rpartition("/")[0] for path in own}):
             lines += [f"  - split: {folder.partition('/')[2] or 'train'}", f"    path: {folder}/*.parquet"]

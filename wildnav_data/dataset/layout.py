@@ -9,14 +9,17 @@ import msgspec
 import pyarrow as pa
 
 from wildnav_data.dataset.description import Description
+from wildnav_data.dataset.index import read_each
+from wildnav_data.dataset.intent import Intent, Origin
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
 from wildnav_data.errors import UsageError
-from wildnav_data.storage import Store
+from wildnav_data.storage import Lease, Store, at_once
 
 DESCRIPTION = "dataset.json"
 STAGING = ".staging"
 REMOVED = "removed"
+ORIGINS = "origins"
 # File browsers drop these into any folder that they show.
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _TABLE_FILE = re.compile(r"(episodes/\w+|frames|spans|videos)/[0-9a-f]{16}\.parquet")
@@ -30,6 +33,10 @@ def tombstone_path(video_id: str) -> str:
     return f"{REMOVED}/{video_id}.txt"
 
 
+def origin_path(video_id: str) -> str:
+    return f"{ORIGINS}/{video_id}.json"
+
+
 def video_id_of(path: str) -> str:
     return PurePosixPath(path).stem
 
@@ -37,6 +44,8 @@ def video_id_of(path: str) -> str:
 @dataclass(frozen=True, slots=True)
 class Dataset:
     store: Store
+    intent: Intent | None = None
+    """Of the run that planned to write here."""
 
     @classmethod
     def open(cls, location: str) -> "Dataset":
@@ -57,8 +66,12 @@ class Dataset:
             )
         return dataset
 
+    def lease(self) -> Lease:
+        """Held to change the settings or the card, and for the moment in which a draft becomes binding."""
+        return self.store.lease(f"{STAGING}/card.lock")
+
     def description(self) -> Description | None:
-        if not self.store.exists(DESCRIPTION):
+        if not self.store.is_file(DESCRIPTION):
             return None
         where = f"{self.store.root}/{DESCRIPTION}"
         try:
@@ -75,7 +88,7 @@ class Dataset:
             raise UsageError(f"{where} cannot be read ({error}). Restore it, or build into a new folder.") from None
 
     def episode_folders(self) -> list[str]:
-        return list(filter(self.store.is_folder, (f"episodes/{split}" for split in self.store.sizes("episodes"))))
+        return [f"episodes/{split}" for split, stamp in self.store.listing("episodes").items() if stamp is None]
 
     def files(self) -> dict[str, int]:
         """The tables' files, with their sizes in bytes."""
@@ -95,7 +108,7 @@ class Dataset:
 
     def episode_files(self, video_id: str) -> list[str]:
         paths = (f"{folder}/{video_id}.parquet" for folder in self.episode_folders())
-        return [path for path in paths if self.store.exists(path)]
+        return [path for path in paths if self.store.is_file(path)]
 
     def record(self, video_id: str) -> VideoRecord | None:
         try:
@@ -103,10 +116,23 @@ class Dataset:
         except FileNotFoundError:
             return None
 
-    def records(self) -> dict[str, VideoRecord]:
-        """The published videos, by id."""
-        ids = (video_id_of(name) for name in self.store.sizes("videos") if _TABLE_FILE.fullmatch(f"videos/{name}"))
-        return {video_id: record for video_id in ids if (record := self.record(video_id))}
+    def records(self, remember: bool = False) -> dict[str, VideoRecord]:
+        """The published videos, by id. To `remember` them is to write the index."""
+        listing = self.store.listing("videos").items()
+        stamps = {
+            video_id_of(name): stamp for name, stamp in listing if stamp and _TABLE_FILE.fullmatch(f"videos/{name}")
+        }
+        return read_each(self.store, f"{STAGING}/videos", stamps, VideoRecord, self.record, remember)
+
+    def origins(self, remember: bool = False) -> dict[str, Origin]:
+        def read(video_id: str) -> Origin | None:
+            try:
+                return msgspec.json.decode(self.store.read(origin_path(video_id)), type=Origin)
+            except (FileNotFoundError, msgspec.DecodeError):
+                return None
+
+        stamps = {video_id_of(name): stamp for name, stamp in self.store.listing(ORIGINS).items() if stamp}
+        return read_each(self.store, f"{STAGING}/{ORIGINS}", stamps, Origin, read, remember)
 
     def read_record(self, path: str) -> VideoRecord:
         with self.store.open(path) as file:
@@ -120,3 +146,8 @@ class Dataset:
 
     def removed_ids(self) -> set[str]:
         return {video_id_of(name) for name in self.store.sizes(REMOVED) if name.endswith(".txt")}
+
+    def removed_sources(self) -> dict[str, str]:
+        ids = sorted(self.removed_ids())
+        sources = at_once(lambda key: self.store.read(tombstone_path(key)).decode(errors="replace"), ids)
+        return dict(zip(ids, sources, strict=True))

@@ -6,25 +6,31 @@ be thrown away. From then on it is complete, and whoever next holds the video's 
 
 import contextlib
 import hashlib
+import io
+import uuid
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from wildnav_data.dataset.layout import STAGING, Dataset, table_path, tombstone_path
+from wildnav_data.dataset.intent import digest, video_of
+from wildnav_data.dataset.layout import STAGING, Dataset, origin_path, table_path, tombstone_path
 from wildnav_data.dataset.parquet import RowWriter, read_rows
 from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.errors import SourceError
-from wildnav_data.storage import Store
+from wildnav_data.storage import Busy, Lease, Store, at_once
 
 
 class Draft:
     """The next version of one video."""
 
-    def __init__(self, dataset: Dataset, video_id: str) -> None:
+    def __init__(self, dataset: Dataset, video_id: str, lease: Lease) -> None:
         self.files: list[TableFile] = []
         self._dataset = dataset
         self._store = dataset.store
         self._video_id = video_id
+        self._lease = lease
+        # Its own names, so that a late upload by a run that lost the lease replaces nothing.
+        self._prefix = f"{STAGING}/{video_id}/{uuid.uuid4().hex[:8]}-"
 
     def write(self, table: str, rows: Iterable[Row]) -> None:
         """Episodes go to the file of their split. A file is begun by its first row, so none is empty."""
@@ -33,11 +39,11 @@ class Draft:
             for row in rows:
                 path = table_path(table, self._video_id, row.get("split"))
                 if path not in writers:
-                    file = stack.enter_context(self._store.create(_staged(self._video_id, path)))
+                    file = stack.enter_context(self._store.create(_staged(self._prefix, path)))
                     writers[path] = stack.enter_context(contextlib.closing(RowWriter(file, TABLES[table])))
                 writers[path].add(row)
         for path in sorted(writers):
-            self.files.append(TableFile(path, writers[path].rows, *measure(self._store, _staged(self._video_id, path))))
+            self.files.append(TableFile(path, writers[path].rows, *measure(self._store, _staged(self._prefix, path))))
 
     def keep(self, file: TableFile) -> None:
         """Carries a published file over without copying it."""
@@ -46,79 +52,137 @@ class Draft:
     def read(self, table: str, without: str | None = None) -> Iterator[Row]:
         path = table_path(table, self._video_id)
         if any(file.path == path for file in self.files):
-            staged = _staged(self._video_id, path)
-            with self._store.open(staged if self._store.exists(staged) else path) as file:
+            staged = _staged(self._prefix, path)
+            with self._store.open(staged if self._store.is_file(staged) else path) as file:
                 yield from read_rows(file, without)
 
     def publish(self, record: VideoRecord) -> None:
-        row = _staged(self._video_id, table_path("videos", self._video_id))
-        with self._store.create(f"{row}.part") as file, contextlib.closing(RowWriter(file, TABLES["videos"])) as writer:
+        row, intent = io.BytesIO(), self._dataset.intent
+        with contextlib.closing(RowWriter(row, TABLES["videos"])) as writer:
             writer.add(msgspec.to_builtins(record))
-        self._store.move(f"{row}.part", row)
-        _settle(self._dataset, self._video_id)
+        self._refuse_if_overtaken(record)
+        with self._dataset.lease() as settings_lease:
+            if intent and digest(self._dataset.description()) != intent.description_wanted:
+                raise SourceError("another run changed the dataset's settings while it was being built; run again")
+            settings_lease.confirm()
+            self._lease.confirm()
+            if intent and intent.origin:
+                text = msgspec.json.encode(intent.origin) + b"\n"
+                self._store.put(origin_path(self._video_id), text, via=f"{self._prefix}origin")
+            self._store.put(f"{self._prefix}videos", row.getvalue(), via=f"{self._prefix}videos.part")
+        _move_into_place(self._dataset, record, self._prefix, self._lease)
+
+    def _refuse_if_overtaken(self, record: VideoRecord) -> None:
+        _refuse_if_removed(self._dataset, self._video_id)
+        intent = self._dataset.intent
+        published = self._dataset.record(self._video_id) if intent else None
+        if intent and published and video_of(published) not in (intent.replaces, video_of(record)):
+            raise SourceError("another run has just published it with another name, city, camera or split; run again")
 
 
 @contextlib.contextmanager
 def drafting(dataset: Dataset, video_id: str) -> Iterator[Draft]:
     """The published video is untouched unless `Draft.publish` is reached."""
-    with _lease(dataset, video_id):
-        _settle(dataset, video_id)
-        if dataset.store.exists(tombstone_path(video_id)):
-            raise SourceError("it was removed from the dataset while it was being built")
+    with _lease(dataset, video_id) as lease:
+        _settle(dataset, video_id, lease)
+        _refuse_if_removed(dataset, video_id)
         try:
-            yield Draft(dataset, video_id)
+            yield Draft(dataset, video_id, lease)
         finally:
-            _settle(dataset, video_id)
+            _settle(dataset, video_id, lease)
 
 
 def drafted_ids(dataset: Dataset) -> list[str]:
     """Videos that a run is publishing, or was when it died."""
-    return [name for name in dataset.store.sizes(STAGING) if "." not in name]
+    # Some stores go on listing a folder for a while after its last file has gone.
+    return [
+        name
+        for name in dataset.store.listing(STAGING)
+        if "." not in name and dataset.store.is_folder(f"{STAGING}/{name}")
+    ]
+
+
+def has_complete_draft(dataset: Dataset) -> bool:
+    return any(_complete_drafts(dataset, video_id) for video_id in drafted_ids(dataset))
 
 
 def finish_drafts(dataset: Dataset) -> None:
-    for video_id in drafted_ids(dataset):
-        with _lease(dataset, video_id):
-            _settle(dataset, video_id)
+    """Those of dead runs. A living run's are its own business, and are not waited for."""
+
+    def finish(video_id: str) -> None:
+        with contextlib.suppress(Busy), _lease(dataset, video_id, wait=False) as lease:
+            _settle(dataset, video_id, lease)
+
+    # On a store, each dead run's lease takes a while to expire.
+    at_once(finish, drafted_ids(dataset))
 
 
 def unpublish(dataset: Dataset, video_id: str) -> None:
-    with _lease(dataset, video_id):
-        _settle(dataset, video_id)
+    with _lease(dataset, video_id) as lease:
+        _settle(dataset, video_id, lease)
         spans, frames, videos = (table_path(table, video_id) for table in ("spans", "frames", "videos"))
-        for path in [videos, *dataset.episode_files(video_id), spans, frames]:
-            dataset.store.delete(path)
+        for path in [origin_path(video_id), videos, *dataset.episode_files(video_id), spans, frames]:
+            lease.confirm()
+            dataset.store.delete_file(path)
 
 
 def measure(store: Store, path: str) -> tuple[int, str]:
     """A file's size and SHA-256."""
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     with store.open(path) as file:
         while block := file.read(1 << 20):
-            digest.update(block)
-        return file.tell(), digest.hexdigest()
+            hashed.update(block)
+        return file.tell(), hashed.hexdigest()
 
 
-def _settle(dataset: Dataset, video_id: str) -> None:
+def _refuse_if_removed(dataset: Dataset, video_id: str) -> None:
+    if dataset.store.is_file(tombstone_path(video_id)):
+        raise SourceError("it was removed from the dataset while it was being built")
+
+
+def _settle(dataset: Dataset, video_id: str, lease: Lease) -> None:
     """Publishes a complete draft and discards any other. Can be cut short and repeated at any step."""
-    store = dataset.store
-    videos = table_path("videos", video_id)
-    if store.exists(_staged(video_id, videos)):
-        paths = [file.path for file in dataset.read_record(_staged(video_id, videos)).files]
-        waiting = [path for path in paths if store.exists(_staged(video_id, path))]
-        store.delete(videos)
-        for path in [*dataset.episode_files(video_id), table_path("frames", video_id)]:
-            if path not in paths or (path in waiting and path.startswith("episodes/")):
-                store.delete(path)
-        for path in [*waiting, videos]:
-            store.move(_staged(video_id, path), path)
-    store.delete(f"{STAGING}/{video_id}")
+    store, folder = dataset.store, f"{STAGING}/{video_id}"
+    if not store.is_folder(folder):
+        return
+    for prefix in _complete_drafts(dataset, video_id):
+        record = dataset.read_record(f"{prefix}videos")
+        if not store.is_file(tombstone_path(video_id)) and all(_is_at_hand(store, prefix, f) for f in record.files):
+            _move_into_place(dataset, record, prefix, lease)
+    lease.confirm()
+    store.delete(folder)
 
 
-def _lease(dataset: Dataset, video_id: str) -> contextlib.AbstractContextManager[object]:
-    return dataset.store.lease(f"{STAGING}/{video_id}.lock")
+def _complete_drafts(dataset: Dataset, video_id: str) -> list[str]:
+    """The prefixes of their files' names."""
+    names = dataset.store.listing(f"{STAGING}/{video_id}")
+    return [f"{STAGING}/{video_id}/{name.removesuffix('videos')}" for name in names if name.endswith("videos")]
 
 
-def _staged(video_id: str, path: str) -> str:
+def _is_at_hand(store: Store, prefix: str, file: TableFile) -> bool:
+    """A run that lost its lease may have left a row whose files the next holder had already discarded."""
+    if store.is_file(_staged(prefix, file.path)):
+        return True
+    return store.is_file(file.path) and measure(store, file.path) == (file.bytes, file.sha256)
+
+
+def _move_into_place(dataset: Dataset, record: VideoRecord, prefix: str, lease: Lease) -> None:
+    store, video_id = dataset.store, record.video_id
+    videos, paths = table_path("videos", video_id), [file.path for file in record.files]
+    waiting = [path for path in paths if store.is_file(_staged(prefix, path))]
+    for path in [videos, *dataset.episode_files(video_id), table_path("frames", video_id)]:
+        if path not in paths or (path in waiting and path.startswith("episodes/")):
+            lease.confirm()
+            store.delete_file(path)
+    for path in [*waiting, videos]:
+        lease.confirm()
+        store.move(_staged(prefix, path), path)
+
+
+def _lease(dataset: Dataset, video_id: str, wait: bool = True) -> Lease:
+    return dataset.store.lease(f"{STAGING}/{video_id}.lock", wait)
+
+
+def _staged(prefix: str, path: str) -> str:
     # Without the suffix, so that a reader's `**/*.parquet` never matches a draft.
-    return f"{STAGING}/{video_id}/{path.rpartition('/')[0].replace('/', '-')}"
+    return prefix + path.rpartition("/")[0].replace("/", "-")

@@ -1,34 +1,37 @@
 """Taking a video out for good. Its tombstone is written first, so an interrupted removal is finished later."""
 
 import unicodedata
-from pathlib import Path
+import uuid
 
 from wildnav_data.dataset.layout import STAGING, Dataset, tombstone_path, video_id_of
 from wildnav_data.errors import UsageError
+from wildnav_data.locations import is_web, locate
 from wildnav_data.video.identity import content_id
+from wildnav_data.video.sources import web_name
 
 
 def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
-    """The id and source of the one video that an id, a source's name or a video file stands for."""
+    """The id and source of the one video that an id, a source's name, a URL or a video file stands for."""
     sources = dict.fromkeys(map(video_id_of, dataset.files()), "an unfinished video")
-    sources |= {key: dataset.store.read(tombstone_path(key)).decode(errors="replace") for key in dataset.removed_ids()}
+    sources |= dataset.removed_sources()
     sources |= {key: record.source for key, record in dataset.records().items()}
-    name = unicodedata.normalize("NFC", wanted)
+    name = web_name(wanted) if is_web(wanted) else unicodedata.normalize("NFC", wanted)
     found = {key for key, source in sources.items() if name in (key, source)}
-    if Path(wanted).is_file():
-        found |= {content_id(Path(wanted))} & sources.keys()
+    if not is_web(wanted) and (file := locate(wanted)).is_file():
+        found |= {content_id(file)} & sources.keys()
     if not found:
-        raise UsageError(f"The dataset has no video '{wanted}'. Its README.md lists their sources and ids.")
+        raise UsageError(f"The dataset has no video '{name}'. Its README.md lists their sources and ids.")
     if len(found) > 1:
-        raise UsageError(f"'{wanted}' stands for {len(found)} videos. Give one of the ids {', '.join(sorted(found))}.")
+        raise UsageError(f"'{name}' stands for {len(found)} videos. Give one of the ids {', '.join(sorted(found))}.")
     (video_id,) = found
     return video_id, sources[video_id]
 
 
 def write_tombstone(dataset: Dataset, video_id: str, source: str) -> None:
     """It holds the source's name, by which an interrupted removal can be asked for again."""
-    dataset.store.put(tombstone_path(video_id), source.encode(), via=f"{STAGING}/{video_id}.tombstone")
+    dataset.store.put(tombstone_path(video_id), source.encode(), via=f"{STAGING}/{uuid.uuid4().hex}.tombstone")
 
 
 def half_removed_ids(dataset: Dataset) -> list[str]:
-    return sorted(dataset.removed_ids() & set(map(video_id_of, dataset.files())))
+    removed = dataset.removed_ids()
+    return sorted(removed & set(map(video_id_of, dataset.files()))) if removed else []

@@ -74,9 +74,9 @@ class Cache:
         self.store.delete(f"stages/{video_id}")
         return found
 
-    def identify(self, path: Location) -> tuple[str, Stamp]:
+    def identify(self, path: Location, listed: Stamp | None = None) -> tuple[str, Stamp]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
-        now = stamp(path)
+        now = listed or stamp(path)
         entry = Entry(self.store, f"ids/{file_key(path, now)}")
         if (video_id := entry.find(str)) is None:
             video_id = content_id(path)

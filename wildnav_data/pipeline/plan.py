@@ -1,7 +1,7 @@
 """What a build has to do, worked out from the dataset and the cache without opening a video that they know."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,13 @@ import msgspec
 
 from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
+from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import Stamp
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.downloads import Copy, Downloads
+from wildnav_data.pipeline.identifying import identify_all
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
@@ -63,7 +65,8 @@ def plan_build(
     settings = resolve_settings(before.settings if before else {}, *asked)
     if not settings.perceive.detect and not settings.perceive.keep_faces:
         raise UsageError("Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces.")
-    plan = Plan(dataset, settings, describe(settings.model_dump(mode="json")), cache)
+    description = describe(settings.model_dump(mode="json"))
+    plan = Plan(replace(dataset, intent=Intent.of(before, description, records)), settings, description, cache)
     if before and records and not reprocess:
         is_taught = any(record.teacher_outcomes for record in records.values())
         is_screened = bool(before.values.get("vlm_screen.enabled"))
@@ -72,13 +75,16 @@ def plan_build(
         )
 
     files, removed = dataset.files(), dataset.removed_ids()
-    for video_id, copies in _identify(sources, cache, plan.failures).items():
+    by_content = defaultdict(list)
+    for copy in _identify(plan, sources) + _download(plan, sources, records, files, dry_run):
+        by_content[copy.video_id].append(copy)
+    for video_id, copies in by_content.items():
         if video_id in removed:
             undo = f"it was removed; delete {tombstone_path(video_id)} in the dataset to allow it again"
-            plan.skipped += [Remark(source.name, undo) for source, _ in copies]
+            plan.skipped += [Remark(copy.source.name, undo) for copy in copies]
             continue
         published = records.pop(video_id, None)
-        video, winner = choose_copy(video_id, [source for source, _ in copies], published, plan.skipped)
+        video, winner = choose_copy(video_id, [copy.source for copy in copies], published, plan.skipped)
         try:
             video = described(video, winner, cache) if winner else video
         except SourceError as error:
@@ -86,34 +92,51 @@ def plan_build(
             continue
         if published and not reprocess:
             refuse_moving(published, video, settings)
-        source, stamp = copies[0]
-        footage = Footage(video, source.path, stamp, settings, cache, winner.poses if winner else None)
-        add_job(plan, video, published, files, footage)
+        poses = winner.poses if winner else None
+        footages = (Footage(video, c.source.path, c.stamp, settings, cache, poses) for c in copies if c.stamp)
+        origin = next((copy.origin for copy in copies if copy.source is winner), None)
+        add_job(plan, video, published, files, next(footages, None), origin)
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):
-            add_job(plan, _video_of(published), published, files, None)
+            add_job(plan, video_of(published), published, files, None)
     return plan
 
 
 def footage_of(source: Source, settings: Settings, cache: Cache) -> Footage:
     """One video, outside any dataset."""
+    if source.address:
+        downloads = Downloads(cache, settings.video.download_height_px, takes_playlists=False)
+        downloads.fetch([source])
+        if downloads.failures:
+            raise SourceError(downloads.failures[0][1])
+        source = downloads.copies[0].source
     video_id, stamp = cache.identify(source.path)
     video = described(Video(video_id=video_id, source=source.name), source, cache)
     return Footage(video, source.path, stamp, settings, cache, source.poses)
 
 
-def add_job(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, int], footage: Footage | None) -> None:
+def add_job(
+    plan: Plan,
+    video: Video,
+    old: VideoRecord | None,
+    files: dict[str, int],
+    footage: Footage | None,
+    origin: Origin | None = None,
+) -> None:
     """The least work that brings a video up to date."""
-    job = partial(Job, video, plan.settings, plan.dataset, cache=plan.cache)
+    intent = plan.dataset.intent and msgspec.structs.replace(
+        plan.dataset.intent, replaces=old and video_of(old), origin=origin
+    )
+    job = partial(Job, video, plan.settings, replace(plan.dataset, intent=intent), cache=plan.cache)
     if old is None:
         plan.jobs.append(job(footage, NEW))
         return
-    lost = [file.path for file in old.files if files.get(file.path) != file.bytes]
+    lost = _lost(old, files)
     old_values = plan.description.old_values(old)
     changes = [*(name for name in Video.__struct_fields__ if getattr(old, name) != getattr(video, name)), *old_values]
     reason = f"{lost[0]} is missing or damaged" if lost else f"changed {', '.join(changes) or 'version of wildnav'}"
-    lost_footage = any(not path.startswith("episodes/") for path in lost)
+    lost_footage = _has_lost_footage(old, files)
     same_footage = old.footage_id == footage_id(video, plan.settings)
     if footage and (lost_footage or not same_footage):
         plan.jobs.append(job(footage, reason))
@@ -131,25 +154,50 @@ def add_job(plan: Plan, video: Video, old: VideoRecord | None, files: dict[str, 
         plan.unchanged.append(old)
 
 
-def _identify(sources: list[Source], cache: Cache, failures: list[Remark]) -> dict[str, list[tuple[Source, Stamp]]]:
-    """The sources by content."""
-    copies = defaultdict(list)
+def _lost(record: VideoRecord, files: dict[str, int]) -> list[str]:
+    return [file.path for file in record.files if files.get(file.path) != file.bytes]
+
+
+def _has_lost_footage(record: VideoRecord, files: dict[str, int]) -> bool:
+    return any(not path.startswith("episodes/") for path in _lost(record, files))
+
+
+def _identify(plan: Plan, sources: list[Source]) -> list[Copy]:
+    sources = [source for source in sources if not source.address]
+    identities, copies = identify_all([source.path for source in sources], plan.cache), []
     for source in sources:
-        try:
-            video_id, stamp = cache.identify(source.path)
-            if stamp.size == 0:  # or a second empty file would be called a duplicate of the first
-                raise SourceError("the file is empty; copy or download it again")
-            copies[video_id].append((source, stamp))
-        except SourceError as error:
-            failures.append(Remark(source.name, str(error)))
+        if isinstance(identity := identities[source.path], SourceError):
+            plan.failures.append(Remark(source.name, str(identity)))
+        elif identity[1].size == 0:  # or a second empty file would be called a duplicate of the first
+            plan.failures.append(Remark(source.name, "the file is empty; copy or download it again"))
+        else:
+            copies.append(Copy(source, *identity))
     return copies
+
+
+def _download(
+    plan: Plan, sources: list[Source], records: dict[str, VideoRecord], files: dict[str, int], dry_run: bool
+) -> list[Copy]:
+    def needs_file(source: Source, record: VideoRecord) -> bool:
+        video = described(video_of(record), source, plan.cache)
+        return _has_lost_footage(record, files) or record.footage_id != footage_id(video, plan.settings)
+
+    if not (sources := [source for source in sources if source.address]):
+        return []
+    published = {record.source: record for record in records.values()}
+    height_px, removed = plan.settings.video.download_height_px, plan.dataset.removed_sources()
+    downloads = Downloads(plan.cache, height_px, dry_run, removed, published, needs_file)
+    downloads.fetch(sources)
+    plan.failures += [Remark(*failure) for failure in downloads.failures]
+    plan.downloads += downloads.wanted
+    return downloads.copies
 
 
 def choose_copy(
     video_id: str, copies: list[Source], published: VideoRecord | None, skipped: list[Remark]
 ) -> tuple[Video, Source | None]:
     """Of identical files the published one speaks for the video, or else the first. Others change nothing."""
-    video = _video_of(published) if published else Video(video_id=video_id, source=copies[0].name)
+    video = video_of(published) if published else Video(video_id=video_id, source=copies[0].name)
     # The name depends on which folder was given, so "paris/a.mp4" and "a.mp4" can be one file.
     own = [copy for copy in copies if _ends_alike(copy.name, video.source)]
     winner = min(own, key=lambda copy: copy.name != video.source, default=None)
@@ -183,10 +231,6 @@ def _pose_file(source: Source, cache: Cache) -> PoseFile | None:
         )
     except SourceError as error:
         raise SourceError(f"its pose file {source.poses}: {error}") from None
-
-
-def _video_of(record: VideoRecord) -> Video:
-    return Video(**{name: getattr(record, name) for name in Video.__struct_fields__})
 
 
 def _ends_alike(one: str, other: str) -> bool:

@@ -47,7 +47,7 @@ class RemoteStore(Store):
     @contextlib.contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         # Through a local file, so that a failure uploads nothing, and memory does not grow.
-        with self.scratch() as folder:
+        with self.scratch(name) as folder:
             with (folder / "upload").open("wb") as file:
                 yield file
             self.take(folder / "upload", name)
@@ -56,7 +56,7 @@ class RemoteStore(Store):
         self._files.write(self._path(name), data)
 
     @contextlib.contextmanager
-    def scratch(self, name: str = "") -> Iterator[Path]:
+    def scratch(self, name: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="wildnav-") as folder:
             yield Path(folder)
 

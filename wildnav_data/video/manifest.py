@@ -31,7 +31,7 @@ class Row:
     facts: dict[str, Any]  # the filled cells, by the names of Source's fields
 
 
-def _text(cell: str) -> str:
+def clean_text(cell: str) -> str:
     """Control characters and odd spacing would make two cities of one."""
     return " ".join(re.sub(r"[\x00-\x1f]", " ", unicodedata.normalize("NFC", cell)).split())
 
@@ -72,8 +72,8 @@ def _yes_or_no(cell: str) -> bool:
 
 
 PARSERS: dict[str, Callable[[str], object]] = {
-    "city": _text,
-    "country": _text,
+    "city": clean_text,
+    "country": clean_text,
     "platform": _one_of(get_args(Platform)),
     "fov_deg": _number(FOV_RANGE_DEG, "degrees", "°|deg"),
     "camera_height_m": _number(CAMERA_HEIGHT_RANGE_M, "metres", "m"),
@@ -83,7 +83,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "poses_offset_s": _number((-1e10, 1e10), "seconds", "s"),
     "poses_metric": _yes_or_no,
     "url": str,
-    "license": _text,
+    "license": clean_text,
 }
 COLUMNS = ("path", *PARSERS)
 

@@ -58,7 +58,7 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
     with blaming_the_call():
         for argument in arguments:
             if is_web(argument):
-                plain.setdefault(argument, web_source(argument))
+                plain.setdefault(argument, _web_source(argument))
                 continue
             path = locate(argument)
             if not argument or not path.exists():
@@ -71,13 +71,18 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
     return sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
 
 
-def web_source(address: str, **facts: Any) -> Source:
-    """Its path is a placeholder until it has been downloaded."""
+def web_name(address: str) -> str:
     name = without_secrets(address)
-    if name != address and "?" in address and PurePosixPath(name).suffix.lower() not in VIDEO_SUFFIXES:
+    has_lost_query = "?" in address and "?" not in name
+    if has_lost_query and PurePosixPath(name).suffix.lower() not in VIDEO_SUFFIXES:
         # The query may be all that tells two videos apart, and it cannot be shown.
         name += f"#{hashlib.sha256(address.encode()).hexdigest()[:8]}"
-    return Source(RemotePath(name), name, address=address, **facts)
+    return name
+
+
+def _web_source(address: str, **facts: Any) -> Source:
+    """Its path is a placeholder until it has been downloaded."""
+    return Source(RemotePath(web_name(address)), web_name(address), address=address, **facts)
 
 
 def list_videos(folder: Location) -> dict[Location, Stamp]:
@@ -106,7 +111,7 @@ def _add_manifest(manifest: Location, described: dict[str, Source]) -> None:
     rows = []
     for row in read_manifest(manifest):
         if is_web(row.path):
-            described.setdefault(row.path, web_source(row.path, **facts_of(row.path, row)))
+            described.setdefault(row.path, _web_source(row.path, **facts_of(row.path, row)))
         else:
             path = locate(row.path, manifest.parent)
             rows.append((_is_folder(path), path, row))

@@ -1,0 +1,212 @@
+"""Web sources through the real yt-dlp, from a site on loopback."""
+
+import json
+import shutil
+
+import av
+import numpy as np
+import pytest
+
+from tests.dataset.made import SETTINGS, new_dataset, walk
+from tests.s3_server import s3, s3_server  # noqa: F401
+from tests.video.site import serving
+from wildnav_data.addresses import scrubbed
+from wildnav_data.dataset.card import refresh_card, write_description
+from wildnav_data.dataset.verify import verify
+from wildnav_data.pipeline import labelling, runs
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.video.identity import content_id
+from wildnav_data.video.probe import probe
+from wildnav_data.video.sources import find_sources
+
+pytest.importorskip("yt_dlp")
+
+SIZES = {360: (640, 360), 720: (1280, 720), 1080: (1920, 1080)}
+
+
+def record(path, size=(64, 48), shade=90):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 10, {"preset": "ultrafast"})
+        stream.width, stream.height = size
+        for _ in range(4):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((*size[::-1], 3), shade, np.uint8))))
+        container.mux(stream.encode())
+
+
+def hls(*segments, end="#EXT-X-ENDLIST"):
+    return "\n".join(["#EXTM3U", "#EXT-X-TARGETDURATION:1", *(f"#EXTINF:1,\n{name}" for name in segments), end])
+
+
+def dash(kind, sizes):
+    tracks = "".join(
+        f'<Representation id="{name}" codecs="avc1.42c01f" bandwidth="{width * height}" width="{width}" '
+        f'height="{height}"><BaseURL>{name}.mp4</BaseURL></Representation>'
+        for name, (width, height) in sizes.items()
+    )
+    return (
+        f'<?xml version="1.0"?><MPD xmlns="urn:mpeg:dash:schema:mpd:2011" type="{kind}"><Period>'
+        f'<AdaptationSet mimeType="video/mp4">{tracks}</AdaptationSet><AdaptationSet mimeType="audio/mp4">'
+        '<Representation id="sound" codecs="mp4a.40.2" bandwidth="9"><BaseURL>sound.m4a</BaseURL></Representation>'
+        "</AdaptationSet></Period></MPD>"
+    )
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    record(folder / "a.mp4")
+    record(folder / "b.mp4", shade=150)
+    record(folder / "upright.mp4", (720, 1280))
+    (folder / "cut.mp4").write_bytes((folder / "a.mp4").read_bytes()[:-200])
+    for name, size in SIZES.items():
+        record(folder / f"{name}.mp4", size)
+        record(folder / f"{name}.ts", size)
+        (folder / f"{name}.m3u8").write_text(hls(f"{name}.ts"))
+    with serving(folder) as site:
+        items = (f'<item><enclosure url="{site.url}/{name}.mp4?token=hush"/></item>' for name in ("a", "gone", "b"))
+        variants = (f"#EXT-X-STREAM-INF:BANDWIDTH={w * h},RESOLUTION={w}x{h}\n{h}.m3u8" for w, h in SIZES.values())
+        pages = {
+            "feed.xml": f'<?xml version="1.0"?><rss><channel><title>*東京*</title>{"".join(items)}</channel></rss>',
+            "page.html": '<html><body><video src="a.mp4"></video><video src="b.mp4"></video></body></html>',
+            "master.m3u8": "\n".join(["#EXTM3U", *variants]),
+            "live.m3u8": hls("360.ts", end=""),
+            "gap.m3u8": hls("360.ts", "gone.ts"),
+            "tracks.mpd": dash("static", SIZES),
+            "upright.mpd": dash("static", {"upright": (720, 1280), 360: (360, 640)}),
+            "sharp.mpd": dash("static", {1080: SIZES[1080]}),
+            "live.mpd": dash("dynamic", SIZES),
+        }
+        for name, text in pages.items():
+            (folder / name).write_text(text, encoding="utf-8")
+        site.folder = folder
+        yield site
+
+
+class Project:
+    def __init__(self, folder, site):
+        self.folder, self.site = folder, site
+        self.dataset, self.cache = new_dataset(folder / "data"), Cache.at(str(folder / "cache 100%"))
+
+    def plan(self, *pages, layer=None, dry_run=False):
+        self.site.asked.clear()
+        sources = find_sources([f"{self.site.url}/{page}" if isinstance(page, str) else str(page) for page in pages])
+        return plan_build(sources, self.dataset, self.cache, [SETTINGS, layer or {}], False, dry_run)
+
+    def build(self, *pages):
+        plan = self.plan(*pages)
+        write_description(plan.dataset, plan.description)
+        for job in plan.jobs:
+            made = walk()
+            made.video, made.seconds = job.video, 35
+            labelling.publish(job, made.measured(job.settings), made.frames(), made.spans())
+        refresh_card(plan.dataset)
+        return plan
+
+    def written(self):
+        return [path.read_bytes() for path in self.folder.rglob("*") if path.is_file() and path.suffix != ".csv"]
+
+
+@pytest.fixture
+def project(tmp_path, served):
+    return Project(tmp_path, served)
+
+
+def test_a_playlist_is_downloaded_once_and_a_dead_entry_fails_alone(project):
+    url = project.site.url
+    dry = project.plan("feed.xml", dry_run=True)
+    assert (dry.downloads, dry.jobs, project.written()) == ([f"{url}/a.mp4", f"{url}/b.mp4"], [], [])
+
+    project.plan("feed.xml")
+    plan = project.build("feed.xml")
+    assert sorted(project.site.asked) == ["feed.xml", "gone.mp4"]
+    assert [(job.video.source, job.video.url) for job in plan.jobs] == [(f"{url}/{n}.mp4",) * 2 for n in "ab"]
+    assert plan.jobs[0].video.video_id == content_id(project.site.folder / "a.mp4")
+    ((source, cause),) = [(failure.source, failure.text) for failure in plan.failures]
+    assert (source, "404" in cause, "hush" in cause) == (f"{url}/gone.mp4", True, False)
+    assert not any(b"hush" in data for data in project.written())
+    assert [json.loads(path.read_bytes())["channel"] for path in project.folder.glob("data/origins/*")] == [
+        "*東京*"
+    ] * 2
+    assert "| \\*東京\\* | 2 |" in project.dataset.store.read("README.md").decode()
+    assert verify(project.dataset).faults == []
+
+    shutil.rmtree(project.cache.store.root)
+    again = project.plan("feed.xml")
+    assert (again.jobs, len(again.unchanged), sorted(project.site.asked)) == ([], 2, ["feed.xml", "gone.mp4"])
+    (job,) = project.plan("a.mp4?token=new", layer={"video": {"jpeg_quality": 50}}).jobs
+    assert content_id(job.footage.path) == job.video.video_id
+
+
+def test_remove_takes_the_download_and_stops_another(project):
+    project.build("a.mp4")
+    video = (project.site.folder / "a.mp4").read_bytes()
+    assert video in project.written()
+    runs.remove(project.dataset, project.cache, f"{project.site.url}/a.mp4?signature=other")
+    assert (video in project.written(), project.dataset.origins()) == (False, {})
+    shutil.rmtree(project.cache.store.root)
+    plan = project.plan("a.mp4")
+    assert (plan.jobs, project.site.asked, "it was removed" in plan.skipped[0].text) == ([], [], True)
+    assert project.plan("a.mp4?under=another-name").jobs == []
+    assert video not in project.written()
+
+
+@pytest.mark.parametrize(
+    ("page", "limit", "file"),
+    [
+        ("master.m3u8", None, "720.ts"),
+        ("master.m3u8", 1080, "1080.ts"),
+        ("tracks.mpd", None, "720.mp4"),
+        ("upright.mpd", None, "upright.mp4"),
+    ],
+)
+def test_only_the_sharpest_track_within_the_limit_is_fetched(project, monkeypatch, page, limit, file):
+    monkeypatch.setenv("PATH", "")  # no ffmpeg
+    (job,) = project.plan(page, layer=limit and {"video": {"download_height_px": limit}}).jobs
+    assert [name for name in project.site.asked if not name.endswith((".m3u8", ".mpd"))] == [file]
+    info = probe(job.footage.path)
+    assert min(info.width, info.height) == (limit or 720)
+
+
+def test_what_cannot_be_had_whole_is_refused_and_not_kept(project):
+    causes = {
+        "cut.mp4": "truncated",
+        "gap.m3u8": "cannot be downloaded",
+        "live.m3u8": "live stream",
+        "live.mpd": "live stream",
+        "sharp.mpd": "--max-height 1080",
+    }
+    plan = project.plan(*causes)
+    for failure, words in zip(plan.failures, causes.values(), strict=True):
+        assert words in failure.text
+    assert not any(project.written())
+
+
+def test_a_manifest_describes_the_videos_of_a_page_and_outranks_the_site(project, monkeypatch):
+    from yt_dlp.extractor.generic import GenericIE
+
+    extract = GenericIE._real_extract
+    stated = {"license": "CC BY", "uploader": "Ana"}
+    monkeypatch.setattr(GenericIE, "_real_extract", lambda *arguments: extract(*arguments) | stated)
+    url, manifest = project.site.url, project.folder / "list.csv"
+    manifest.write_text(f"path,city,license\n{url}/page.html,Rome,MIT\n{url}/360.mp4,Oslo,\n")
+    jobs = project.plan(manifest).jobs
+    assert [(job.video.source, job.video.city, job.video.license) for job in jobs] == [
+        (f"{url}/360.mp4", "Oslo", "CC BY"),
+        (f"{url}/a.mp4", "Rome", "MIT"),
+        (f"{url}/b.mp4", "Rome", "MIT"),
+    ]
+    assert jobs[0].dataset.intent.origin.channel == "Ana"
+
+
+def test_a_download_goes_where_other_machines_can_read_it(project, s3):  # noqa: F811
+    project.cache = Cache.at(s3)
+    (job,) = project.plan("b.mp4").jobs
+    assert str(job.footage.path).startswith(s3)
+    assert probe(job.footage.path) == probe(project.site.folder / "b.mp4")
+
+
+def test_signed_addresses_that_differ_only_in_their_query_are_two_videos():
+    sources = find_sources([f"http://me:hush@127.0.0.1/get?key={name}&sig=hush" for name in "ab"])
+    assert len({source.name for source in sources}) == 2
+    assert "hush" not in repr(sources) + scrubbed(f"[generic] get?sig=hush: no '{sources[0].address}'")

@@ -1,0 +1,89 @@
+"""How often a store is asked, and for how much."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from tests.dataset.made import new_dataset, walk
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.locations import StoreError, locate
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.identifying import identify_all
+from wildnav_data.remote import reading
+from wildnav_data.remote.connecting import connect
+from wildnav_data.storage import Store, at_once
+from wildnav_data.video.decode import decode
+from wildnav_data.video.encode import write_video
+from wildnav_data.video.identity import content_id
+from wildnav_data.video.probe import probe
+from wildnav_data.video.sources import find_sources, list_videos
+
+
+@pytest.fixture
+def asked(s3, monkeypatch):
+    system, counts = connect(s3).system, Counter()
+    call, blocking = system._call_s3, system.call_s3
+    monkeypatch.setattr(system, "_call_s3", lambda method, *a, **k: counts.update([method]) or call(method, *a, **k))
+    monkeypatch.setattr(system, "call_s3", lambda method, *a, **k: counts.update([method]) or blocking(method, *a, **k))
+    return counts
+
+
+@pytest.mark.parametrize("given", ["in", "in/list.csv"])
+def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
+    store, cache, names = Store.at(s3), Cache.at(f"{s3}/cache"), [f"{number:02}.mp4" for number in range(20)]
+    at_once(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])
+    store.put("in/list.csv", "\r\n".join(["\ufeffpath", *names]).encode(), via="")
+    assert [(file.name, stamp.size) for file, stamp in list_videos(locate(f"{s3}/in")).items()] == [
+        (name, 6) for name in names
+    ]
+
+    def ids():
+        paths = [source.path for source in find_sources([f"{s3}/{given}"])]
+        return [video_id for video_id, _ in identify_all(paths, cache).values()]
+
+    first = ids()
+    asked.clear()
+    assert ids() == first
+    assert 0 < asked.total() < 10
+    store.put("in/00.mp4", b"edited", via="")
+    (tmp_path / "same").write_bytes(b"edited")
+    assert ids() == [content_id(tmp_path / "same"), *first[1:]]
+
+
+def test_rows_are_read_again_only_when_they_change(s3, asked, tmp_path):
+    dataset, local = new_dataset(s3), new_dataset(tmp_path)
+
+    def publish(video_id, city):
+        walk(video_id, city=city).publish(local)
+        dataset.store.put(name := f"videos/{video_id}.parquet", local.store.read(name), via="")
+
+    for digit in "123":
+        publish(digit * 16, "Rome")
+    refresh_card(dataset)
+    asked.clear()
+    assert dataset.records() == local.records()
+    assert asked.total() == 2
+    publish("2" * 16, "Oslo")
+    assert dataset.records() == local.records()
+
+
+def test_a_clip_reads_its_own_part_once_and_a_failed_read_is_not_the_end(s3, asked, tmp_path, monkeypatch):
+    random, file = np.random.default_rng(0), tmp_path / "a.mp4"
+    write_video(file, (random.integers(256, size=(64, 96, 3), dtype=np.uint8) for _ in range(1500)), 10)
+    Store.at(s3).put("a.mp4", file.read_bytes(), via="")
+    monkeypatch.setattr(reading, "BLOCK_BYTES", file.stat().st_size // 20)
+    remote, info = locate(f"{s3}/a.mp4"), probe(file)
+
+    def pictures(path, start_s):
+        return [frame.grey(96, 64).tobytes() for frame in decode(path, info, start_s, start_s + 15, 1)]
+
+    assert pictures(remote, 60) == pictures(file, 60)
+    assert 2 <= asked["get_object"] <= 9
+
+    def read_only_what_was_read(*_):
+        raise StoreError("the store is down")
+
+    monkeypatch.setattr(connect(s3), "_read_range", read_only_what_was_read)
+    with pytest.raises(StoreError, match="is down"):
+        pictures(remote, 72)
