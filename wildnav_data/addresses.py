@@ -3,6 +3,7 @@
 import re
 
 _SIGNED = re.compile(r"(^|&)[^=&]*(sig|token|key|secret|auth|credential|passw|policy|hmac)[^=&]*=", re.IGNORECASE)
+_SIGNED_FOLDER = re.compile(r"/[^/]*(hmac|signature|token)=[^/]*(?=/)", re.IGNORECASE)
 # Secret keys may hold slashes, so this goes further than a parser would. Digits after the colon are a port.
 _LOGIN = re.compile(r"^(\w[\w+.-]*://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@)")
 
@@ -11,6 +12,7 @@ def without_secrets(url: str) -> str:
     """A query often names the video, so it goes only when it looks signed."""
     address, _, query = _LOGIN.sub(r"\1", url).partition("?")
     address, _, fragment = address.partition("#")
+    address = _SIGNED_FOLDER.sub("", address)
     address += f"#{fragment}" if fragment and not _SIGNED.search(fragment) else ""
     return f"{address}?{query}" if query and not _SIGNED.search(query.replace("#", "&")) else address
 

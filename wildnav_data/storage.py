@@ -1,6 +1,7 @@
 """A folder of files that appear whole or not at all. Datasets and the stage cache are both kept in one."""
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -136,8 +137,11 @@ class Store:
     def delete(self, name: str) -> None:
         """A file, or a folder with all that it holds."""
         while self.is_folder(name):
-            with contextlib.suppress(FileNotFoundError):  # another run is deleting it too
+            try:
                 shutil.rmtree(self._path(name))
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):  # another run is deleting or writing there
+                    raise
         self.delete_file(name)
 
     def lease(self, name: str, wait: bool = True) -> Lease:

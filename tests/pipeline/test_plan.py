@@ -142,6 +142,7 @@ def test_remove_refuses_a_name_that_is_unknown_or_shared(project):
     [
         ("https://example.org/watch?v=abc&t=3", "https://example.org/watch?v=abc&t=3"),
         ("https://me:secret@example.org/a@b.mp4", "https://example.org/a@b.mp4"),
+        ("https://example.org/exp=1~hmac=secret/a.mp4#token=secret", "https://example.org/a.mp4"),
         ("https://example.org/a.mp4?X-Amz-Date=1&X-Amz-Signature=secret", "https://example.org/a.mp4"),
     ],
 )

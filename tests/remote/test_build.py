@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -24,7 +25,7 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     walk = Walk.generate(WalkSpec(2, 13, fov_deg=75, camera_height_m=1.5, width=384, height=216, fps=10, stops=False))
     write_walk(walk, folder / NAME)
-    (folder / "poses.txt").write_text("\n".join(" ".join(map(str, row)) for row in tum_rows(walk)))
+    (folder / "poses.txt").write_text("\n".join(" ".join(map(str, row)) for row in tum_rows(walk, np.arange(130) / 10)))
     (folder / "list.csv").write_text(f"path,city,poses\n{NAME},Rome,./poses.txt\n", encoding="utf-8")
     (folder / "config.yaml").write_text("video: {clip_s: 7, overlap_s: 2}\nreconstruct: {pixels: 82944, points: 300}")
     return folder

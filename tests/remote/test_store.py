@@ -27,7 +27,8 @@ def store(request, tmp_path):
 def test_names_are_taken_letter_for_letter(store):
     assert store.sizes() == store.files("in") == {}
     for name in NAMES:
-        store.put(f"in/{name}", name.encode(), via="part")
+        with store.create(f"in/{name}") as file:
+            file.write(name.encode())
     assert {name: stamp.size for name, stamp in store.files("in").items()} == {n: len(n.encode()) for n in NAMES}
     assert all(abs(stamp.mtime_ns / 1e9 - time.time()) < 600 for stamp in store.files("in").values())
     assert list(store.sizes("in")) == sorted(name.partition("/")[0] for name in NAMES)

@@ -1,8 +1,10 @@
 """Web videos into the cache, each once. A download lies with its video's results, so `wildnav remove` takes it too."""
 
+import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from wildnav_data.addresses import scrubbed, without_secrets
 from wildnav_data.dataset.intent import Origin
@@ -50,17 +52,20 @@ class Downloads:
     failures: list[tuple[str, str]] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)
     """What a dry run left on the web."""
+    _stopped: threading.Event = field(default_factory=threading.Event)
 
     def fetch(self, sources: list[Source]) -> None:
         links: list[Link] = [(source, {"_type": "url", "url": source.address}) for source in sources]
         seen: set[str] = set()
-        for _ in range(DEEPEST_PLAYLIST + 1):
-            # A video's own row, and then the first playlist that holds it, describes it.
-            new = {source.name: (source, info) for source, info in reversed(links) if source.name not in seen}
-            seen |= new.keys()
-            links = [
-                entry for found in at_once(self._visit, reversed(new.values()), DOWNLOADS_AT_ONCE) for entry in found
-            ]
+        try:
+            for _ in range(DEEPEST_PLAYLIST + 1):
+                # A video's own row, or else the first playlist that holds it, describes it.
+                new = {source.name: (source, info) for source, info in reversed(links) if source.name not in seen}
+                seen |= new.keys()
+                playlists = at_once(self._visit, [new[name] for name in sorted(new)], DOWNLOADS_AT_ONCE)
+                links = list(chain.from_iterable(playlists))
+        finally:
+            self._stopped.set()
         self.failures += [(source.name, "it lies too deep in playlists; give its own address") for source, _ in links]
         self.copies.sort(key=lambda copy: copy.source.name)
         self.failures.sort()
@@ -73,7 +78,7 @@ class Downloads:
             if copy := self._known(source):
                 self.copies.append(copy)
                 return []
-            with closing(Site(self.height_px)) as site:
+            with closing(Site(self.height_px, self._stopped)) as site:
                 info = site.follow(info)
                 if is_playlist(info) and not self.takes_playlists:
                     raise SourceError("it is a playlist; give one of its videos")

@@ -74,7 +74,7 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
 def web_name(address: str) -> str:
     name = without_secrets(address)
     has_lost_query = "?" in address and "?" not in name
-    if has_lost_query and PurePosixPath(name).suffix.lower() not in VIDEO_SUFFIXES:
+    if has_lost_query and PurePosixPath(name).suffix.lower() not in {*VIDEO_SUFFIXES, ".m3u8", ".mpd"}:
         # The query may be all that tells two videos apart, and it cannot be shown.
         name += f"#{hashlib.sha256(address.encode()).hexdigest()[:8]}"
     return name
