@@ -1,4 +1,4 @@
-"""URLs as they may be shown and kept: without passwords and signed parameters."""
+"""Telling URLs from paths, and URLs as they may be shown and kept: without passwords and signed parameters."""
 
 import re
 
@@ -6,6 +6,14 @@ _SIGNED = re.compile(r"(^|&)[^=&]*(sig|token|key|secret|auth|credential|passw|po
 _SIGNED_FOLDER = re.compile(r"/[^/]*(hmac|signature|token)=[^/]*(?=/)", re.IGNORECASE)
 # Secret keys may hold slashes, so this goes further than a parser would. Digits after the colon are a port.
 _LOGIN = re.compile(r"^(\w[\w+.-]*://)(?:[^/?#]*@|[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@)")
+
+
+def is_url(text: str) -> bool:
+    return bool(re.match(r"[a-zA-Z][\w+.-]+://", text)) and not text.startswith("file://")
+
+
+def is_web(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
 
 
 def without_secrets(url: str) -> str:

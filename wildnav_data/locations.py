@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from wildnav_data.addresses import has_secrets, without_secrets
+from wildnav_data.addresses import has_secrets, is_url, is_web, without_secrets
 from wildnav_data.errors import SourceError, UsageError
 
 if TYPE_CHECKING:
@@ -93,14 +93,6 @@ class RemotePath:
 
 
 Location = Path | RemotePath
-
-
-def is_url(text: str) -> bool:
-    return bool(re.match(r"[a-zA-Z][\w+.-]+://", text)) and not text.startswith("file://")
-
-
-def is_web(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
 
 
 def locate(text: str, beside: Location | None = None) -> Location:

@@ -3,9 +3,10 @@
 import unicodedata
 import uuid
 
+from wildnav_data.addresses import is_web
 from wildnav_data.dataset.layout import STAGING, Dataset, tombstone_path, video_id_of
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import is_web, locate
+from wildnav_data.locations import locate
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
 

@@ -5,11 +5,10 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
-from wildnav_data.addresses import scrubbed
+from wildnav_data.addresses import is_url, is_web, scrubbed
 from wildnav_data.episodes.vocabulary import SPLITS
-from wildnav_data.locations import Location, is_url, is_web
 from wildnav_data.platforms import Platform
 from wildnav_data.spreadsheet import blaming, filled_cells, read_table
 
@@ -88,10 +87,9 @@ PARSERS: dict[str, Callable[[str], object]] = {
 COLUMNS = ("path", *PARSERS)
 
 
-def read_manifest(manifest: Location) -> list[Row]:
-    file = cast(Path, manifest)  # a RemotePath has the methods that are used
-    with blaming(file):
-        columns, records = read_table(file, COLUMNS, OTHER_NAMES, LARGEST_MB)
+def read_manifest(manifest: Path) -> list[Row]:
+    with blaming(manifest):
+        columns, records = read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)
         try:
             rows = [_row(line, cells, columns) for line, cells in records]
         except ValueError as error:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import Any, cast
 
-from wildnav_data.addresses import without_secrets
+from wildnav_data.addresses import is_web, without_secrets
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import Location, RemotePath, Stamp, canonical, is_web, locate
+from wildnav_data.locations import Location, RemotePath, Stamp, canonical, locate
 from wildnav_data.platforms import Platform
 from wildnav_data.storage import blaming_the_call
 from wildnav_data.video.manifest import Row, read_manifest
@@ -109,7 +109,7 @@ def _add_manifest(manifest: Location, described: dict[str, Source]) -> None:
         return row.facts | poses
 
     rows = []
-    for row in read_manifest(manifest):
+    for row in read_manifest(cast(Path, manifest)):  # a RemotePath has the methods that are used
         if is_web(row.path):
             described.setdefault(row.path, _web_source(row.path, **facts_of(row.path, row)))
         else:

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.addresses import scrubbed
+from wildnav_data.addresses import is_web, scrubbed
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import is_web
 
 Info = dict[str, Any]
 """yt-dlp's account of a link, a video or a playlist."""
