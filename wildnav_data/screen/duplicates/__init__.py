@@ -1,0 +1,1 @@
+"""Finds footage that repeats other footage: keys suggest where, and an alignment decides."""

@@ -1,0 +1,69 @@
+"""32-bit keys for how the picture changes over three seconds. What stays put, such as a watermark, cancels out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
+
+KEY_S = 3
+WAVES = np.array([(down, across) for down in range(3) for across in range(6)][:16])
+"""The slowest cosines are those that a crop changes least."""
+ROWS, COLUMNS = (0.08, 0.8), (0.05, 0.95)
+"""The part of the picture that keys describe. Captions come and go below it."""
+DOUBTFUL_BITS = 5
+LEAST_CHANGE = 0.3
+"""In grey levels. Below it, a key would describe the codec's noise."""
+FRAMES_AT_ONCE = 6000
+
+_BITS = np.uint32(1) << np.arange(2 * len(WAVES), dtype=np.uint32)
+_MIRROR = _BITS[np.tile(WAVES[:, 1] % 2 == 1, 2)].sum(dtype=np.uint32)
+
+
+@dataclass(frozen=True, slots=True)
+class Probes:
+    """The keys that some frames may have in an original, in order of key."""
+
+    keys: np.ndarray
+    t: np.ndarray
+    mirrored: np.ndarray
+
+
+def keys_of(original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
+    """The keys of a video with a glimpse a second, and the second at which each starts."""
+    seconds = np.rint(original.t).astype(np.uint32)
+    first = np.flatnonzero(seconds[KEY_S:] - seconds[:-KEY_S] == KEY_S)
+    waves, lively = _waves([original.pictures[first + step].astype(np.float32) for step in range(KEY_S + 1)])
+    return (waves > 0) @ _BITS, seconds[first[lively]]
+
+
+def probes_of(video: Glimpses) -> Iterator[Probes]:
+    """From every frame, since a trim can put the original's seconds anywhere."""
+    starts = video.t[video.t + KEY_S <= video.t.max(initial=0)]
+    for first in range(0, len(starts), FRAMES_AT_ONCE):
+        t = starts[first : first + FRAMES_AT_ONCE]
+        waves, lively = _waves([video.at(t + step) for step in range(KEY_S + 1)])
+        keys = ((waves > 0) @ _BITS)[:, None]
+        for doubtful in np.argsort(np.abs(waves))[:, :DOUBTFUL_BITS].T:
+            keys = np.hstack([keys, keys ^ _BITS[doubtful, None]])
+        keys = np.hstack([keys, keys ^ _MIRROR])
+        order = np.argsort(keys, axis=None)
+        frames, variants = np.divmod(order, keys.shape[1])
+        yield Probes(keys.ravel()[order], t[lively].astype(np.float32)[frames], variants >= 2**DOUBTFUL_BITS)
+
+
+def _waves(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The cosines' amplitudes wherever the pictures change, and where that is."""
+    changes = np.stack([pictures[2] - pictures[0], pictures[3] - pictures[1]], axis=1)
+    usual = np.abs(changes).mean(axis=(2, 3), keepdims=True)
+    lively = (usual > LEAST_CHANGE).all(axis=(1, 2, 3))
+    # Squashed, so that one patch that changes much cannot decide every bit.
+    squashed = np.tanh(changes[lively] / (2 * usual[lively])).reshape(-1, HEIGHT * WIDTH)
+    patterns = _cosines(WAVES[:, 0], HEIGHT, *ROWS)[:, :, None] * _cosines(WAVES[:, 1], WIDTH, *COLUMNS)[:, None]
+    return (squashed @ patterns.reshape(len(WAVES), -1).T).reshape(-1, len(_BITS)), lively
+
+
+def _cosines(orders: np.ndarray, size: int, start: float, end: float) -> np.ndarray:
+    angles = np.pi * np.clip(((np.arange(size) + 0.5) / size - start) / (end - start), 0, 1)
+    return (np.cos(orders[:, None] * angles) * np.sqrt(np.abs(np.sin(angles)))).astype(np.float32)

@@ -1,0 +1,75 @@
+"""Tells a copy from another walk down the same street.
+
+The two can look equally like the original. But editing changes grey levels and moves the whole picture once, whereas
+another walk moves the camera: differently at each step, more for the near ground than the far, or ever further ahead.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wildnav_data.screen.duplicates.alignment import FRAME_S, NOISE, Alignment, X, Y, overlay
+from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
+
+ROUNDS = 4
+MOST_JITTER = 0.0022
+SHAKE_SHARE = 0.25
+"""Of the video's own shake, which blending its frames cannot follow and so passes for jitter."""
+MOST_PARALLAX = 0.01
+MOST_DRIFT = 0.008
+
+
+class Disparity(NamedTuple):
+    """Of some seconds. Lengths are shares of the picture's width."""
+
+    jitter: float
+    """How far the picture shifts and rolls against the original from second to second, beyond what shake explains."""
+    parallax: float
+    """How far its lower edge is displaced against its middle, in a way that no crop could."""
+    drift: float
+    """Seconds gained on the original in each second."""
+
+
+def is_same_viewpoint(samples: list[Disparity]) -> bool:
+    return bool((np.abs(np.median(samples, axis=0)) < (MOST_JITTER, MOST_PARALLAX, MOST_DRIFT)).all())
+
+
+def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disparity:
+    """Explains what is left after alignment by each pixel's own tone, each second's pose, and one lasting warp."""
+    seen, per_frame, _, expected, shared = overlay(alignment, video, original)
+    down, across = (WIDTH * slope for slope in np.gradient(expected, axis=(1, 2)))
+    aspect, low = HEIGHT / WIDTH, np.maximum(Y, 0)
+    exposure = [expected - 128, np.full_like(expected, 30)]
+    poses = np.stack([per_frame, across, down, across * Y * aspect - down * X, *exposure], axis=-1)[:, shared]
+    warps = [across * Y, down * X, across * low, down * low, across, down, across * X, down * Y]
+    warping = _centred(np.stack(warps, axis=-1)[:, shared])
+    errors, levels = (seen - expected)[:, shared], _centred(expected[:, shared])
+    posed = warped = np.zeros_like(errors)
+    for _ in range(ROUNDS):
+        left = _centred(errors - posed - warped)
+        left -= levels * (left * levels).sum(axis=0) / (levels**2 + 4).sum(axis=0)
+        variance = (left**2).mean(axis=0)
+        weights = 1 / (variance + np.median(variance) + NOISE**2 / 4) / (1 + left**2 / (4 * variance + NOISE**2))
+        pose = _fit(poses, left + posed, weights)
+        unposed, posed = left + posed, (poses * pose[:, None]).sum(axis=-1)
+        warp = _fit(warping.reshape(-1, len(warps)), (unposed - posed + warped).ravel(), weights.ravel())
+        warped = warping @ warp
+    t = original.t + alignment.offset_s
+    shake = _fit(poses, (video.at(t - FRAME_S) + video.at(t + FRAME_S) - 2 * seen)[:, shared], weights)
+    jitter = _typical_move(pose - np.median(pose, axis=0)) - SHAKE_SHARE * _typical_move(shake)
+    # A turn of the whole picture is no parallax.
+    parallax = np.hypot(warp[0] + aspect * warp[1] + warp[2], warp[3])
+    return Disparity(max(jitter, 0), float(parallax), float(np.polyfit(original.t, FRAME_S * pose[:, 0], 1)[0]))
+
+
+def _fit(causes: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    weighted = (causes * weights[..., None]).swapaxes(-1, -2)
+    return np.linalg.solve(weighted @ causes + np.eye(causes.shape[-1]), weighted @ effects[..., None])[..., 0]
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    return values - values.mean(axis=0)
+
+
+def _typical_move(poses: np.ndarray) -> float:
+    return float(np.median(np.linalg.norm(poses[:, 1:4], axis=1)))
