@@ -2,8 +2,8 @@
 
 import functools
 
-from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.detection import confident_sightings
+from wildnav_data.pipeline.folders import machine_lease
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.reconstruct import calibration, kernels
 from wildnav_data.reconstruct.calibration import Calibration
@@ -22,12 +22,12 @@ from wildnav_data.video.info import VideoInfo
 
 
 def start_tracker(footage: Footage, info: VideoInfo) -> Tracker:
-    _compile_kernels(footage.cache)
+    _compile_kernels()
     return Tracker(info.width, info.height, footage.settings.reconstruct)
 
 
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
-    _compile_kernels(footage.cache)
+    _compile_kernels()
     tracks = footage.entry("tracks", clip).load(Tracks)
     sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
     return solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
@@ -40,7 +40,7 @@ def calibrate(footage: Footage, info: VideoInfo) -> Calibration:
 
 
 def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
-    _compile_kernels(footage.cache)
+    _compile_kernels()
     tracks = footage.entry("tracks", clip).load(Tracks)
     solution = footage.entry("solution", clip).load(ClipSolution)
     lenses = footage.entry("calibration").load(Calibration)
@@ -76,7 +76,7 @@ def _clips(footage: Footage, info: VideoInfo) -> list[Clip]:
 
 
 @functools.cache
-def _compile_kernels(cache: Cache) -> None:
+def _compile_kernels() -> None:
     """In turn, so that on a first run one worker compiles and the others load its result."""
-    with cache.lease("kernels"):
+    with machine_lease("kernels"):
         kernels.compile_kernels()

@@ -29,7 +29,7 @@ def scan_clip(
     tracks_entry = footage.entry("tracks", clip)
     needs_tracks = with_tracks and not tracks_entry.is_whole()
     with ThreadPoolExecutor(detector_threads) as threads:
-        viewer = _Viewer(footage, clip, with_pictures, threads)
+        viewer = Viewer(footage, clip, with_pictures, threads)
         if not (needs_tracks or viewer.is_needed):
             return
         tracker = geometry.start_tracker(footage, info) if needs_tracks else None
@@ -45,7 +45,7 @@ def scan_clip(
         viewer.save()
 
 
-class _Viewer:
+class Viewer:
     """Detects, blurs and encodes in threads beside the decoder. A picture is blurred before it is kept anywhere."""
 
     def __init__(self, footage: Footage, clip: Clip, with_pictures: bool, threads: ThreadPoolExecutor) -> None:

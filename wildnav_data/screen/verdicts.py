@@ -1,7 +1,6 @@
 """Gives every frame of a video its verdict, and turns what is left into paths in metres."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,11 +11,11 @@ from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.confidence import confidence
-from wildnav_data.reconstruct.ground.scale import Height, measure_height, refutes, shot_height, video_height
 from wildnav_data.reconstruct.ground.waits import level_waits
-from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.heights import ShotHeight, shot_heights
 from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
@@ -38,7 +37,7 @@ class _Judgement:
     motion: Motion
     verdicts: np.ndarray
     """Of the step that leads to each frame."""
-    heights: list[tuple[slice, Height]]
+    heights: list[ShotHeight]
 
 
 def screen_video(
@@ -85,32 +84,34 @@ def _judge(
 ) -> _Judgement:
     motion = Motion.join([clip.motion for clip in clips])
     rulers = [ruler for clip in clips for ruler in clip.rulers]
-    verdicts = np.full(len(motion.t), CLEAN)
-    for kind, verdict in BREAKS.items():
-        verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         level_waits(motion[shot])
+    verdicts = _content_verdicts(motion, shots, platform, settings, dropped)
+    # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
+    clean = verdicts == CLEAN
+    heights = shot_heights(motion, rulers, shots, clean, platform, given_m)
+    for shot, height, is_refuted in heights:
+        _mark(verdicts[shot], {"unreliable": clean[shot] & is_refuted})
+        _mark(verdicts[shot], speed_faults(motion[shot], platform, height))
+    return _Judgement(clips[0].aspect, motion, verdicts, heights)
+
+
+def _content_verdicts(
+    motion: Motion, shots: list[slice], platform: Platform, settings: ScreenSettings, dropped: Sequence[Span]
+) -> np.ndarray:
+    """Those that need no height."""
+    verdicts = np.full(len(motion.t), CLEAN)
+    for kind, verdict in BREAKS.items():
+        verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
+    for shot in shots:
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     for stretch in stretches(verdicts == CLEAN):
         if goes_nowhere(motion[stretch]):
             verdicts[stretch] = VERDICTS.index("static_camera")
-    # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
-    clean, heights = verdicts == CLEAN, []
-    evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
-    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
-    height = video_height(*evidence, platform, given_m) if clean.any() else measure_height(*evidence, platform)
-    if height is None:
-        return _Judgement(clips[0].aspect, motion, verdicts, [])
-    for shot in shots:
-        own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
-        heights.append((shot, shot_height(own, height)))
-        if height.source == "given" and own and refutes(own, height, motion[shot]):
-            _mark(verdicts[shot], {"unreliable": clean[shot]})
-        _mark(verdicts[shot], speed_faults(motion[shot], platform, heights[-1][1]))
-    return _Judgement(clips[0].aspect, motion, verdicts, heights)
+    return verdicts
 
 
 def _mark(verdicts: np.ndarray, faults: Faults) -> None:
@@ -118,16 +119,10 @@ def _mark(verdicts: np.ndarray, faults: Faults) -> None:
         verdicts[frames] = np.minimum(verdicts[frames], VERDICTS.index(verdict))
 
 
-def _evidence(motion: Motion, rulers: list[Ruler], clean: np.ndarray, frames: slice) -> tuple[Motion, list[Ruler]]:
-    t, clean = motion.t[frames], clean[frames]
-    first, end = (bisect_left(rulers, time, key=lambda ruler: ruler.t) for time in (t[0], t[-1]))
-    return motion[frames][clean], [ruler for ruler in rulers[first:end] if clean[np.searchsorted(t, ruler.t)]]
-
-
 def _segment(judged: _Judgement, steps: slice) -> Segment:
     """The path through these steps, from the frame before the first."""
     motion = judged.motion[steps.start - 1 : steps.stop]
-    height = next(height for shot, height in judged.heights if shot.start <= steps.start < shot.stop)
+    height = next(height for shot, height, _ in judged.heights if shot.start <= steps.start < shot.stop)
     yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
     steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
     path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))

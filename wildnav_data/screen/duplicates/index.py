@@ -102,5 +102,7 @@ def _voted(owners: np.ndarray, mirrored: np.ndarray, bins: np.ndarray, seconds: 
     order = np.lexsort((seconds, *diagonals))
     number = np.cumsum(np.diff(diagonals[:, order], prepend=-1).any(axis=0))
     places, first = np.unique(number << 32 | seconds[order], return_index=True)
-    later = np.searchsorted(places, places + FARTHEST_VOTE_S, "right") - np.searchsorted(places, places + NEAREST_VOTE_S)
+    later = np.searchsorted(places, places + FARTHEST_VOTE_S, "right") - np.searchsorted(
+        places, places + NEAREST_VOTE_S
+    )
     return order[first[later > 0]]
