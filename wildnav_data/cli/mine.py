@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.table import Table
 
 from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
+from wildnav_data.errors import UsageError
 from wildnav_data.longtail.mining import Request, Teacher, mine
 from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
 from wildnav_data.longtail.tail import Summary, Tail
@@ -28,6 +29,8 @@ def run_mine(
     teacher_timeout_s: float,
     teacher_retries: int,
 ) -> int:
+    if teacher is None and teacher_model is not None:
+        raise UsageError("--teacher-model needs its server. Give that as --teacher URL.")
     server = None if teacher is None else Server.at(teacher, teacher_requests, teacher_timeout_s, teacher_retries)
     request = Request(dataset, predictions, out, seed, clusters, server and Teacher(server, teacher_model, cache))
     with progress_bars() as bars, bar(bars, "Mining") as on_progress:
@@ -104,7 +107,7 @@ def _print_clusters(tail: Tail) -> None:
 def _print_collect(tail: Tail) -> None:
     _print_table(
         "What to film next",
-        ["Action, nearest object", "Episodes", "Hard events", "ADE", "Most seen in"],
+        ["Action, and object if it matters", "Episodes", "Hard events", "ADE", "Most seen in"],
         (
             [row["pattern"], f"{row['episodes']:,}", f"{row['events']:,}", f"{row['ade']:.2f} m", row["city"]]
             for row in tail.table("collect")[:MOST_ROWS].to_pylist()

@@ -66,6 +66,14 @@ def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | N
             f"{blind:,} episodes were built without the detector, so only their motion counts towards rarity. Build "
             "them with --detect.",
         ),
+        "platforms": (
+            "drive" in corpus.platform.names and len(corpus.platform.names) > 1,
+            "Errors are in metres, so driving fills the hard set. Keep it in a dataset of its own to mine the rest.",
+        ),
+        "faces": (
+            teacher and corpus.settings.perceive.keep_faces,
+            "The dataset was built with --keep-faces, so the teacher saw its pictures unblurred.",
+        ),
         "train": (
             "train" in corpus.split.names,
             "The predictions include train, whose errors are too low if the policy has learned from it.",

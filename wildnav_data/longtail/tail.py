@@ -102,6 +102,7 @@ TABLES = {
     "collect": _table(
         rank=_COUNT,
         pattern=_TEXT,
+        patterns=_TEXTS,
         priority=_NUMBER,
         is_scarce=_FLAG,
         episodes=_COUNT,

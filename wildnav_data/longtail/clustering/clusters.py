@@ -9,7 +9,9 @@ from wildnav_data.longtail.events import HardSet
 from wildnav_data.longtail.features import JOINT, Features, idf, implied_by, in_words
 from wildnav_data.longtail.tail import NO_CLUSTER
 
-LEAST_TO_CLUSTER = 4 * LEAST_PIECES
+LEAST_TO_CLUSTER = 2 * LEAST_PIECES
+ENOUGH_TO_CLUSTER = 30
+"""With fewer pieces, finding no cluster says nothing of the policy."""
 NAMING_SHARE = 0.9
 MOST_IN_NAME = 4
 
@@ -32,12 +34,12 @@ class Clustering:
 
 
 def cluster(features: Features, hard: HardSet, is_scored: np.ndarray, seed: int) -> Clustering:
+    too_few = (
+        f"Too few hard episodes to cluster: the {len(hard.rows):,} count as {hard.pieces} without their overlaps, "
+        f"and most patterns take {ENOUGH_TO_CLUSTER} to show. Predict more episodes."
+    )
     if hard.pieces < LEAST_TO_CLUSTER:
-        return not_clustered(
-            hard,
-            f"Too few hard episodes to cluster: the {len(hard.rows):,} count as {hard.pieces} without their overlaps, "
-            f"and it takes {LEAST_TO_CLUSTER}. Predict more episodes.",
-        )
+        return not_clustered(hard, too_few)
     from wildnav_data.longtail.clustering.embedding import propose
 
     weights = 1 / np.bincount(hard.piece)[hard.piece]
@@ -51,7 +53,8 @@ def cluster(features: Features, hard: HardSet, is_scored: np.ndarray, seed: int)
         labels[members] = len(clusters)
         name = _name(features, shares, signature, hard.rows[members])
         clusters.append(Cluster(name, [features.names[column] for column in signature], members.sum() / matching.sum()))
-    note = "No clusters: no kind of scene or motion is hard more often than chance explains."
+    by_chance = "No clusters: no kind of scene or motion is hard more often than chance explains."
+    note = too_few if hard.pieces < ENOUGH_TO_CLUSTER else by_chance
     return Clustering(clusters, labels, places, None if clusters else note)
 
 

@@ -70,14 +70,20 @@ class Evidence:
         telling = [c for c in core if self._rate(having[c]) >= least_rate and self._stands_out(having[c], among)]
         names = {self._names[column] for column in telling}
         signature = [column for column in telling if names.isdisjoint(implied_by(self._names[column]))]
-        # A finer feature, or one that is harmless alone, joins only if it makes failure likelier still.
-        while rest := [column for column in core if column not in signature]:
-            matching = self._matching(tuple(signature), among)
-            strength, column = max((self._strength(matching & having[column], matching), column) for column in rest)
-            if strength < self._least_strength:
-                break
+        while (column := self._sharpening(self._matching(tuple(signature), among), core)) is not None:
             signature.append(column)
         return tuple(sorted(signature))
+
+    def _sharpening(self, matching: np.ndarray, core: Signature) -> int | None:
+        """A finer feature, or one that is harmless alone, which makes failure likelier still.
+
+        In a cluttered scene HDBSCAN may have missed it, so those of most of the matching hard episodes are tried too.
+        """
+        members = matching[self._hard.rows].astype(float)
+        usual = self._tested[members @ self._in_hard > members.sum() / 2].tolist()
+        strengths = [(self._strength(matching & self._has(column), matching), column) for column in {*core, *usual}]
+        strength, column = max(strengths, default=(0, None))
+        return column if strength >= self._least_strength else None
 
     def _stands_out(self, some: np.ndarray, among: np.ndarray) -> bool:
         return self._strength(some, among) >= self._least_strength

@@ -1,5 +1,6 @@
 """The teacher's review of each hard episode, with the future in view. Replies are cached like any it is paid for."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -37,6 +38,7 @@ class Review:
 
     def ask(self, client: Client, on_progress: Callable[[float], object]) -> None:
         """The server is contacted only if there is something to ask."""
+        self._refuse_unblurred()
         check_server = cache(client.check_server)
 
         def unsettled() -> Iterator[Conversation]:
@@ -59,6 +61,19 @@ class Review:
                 if found[BAD_LABEL] or not causes[index, BAD_LABEL]:
                     causes[index], explanations[index] = found, answer.explanation
         return Verdicts(causes, explanations)
+
+    def _refuse_unblurred(self) -> None:
+        """A dataset that has been switched to blurring keeps its older videos' faces until they are built again."""
+        if self.corpus.settings.perceive.keep_faces:
+            return
+        videos = self.corpus.video_id
+        for code in np.unique(videos.codes[self.rows]):
+            record = self.dataset.record(videos.names[code])
+            if record is None or json.loads(record.settings)["perceive"]["keep_faces"]:
+                raise UsageError(
+                    f"The video {videos.names[code]} is unfinished, or still has its faces. Build it again before the "
+                    "teacher sees it."
+                )
 
     def _conversations(self) -> Iterator[Conversation]:
         """In order of time, which says nothing of rank. Only a few pictures are in memory at once."""
