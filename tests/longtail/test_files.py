@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from tests.longtail.mined import Inputs, contents, rewrite, rows, summary
+from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.storage import Store
 
 
@@ -94,3 +95,14 @@ def test_a_failure_at_any_step_never_leaves_a_mixture(small, tmp_path, monkeypat
     assert contents(tail) == before or not (tail / "tail.json").exists()
     small.mine(tail)
     assert contents(tail) == before
+
+
+@pytest.mark.slow
+def test_everything_may_lie_on_s3(small, tmp_path, s3):  # noqa: F811
+    bucket = Store.at(s3)
+    for path, data in contents(small.data.parent).items():
+        bucket.put(path.as_posix(), data, via="")
+    small.mine(tmp_path)
+    for _ in range(2):
+        Inputs(f"{s3}/data", f"{s3}/predictions.parquet").mine(f"{s3}/tail")
+    assert all(bucket.read(f"tail/{path.as_posix()}") == data for path, data in contents(tmp_path).items())

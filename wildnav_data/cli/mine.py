@@ -31,8 +31,9 @@ def run_mine(
 ) -> int:
     if teacher is None and teacher_model is not None:
         raise UsageError("--teacher-model needs its server. Give that as --teacher URL.")
-    server = None if teacher is None else Server.at(teacher, teacher_requests, teacher_timeout_s, teacher_retries)
-    request = Request(dataset, predictions, out, seed, clusters, server and Teacher(server, teacher_model, cache))
+    limits = teacher_requests, teacher_timeout_s, teacher_retries
+    reviewer = None if teacher is None else Teacher(Server.at(teacher, *limits), teacher_model, cache)
+    request = Request(dataset, predictions, out, seed, clusters, reviewer)
     with progress_bars() as bars, bar(bars, "Mining") as on_progress:
         mine(request, on_progress)
     tail = Tail.open(out)
@@ -64,7 +65,7 @@ def _print_tails(found: Summary) -> None:
         )
         say(f"  {both:,} rare and hard, where more footage should help")
         say(f"  {found.hard - both:,} common but hard, where the policy or its inputs fall short")
-        say(f"  {found.rare - both:,} rare but handled")
+        say(f"  {found.rare - both:,} rare but not hard")
     say(f"Suspect labels: {found.suspect:,}, of which {found.suspect_hard:,} are hard and not blamed on the policy.")
 
 

@@ -1,7 +1,7 @@
 """The predicted episodes with their labels, as arrays. Rows are in order of episode_id, so by video and time."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,8 @@ from wildnav_data.errors import UsageError
 from wildnav_data.longtail.columns import Coded, coded, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
+from wildnav_data.storage import at_once
 
-READERS = 8
-"""An object store answers each request slowly, and many at once."""
 _NAMES = ("video_id", "city", "split", "platform", "meta_action")
 _OBJECT_FIELDS = [f"objects.list.element.{name}" for name in ("category", "position", "depth", "x_m", "y_m")]
 
@@ -45,6 +44,7 @@ class Corpus:
     history: np.ndarray
     future: np.ndarray
     goal: np.ndarray
+    """(rows, 1, 2), as the paths are (rows, 5, 2)."""
     pose_confidence: np.ndarray
     had_detector: np.ndarray
     objects: Objects
@@ -87,12 +87,13 @@ def join(dataset: Dataset, predictions: Predictions) -> Corpus:
     errors[:, ~(np.isfinite(errors).all(axis=0) & np.isfinite(waypoints).all(axis=(1, 2)))] = np.nan
     if np.isnan(errors).all():
         raise UsageError(f"{predictions.location} has no finite ade and fde. Check whether the policy has diverged.")
+    labels: dict[str, Any] = {name: coded(table[name].take(order)) for name in _NAMES}
+    labels |= {name: table[name].to_numpy()[order] for name in ("t", "pose_confidence")}
+    labels |= {name: points(table[name])[order] for name in ("history", "future", "goal")}
     return Corpus(
         settings=settings,
         ids=ids,
-        **{name: coded(table[name].take(order)) for name in _NAMES},
-        **{name: table[name].to_numpy()[order] for name in ("t", "pose_confidence")},
-        **{name: points(table[name])[order] for name in ("history", "future", "goal")},
+        **labels,
         had_detector=table["objects"].is_valid().to_numpy()[order],
         objects=_objects(table["objects"], order),
         waypoints=waypoints,
@@ -118,9 +119,8 @@ def find_episodes(dataset: Dataset, ids: pa.Array, columns: list[str]) -> tuple[
                     f"{dataset.store.root}/{path} cannot be read ({error}). Run `wildnav verify`."
                 ) from None
 
-    with ThreadPoolExecutor(READERS) as readers:
-        paths = [path for path in dataset.files() if path.startswith("episodes/")]
-        tables = [table for table in readers.map(read, paths) if table is not None]
+    paths = [path for path in dataset.files() if path.startswith("episodes/")]
+    tables = [table for table in at_once(read, paths) if table is not None]
     if not tables:
         return pa.table({}), pa.nulls(len(ids), pa.int32())
     table = pa.concat_tables(tables)

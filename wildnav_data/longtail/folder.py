@@ -13,7 +13,7 @@ from wildnav_data.dataset.layout import LITTER
 from wildnav_data.dataset.publishing import measure
 from wildnav_data.errors import UsageError
 from wildnav_data.longtail.tail import BENCHMARK, SETS, SUMMARY, TABLES, Summary, read_summary, set_path, table_path
-from wildnav_data.storage import Store
+from wildnav_data.storage import Lease, Store
 
 WORK = ".mining"
 _LEASE, _DRAFT = f"{WORK}/lock", f"{WORK}/draft"
@@ -31,8 +31,8 @@ class Folder:
         """Refuses, before any work is done, a folder in which writing could harm something else."""
         store = Store.at(location)
         if store.exists(WORK):
-            with store.lease(_LEASE):
-                _settle(store)
+            with store.lease(_LEASE) as lease:
+                _settle(store, lease)
         _check(store)
         return cls(store, _benchmark(store))
 
@@ -40,16 +40,17 @@ class Folder:
         store = self.store
         digests = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
         text = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(summary, files=digests))) + b"\n"
-        with store.lease(_LEASE):
-            _settle(store)
+        with store.lease(_LEASE) as lease:
+            _settle(store, lease)
             _check(store)
             if _benchmark(store) not in (None, files.get(BENCHMARK)):
                 raise UsageError(f"Another run has just frozen a benchmark in {store.root}. Run the command again.")
             try:
                 for path, data in (files | {SUMMARY: text}).items():
+                    lease.confirm()
                     store.put(_drafted(path), data, via=f"{_DRAFT}/part")
             finally:
-                _settle(store)
+                _settle(store, lease)
 
 
 def _benchmark(store: Store) -> bytes | None:
@@ -72,14 +73,15 @@ def _check(store: Store) -> None:
             )
 
 
-def _settle(store: Store) -> None:
+def _settle(store: Store, lease: Lease) -> None:
     """Publishes a complete draft and discards any other. Can be cut short and repeated at any step."""
+    lease.confirm()
     if store.exists(_drafted(SUMMARY)):
         new = read_summary(store, _drafted(SUMMARY)).files
         waiting = [path for path in _PATHS if store.exists(_drafted(path))]
         # So that old and new sets never lie side by side. The benchmark is only ever replaced by itself.
         for path in [SUMMARY, *(path for path in _PATHS if path != BENCHMARK and (path in waiting or path not in new))]:
-            store.delete(path)
+            store.delete_file(path)
         for path in [*waiting, SUMMARY]:
             store.move(_drafted(path), path)
     store.delete(_DRAFT)

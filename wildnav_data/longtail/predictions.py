@@ -44,7 +44,7 @@ class Predictions:
 
     def rationales(self, ids: pa.Array) -> dict[str, str]:
         """Read apart, since all of them together can outweigh everything else."""
-        found = {}
+        found: dict[str, str] = {}
         with _opened(self.location) as file:
             if "rationale" in file.schema_arrow.names:
                 for batch in file.iter_batches(columns=["episode_id", "rationale"], use_threads=False):
@@ -87,7 +87,7 @@ def _fault(table: pa.Table) -> str | None:
 def _opened(location: str) -> Iterator[pq.ParquetFile]:
     folder, name = os.path.split(location)
     store = Store.at(folder or ".")
-    if not store.exists(name) or store.is_folder(name):
+    if not store.is_file(name):
         raise UsageError(f"{location} is not a file of predictions. {_REMEDY}")
     with store.open(name) as file:
         try:

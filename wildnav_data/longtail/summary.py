@@ -46,7 +46,7 @@ def summarise(findings: Findings, **rest: Any) -> Summary:
 def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | None]:
     corpus, verdicts = findings.corpus, findings.verdicts
     unscored, blind = _count(~corpus.is_scored), _count(~corpus.had_detector)
-    unanswered = _count(np.equal(np.array(verdicts.explanations, object), None) & ~verdicts.causes[:, BAD_LABEL])
+    unanswered = _count(~np.array(verdicts.explanations, bool) & ~verdicts.causes[:, BAD_LABEL])
     # Not a metric: it only tells whether the errors were measured against these labels.
     end_m = np.abs(as_complex(corpus.waypoints[:, -1] - corpus.future[:, -1]))
     stale = _count(np.abs(end_m - corpus.fde) > SAME_PLACE_M)

@@ -77,7 +77,7 @@ def _import_umap() -> Any:
     """
     import numba
 
-    njit = numba.njit
+    njit: Any = numba.njit
     with mock.patch("numba.njit", lambda *given, **options: njit(*filter(inspect.isfunction, given), **options)):
         from umap import UMAP
     return UMAP

@@ -99,7 +99,7 @@ class Evidence:
         return trials * (rel_entr(rate, usual) + rel_entr(1 - rate, 1 - usual))
 
     def _rate(self, some: np.ndarray) -> float:
-        return np.count_nonzero(some[self._hard.rows]) / max(np.count_nonzero(some), 1)
+        return np.count_nonzero(some[self._hard.rows]) / (int(np.count_nonzero(some)) or 1)
 
     def _matching(self, signature: Signature, among: np.ndarray) -> np.ndarray:
         return np.logical_and.reduce([among, *map(self._has, signature)])
