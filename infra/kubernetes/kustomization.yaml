@@ -1,0 +1,23 @@
+# The factory on Kubernetes, with the KubeRay operator (1.6 or later). docs/infrastructure.md explains it.
+# Set your registry and your bucket here, and then: ../make-secrets.sh .env && kubectl apply -k .
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: wildnav
+resources: [namespace.yaml, prefect.yaml, ray.yaml, flows.yaml, teacher.yaml, training.yaml]
+
+images:
+  - {name: wildnav-factory, newName: registry.example.com/wildnav-factory, newTag: 0.1.0}
+  - {name: wildnav-training, newName: registry.example.com/wildnav-training, newTag: 0.1.0}
+
+configMapGenerator:
+  - name: locations
+    literals:
+      - INBOX=s3://example-bucket/inbox
+      - DATASET=s3://example-bucket/dataset
+      - WILDNAV_CACHE=s3://example-bucket/cache
+
+secretGenerator:
+  - {name: passwords, envs: [.env]}
+
+# kustomize would not rename them inside a RayCluster.
+generatorOptions: {disableNameSuffixHash: true}
