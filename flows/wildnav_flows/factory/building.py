@@ -1,0 +1,73 @@
+"""A planned build as part of a flow run, with a task run for each video."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from prefect import get_run_logger
+
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.building import Attempt, Outcome, open_build
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.plan import Plan
+from wildnav_data.pipeline.status import Status
+from wildnav_flows.installation import Installation
+from wildnav_flows.processes import Say
+from wildnav_flows.runs import as_task_run
+
+
+def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool, **options: Any) -> Given:
+    """A form's values, joined with the installation's."""
+    here = Installation.from_environment()
+    installed = {name: getattr(here, name) for name in ("ray", "workers", "cache", "device", "teacher_requests")}
+    return Given(
+        tuple(sources),
+        dataset,
+        config=Path(config).expanduser() if config else None,
+        teacher=here.teacher_url(use_teacher),
+        **{name: value for name, value in installed.items() if value is not None},
+        **options,
+    )
+
+
+def logged() -> Status:
+    log = get_run_logger()
+
+    @contextmanager
+    def waiting(what: str) -> Iterator[None]:
+        log.info(what)
+        yield
+
+    return Status(log.warning, waiting)
+
+
+def build(given: Given, plan: Plan) -> Outcome:
+    for failure in plan.failures:
+        # It was refused before it had a job, and should be as easy to find as a video that fails later.
+        with suppress(SourceError):
+            as_task_run(failure.source, partial(_refuse, failure.text))
+    with open_build(given, plan, logged()) as opened:
+        return opened.run(_video_task)
+
+
+def _video_task(job: Job, attempt: Attempt) -> VideoRecord:
+    def work(say: Say) -> VideoRecord:
+        steps: set[str] = set()
+
+        def on_progress(step: str, _share: float) -> None:
+            if step not in steps:
+                steps.add(step)
+                say(step)
+
+        say(f"{job.video.video_id}: {job.reason}")
+        return attempt(on_progress)
+
+    return as_task_run(job.video.source, work)
+
+
+def _refuse(cause: str, _say: Say) -> NoReturn:
+    raise SourceError(cause)

@@ -1,0 +1,80 @@
+"""An inbox: a folder for each city, into which people and programs copy videos at any time."""
+
+import os
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.locations import Location
+from wildnav_data.pipeline.given import clean_city
+from wildnav_data.pipeline.plan import Remark
+from wildnav_data.storage import Store
+from wildnav_data.video.sources import VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
+
+MANIFEST = "manifest.csv"
+UNWRITTEN_BYTES = 65_536
+"""So many zeros at a file's end are room that was made for bytes that have not come."""
+
+
+@dataclass(slots=True)
+class Inbox:
+    cities: dict[str, list[Source]] = field(default_factory=dict)
+    """The videos that are ready, by their folder's city."""
+    waiting: list[Remark] = field(default_factory=list)
+    failures: list[Remark] = field(default_factory=list)
+
+
+def read_inbox(location: str, settle_s: float) -> Inbox:
+    store, inbox = Store.at(location), Inbox()
+    if not store.is_remote and not store.is_folder(""):
+        raise UsageError(f"The inbox {location} does not exist. Create it, or mount its drive.")
+    for name, stamp in store.listing().items():
+        city = clean_city(name)
+        if not (city and is_visible(name)):
+            continue
+        if stamp is None:
+            try:
+                _add_city(inbox, city, store.location(name), settle_s)
+            except (UsageError, SourceError, OSError) as error:
+                inbox.failures.append(Remark(city, str(error)))
+        elif Path(name).suffix.lower() in VIDEO_SUFFIXES:
+            inbox.waiting.append(Remark(city, "it has no city; move it into a city's folder"))
+    return inbox
+
+
+def _add_city(inbox: Inbox, city: str, folder: Location, settle_s: float) -> None:
+    named = [folder] if list_videos(folder) else []
+    if (manifest := folder / MANIFEST).is_file():
+        if reason := _why_unready(manifest, settle_s):
+            inbox.waiting.append(Remark(f"{city}/{MANIFEST}", f"{reason}, so its city waits"))
+            return
+        named.append(manifest)
+    for found in find_sources(list(map(str, named))):
+        # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
+        source = replace(found, name=found.name if found.address else f"{city}/{found.name}", city=found.city or city)
+        if reason := _why_unready(source.path, settle_s) or _why_unready(source.poses, settle_s):
+            inbox.waiting.append(Remark(source.name, reason))
+        else:
+            inbox.cities.setdefault(city, []).append(source)
+
+
+def _why_unready(path: Location | None, settle_s: float) -> str | None:
+    """An object store shows a file only once it is whole. Of a file that cannot be read, the build says why."""
+    if not isinstance(path, Path) or not os.access(path, os.R_OK) or not path.is_file():
+        return None
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        # Copying tools set an old modification time, and some set the full size first. No write leaves ctime alone.
+        if settle_s and time.time() - status.st_ctime < settle_s:
+            return f"it changed in the last {settle_s / 60:g} minutes"
+        if status.st_size == 0:
+            return "it is empty"
+        file.seek(max(0, status.st_size - UNWRITTEN_BYTES))
+        if not any(file.read()) or _has_hole(file.fileno(), status.st_size):
+            return "part of it is unwritten, as in a copy that stalled; if it is whole, give it to build-city"
+    return None
+
+
+def _has_hole(descriptor: int, size: int) -> bool:
+    return hasattr(os, "SEEK_HOLE") and os.lseek(descriptor, 0, os.SEEK_HOLE) < size

@@ -1,0 +1,1 @@
+"""The long-tail loop: mine, fine-tune, and compare."""

@@ -1,0 +1,1 @@
+"""wildnav-flows serve: the server and the deployments."""

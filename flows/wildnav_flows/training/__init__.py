@@ -1,0 +1,1 @@
+"""Running wildnav-model, here or under Slurm, and the flow that trains."""

@@ -1,0 +1,82 @@
+import os
+import time
+
+import pytest
+from wildnav_flows.factory import inbox as module
+from wildnav_flows.factory.inbox import read_inbox
+
+from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.errors import UsageError
+from wildnav_data.storage import Store
+
+VIDEO = b"pictures" * 20_000
+
+
+def put(root, files):
+    for name, data in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(data)
+
+
+def ready(inbox):
+    return {source.name: source.city for sources in inbox.cities.values() for source in sources}
+
+
+def named(remarks):
+    return {remark.source for remark in remarks}
+
+
+def test_folders_are_cities_and_one_bad_manifest_costs_only_its_own(tmp_path):
+    put(
+        tmp_path,
+        {
+            "Zu\u0308rich [a]*::/day 1/a.MP4": VIDEO,
+            "nyc/a.mp4": VIDEO,
+            "nyc/b.mp4": VIDEO,
+            "nyc/manifest.csv": b"path,city\na.mp4,New York\n",
+            "Rome/a.mp4": VIDEO,
+            "Rome/manifest.csv": b"path,platform\na.mp4,boat\n",
+            "Oslo/a.mp4.part": VIDEO,
+            ".Trash/a.mp4": VIDEO,
+            "loose.mp4": VIDEO,
+            "notes.txt": b"notes",
+        },
+    )
+    inbox = read_inbox(str(tmp_path), settle_s=0)
+    assert ready(inbox) == {"Zürich [a]*::/day 1/a.MP4": "Zürich [a]*::", "nyc/a.mp4": "New York", "nyc/b.mp4": "nyc"}
+    assert (named(inbox.failures), named(inbox.waiting)) == ({"Rome"}, {"loose.mp4"})
+
+
+def test_a_fresh_copy_waits_although_its_modification_time_is_old(tmp_path, monkeypatch):
+    put(tmp_path, {"Oslo/a.mp4": VIDEO, "Rome/a.mp4": VIDEO, "Rome/manifest.csv": b"path\na.mp4\n"})
+    os.utime(tmp_path / "Oslo/a.mp4", (0, 0))
+    inbox = read_inbox(str(tmp_path), settle_s=600)
+    assert (ready(inbox), named(inbox.waiting)) == ({}, {"Oslo/a.mp4", "Rome/manifest.csv"})
+
+    later = time.time() + 601
+    monkeypatch.setattr(module.time, "time", lambda: later)
+    assert ready(read_inbox(str(tmp_path), settle_s=600)).keys() == {"Oslo/a.mp4", "Rome/a.mp4"}
+
+
+def test_a_stalled_copy_waits_however_old_it_is(tmp_path):
+    put(tmp_path, {"Oslo/empty.mp4": b"", "Oslo/preallocated.mp4": VIDEO + bytes(100_000), "Oslo/whole.mp4": VIDEO})
+    with (tmp_path / "Oslo/in pieces.mp4").open("wb") as file:
+        file.write(VIDEO)
+        file.seek(20_000_000)
+        file.write(VIDEO)
+    assert ready(read_inbox(str(tmp_path), settle_s=0)).keys() == {"Oslo/whole.mp4"}
+
+
+def test_a_missing_inbox_is_not_taken_for_an_empty_one(tmp_path):
+    assert read_inbox(str(tmp_path), settle_s=0).cities == {}
+    with pytest.raises(UsageError, match="does not exist"):
+        read_inbox(str(tmp_path / "unmounted"), settle_s=0)
+
+
+@pytest.mark.slow
+def test_an_inbox_on_s3_needs_no_waiting(s3):  # noqa: F811
+    store = Store.at(s3)
+    files = {"São Paulo/a #1.mp4": VIDEO, "nyc/a.mp4": VIDEO, "nyc/manifest.csv": b"path,city\na.mp4,New York\n"}
+    for name, data in files.items():
+        store.put(name, data, via="part")
+    assert ready(read_inbox(s3, settle_s=600)) == {"São Paulo/a #1.mp4": "São Paulo", "nyc/a.mp4": "New York"}

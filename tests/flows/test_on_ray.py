@@ -1,0 +1,34 @@
+"""The flows on a real Ray cluster of two nodes."""
+
+import psutil
+import pytest
+
+from tests.flows.serving import QUICK_CONFIG, render, serving, until
+from tests.ray_cluster import Node, ray_cluster
+
+pytestmark = pytest.mark.slow
+
+
+def test_cancelling_stops_the_clusters_work_and_the_next_run_completes(tmp_path):
+    for seed in 1, 2:
+        render(tmp_path / "Oslo" / f"{seed}.mp4", seed)
+    (tmp_path / "config.yaml").write_text(QUICK_CONFIG)
+    form = {"city": "Oslo", "source": "Oslo", "dataset": "data", "config": "config.yaml"}
+    with (
+        ray_cluster(Node(cpus=0), Node(cpus=1)) as cluster,
+        serving(tmp_path, f"--ray={cluster.address}", **cluster.env) as served,
+    ):
+        run = served.start("build-city", **form)
+        until(lambda: any(line.endswith(": new") for line in served.logs(run)))
+        # Frozen in the middle of its work, an actor can end only by being killed.
+        actors = until(cluster.actors)
+        for actor in actors:
+            actor.suspend()
+
+        served.cancel(run)
+
+        assert served.ended(run)[0] == "CANCELLED"
+        assert {state for state, _ in served.task_runs(run, 1).values()} == {"CANCELLED"}
+        until(lambda: not psutil.wait_procs(actors, 1)[1] and not cluster.actors(), 200)
+        assert not list(tmp_path.glob("data/videos/*"))
+        assert served.ended(served.start("build-city", **form)) == ("COMPLETED", "2 videos built, 0 up to date.")
