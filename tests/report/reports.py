@@ -49,7 +49,9 @@ def drawn(page):
 def go(page, address):
     """Returns the view's text, once all its pictures have loaded."""
     page.evaluate("(address) => { location.hash = `#/${address}`; }", address)
-    drawn(page).evaluate("Promise.all([...document.images].map((image) => (image.loading = 'eager') && image.decode()))")
+    drawn(page).evaluate(
+        "Promise.all([...document.images].map((image) => (image.loading = 'eager') && image.decode()))"
+    )
     text = page.inner_text("main")
     for fault in ("undefined", "NaN", "[object", "Infinity", "This cannot be shown", "null"):
         assert fault not in text, text

@@ -32,7 +32,7 @@ LINKS = """async () => {
 
 def count(sql, folder):
     with contextlib.chdir(folder):
-        return duckdb.sql(f"SELECT count(*) FROM ({sql.removesuffix(';')})").fetchone()[0]
+        return duckdb.sql(f"SELECT count(*) FROM ({sql.removesuffix(';')})").fetchall()[0][0]
 
 
 def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query_for_all(browser, study):
@@ -44,7 +44,18 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
             links |= {(link["href"], link["shown"]): link for link in page.evaluate(LINKS)}
     counted = [link for link in links.values() if re.fullmatch(r"[\d,]+", link["shown"])]
     keys = {key for link in counted for key in re.findall(r"[?&](\w+)=", link["href"])}
-    assert keys >= {"city", "action", "scenario", "split", "cluster", "cause", "rarity", "benchmark", "error_1", "speed"}
+    assert keys >= {
+        "city",
+        "action",
+        "scenario",
+        "split",
+        "cluster",
+        "cause",
+        "rarity",
+        "benchmark",
+        "error_1",
+        "speed",
+    }
     for link in counted:
         # That one counts events, and leads to all their episodes.
         if not ("collect=" in link["href"] and "set=" in link["href"]):
@@ -154,7 +165,10 @@ class DroppedWalk(MadeWalk):
     ("made", "expected"),
     [
         (None, {"overview": "wildnav build", "tail": "wildnav mine", "evaluation": "wildnav-model eval"}),
-        (DroppedWalk(walk().video), {"episodes": "No episodes yet", "dropped": "Walk forward", f"video/{ID}": "no path"}),
+        (
+            DroppedWalk(walk().video),
+            {"episodes": "No episodes yet", "dropped": "Walk forward", f"video/{ID}": "no path"},
+        ),
         (MadeWalk(walk().video, 15, objects=None), {"labels": "No detector", f"episode/{ID}-000004": "No detector"}),
     ],
     ids=["empty", "nothing kept", "no detector"],

@@ -79,6 +79,15 @@ def test_a_damaged_dataset_is_named_and_leaves_the_earlier_report(data, tmp_path
     assert contents(tmp_path / "report") == before
 
 
+def test_an_id_in_someones_dataset_cannot_lead_out_of_the_folder(data, tmp_path):
+    (path,) = data.glob(f"episodes/*/{ID}.parquet")
+    table = pq.ParquetFile(path).read()
+    ids = pa.array([f"../../../../../escaped-{t}" for t in range(len(table))])
+    pq.write_table(table.set_column(table.column_names.index("episode_id"), "episode_id", ids), path)
+    assert "cannot name a file" in report(data, "--out", tmp_path / "report", status=1)
+    assert not list(tmp_path.rglob("escaped*"))
+
+
 def test_an_unfinished_video_is_left_out_of_the_figures_and_the_query(data, tmp_path):
     (data / f"videos/{ID}.parquet").unlink()
     report(data, "--out", tmp_path / "report")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,11 +12,12 @@ import msgspec
 from filelock import FileLock
 
 from wildnav_data.dataset.layout import LITTER
-from wildnav_data.errors import UsageError
+from wildnav_data.errors import SourceError, UsageError
 
 INDEX = "index.html"
 OWN = ".wildnav-report"
 """Holds the list of files, the lock, and a report that is being written."""
+_NAME = re.compile(r"([\w-]+/)*[\w-]+\.\w+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,8 @@ class Draft:
     root: Path
 
     def put(self, name: str, data: bytes) -> str:
+        if not _NAME.fullmatch(name):
+            raise SourceError(f"The dataset has an id that cannot name a file ({name!r}). Run `wildnav verify`.")
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)

@@ -68,7 +68,9 @@ def _scenarios(census: Census) -> Facet:
     found = dict.fromkeys(SCENARIOS, np.zeros(0, int)) | rows_by_name(census.table["scenarios"])
     members = [(Value(name, words(name), contains("scenarios", name)), rows) for name, rows in found.items()]
     plain = np.flatnonzero(pc.list_value_length(census.table["scenarios"]).to_numpy() == 0)
-    return any_of("scenario", "Scenario", [*members, (Value("other", "No scenario", "len(scenarios) = 0"), plain)], len(census))
+    return any_of(
+        "scenario", "Scenario", [*members, (Value("other", "No scenario", "len(scenarios) = 0"), plain)], len(census)
+    )
 
 
 def _objects(census: Census) -> Facet:

@@ -145,7 +145,11 @@ class MinedTail:
 
     def _clusters(self) -> Facet:
         values = [
-            Value(str(row["cluster"]), f"C{row['cluster']}: {words(row['name'])}", self._where(f"cluster = {row['cluster']}"))
+            Value(
+                str(row["cluster"]),
+                f"C{row['cluster']}: {words(row['name'])}",
+                self._where(f"cluster = {row['cluster']}"),
+            )
             for row in self.tail.table("clusters", ["cluster", "name"]).sort_by("cluster").to_pylist()
         ]
         numbers = self.episodes["cluster"].to_numpy()

@@ -55,7 +55,7 @@ def write_report(
     sample = stratified(len(census), _strata(facets, policies, mined, sample_size), sample_size)
 
     with replacing(folder) as draft:
-        for path in PAGE.rglob("*.*"):
+        for path in [PAGE / INDEX, *PAGE.glob("*/[a-z]*.css"), *PAGE.glob("*/[a-z]*.js")]:
             draft.put(path.relative_to(PAGE).as_posix(), path.read_bytes())
         _write_videos(VideoWriter(census, draft, _extras(sample, policies, mined)), ledger)
         _write_census(draft, census, facets, sample, policies, mined)
@@ -148,7 +148,12 @@ def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
     spans = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
     argument = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
     return {
-        "dataset": {"title": last_part(name), "name": name, "argument": argument, "remote": census.dataset.store.is_remote},
+        "dataset": {
+            "title": last_part(name),
+            "name": name,
+            "argument": argument,
+            "remote": census.dataset.store.is_remote,
+        },
         "totals": footage.totals(videos) | {"detected": int(census["is_detected"].sum())},
         "notices": footage.footage_notices(census),
         "cities": footage.places(videos, "city"),
