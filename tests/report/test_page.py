@@ -24,8 +24,10 @@ LINKS = """async () => {
   return [...document.querySelectorAll("main a[href^='#/episodes']")].map((link) => {
     const href = link.getAttribute("href");
     const filters = filtersOf(census, Object.fromEntries(new URLSearchParams(href.split("?")[1])));
-    const shown = link.getAttribute("title")?.match(/: ([\\d,]+) e/)?.[1] ?? (link.querySelector(".value, strong") ?? link).textContent;
-    return { href, shown, all: matchingRows(filters).length, held: matchingSample(census, filters).length, sql: episodesQuery(filters) };
+    const titled = link.getAttribute("title")?.match(/: ([\\d,]+) e/)?.[1];
+    const shown = titled ?? (link.querySelector(".value, strong") ?? link).textContent;
+    const [all, held] = [matchingRows(filters).length, matchingSample(census, filters).length];
+    return { href, shown, all, held, sql: episodesQuery(filters) };
   });
 }"""
 

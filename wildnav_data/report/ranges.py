@@ -1,4 +1,4 @@
-"""Frames on an object store. Their poses lie between their pictures, so reading in large blocks would fetch every one."""
+"""Frames on an object store. Their poses lie between their pictures, so large blocks would fetch every one."""
 
 import io
 from typing import Any, BinaryIO

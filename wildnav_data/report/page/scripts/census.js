@@ -30,12 +30,14 @@ function hasValue(census, facet, index) {
 
 /** The address's filters, as {key, title, label, sql, holds(row)}. A value that the report lacks matches nothing. */
 function filtersOf(census, choices) {
-  const filters = summary.facets.filter(({ key }) => key in choices).map((facet) => {
-    const { key, title, values } = facet;
-    const index = values.findIndex(({ id }) => id === choices[key]);
-    if (index < 0) return { key, title, label: choices[key], sql: "false", holds: () => false };
-    return { key, title, label: values[index].label, sql: values[index].sql, holds: hasValue(census, facet, index) };
-  });
+  const filters = summary.facets
+    .filter(({ key }) => key in choices)
+    .map((facet) => {
+      const { key, title, values } = facet;
+      const index = values.findIndex(({ id }) => id === choices[key]);
+      if (index < 0) return { key, title, label: choices[key], sql: "false", holds: () => false };
+      return { key, title, label: values[index].label, sql: values[index].sql, holds: hasValue(census, facet, index) };
+    });
   const [, start, end] = choices.time?.match(/^(\d+)\.\.(\d+)$/)?.map(Number) ?? [];
   if (end === undefined) return filters;
   const t = census.columns.get("t");

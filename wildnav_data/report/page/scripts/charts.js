@@ -2,7 +2,10 @@
 "use strict";
 
 const KEPT = "kept";
-const KEPT_AND_DROPPED = [["var(--accent)", "Kept"], ["var(--dropped)", "Dropped"]];
+const KEPT_AND_DROPPED = [
+  ["var(--accent)", "Kept"],
+  ["var(--dropped)", "Dropped"],
+];
 
 function cssShare(part, whole) {
   return `${whole > 0 ? (100 * part) / whole : 0}%`;
@@ -11,7 +14,8 @@ function cssShare(part, whole) {
 /** Rows are {label, parts: [[amount, CSS colour]], value, note, href, picture}. */
 function bars(rows, few = 10) {
   const most = largest(rows.map(({ parts }) => parts.reduce((sum, [amount]) => sum + amount, 0)));
-  const fill = ([amount, colour]) => amount > 0 && html("i", { style: { width: cssShare(amount, most), background: colour } });
+  const fill = ([amount, colour]) =>
+    amount > 0 && html("i", { style: { width: cssShare(amount, most), background: colour } });
   const bar = ({ label, parts, value, note, href, picture }) =>
     html(
       href ? "a.bar" : "div.bar",
@@ -40,7 +44,9 @@ function edgeTicks({ edges }, most = 7) {
   const step = edges[1] - edges[0];
   const every = Math.round(roundStep((step * edges.length) / most) / step) || 1;
   const marked = edges.map((edge, index) => [index / (edges.length - 1), edge]);
-  return marked.filter(([, edge]) => Math.round(edge / step) % every === 0).map(([at, edge]) => [at, `${edge}`.replace("-", "−")]);
+  return marked
+    .filter(([, edge]) => Math.round(edge / step) % every === 0)
+    .map(([at, edge]) => [at, `${edge}`.replace("-", "−")]);
 }
 
 function xAxis(facet) {
@@ -72,7 +78,10 @@ function histogram(key, colour = "var(--accent)") {
 /** A kept span leads to its episodes, and a dropped one to its line in the video's ledger. */
 function spanAddress(video, span, index) {
   if (span.verdict !== KEPT) return address(`video/${video.id}`, { span: index });
-  return span.episodes > 0 && episodesAddress({ video: video.id, time: `${Math.ceil(span.start_s)}..${Math.ceil(span.end_s)}` });
+  return (
+    span.episodes > 0 &&
+    episodesAddress({ video: video.id, time: `${Math.ceil(span.start_s)}..${Math.ceil(span.end_s)}` })
+  );
 }
 
 /** The ledger below it has the same links, so the keyboard skips these. */
@@ -91,5 +100,9 @@ function timeline(video) {
 function intervalBar(value, interval, most, colour) {
   const [low, high] = interval ?? [];
   const whisker = interval && html("b", { style: { left: cssShare(low, most), width: cssShare(high - low, most) } });
-  return html("span.track.interval", html("i", { style: { width: cssShare(value, most), background: colour } }), whisker);
+  return html(
+    "span.track.interval",
+    html("i", { style: { width: cssShare(value, most), background: colour } }),
+    whisker,
+  );
 }

@@ -66,7 +66,11 @@ function framePicture(episode, large) {
   return html(
     cropped ? "div.frame.cropped" : "div.frame",
     { style: { "aspect-ratio": large ? largeShape(episode) : CARD_SHAPE } },
-    html("img", { loading: "lazy", src: episode.pictures.at(-1), alt: `The view at ${clock(episode.t)} in ${episode.source}` }),
+    html("img", {
+      loading: "lazy",
+      src: episode.pictures.at(-1),
+      alt: `The view at ${clock(episode.t)} in ${episode.source}`,
+    }),
     svg("svg.overlay", { ...fit, "aria-hidden": true }, drawing),
     !large && insetMap(episode),
   );
@@ -89,22 +93,36 @@ function whereAndWhen({ city, t }) {
 function episodeCard(episode, choices = {}) {
   const where = (field, wanted) => episode.predictions.find(({ policy }) => summary.policies[policy][field] === wanted);
   const mined = choices.order === "mined_error" ? episode.tail : null;
-  const scored = mined ?? where("error_facet", choices.order) ?? where("key", choices.policy) ?? episode.predictions[0] ?? episode.tail;
+  const scored =
+    mined ??
+    where("error_facet", choices.order) ??
+    where("key", choices.policy) ??
+    episode.predictions[0] ??
+    episode.tail;
   const whose = scored?.waypoints && html("i.swatch", { style: { background: policyColour(scored.policy) } });
   return html(
     "a.card",
     { href: address(`episode/${episode.id}`, choices) },
     framePicture(episode, false),
-    html("div.card-title", html("strong", actionLabel(episode.meta_action)), scored && html("span", whose, `ADE ${number(scored.ade, 2, " m")}`)),
+    html(
+      "div.card-title",
+      html("strong", actionLabel(episode.meta_action)),
+      scored && html("span", whose, `ADE ${number(scored.ade, 2, " m")}`),
+    ),
     html("small", { title: episode.source }, whereAndWhen(episode), episode.source),
   );
 }
 
 async function episodeCards(ids, choices) {
   const episodes = await Promise.all(ids.map((id) => load(`episodes/${id}`)));
-  return html("div.cards", episodes.map((episode) => episodeCard(episode, choices)));
+  return html(
+    "div.cards",
+    episodes.map((episode) => episodeCard(episode, choices)),
+  );
 }
 
 function spanPicture({ picture, verdict }) {
-  return picture ? html("img.thumbnail", { loading: "lazy", src: picture, alt: words(verdict) }) : html("span.thumbnail");
+  return picture
+    ? html("img.thumbnail", { loading: "lazy", src: picture, alt: words(verdict) })
+    : html("span.thumbnail");
 }

@@ -43,7 +43,8 @@ async function drawView({ view, id, choices }) {
 }
 
 function markTab(current) {
-  const tab = ([name, view]) => view.tab && html("a", { href: address(name), "aria-current": name === current && "page" }, view.tab);
+  const tab = ([name, view]) =>
+    view.tab && html("a", { href: address(name), "aria-current": name === current && "page" }, view.tab);
   document.querySelector("nav").replaceChildren(...[...VIEWS].map(tab).filter(Boolean));
 }
 

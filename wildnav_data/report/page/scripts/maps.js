@@ -18,7 +18,10 @@ function fitMap(points, width, height, leastSpanM) {
   const middle = (values) => (largest(values) + smallest(values)) / 2;
   const perMetre = (1 - 2 * MAP_MARGIN) * Math.min(width / span(left), height / span(forward));
   const [x, y] = [middle(forward), middle(left)];
-  return { perMetre, place: (point) => [width / 2 - (point[1] - y) * perMetre, height / 2 - (point[0] - x) * perMetre] };
+  return {
+    perMetre,
+    place: (point) => [width / 2 - (point[1] - y) * perMetre, height / 2 - (point[0] - x) * perMetre],
+  };
 }
 
 /** The grid's spacing in metres, and its lines. */
@@ -27,7 +30,10 @@ function mapGrid({ perMetre, place }, width, height) {
   const step = stepM * perMetre;
   const lines = (origin, size) => Array.from({ length: size / step + 2 }, (_, n) => (origin % step) + n * step);
   const [x, y] = place([0, 0]);
-  const d = [...lines(x, width).map((at) => `M${at},0V${height}`), ...lines(y, height).map((at) => `M0,${at}H${width}`)];
+  const d = [
+    ...lines(x, width).map((at) => `M${at},0V${height}`),
+    ...lines(y, height).map((at) => `M0,${at}H${width}`),
+  ];
   return [stepM, svg("path.grid", { d: d.join("") })];
 }
 
@@ -44,7 +50,9 @@ function goalMark([x, y], radius) {
 function plannedLines(map, episode, dotRadius) {
   return [
     mapLine(map, [[0, 0], ...episode.future], "var(--truth)", dotRadius),
-    episode.predictions.map(({ policy, waypoints }) => mapLine(map, [[0, 0], ...waypoints], policyColour(policy), dotRadius)),
+    episode.predictions.map(({ policy, waypoints }) =>
+      mapLine(map, [[0, 0], ...waypoints], policyColour(policy), dotRadius),
+    ),
   ];
 }
 
@@ -94,7 +102,11 @@ function segmentMap(segment, width, height) {
   const dot = ({ id, t, at }) => {
     const [cx, cy] = map.place(at);
     const title = svg("title", `The episode at ${clock(t)}`);
-    return svg("a", { href: address(`episode/${id}`), tabindex: -1 }, svg("circle.episode-dot", { cx, cy, r: 3 }, title));
+    return svg(
+      "a",
+      { href: address(`episode/${id}`), tabindex: -1 },
+      svg("circle.episode-dot", { cx, cy, r: 3 }, title),
+    );
   };
   const [cx, cy] = map.place(points[0]);
   const picture = svg(
@@ -106,5 +118,9 @@ function segmentMap(segment, width, height) {
     segment.episodes.map(dot),
   );
   const times = `${clock(segment.start_s)} to ${clock(segment.end_s)}`;
-  return html("figure", picture, html("figcaption", `${times} · ${number(segment.length_m, 0, " m")} · squares of ${stepM} m`));
+  return html(
+    "figure",
+    picture,
+    html("figcaption", `${times} · ${number(segment.length_m, 0, " m")} · squares of ${stepM} m`),
+  );
 }

@@ -35,14 +35,25 @@ function notice(text) {
 
 function facts(pairs) {
   const given = pairs.filter((pair) => pair && pair[1]);
-  return html("dl.facts", given.map(([name, value]) => [html("dt", name), html("dd", value)]));
+  return html(
+    "dl.facts",
+    given.map(([name, value]) => [html("dt", name), html("dd", value)]),
+  );
 }
 
 /** Columns are [title, row => cell, "number"?]. */
 function table(tableColumns, rows, rowAttributes = () => ({})) {
   const shown = tableColumns.filter(Boolean);
-  const head = html("tr", shown.map(([title, , kind]) => html("th", { class: kind, scope: "col" }, title)));
-  const line = (row) => html("tr", rowAttributes(row), shown.map(([, cell, kind]) => html("td", { class: kind }, cell(row))));
+  const head = html(
+    "tr",
+    shown.map(([title, , kind]) => html("th", { class: kind, scope: "col" }, title)),
+  );
+  const line = (row) =>
+    html(
+      "tr",
+      rowAttributes(row),
+      shown.map(([, cell, kind]) => html("td", { class: kind }, cell(row))),
+    );
   return html("div.scroller", html("table", html("thead", head), html("tbody", rows.map(line))));
 }
 
@@ -62,22 +73,39 @@ function copyable(text) {
   const code = html("code", text);
   const copy = async ({ currentTarget: button }) => {
     getSelection().selectAllChildren(code);
-    button.textContent = await navigator.clipboard?.writeText(text).then(() => "Copied", () => null) ?? "Selected";
+    button.textContent =
+      (await navigator.clipboard?.writeText(text).then(
+        () => "Copied",
+        () => null,
+      )) ?? "Selected";
   };
   return html("div.copyable", html("pre", code), html("button", { type: "button", onclick: copy }, "Copy"));
 }
 
 function whereToRun() {
   const { name, remote } = summary.dataset;
-  return remote ? "It needs your own credentials for the bucket." : ["Run it where the dataset is ", html("code", name), "."];
+  return remote
+    ? "It needs your own credentials for the bucket."
+    : ["Run it where the dataset is ", html("code", name), "."];
 }
 
 function queryBox(title, sql, open) {
-  return html("details.query", { open: open && "" }, html("summary", title), copyable(sql), html("p.caption", whereToRun()));
+  return html(
+    "details.query",
+    { open: open && "" },
+    html("summary", title),
+    copyable(sql),
+    html("p.caption", whereToRun()),
+  );
 }
 
 function emptyState(title, explanation, commands) {
-  return html("section.panel.empty", html("h2", title), html("p", explanation), commands && copyable(commands.join("\n")));
+  return html(
+    "section.panel.empty",
+    html("h2", title),
+    html("p", explanation),
+    commands && copyable(commands.join("\n")),
+  );
 }
 
 function noEpisodes() {

@@ -7,7 +7,8 @@ function droppedView(choices) {
   const { totals, reasons } = summary;
   const title = "Dropped footage";
   if (!totals.videos) return [heading(title), noEpisodes()];
-  if (!reasons.length) return [heading(title), emptyState("Nothing was dropped", "Every second of every video was kept.")];
+  if (!reasons.length)
+    return [heading(title), emptyState("Nothing was dropped", "Every second of every video was kept.")];
   const chosen = reasons.find(({ name }) => name === choices.reason);
   if (chosen) return reasonView(chosen);
   const dropped_s = totals.seconds - totals.kept_s;
@@ -20,11 +21,23 @@ function reasonPanel({ name, meaning, advice, seconds, count, spans }) {
   const about = html(
     "div",
     html("h2", link(href, words(name))),
-    html("p.amount", html("strong", duration(seconds)), ` ${percent(seconds, summary.totals.seconds)} of all footage, in `, link(href, counted(count, "span"))),
+    html(
+      "p.amount",
+      html("strong", duration(seconds)),
+      ` ${percent(seconds, summary.totals.seconds)} of all footage, in `,
+      link(href, counted(count, "span")),
+    ),
     meaning && html("p", `${words(meaning)}.`),
     html("p.caption", advice),
   );
-  return html("section.panel.reason", about, html("div.cards.small", spans.slice(0, PREVIEWED_SPANS).map((span) => spanCard(span, false))));
+  return html(
+    "section.panel.reason",
+    about,
+    html(
+      "div.cards.small",
+      spans.slice(0, PREVIEWED_SPANS).map((span) => spanCard(span, false)),
+    ),
+  );
 }
 
 function reasonView({ name, meaning, advice, seconds, count, spans, query }) {
@@ -34,7 +47,10 @@ function reasonView({ name, meaning, advice, seconds, count, spans, query }) {
     html("div.spread", link(address("dropped"), "← Dropped footage")),
     heading(words(name), meaning && `${words(meaning)}. ${advice}`),
     html("p.count", html("strong", shown), ` · ${duration(seconds)} in all`),
-    html("div.cards.small", spans.map((span) => spanCard(span, true))),
+    html(
+      "div.cards.small",
+      spans.map((span) => spanCard(span, true)),
+    ),
     queryBox(`All ${number(count)} in DuckDB`, query, partial),
   ];
 }
@@ -44,7 +60,11 @@ function spanCard(span, detailed) {
     "a.card",
     { href: address(`video/${span.video_id}`, { span: span.index }) },
     spanPicture(span),
-    html("div.card-title", html("strong", duration(span.end_s - span.start_s)), html("span", `at ${clock(span.start_s)}`)),
+    html(
+      "div.card-title",
+      html("strong", duration(span.end_s - span.start_s)),
+      html("span", `at ${clock(span.start_s)}`),
+    ),
     html("small", { title: span.source }, span.source),
     detailed && span.detail && html("p", span.detail),
   );

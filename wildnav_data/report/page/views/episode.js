@@ -3,13 +3,18 @@
 
 async function episodeView(choices, id) {
   const census = await loadCensus();
-  if (!census.sample.episodes.some((sampled) => sampled.id === id)) throw new Error(`This report does not hold the episode ${id}.`);
+  if (!census.sample.episodes.some((sampled) => sampled.id === id))
+    throw new Error(`This report does not hold the episode ${id}.`);
   const episode = await load(`episodes/${id}`);
   const siblings = matchingSample(census, filtersOf(census, choices), choices.order).map((sampled) => sampled.id);
   const source = link(address(`video/${episode.video_id}`), episode.source);
   const close = choices.map !== "far";
   return [
-    html("div.spread", backToList(choices, siblings.indexOf(id)), episodeSteps(choices, siblings, siblings.indexOf(id))),
+    html(
+      "div.spread",
+      backToList(choices, siblings.indexOf(id)),
+      episodeSteps(choices, siblings, siblings.indexOf(id)),
+    ),
     heading(actionLabel(episode.meta_action), [whereAndWhen(episode), source]),
     html(
       "div.split",
@@ -22,7 +27,18 @@ async function episodeView(choices, id) {
       html(
         "div.stack",
         rationalePanel(episode),
-        panel("From above", switcher("map", [["", "Close"], ["far", "To the goal"]], close ? "" : "far"), episodeMap(episode, close)),
+        panel(
+          "From above",
+          switcher(
+            "map",
+            [
+              ["", "Close"],
+              ["far", "To the goal"],
+            ],
+            close ? "" : "far",
+          ),
+          episodeMap(episode, close),
+        ),
       ),
     ),
   ];
@@ -34,9 +50,16 @@ function backToList(choices, place) {
 }
 
 function episodeSteps(choices, siblings, place) {
-  const step = (to, label, rel) => stepButton(to in siblings && address(`episode/${siblings[to]}`, choices), label, rel);
-  const position = html("span", { title: "The arrow keys step too" }, `${number(place + 1)} of ${number(siblings.length)} in this report`);
-  return place >= 0 && html("div.pager", step(place - 1, "← Previous", "prev"), position, step(place + 1, "Next →", "next"));
+  const step = (to, label, rel) =>
+    stepButton(to in siblings && address(`episode/${siblings[to]}`, choices), label, rel);
+  const position = html(
+    "span",
+    { title: "The arrow keys step too" },
+    `${number(place + 1)} of ${number(siblings.length)} in this report`,
+  );
+  return (
+    place >= 0 && html("div.pager", step(place - 1, "← Previous", "prev"), position, step(place + 1, "Next →", "next"))
+  );
 }
 
 function pictureKey({ drawn, predictions }) {
@@ -55,8 +78,14 @@ function historyStrip(episode) {
 }
 
 function rationalePanel({ rationale, rationale_source, rationale_failure, objects }) {
-  if (!rationale) return panel("Rationale", null, html("p", rationale_failure ? `It failed a check: ${rationale_failure}` : "There is none."));
-  const seen = ({ category, position, distance_m }) => html("span.tag", `${category}, ${position}, ${number(distance_m, 0, " m")}`);
+  if (!rationale)
+    return panel(
+      "Rationale",
+      null,
+      html("p", rationale_failure ? `It failed a check: ${rationale_failure}` : "There is none."),
+    );
+  const seen = ({ category, position, distance_m }) =>
+    html("span.tag", `${category}, ${position}, ${number(distance_m, 0, " m")}`);
   const perceived = rationale.perception.length
     ? shortened(rationale.perception, 4, (things) => html("div.tags", things.map(seen)))
     : html("p", objects ? "No objects." : "No detector ran.");
@@ -68,7 +97,9 @@ function rationalePanel({ rationale, rationale_source, rationale_failure, object
       html("h3", "Perception"),
       perceived,
       html("h3", "Analysis"),
-      Object.entries(rationale.analysis).map(([topic, text]) => html("p", html("span.topic", `${words(topic)}. `), text)),
+      Object.entries(rationale.analysis).map(([topic, text]) =>
+        html("p", html("span.topic", `${words(topic)}. `), text),
+      ),
       html("h3", "Planning"),
       html("p", rationale.planning.text),
     ),
@@ -80,14 +111,18 @@ function predictionsPanel({ predictions }) {
   const scores = table(
     [
       ["Policy", name],
-      predictions.some(({ meta_action }) => meta_action) && ["Meta-action", ({ meta_action }) => (meta_action ? actionLabel(meta_action) : MISSING)],
+      predictions.some(({ meta_action }) => meta_action) && [
+        "Meta-action",
+        ({ meta_action }) => (meta_action ? actionLabel(meta_action) : MISSING),
+      ],
       ["ADE", ({ ade }) => number(ade, 2, " m"), "number"],
       ["FDE", ({ fde }) => number(fde, 2, " m"), "number"],
     ],
     predictions,
   );
   const reasoning = ({ policy, rationale }) =>
-    rationale && html("div.prose", html("h3", `What ${summary.policies[policy].name} wrote`), html("p.lines", rationale));
+    rationale &&
+    html("div.prose", html("h3", `What ${summary.policies[policy].name} wrote`), html("p.lines", rationale));
   return panel("Predictions", null, scores, predictions.map(reasoning));
 }
 
@@ -102,7 +137,15 @@ function labelsPanel(episode) {
     null,
     facts([
       ["Meta-action", facetLink("action", episode.meta_action)],
-      ["Scenarios", episode.scenarios.length ? html("span.tags", episode.scenarios.map((id) => facetLink("scenario", id))) : "None"],
+      [
+        "Scenarios",
+        episode.scenarios.length
+          ? html(
+              "span.tags",
+              episode.scenarios.map((id) => facetLink("scenario", id)),
+            )
+          : "None",
+      ],
       ["Goal", goal + (episode.arrived ? "; counts as arrived" : "")],
       ["Split", facetLink("split", episode.split)],
       ["Confidence", number(episode.pose_confidence, 2)],

@@ -16,12 +16,22 @@ async function episodesView(choices) {
   const partial = found.length < rows.length;
   return [
     heading("Episodes"),
-    html("div.fields", menus.map((facet) => facetMenu(census, facet, filters, rows)), chooser("order", "Order", orders)),
-    filters.length > 0 && html("div.chips", filters.map(filterChip), link(episodesAddress({ order: choices.order }), "Clear all")),
+    html(
+      "div.fields",
+      menus.map((facet) => facetMenu(census, facet, filters, rows)),
+      chooser("order", "Order", orders),
+    ),
+    filters.length > 0 &&
+      html("div.chips", filters.map(filterChip), link(episodesAddress({ order: choices.order }), "Clear all")),
     html("div.spread", matchCount(found.length, rows.length), frameLegend([...summary.policies.keys()])),
     !rows.length && emptyState("No episode matches", "Take a filter away."),
-    rows.length > 0 && !found.length && emptyState("None of these is in the sample", "The query below returns them all."),
-    await episodeCards(shown.map(({ id }) => id), { ...choices, page: null }),
+    rows.length > 0 &&
+      !found.length &&
+      emptyState("None of these is in the sample", "The query below returns them all."),
+    await episodeCards(
+      shown.map(({ id }) => id),
+      { ...choices, page: null },
+    ),
     pager,
     rows.length > 0 && queryBox(`All ${number(rows.length)} in DuckDB`, episodesQuery(filters), partial),
   ];
@@ -38,11 +48,18 @@ function facetMenu(census, facet, filters, rows) {
   const own = filters.find(({ key }) => key === facet.key);
   const counts = countValues(census, facet, own ? matchingRows(filters.filter((filter) => filter !== own)) : rows);
   const chosen = currentAddress().choices[facet.key];
-  const option = ({ id, label }, index) => (counts[index] > 0 || id === chosen) && [id, `${label} (${number(counts[index])})`];
+  const option = ({ id, label }, index) =>
+    (counts[index] > 0 || id === chosen) && [id, `${label} (${number(counts[index])})`];
   return chooser(facet.key, facet.title, [["", "All"], ...facet.values.map(option).filter(Boolean)]);
 }
 
 function filterChip({ key, title, label }) {
   const attributes = { href: changedAddress({ [key]: null }), title: "Take this filter away" };
-  return html("a.chip", attributes, html("span", title), html("strong", label), html("span", { "aria-hidden": true }, "×"));
+  return html(
+    "a.chip",
+    attributes,
+    html("span", title),
+    html("strong", label),
+    html("span", { "aria-hidden": true }, "×"),
+  );
 }

@@ -1,24 +1,45 @@
 // The tables that `wildnav-model eval` left in each predictions file. Nothing is scored here.
 "use strict";
 
-const SCORE_GROUPS = [["benchmark", "Benchmark"], ["scenario", "Scenario"], ["meta_action", "Meta-action"], ["city", "City"]];
+const SCORE_GROUPS = [
+  ["benchmark", "Benchmark"],
+  ["scenario", "Scenario"],
+  ["meta_action", "Meta-action"],
+  ["city", "City"],
+];
 const GROUP_FACETS = { city: "city", meta_action: "action", scenario: "scenario" };
 const ROLES = { baseline: "baseline that sees no picture", swapped: "shown another episode's pictures" };
 
 function evaluationView(choices) {
   const { policies } = summary;
   if (!policies.length) return [heading("Evaluation"), noPredictions()];
-  const index = Math.max(0, policies.findIndex(({ key }) => key === choices.policy));
+  const index = Math.max(
+    0,
+    policies.findIndex(({ key }) => key === choices.policy),
+  );
   const policy = policies[index];
   const removed = `${counted(policy.removed, "scored episode")} left the dataset since. The tables still count them.`;
   return [
     heading("Evaluation", "Errors of the five predicted waypoints against the true path. Lower is better."),
-    policies.length > 1 && [comparisonPanel(policies), switcher("policy", policies.map(({ key, name }) => [key, name]), policy.key)],
+    policies.length > 1 && [
+      comparisonPanel(policies),
+      switcher(
+        "policy",
+        policies.map(({ key, name }) => [key, name]),
+        policy.key,
+      ),
+    ],
     policy.goal === "paper" && notice("The goal is the fifth waypoint, so copying it gives an FDE of 0."),
     policy.removed > 0 && notice(removed),
-    overall(policy) ? [policyTiles(policy), baselinesPanel(policy, index), groupsPanel(policy, index, choices.group)] : noTables(policy),
+    overall(policy)
+      ? [policyTiles(policy), baselinesPanel(policy, index), groupsPanel(policy, index, choices.group)]
+      : noTables(policy),
     columns(
-      panel("Distribution of the error", "Click a bar to see its episodes.", histogram(policy.error_facet, barColour(index))),
+      panel(
+        "Distribution of the error",
+        "Click a bar to see its episodes.",
+        histogram(policy.error_facet, barColour(index)),
+      ),
       measuresPanel(),
     ),
   ];
@@ -34,7 +55,9 @@ function noPredictions() {
 
 function noTables({ file }) {
   const command = `wildnav-model eval FILE ${summary.dataset.argument} --out scored.parquet`;
-  return emptyState("No evaluation tables", `${file} holds none. Have it scored, and give the report the result.`, [command]);
+  return emptyState("No evaluation tables", `${file} holds none. Have it scored, and give the report the result.`, [
+    command,
+  ]);
 }
 
 /** The colours that stand out on a picture are too loud for a chart. */
@@ -61,7 +84,14 @@ function bestBaseline(policy, { group, name }) {
 
 function policyTile(policy) {
   const score = overall(policy);
-  return score && { label: "Mean error (ADE)", value: number(score.ade, 2, " m"), note: policy.name, href: address("evaluation") };
+  return (
+    score && {
+      label: "Mean error (ADE)",
+      value: number(score.ade, 2, " m"),
+      note: policy.name,
+      href: address("evaluation"),
+    }
+  );
 }
 
 function policyTiles(policy) {
@@ -73,7 +103,12 @@ function policyTiles(policy) {
   };
   const scope = `${counted(score.videos, "video")}; ${policy.benchmark ? `benchmark ${policy.benchmark}` : policy.splits.join(", ")}`;
   return tiles([
-    { label: "Episodes scored", value: number(score.episodes), note: scope, href: episodesAddress({ policy: policy.key }) },
+    {
+      label: "Episodes scored",
+      value: number(score.episodes),
+      note: scope,
+      href: episodesAddress({ policy: policy.key }),
+    },
     tile("Mean error (ADE)", "ade", 3, " m"),
     tile("Final error (FDE)", "fde", 3, " m"),
     tile("Heading error (MAOE)", "maoe", 1, "°"),
@@ -87,12 +122,17 @@ function scoresTable(title, rows, extraColumn) {
     const interval = row[`${field}_interval`]?.map((end) => number(end, decimals)).join(" to ");
     return [number(row[field], decimals), interval && html("small", interval)];
   };
-  const optional = (name, field, format) => rows.some((row) => (row[field] ?? null) !== null) && [name, (row) => format(row[field] ?? null), "number"];
+  const optional = (name, field, format) =>
+    rows.some((row) => (row[field] ?? null) !== null) && [name, (row) => format(row[field] ?? null), "number"];
   const draw = (shown) =>
     table(
       [
         [title, (row) => [link(row.href, row.label), row.note && html("small", row.note)], "text"],
-        ["Episodes", (row) => [link(row.href, number(row.episodes)), html("small", counted(row.videos, "video"))], "number"],
+        [
+          "Episodes",
+          (row) => [link(row.href, number(row.episodes)), html("small", counted(row.videos, "video"))],
+          "number",
+        ],
         ["ADE (m)", measure("ade", 3), "number"],
         ["", (row) => link(row.href, intervalBar(row.ade, row.ade_interval, most, row.colour)), "wide"],
         extraColumn,
@@ -109,11 +149,24 @@ function scoresTable(title, rows, extraColumn) {
 
 function comparisonPanel(policies) {
   const row = (policy, index) => {
-    return overall(policy) && { ...overall(policy), label: policy.name, note: policy.file, colour: barColour(index), href: worstFirst(policy) };
+    return (
+      overall(policy) && {
+        ...overall(policy),
+        label: policy.name,
+        note: policy.file,
+        colour: barColour(index),
+        href: worstFirst(policy),
+      }
+    );
   };
   const comparable = policies.every(({ episodes_digest }) => episodes_digest === policies[0].episodes_digest);
   const warning = !comparable && notice("These files score different episodes, so their figures do not compare.");
-  return panel("Policies", comparable && "On the same episodes.", warning, scoresTable("Policy", policies.map(row).filter(Boolean)));
+  return panel(
+    "Policies",
+    comparable && "On the same episodes.",
+    warning,
+    scoresTable("Policy", policies.map(row).filter(Boolean)),
+  );
 }
 
 function baselinesPanel(policy, index) {
@@ -128,19 +181,28 @@ function baselinesPanel(policy, index) {
 function groupsPanel(policy, index, asked) {
   const groups = SCORE_GROUPS.filter(([name]) => scoresOf(policy, name).length);
   if (!groups.length) return null;
-  const [group, title] = groups.find(([name]) => name === asked) ?? groups.find(([name]) => scoresOf(policy, name, "policy").length > 1) ?? groups[0];
+  const [group, title] =
+    groups.find(([name]) => name === asked) ??
+    groups.find(([name]) => scoresOf(policy, name, "policy").length > 1) ??
+    groups[0];
   const row = (score) => {
     const key = GROUP_FACETS[group];
     const filters = key ? facetValue(key, score.name) && { [key]: score.name } : benchmarkFilters(policy, score.name);
     const label = facetValue(key, score.name)?.label ?? score.name;
     return { ...score, label, colour: barColour(index), href: filters && worstFirst(policy, filters) };
   };
-  const rows = scoresOf(policy, group, "policy").map(row).sort((one, other) => other.ade - one.ade);
+  const rows = scoresOf(policy, group, "policy")
+    .map(row)
+    .sort((one, other) => other.ade - one.ade);
   const rival = (score) => {
     const best = bestBaseline(policy, score);
     return best ? [number(best.ade, 3), html("small", best.policy)] : MISSING;
   };
-  return panel(`Where ${policy.name} errs most`, switcher("group", groups, group), scoresTable(title, rows, ["Best baseline (m)", rival, "number"]));
+  return panel(
+    `Where ${policy.name} errs most`,
+    switcher("group", groups, group),
+    scoresTable(title, rows, ["Best baseline (m)", rival, "number"]),
+  );
 }
 
 /** Only the long-tail folder knows which episodes are in Test-hard. */

@@ -27,7 +27,11 @@ function labelsView() {
       objectsPanel(),
       html(
         "div.stack",
-        panel("Source of the scale", "Where the metres come from. All but a given one are estimates.", facetBars("scale")),
+        panel(
+          "Source of the scale",
+          "Where the metres come from. All but a given one are estimates.",
+          facetBars("scale"),
+        ),
         panel("Episodes by city", null, facetBars("city", 6)),
       ),
     ),
@@ -54,7 +58,10 @@ function actionGrid() {
     "div.actions",
     html("span"),
     DIRECTIONS.map((direction) => html("span.across", words(direction))),
-    ids.map((row, index) => [html("span.down", words(SPEED_TRENDS[index])), row.map((id) => cell(facetValue("action", id), false))]),
+    ids.map((row, index) => [
+      html("span.down", words(SPEED_TRENDS[index])),
+      row.map((id) => cell(facetValue("action", id), false)),
+    ]),
     html("span.down", "Other"),
     values.filter(({ id }) => !ids.flat().includes(id)).map((value) => cell(value, true)),
   );
@@ -63,7 +70,8 @@ function actionGrid() {
 function objectsPanel() {
   const { detected, episodes } = summary.totals;
   if (!detected) {
-    const explanation = "No detector ran. Build the videos again into a new dataset, without --no-detect, for objects and blurred heads.";
+    const explanation =
+      "No detector ran. Build the videos again into a new dataset, without --no-detect, for objects and blurred heads.";
     return emptyState("Objects in view", explanation, ["wildnav build walk.mp4 --out with-objects"]);
   }
   const coverage = detected < episodes ? ` A detector ran on ${number(detected)} of them.` : "";

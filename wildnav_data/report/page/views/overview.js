@@ -34,7 +34,12 @@ function headlineTiles() {
       note: counted(videos, "video") + (cities ? ` from ${counted(cities, "city", "cities")}` : ""),
       href: address("videos"),
     },
-    { label: "Kept", value: percent(kept_s, seconds), note: `${duration(seconds - kept_s)} dropped`, href: address("dropped") },
+    {
+      label: "Kept",
+      value: percent(kept_s, seconds),
+      note: `${duration(seconds - kept_s)} dropped`,
+      href: address("dropped"),
+    },
     summary.policies.length > 0 && policyTile(summary.policies[0]),
     summary.tail && hardTile(),
   ]);
@@ -42,13 +47,20 @@ function headlineTiles() {
 
 async function featuredEpisodes() {
   const more = link(address("episodes"), "Browse the episodes →");
-  return html("section", await episodeCards(summary.featured), html("div.spread.under", frameLegend([...summary.policies.keys()]), more));
+  return html(
+    "section",
+    await episodeCards(summary.featured),
+    html("div.spread.under", frameLegend([...summary.policies.keys()]), more),
+  );
 }
 
 function placePanel(key, places) {
   const row = ({ id, label, seconds, kept_s }) => ({
     label,
-    parts: [[kept_s, "var(--accent)"], [seconds - kept_s, "var(--dropped)"]],
+    parts: [
+      [kept_s, "var(--accent)"],
+      [seconds - kept_s, "var(--dropped)"],
+    ],
     value: duration(seconds, places[0].seconds),
     note: `${percent(kept_s, seconds)} kept`,
     href: address("videos", { [key]: id ?? NOT_GIVEN }),
@@ -71,6 +83,11 @@ function droppedPanel() {
 }
 
 function builtPanel() {
-  const uses = (values) => values.map(({ name, videos }) => (values.length > 1 ? `${name} (${counted(videos, "video")})` : name));
-  return panel("How it was built", null, facts(summary.built.map(({ title, values }) => [title, uses(values).join(", ")])));
+  const uses = (values) =>
+    values.map(({ name, videos }) => (values.length > 1 ? `${name} (${counted(videos, "video")})` : name));
+  return panel(
+    "How it was built",
+    null,
+    facts(summary.built.map(({ title, values }) => [title, uses(values).join(", ")])),
+  );
 }

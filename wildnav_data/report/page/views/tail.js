@@ -25,11 +25,15 @@ async function tailView() {
 
 function noTail() {
   const { argument } = summary.dataset;
-  return emptyState("Nothing is mined yet", "Mining finds the rare episodes, and the kinds of scene in which a policy fails.", [
-    `wildnav-model eval constant-velocity ${argument} --split all --out predictions.parquet`,
-    `wildnav mine ${argument} predictions.parquet --out tail`,
-    `wildnav report ${argument} --out report --predictions predictions.parquet --tail tail`,
-  ]);
+  return emptyState(
+    "Nothing is mined yet",
+    "Mining finds the rare episodes, and the kinds of scene in which a policy fails.",
+    [
+      `wildnav-model eval constant-velocity ${argument} --split all --out predictions.parquet`,
+      `wildnav mine ${argument} predictions.parquet --out tail`,
+      `wildnav report ${argument} --out report --predictions predictions.parquet --tail tail`,
+    ],
+  );
 }
 
 function setSize(id) {
@@ -57,7 +61,12 @@ function tailTiles({ splits, rare_from }) {
 function rarityPanel(tail) {
   const quadrant = (id, meaning) => {
     const { label, count } = facetValue("set", id);
-    return html("a.cell", { href: episodesAddress({ set: id, ...WORST_FIRST }) }, html("span", html("strong", number(count)), ` ${label.toLowerCase()}`), html("small", meaning));
+    return html(
+      "a.cell",
+      { href: episodesAddress({ set: id, ...WORST_FIRST }) },
+      html("span", html("strong", number(count)), ` ${label.toLowerCase()}`),
+      html("small", meaning),
+    );
   };
   const quadrants = html(
     "div.quadrants",
@@ -66,24 +75,37 @@ function rarityPanel(tail) {
     quadrant("common_easy", "the bulk"),
     quadrant("rare_easy", "handled all the same"),
   );
-  const key = legend([["var(--accent)", "Stronger with more episodes"], ["var(--hard)", "Mostly hard"]]);
+  const key = legend([
+    ["var(--accent)", "Stronger with more episodes"],
+    ["var(--hard)", "Mostly hard"],
+  ]);
   return panel("Rarity against error", key, rarityGrid(tail), quadrants);
 }
 
 function clusterMapPanel(tail) {
-  if (!tail.map.length) return emptyState("No clusters", tail.notes.clusters ?? "The hard episodes are too few to cluster.");
-  return panel("Map of the hard episodes", tail.notes.clusters ?? "Alike scenes lie together. Click a point for its cluster's episodes.", clusterMap(tail));
+  if (!tail.map.length)
+    return emptyState("No clusters", tail.notes.clusters ?? "The hard episodes are too few to cluster.");
+  return panel(
+    "Map of the hard episodes",
+    tail.notes.clusters ?? "Alike scenes lie together. Click a point for its cluster's episodes.",
+    clusterMap(tail),
+  );
 }
 
 async function worstEvents({ worst }) {
   const choices = { set: "events", ...WORST_FIRST };
   const more = link(episodesAddress(choices), `All ${counted(setSize("events"), "event")} →`);
-  const hint = !summary.policies.length && html("small", "Give the report --predictions too, and the predicted paths are drawn.");
-  return [html("div.spread.under", html("h2", "The worst events"), hint || frameLegend([...summary.policies.keys()]), more), await episodeCards(worst, choices)];
+  const hint =
+    !summary.policies.length && html("small", "Give the report --predictions too, and the predicted paths are drawn.");
+  return [
+    html("div.spread.under", html("h2", "The worst events"), hint || frameLegend([...summary.policies.keys()]), more),
+    await episodeCards(worst, choices),
+  ];
 }
 
 function clustersPanel({ clusters }) {
-  const count = (field, filters) => (row) => link(row[field] > 0 && episodesAddress({ cluster: row.cluster, ...filters, ...WORST_FIRST }), number(row[field]));
+  const count = (field, filters) => (row) =>
+    link(row[field] > 0 && episodesAddress({ cluster: row.cluster, ...filters, ...WORST_FIRST }), number(row[field]));
   const tableColumns = [
     ["Cluster", clusterName, "text"],
     ["Episodes", count("episodes"), "number"],
@@ -93,18 +115,29 @@ function clustersPanel({ clusters }) {
     ["Hard among all such scenes", ({ hard_rate }) => percent(hard_rate), "number"],
     ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
   ];
-  return panel("Clusters", "Kinds of scene in which the policy fails, largest first.", shortened(clusters, 8, (shown) => table(tableColumns, shown)));
+  return panel(
+    "Clusters",
+    "Kinds of scene in which the policy fails, largest first.",
+    shortened(clusters, 8, (shown) => table(tableColumns, shown)),
+  );
 }
 
 function enrichmentPanel(tail) {
   const caption =
     "A bubble's area counts events. Its colour compares the cause's share there with its share among all events. " +
     "A ring marks an excess that holds after correcting for multiple comparisons. ";
-  return tail.enrichment.length > 0 && panel("Causes by cluster", [caption, causeSource(tail)], enrichmentBubbles(tail), enrichmentLegend());
+  return (
+    tail.enrichment.length > 0 &&
+    panel("Causes by cluster", [caption, causeSource(tail)], enrichmentBubbles(tail), enrichmentLegend())
+  );
 }
 
 function causeSource({ teacher }) {
-  return withCode(teacher ? `As judged by ${teacher}.` : "From geometric checks alone; with `--teacher`, a model looks at the pictures.");
+  return withCode(
+    teacher
+      ? `As judged by ${teacher}.`
+      : "From geometric checks alone; with `--teacher`, a model looks at the pictures.",
+  );
 }
 
 function causesPanel(tail) {
@@ -115,7 +148,9 @@ function causesPanel(tail) {
     note: percent(events, setSize("events")),
     href: episodesAddress({ set: "events", cause, ...WORST_FIRST }),
   });
-  const rows = Object.entries(tail.causes).filter(([, events]) => events > 0).sort((one, other) => other[1] - one[1]);
+  const rows = Object.entries(tail.causes)
+    .filter(([, events]) => events > 0)
+    .sort((one, other) => other[1] - one[1]);
   return panel("Causes", ["Hard events; one may have several. ", causeSource(tail)], bars(rows.map(row)));
 }
 
@@ -128,7 +163,9 @@ function doubtsPanel() {
     note: percent(count, setSize("mined")),
     href: episodesAddress({ suspect: id, ...WORST_FIRST }),
   });
-  const caption = values.length ? "Mined episodes whose true path may be wrong, by the reason for doubt." : "No label is doubted.";
+  const caption = values.length
+    ? "Mined episodes whose true path may be wrong, by the reason for doubt."
+    : "No label is doubted.";
   return panel("Doubted labels", caption, values.length > 0 && bars(values.map(row)));
 }
 
@@ -136,7 +173,10 @@ function doubtsPanel() {
 function patternsTable(key, idOf, rows, few, noteOf, lastColumn) {
   const linked = (field) => (row) => {
     const value = facetValue(key, idOf(row));
-    return link(episodesAddress({ [key]: value.id, ...WORST_FIRST }), field === "count" ? number(value.count) : value.label);
+    return link(
+      episodesAddress({ [key]: value.id, ...WORST_FIRST }),
+      field === "count" ? number(value.count) : value.label,
+    );
   };
   const tableColumns = [
     ["Pattern", (row) => [linked("label")(row), noteOf(row)], "text"],
@@ -148,25 +188,43 @@ function patternsTable(key, idOf, rows, few, noteOf, lastColumn) {
 }
 
 function patternsPanel({ patterns }) {
-  const caption = "A pattern is a meta-action with the nearest object. These add most to the mean, by being common or by being hard.";
+  const caption =
+    "A pattern is a meta-action with the nearest object. These add most to the mean, by being common or by being hard.";
   const share = ["Share of the error", ({ risk_share }) => percent(risk_share), "number"];
-  return panel("Where the mean error comes from", caption, patternsTable("pattern", (row) => row.pattern, patterns, 9, () => null, share));
+  return panel(
+    "Where the mean error comes from",
+    caption,
+    patternsTable(
+      "pattern",
+      (row) => row.pattern,
+      patterns,
+      9,
+      () => null,
+      share,
+    ),
+  );
 }
 
 function collectPanel({ collect }) {
   const title = "What to film next";
   if (!collect.length) return panel(title, "No pattern has both a high error and enough hard events to be sure of it.");
-  const hard = ({ rank, events }) => link(episodesAddress({ collect: rank, set: "hard", ...WORST_FIRST }), number(events));
-  const note = ({ is_scarce, city }) => html("small", [is_scarce && "scarce", city !== NO_CITY && `mostly in ${city}`].filter(Boolean).join("; "));
+  const hard = ({ rank, events }) =>
+    link(episodesAddress({ collect: rank, set: "hard", ...WORST_FIRST }), number(events));
+  const note = ({ is_scarce, city }) =>
+    html("small", [is_scarce && "scarce", city !== NO_CITY && `mostly in ${city}`].filter(Boolean).join("; "));
   const rows = patternsTable("collect", (row) => String(row.rank), collect, 6, note, ["Hard events", hard, "number"]);
   return panel(title, "Patterns in which more footage should help most, best first.", rows);
 }
 
 function benchmarkPanel({ sets, notes }) {
-  const part = ({ id, label, count }) => link(episodesAddress({ benchmark: id, ...WORST_FIRST }), `${label}: ${counted(count, "episode")}`);
+  const part = ({ id, label, count }) =>
+    link(episodesAddress({ benchmark: id, ...WORST_FIRST }), `${label}: ${counted(count, "episode")}`);
   const { benchmark } = summary.tail;
-  const frozen = benchmark && html("span.tags", facetOf("benchmark").values.map(part), html("small", `version ${benchmark}`));
-  const drawn = sets && html("p", `Random, hard, and both mixed: ${counted(sets.episodes, "episode")} each, from the ${sets.split} split.`);
+  const frozen =
+    benchmark && html("span.tags", facetOf("benchmark").values.map(part), html("small", `version ${benchmark}`));
+  const drawn =
+    sets &&
+    html("p", `Random, hard, and both mixed: ${counted(sets.episodes, "episode")} each, from the ${sets.split} split.`);
   return panel(
     "Benchmark and fine-tuning",
     null,
@@ -188,7 +246,15 @@ function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect,
       ["Rarity", number(rarity, 2)],
       ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : words(pattern)],
       ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
-      ["Causes", causes?.length > 0 && html("span.tags", causes.map((id) => facetLink("cause", id)), judge)],
+      [
+        "Causes",
+        causes?.length > 0 &&
+          html(
+            "span.tags",
+            causes.map((id) => facetLink("cause", id)),
+            judge,
+          ),
+      ],
       ["Doubt about the label", suspect && facetLink("suspect", suspect)],
       ["Reflection", reflection],
     ]),

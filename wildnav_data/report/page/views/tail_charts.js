@@ -16,11 +16,21 @@ function rarityGrid({ cells, rare_from, hard_ade_from }) {
     };
     const title = `Rarity ${rarity.label}, ADE ${error.label}: ${counted(count, "episode")}, ${number(hard)} hard`;
     // Hundreds of stops would trap the keyboard. The four counts below lead to the same episodes.
-    return html("a", { href: episodesAddress({ rarity: rarity.id, mined_error: error.id }), title, style, tabindex: -1 });
+    return html("a", {
+      href: episodesAddress({ rarity: rarity.id, mined_error: error.id }),
+      title,
+      style,
+      tabindex: -1,
+    });
   };
   const threshold = (kind, side, value, { edges }, text) => {
     const share = (value - edges[0]) / (edges.at(-1) - edges[0]);
-    return value !== null && share >= 0 && share <= 1 && html(`div.threshold.${kind}`, { style: { [side]: cssShare(share, 1) } }, html("span", text));
+    return (
+      value !== null &&
+      share >= 0 &&
+      share <= 1 &&
+      html(`div.threshold.${kind}`, { style: { [side]: cssShare(share, 1) } }, html("span", text))
+    );
   };
   const grid = html(
     "div.density",
@@ -55,7 +65,12 @@ function clusterMap({ map }) {
     const [x, y] = place(middle);
     return cluster in CLUSTER_COLOURS && linked(cluster, svg("text.cluster", { x, y: y - 10 }, `C${cluster}`));
   };
-  return svg("svg.map", { viewBox: `0 0 ${width} ${height}`, "aria-label": "The cluster map" }, map.map(cloud), map.map(label));
+  return svg(
+    "svg.map",
+    { viewBox: `0 0 ${width} ${height}`, "aria-label": "The cluster map" },
+    map.map(cloud),
+    map.map(label),
+  );
 }
 
 function enrichmentColour(enrichment) {
@@ -70,16 +85,31 @@ function enrichmentLegend() {
 function enrichmentBubbles({ clusters, enrichment }) {
   const found = new Map(enrichment.map((row) => [`${row.cluster} ${row.cause}`, row]));
   const most = largest(enrichment.map(({ support }) => support));
-  const bubble = (cause) => ({ cluster }) => {
-    const row = found.get(`${cluster} ${cause.id}`);
-    if (!row?.support) return null;
-    const title = `${cause.label} in C${cluster}: ${counted(row.support, "event")}, ${number(row.enrichment, 1)} times the usual share (q = ${row.q_value.toPrecision(2)})`;
-    const style = { width: `${Math.max(7, 34 * Math.sqrt(row.support / most))}px`, background: enrichmentColour(row.enrichment) };
-    const href = episodesAddress({ set: "cluster_events", cluster, cause: cause.id });
-    return html("a.bubble", { href, title, "aria-label": title }, html("span", html(row.is_enriched ? "i.enriched" : "i", { style })), number(row.support));
-  };
-  const causes = facetOf("cause").values.filter(({ id }) => enrichment.some(({ cause, support }) => cause === id && support));
-  const tableColumns = [["Cluster", clusterName, "wide"], ...causes.map((cause) => [cause.label, bubble(cause), "bubbles"])];
+  const bubble =
+    (cause) =>
+    ({ cluster }) => {
+      const row = found.get(`${cluster} ${cause.id}`);
+      if (!row?.support) return null;
+      const title = `${cause.label} in C${cluster}: ${counted(row.support, "event")}, ${number(row.enrichment, 1)} times the usual share (q = ${row.q_value.toPrecision(2)})`;
+      const style = {
+        width: `${Math.max(7, 34 * Math.sqrt(row.support / most))}px`,
+        background: enrichmentColour(row.enrichment),
+      };
+      const href = episodesAddress({ set: "cluster_events", cluster, cause: cause.id });
+      return html(
+        "a.bubble",
+        { href, title, "aria-label": title },
+        html("span", html(row.is_enriched ? "i.enriched" : "i", { style })),
+        number(row.support),
+      );
+    };
+  const causes = facetOf("cause").values.filter(({ id }) =>
+    enrichment.some(({ cause, support }) => cause === id && support),
+  );
+  const tableColumns = [
+    ["Cluster", clusterName, "wide"],
+    ...causes.map((cause) => [cause.label, bubble(cause), "bubbles"]),
+  ];
   return shortened(clusters, 8, (shown) => table(tableColumns, shown));
 }
 

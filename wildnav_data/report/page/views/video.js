@@ -2,7 +2,8 @@
 "use strict";
 
 async function videoView(choices, id) {
-  if (!(await load("videos")).some((video) => video.id === id)) throw new Error(`This report does not hold the video ${id}.`);
+  if (!(await load("videos")).some((video) => video.id === id))
+    throw new Error(`This report does not hold the video ${id}.`);
   const video = await load(`videos/${id}`);
   const ends = html("div.spread.under", html("small", clock(0)), html("small", clock(Math.round(video.seconds))));
   return [
@@ -24,14 +25,20 @@ function pathsPanel({ segments }) {
   if (!segments.length) return panel(title, "None of this video was kept, so it has no path.");
   const marks = "The ring is the start, and each dot is an episode in this report.";
   if (segments.length === 1) return panel(title, marks, segmentMap(segments[0], 520, 440));
-  const maps = shortened(segments, 6, (shown) => html("div.maps", shown.map((segment) => segmentMap(segment, 260, 240))));
+  const maps = shortened(segments, 6, (shown) =>
+    html(
+      "div.maps",
+      shown.map((segment) => segmentMap(segment, 260, 240)),
+    ),
+  );
   return panel(title, `Tracking starts anew after a cut or a loss, so each piece has its own map. ${marks}`, maps);
 }
 
 function ledgerPanel(video, choices) {
   const verdict = ({ verdict: name, detail, episodes, index }) => {
     const span = video.spans[index];
-    if (name === KEPT) return ["Kept", html("small", link(spanAddress(video, span, index), counted(episodes, "episode")))];
+    if (name === KEPT)
+      return ["Kept", html("small", link(spanAddress(video, span, index), counted(episodes, "episode")))];
     return [link(address("dropped", { reason: name }), words(name)), html("small", detail)];
   };
   const ledger = table(
@@ -49,13 +56,18 @@ function ledgerPanel(video, choices) {
 
 function cameraPanel(video) {
   const scales = video.seconds_by_scale_source.map(({ name }) => name).join(", ");
-  const url = /^https?:\/\//i.test(video.url) ? html("a", { href: video.url, rel: "noreferrer", target: "_blank" }, video.url) : video.url;
+  const url = /^https?:\/\//i.test(video.url)
+    ? html("a", { href: video.url, rel: "noreferrer", target: "_blank" }, video.url)
+    : video.url;
   return panel(
     "Camera and source",
     null,
     facts([
       ["Picture", `${video.width_px} × ${video.height_px} at ${number(video.fps, 0, " fps")}`],
-      ["Field of view", video.fov_deg && `${number(video.fov_deg, 0, "°")}, ${video.given_fov_deg ? "given" : "estimated"}`],
+      [
+        "Field of view",
+        video.fov_deg && `${number(video.fov_deg, 0, "°")}, ${video.given_fov_deg ? "given" : "estimated"}`,
+      ],
       ["Camera height", video.camera_height_m && number(video.camera_height_m, 2, " m")],
       ["Source of the scale", scales],
       ["Platform", words(video.platform)],

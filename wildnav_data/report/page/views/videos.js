@@ -36,11 +36,18 @@ function videoMatches({ id, source, city, country }, choices) {
 }
 
 function videoFields({ name }) {
-  const places = (list) => [["", "All"], ...list.map(({ id, label, videos }) => [id ?? NOT_GIVEN, `${label} (${number(videos)})`])];
+  const places = (list) => [
+    ["", "All"],
+    ...list.map(({ id, label, videos }) => [id ?? NOT_GIVEN, `${label} (${number(videos)})`]),
+  ];
   const onchange = ({ target }) => (location.hash = changedAddress({ name: target.value }));
   return html(
     "div.fields",
-    html("label.field", html("span", "Name or id"), html("input", { id: "search", type: "search", value: name, onchange })),
+    html(
+      "label.field",
+      html("span", "Name or id"),
+      html("input", { id: "search", type: "search", value: name, onchange }),
+    ),
     chooser("city", "City", places(summary.cities)),
     chooser("country", "Country", places(summary.countries)),
     chooser("order", "Order", [["", "By name"], ...[...VIDEO_ORDERS].map(([key, [label]]) => [key, label])]),
@@ -51,7 +58,13 @@ function videosCount(videos, { city, country, name }) {
   const sum = (field) => videos.reduce((total, video) => total + video[field], 0);
   const href = !name && country !== NOT_GIVEN && sum("episodes") > 0 && episodesAddress({ city, country });
   const episodes = link(href, counted(sum("episodes"), "episode"));
-  return html("p.count", { role: "status" }, html("strong", counted(videos.length, "video")), ` · ${duration(sum("seconds"))} · `, episodes);
+  return html(
+    "p.count",
+    { role: "status" },
+    html("strong", counted(videos.length, "video")),
+    ` · ${duration(sum("seconds"))} · `,
+    episodes,
+  );
 }
 
 function videosTable(videos) {
@@ -63,7 +76,11 @@ function videosTable(videos) {
       ["Timeline", timeline, "wide"],
       ["Length", ({ seconds }) => clock(Math.round(seconds)), "number"],
       ["Kept", ({ kept_s, seconds }) => percent(kept_s, seconds), "number"],
-      ["Episodes", ({ id, episodes }) => link(episodes > 0 && episodesAddress({ video: id }), number(episodes)), "number"],
+      [
+        "Episodes",
+        ({ id, episodes }) => link(episodes > 0 && episodesAddress({ video: id }), number(episodes)),
+        "number",
+      ],
     ],
     videos,
   );
