@@ -86,7 +86,7 @@ class Store:
 
     def files(self, folder: str = "") -> dict[str, Stamp]:
         """The files at every depth, by their names within the folder."""
-        found = {}
+        found: dict[str, Stamp] = {}
         for name, stamp in self.listing(folder).items():
             inside = {"": stamp} if stamp else self.files(f"{folder}/{name}")
             found |= {f"{name}/{rest}".rstrip("/"): each for rest, each in inside.items()}

@@ -1,9 +1,9 @@
 """Web sources through the real yt-dlp, from a site on loopback."""
 
-import json
 import shutil
 
 import av
+import duckdb
 import numpy as np
 import pytest
 
@@ -125,9 +125,9 @@ def test_a_playlist_is_downloaded_once_and_a_dead_entry_fails_alone(project):
     ((source, cause),) = [(failure.source, failure.text) for failure in plan.failures]
     assert (source, "404" in cause, "hush" in cause) == (f"{url}/gone.mp4", True, False)
     assert not any(b"hush" in data for data in project.written())
-    assert [json.loads(path.read_bytes())["channel"] for path in project.folder.glob("data/origins/*")] == [
-        "*東京*"
-    ] * 2
+    data = project.dataset.store.root
+    query = f"SELECT channel FROM '{data}/videos/*.parquet' LEFT JOIN '{data}/origins/*.json' USING (video_id)"
+    assert duckdb.sql(query).fetchall() == [("*東京*",)] * 2
     assert "| \\*東京\\* | 2 |" in project.dataset.store.read("README.md").decode()
     assert verify(project.dataset).faults == []
 

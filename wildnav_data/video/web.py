@@ -68,7 +68,8 @@ class Site:
         """Each with its own address, if it has one."""
         from yt_dlp.utils import unsmuggle_url
 
-        inherited = {key: playlist[key] for key in ("extractor", "extractor_key", "webpage_url") if key in playlist}
+        shared = playlist.keys() & {"extractor", "extractor_key", "webpage_url"}
+        inherited = {key: playlist[key] for key in shared}
         if is_web(str(playlist.get("id"))):  # an RSS feed, whose title is its channel's
             inherited["channel"] = playlist.get("title")
         with _explained():
