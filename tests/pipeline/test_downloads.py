@@ -155,9 +155,9 @@ def test_remove_takes_the_download_and_stops_another(project):
     ("page", "limit", "file"),
     [
         ("master.m3u8", None, "720.ts"),
-        ("master.m3u8", 1080, "1080.ts"),
+        pytest.param("master.m3u8", 1080, "1080.ts", marks=pytest.mark.slow),
         ("tracks.mpd", None, "720.mp4"),
-        ("upright.mpd", None, "upright.mp4"),
+        pytest.param("upright.mpd", None, "upright.mp4", marks=pytest.mark.slow),
     ],
 )
 def test_only_the_sharpest_track_within_the_limit_is_fetched(project, monkeypatch, page, limit, file):

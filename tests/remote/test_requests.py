@@ -68,6 +68,7 @@ def test_rows_are_read_again_only_when_they_change(s3, asked, tmp_path):
     assert dataset.records() == local.records()
 
 
+@pytest.mark.slow
 def test_a_clip_reads_its_own_part_once_and_a_failed_read_is_not_the_end(s3, asked, tmp_path, monkeypatch):
     random, file = np.random.default_rng(0), tmp_path / "a.mp4"
     write_video(file, (random.integers(256, size=(64, 96, 3), dtype=np.uint8) for _ in range(1500)), 10)
