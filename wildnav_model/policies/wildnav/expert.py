@@ -2,27 +2,24 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, linear, normalize
+from torch.nn.functional import layer_norm, linear
 
 from wildnav_model.data.batch import Observations
-from wildnav_model.policies.formulas import FORMULAS, arc_to_goal, constant_velocity
-from wildnav_model.policies.steps import step_m
+from wildnav_model.policies.formulas import FORMULAS
+from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
 from wildnav_model.policies.wildnav.settings import WildNavSettings
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, GoalKind, Task
+from wildnav_model.task import FUTURE_STEPS, Task
 
 HIDDEN_WIDTH = 512
 PICTURE_TOKEN_WIDTH = 8
 """Narrow, or a few thousand pictures are learnt by heart."""
-NUMBERS = 2 * (HISTORY_STEPS - 1 + FUTURE_STEPS) + 4
-FINE_STEP = 0.1
-"""Of a step. Swerves and changes of pace are about this large."""
 
 
 class ActionExpert(nn.Module):
     def __init__(self, settings: WildNavSettings, task: Task, width: int, picture_tokens: int) -> None:
         super().__init__()
         self.settings, self.goal_kind = settings, task.goal
-        self.numbers = _Float32Linear(NUMBERS, width) if settings.numbers_to_heads else None
+        self.numbers = _Float32Linear(MOTION_NUMBERS, width) if settings.numbers_to_heads else None
         self.picture = None
         if settings.picture_to_heads:
             self.picture = nn.Sequential(
@@ -56,7 +53,7 @@ class ActionExpert(nn.Module):
             if self.picture is not None:
                 state = state + self.picture(states[:, :-1])
             if self.numbers is not None:
-                state = state + self.numbers(_numbers(seen, self.goal_kind))
+                state = state + self.numbers(motion_numbers(seen, self.goal_kind))
             waypoints = self.trajectory(state).unflatten(1, (FUTURE_STEPS, 2))
             if self.settings.corrects:
                 formula = FORMULAS[self.settings.corrects](seen.history, seen.goal, self.goal_kind)
@@ -69,13 +66,3 @@ class _Float32Linear(nn.Linear):
 
     def forward(self, values: Tensor) -> Tensor:
         return linear(values, self.weight.float(), self.bias.float())
-
-
-def _numbers(seen: Observations, kind: GoalKind) -> Tensor:
-    """(episodes, NUMBERS), each of about unit size: how the walk departs from a steady one, and where the goal is."""
-    step = step_m(seen)
-    unsteadiness = seen.history.diff(dim=1) / step - seen.history.new_tensor([1, 0])
-    bend = (arc_to_goal(seen.history, seen.goal, kind) - constant_velocity(seen.history, seen.goal, kind)) / step
-    fine = (torch.cat([unsteadiness, bend], dim=1).flatten(1) / FINE_STEP).asinh()
-    steps_to_goal = seen.goal.norm(dim=-1, keepdim=True) / step[:, 0]
-    return torch.cat([fine, normalize(seen.goal, dim=-1), steps_to_goal.log1p(), step[:, 0].log()], dim=1)
