@@ -1,12 +1,14 @@
 """How work appears in Prefect: task runs with retries, and failures in the user's words."""
 
 import functools
+import logging
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.exceptions import FailedRun
 from prefect.states import Cancelled, Failed, State
 
 from wildnav_data.errors import SourceError, UsageError
@@ -63,9 +65,15 @@ def without_tracebacks(flow_function: Callable[P, State]) -> Callable[P, State]:
 
     @functools.wraps(flow_function)
     def run(*arguments: P.args, **named: P.kwargs) -> State:
+        logging.getLogger("prefect.flow_runs").addFilter(_is_news)
         try:
             return flow_function(*arguments, **named)
         except EXPECTED as error:
             return Failed(message=str(error))
 
     return run
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """After a run that returned Failed, Prefect logs an "unexpected exception" with a traceback of its own."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))

@@ -38,6 +38,12 @@ def parsed(line):
     return wildnav_model.commands[verb].make_context(verb, arguments).params
 
 
+def finished(run):
+    run.mkdir(parents=True)
+    (run / "run.json").write_text('{"finished": true}')
+    return run
+
+
 def program(path, text):
     path.write_text(text)
     path.chmod(0o755)
@@ -56,10 +62,11 @@ def slurm(tmp_path, monkeypatch):
     return Installation(slurm=shlex.join(["--partition=v100", str(SCRIPT)]))
 
 
-def test_odd_values_reach_the_real_options_unchanged():
-    said = []
+def test_odd_values_reach_the_real_options_unchanged(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said, run = [], finished(Path("-run 路"))
     options = {"recipe": "blind", "init": "", "episodes": ["-a b:2", "$(c)"], "seed": 0, "steps": 1, "hours": None}
-    ModelCommand(Installation(model_command=ECHO), gpus=2).train(["--data"], Path("-run 路"), options, said.append)
+    ModelCommand(Installation(model_command=ECHO), gpus=2).train(["--data"], run, options, said.append)
     assert {name: value for name, value in parsed(said[-1]).items() if value is not None} == {
         "datasets": (("--data", None),),
         "out": Path("-run 路"),
@@ -78,6 +85,11 @@ def test_a_failure_has_the_last_words_and_only_a_wrong_call_is_final(status, err
         processes.run(["sh", "-c", f"echo no such recipe >&2; exit {status}"], "it", print)
 
 
+def test_a_command_that_ends_well_without_a_run_has_failed(tmp_path):
+    with pytest.raises(ChildProcessError, match="no finished run"):
+        ModelCommand(Installation(model_command="true"), None).train(["data"], tmp_path, {}, print)
+
+
 def test_an_interrupted_command_is_ended_even_if_it_will_not_stop(monkeypatch):
     monkeypatch.setattr(processes, "GRACE_S", 0.2)
     started = []
@@ -92,7 +104,7 @@ def test_an_interrupted_command_is_ended_even_if_it_will_not_stop(monkeypatch):
 
 
 def test_a_slurm_job_runs_the_script_and_a_retry_shows_only_its_own_log(slurm, monkeypatch):
-    model, run, said = ModelCommand(slurm, gpus=4), Path("runs/100%j"), []
+    model, run, said = ModelCommand(slurm, gpus=4), finished(Path("runs/100%j")), []
     monkeypatch.setenv("STATUS", "1")
     with pytest.raises(ChildProcessError):
         model.train(["data"], run, {}, print)

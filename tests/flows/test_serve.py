@@ -49,17 +49,17 @@ def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, browser):  
         assert created.value.ok, created.value.text()
         run = created.value.json()["id"]
 
-        page.goto(f"{served.origin}/runs/flow-run/{run}?tab=Details")
+        page.goto(f"{served.origin}/runs/flow-run/{run}")
         assert served.ended(run) == ("FAILED", "1 video built, 0 up to date, 1 failed.")
         page.get_by_text("Failed", exact=True).first.wait_for()
         page.screenshot(path=served.root / "run.png")
 
         page.goto(f"{served.origin}/artifacts/artifact/{served.artifact(run)['id']}")
         artifact = page.get_by_test_id("markdown-display")
-        assert artifact.locator("td").first.inner_text() == f"bad {ODD}.mp4"
+        artifact.locator("td").first.wait_for()
         page.screenshot(path=served.root / "artifact.png")
-        assert f"\n{ODD}.mp4 " in artifact.locator("pre").inner_text()
-        assert artifact.locator("a, b, em").count() == 0
+        assert artifact.locator("td:first-child").all_inner_texts()[:2] == [f"bad {ODD}.mp4", f"{ODD}.mp4"]
+        assert artifact.locator("a, b, em, code").count() == 0
     assert seen.outside == []
     assert served.task_runs(run, 2) == {f"{ODD}.mp4": ("COMPLETED", 1), f"bad {ODD}.mp4": ("FAILED", 1)}
     assert videos(served)["Lisbon"]["given_camera_height_m"] == 1.5

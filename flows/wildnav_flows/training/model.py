@@ -26,6 +26,9 @@ class ModelCommand:
     def train(self, datasets: Sequence[str], run: Path, options: Options, say: Say) -> None:
         """Goes on from the last checkpoint, if the run has one."""
         self._call("train", datasets, run, {**options, "resume": True}, say)
+        # A wrapper, or a job that is cancelled in the queue, can end well without having trained.
+        if not is_finished(run):
+            raise ChildProcessError(f"wildnav-model train ended, but {run} holds no finished run on this machine.")
 
     def evaluate(self, run: Path, dataset: str, predictions: Path, options: Options, say: Say) -> None:
         self._call("eval", [str(run.absolute()), dataset], predictions, options, say)
