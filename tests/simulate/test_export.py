@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.errors import UsageError
-from wildnav_data.simulate import export
+from wildnav_data.simulate import export, series
 from wildnav_data.simulate.export import write_walk, write_walks
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
@@ -33,7 +33,7 @@ def test_the_video_and_its_poses_are_the_walks(tmp_path):
 
 
 def test_videos_total_the_minutes_and_depend_on_the_seed_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "LONGEST_VIDEO_S", 0.25)
+    monkeypatch.setattr(series, "LONGEST_WALK_S", 0.25)
     progress = []
     manifest = write_walks(tmp_path / "new" / "a", 0.01, 5, progress.append)
     rows = list(csv.DictReader(manifest.read_text().splitlines()))
@@ -52,6 +52,17 @@ def test_other_peoples_files_are_not_overwritten(tmp_path, name):
     with pytest.raises(UsageError, match=name):
         write_walks(tmp_path, 0.01)
     assert contents(tmp_path) == {name: b"mine"}
+
+
+def test_a_platform_and_a_split_reach_the_manifest(tmp_path):
+    manifest = write_walks(tmp_path, 0.01, platform="robot", split="test")
+    (row,) = csv.DictReader(manifest.read_text().splitlines())
+    assert (row["path"], row["platform"], row["split"]) == ("robot-0-000.mp4", "robot", "test")
+    assert float(row["camera_height_m"]) <= 0.7
+    towns = {
+        spec.seed for platform in ("walk", "robot", "drive") for spec in series.walk_series(4, 0, platform).values()
+    }
+    assert len(towns) == 6
 
 
 def test_an_edited_manifest_is_not_overwritten(tmp_path):

@@ -2,7 +2,6 @@
 
 import csv
 import hashlib
-import math
 import tempfile
 import threading
 from collections import deque
@@ -15,15 +14,12 @@ import numpy as np
 
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.local import available_cores
-from wildnav_data.simulate.spec import WalkSpec
+from wildnav_data.platforms import Platform
+from wildnav_data.simulate.series import CITY, walk_series
 from wildnav_data.simulate.walk import Walk
-from wildnav_data.simulate.world.street import random_stream
 from wildnav_data.video.encode import write_video
 
-LONGEST_VIDEO_S = 120
-FEWEST_MINUTES, MOST_MINUTES = 0.01, 60_000
 FRAMES_AHEAD = 8
-CITY = "simulated"
 LEDGER = ".simulated"
 """Lists the digest of every file written to its folder. Only such a file may be replaced."""
 
@@ -41,23 +37,20 @@ def write_walk(walk: Walk, video_path: Path, frames: Iterable[np.ndarray] | None
 
 
 def write_walks(
-    folder: Path, minutes: float, seed: int = 0, on_progress: Callable[[float], object] = lambda seconds: None
+    folder: Path,
+    minutes: float,
+    seed: int = 0,
+    on_progress: Callable[[float], object] = lambda seconds: None,
+    platform: Platform = "walk",
+    split: str | None = None,
 ) -> Path:
     """Returns the manifest. `on_progress` is told of each further piece of video, in seconds, one call at a time."""
-    if not FEWEST_MINUTES <= minutes <= MOST_MINUTES:
-        raise UsageError(f"Cannot simulate {minutes} minutes. Ask for {FEWEST_MINUTES} to {MOST_MINUTES}.")
-    fps, count = WalkSpec(seed).fps, math.ceil(minutes * 60 / LONGEST_VIDEO_S)
-    lengths = np.diff(np.linspace(0, minutes * 60 * fps, count + 1).round()) / fps
-    seeds = random_stream(seed, "videos").integers(2**62, size=count)
-    specs = {
-        folder / f"walk-{seed}-{index:03}.mp4": WalkSpec(int(seeds[index]), float(lengths[index]))
-        for index in range(count)
-    }
+    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform).items()}
     manifest = folder / "manifest.csv"
     _require_ours(folder, [manifest, *specs, *map(reference_path, specs)])
     cancelled, progress_lock = threading.Event(), threading.Lock()
 
-    def watched(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def watched(frames: Iterable[np.ndarray], fps: float) -> Iterator[np.ndarray]:
         for frame in frames:
             if cancelled.is_set():
                 raise CancelledError
@@ -67,8 +60,9 @@ def write_walks(
 
     def write(path: Path) -> list[str]:
         walk = Walk.generate(specs[path])
-        write_walk(walk, path, watched(_rendered(walk, painters)))
-        return [path.name, CITY, walk.spec.platform, f"{walk.mount.lens.fov_deg:.3f}", f"{walk.mount.height_m:.4f}"]
+        write_walk(walk, path, watched(_rendered(walk, painters), walk.spec.fps))
+        camera = f"{walk.mount.lens.fov_deg:.3f}", f"{walk.mount.height_m:.4f}"
+        return [path.name, CITY, platform, *camera, *([split] if split else [])]
 
     # Threads suffice: both the renderer and the encoder let go of the interpreter.
     with ThreadPoolExecutor(available_cores()) as painters, ThreadPoolExecutor(available_cores()) as writers:
@@ -80,7 +74,7 @@ def write_walks(
             cancelled.set()
             writers.shutdown(cancel_futures=True)
     with _staged(folder, [manifest.name]) as (staged,), staged.open("w", newline="", encoding="utf-8") as file:
-        header = ["path", "city", "platform", "fov_deg", "camera_height_m"]
+        header = ["path", "city", "platform", "fov_deg", "camera_height_m", *(["split"] if split else [])]
         csv.writer(file).writerows([header, *(row.result() for row in rows)])
     return manifest
 

@@ -1,5 +1,131 @@
 """The options of import and export."""
 
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
 import click
 
-COMMANDS: tuple[click.Command, ...] = ()
+from wildnav_data.cli import options
+from wildnav_data.episodes.vocabulary import SPLITS
+from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.exchange.importing.rosbag.options import BagOptions
+from wildnav_data.platforms import Platform
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
+
+T = TypeVar("T", Rig, BagOptions)
+
+RATE_RANGE_HZ = (1, 1000)
+MOUNT_REACH_M = 20
+
+
+def _number(flag: str, name: str, limits: tuple[float, float], unit: str, text: str, required: bool = False) -> Any:
+    return click.option(flag, name, type=options.Range(*limits), metavar=unit, help=text, required=required)
+
+
+def _importing(holds_camera: bool) -> Callable[[Any], Any]:
+    """The options of every format. One that holds no camera has to be told of it."""
+    asked, default = not holds_camera, " (default: from the bag)" * holds_camera
+    reach = -MOUNT_REACH_M, MOUNT_REACH_M
+    decorators = (
+        click.argument("source"),
+        click.option("--out", required=True, metavar="DATASET", help="The dataset's folder, new or already built."),
+        _number("--fov", "fov_deg", FOV_RANGE_DEG, "DEG", f"Horizontal field of view{default}.", asked),
+        _number("--camera-height", "camera_height_m", CAMERA_HEIGHT_RANGE_M, "M", f"Above the ground{default}.", asked),
+        _number("--camera-forward", "forward_m", reach, "M", "How far the camera is ahead of the poses' point."),
+        _number("--camera-left", "left_m", reach, "M", "And to its left."),
+        _number("--camera-yaw", "yaw_deg", (-180, 180), "DEG", "How far it is turned left from the poses' heading."),
+        _number("--camera-pitch", "pitch_deg", (-89, 89), "DEG", "And tilted down."),
+        click.option("--city", metavar="NAME", help="Where the recordings were made."),
+        click.option(
+            "--platform", type=click.Choice(get_args(Platform)), help="What carries the camera (default: robot)."
+        ),
+        click.option("--split", type=click.Choice(SPLITS), help="Put all these recordings' episodes in one split."),
+        click.option("--goal", type=click.Choice(["far", "paper"]), help="As for build."),
+        click.option("--detect/--no-detect", default=None, help="Detect objects (default). Blurring needs it."),
+        click.option(
+            "--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default)."
+        ),
+        options.running,
+        click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules or blurring."),
+        click.option("--dry-run", is_flag=True, help="Say what would be done, and leave the dataset as it is."),
+    )
+
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+_rate = _number("--rate", "rate_hz", RATE_RANGE_HZ, "HZ", "Steps a second. It sets every speed.", required=True)
+
+
+def _taken(kind: type[T], given: dict[str, Any]) -> T:
+    return kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+
+
+@click.group("import")
+def import_() -> None:
+    """Add recordings that have their own poses to a dataset.
+
+    Their pictures are detected, blurred and labelled as a video's are. SOURCE is one recording or a folder of them.
+    """
+
+
+@import_.command()
+@_importing(holds_camera=True)
+@click.option("--image-topic", metavar="TOPIC", help="Raw or compressed (default: the only one).")
+@click.option("--pose-topic", metavar="TOPIC", help="Odometry, stamped poses, or /tf (default: the only one).")
+@click.option("--camera-info-topic", metavar="TOPIC", help="The calibration (default: the one beside the images).")
+@click.option("--base-frame", metavar="FRAME", help="What the poses are of (default: the odometry's child frame).")
+@click.option("--world-frame", metavar="FRAME", help="For poses from TF (default: odom, or else the root).")
+@_number("--pose-offset", "pose_offset_s", (-1e10, 1e10), "SECONDS", "Added to the poses' stamps.")
+def rosbag(source: str, **given: Any) -> int:
+    """ROS 1 and ROS 2 bags. The mount comes from TF, unless --camera-forward, -left, -yaw or -pitch is given."""
+    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.exchange.importing.rosbag.bag import find_bags
+
+    bags = find_bags(source, _taken(BagOptions, given), _taken(Rig, given))
+    return run_import(options.Given(sources=(source,), **given), bags)
+
+
+@import_.command()
+@_rate
+@_importing(holds_camera=False)
+def vint(source: str, rate_hz: float, **given: Any) -> int:
+    """The trajectory folders of visualnav-transformer (GNM, ViNT, NoMaD)."""
+    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.exchange.importing.vint import find_trajectories
+
+    trajectories = find_trajectories(source, rate_hz, _taken(Rig, given))
+    return run_import(options.Given(sources=(source,), **given), trajectories)
+
+
+@import_.command()
+@_rate
+@_importing(holds_camera=False)
+def citywalker(source: str, rate_hz: float, **given: Any) -> int:
+    """CityWalker's teleoperation set, or any part of it."""
+    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.exchange.importing.citywalker import find_runs
+
+    runs = find_runs(source, rate_hz, _taken(Rig, given))
+    return run_import(options.Given(sources=(source,), **given), runs)
+
+
+@click.command()
+@click.argument("format_name", type=click.Choice(["vint", "citywalker", "socialnav"]))
+@click.argument("dataset")
+@click.option("--out", required=True, type=options.FOLDER, metavar="FOLDER", help="New or empty.")
+@click.option("--split", "splits", multiple=True, type=click.Choice(SPLITS), help="Only this one; may be repeated.")
+def export(format_name: str, dataset: str, out: Path, splits: tuple[str, ...]) -> int:
+    """Write a dataset as another project's loader expects it, with the splits kept apart."""
+    from wildnav_data.cli.exchange import run_export
+
+    return run_export(format_name, dataset, out, splits)
+
+
+COMMANDS = (import_, export)

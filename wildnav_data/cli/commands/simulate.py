@@ -1,21 +1,33 @@
 """The options of simulate."""
 
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
 from wildnav_data.cli import options
+from wildnav_data.episodes.vocabulary import SPLITS
+from wildnav_data.platforms import Platform
 
 
 @click.command()
-@click.option("--out", required=True, type=options.FOLDER, metavar="FOLDER", help="Where the videos go.")
-@click.option("--minutes", required=True, type=float, metavar="N", help="Of video in all.")
+@click.option("--out", required=True, metavar="FOLDER", help="Where the videos go, or the dataset.")
+@click.option("--minutes", required=True, type=float, metavar="N", help="Of walking in all.")
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="The same seed, the same walks.")
-def simulate(out: Path, minutes: float, seed: int) -> int:
-    """Render walks with their true poses, and a manifest.csv for build."""
-    from wildnav_data.cli.simulate import run_simulate
+@click.option("--platform", default="walk", type=click.Choice(get_args(Platform)), help="What carries the camera.")
+@click.option("--split", type=click.Choice(SPLITS), help="Put all these walks in one split. Give each its own seed.")
+@click.option("--dataset", is_flag=True, help="Add the walks to a dataset with their true poses and boxes; no video.")
+@options.cache
+@click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="With --dataset (default: one a core).")
+def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
+    """Render walks with their true poses: as videos and a manifest.csv for build, or straight into a dataset."""
+    from wildnav_data.cli.simulate import run_into_dataset, run_simulate
 
-    return run_simulate(out, minutes, seed)
+    if dataset:
+        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed)
+    if given["cache"] or given["workers"]:
+        raise click.UsageError("--cache and --workers go with --dataset.")
+    return run_simulate(Path(out), minutes, seed, platform, given["split"])
 
 
 COMMANDS = (simulate,)

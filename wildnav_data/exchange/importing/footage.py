@@ -1,0 +1,48 @@
+"""A recording in the place of a video file, so that the same code detects, blurs and writes its rows."""
+
+from dataclasses import dataclass
+
+from wildnav_data.errors import SourceError
+from wildnav_data.exchange.importing.recording import Identity, KnowsObjects, Recording
+from wildnav_data.locations import Stamp
+from wildnav_data.pipeline.cache import Entry, fingerprint
+from wildnav_data.pipeline.jobs import Footage, Stage, fingerprints
+from wildnav_data.video.clips import Clip
+from wildnav_data.video.files import stamp
+
+IMPORT_VERSION = 1
+"""Raise it whenever the same recording and options would give other frames or spans."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordingFootage(Footage):
+    """Of a video's stages it has `poses`, which holds its survey, `sightings` and `pictures`."""
+
+    recording: Recording
+    identity: Identity
+    stamps: list[Stamp]
+    """Of all its files. `path` and `stamp` are those of the first."""
+
+    @property
+    def backend(self) -> str:
+        return self.recording.format
+
+    @property
+    def needs_model(self) -> bool:
+        return False
+
+    @property
+    def needs_detector(self) -> bool:
+        return self.settings.perceive.detect and not isinstance(self.recording, KnowsObjects)
+
+    def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
+        own = fingerprint(fingerprints(self.video, self.settings)[stage], self.identity.pictures, IMPORT_VERSION)
+        return self.cache.entry(self.video.video_id, f"{stage}-{own}/{clip.index}" if clip else f"{stage}-{own}")
+
+    def check_unchanged(self) -> None:
+        if stamps_of(self.recording) != self.stamps:
+            raise SourceError("it changed while it was being read; import it again once it is complete")
+
+
+def stamps_of(recording: Recording) -> list[Stamp]:
+    return [stamp(file) for file in recording.files]

@@ -1,0 +1,24 @@
+"""Pictures as other programs store them, at the size that a dataset keeps."""
+
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+"""What Pillow raises for a damaged picture."""
+
+
+def open_picture(file: Path | BytesIO) -> Image.Image:
+    """Reads only the header."""
+    return Image.open(file, formats=["JPEG", "PNG", "WEBP", "TIFF", "BMP"])
+
+
+def fitted(picture: Image.Image, long_side_px: int) -> np.ndarray:
+    scale = long_side_px / max(picture.size)
+    size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
+    picture.draft("RGB", size)  # a large JPEG is then decoded at a fraction of its size
+    if picture.mode.startswith("I;16"):  # or all but the darkest would be clipped to white
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    return np.array(picture.convert("RGB").resize(size, Image.Resampling.BILINEAR))

@@ -1,0 +1,94 @@
+"""What every format is turned into: a camera's path, and pictures with their times."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.perceive.objects import Sightings
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.reconstruct.camera import Lens
+
+FARTHEST_PICTURE_S = 0.25
+"""A picture stands for a whole second only within this much of it."""
+
+Keys = dict[int, list[int]]
+"""For each whole second that has a picture, the numbers by which the format finds it."""
+
+
+@dataclass(frozen=True, slots=True)
+class CameraPath:
+    """In order of time, in any frame whose z is up. Times at which the pose is unknown are left out."""
+
+    t: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    z: np.ndarray
+    yaw: np.ndarray
+    """Unwrapped, so that it can be interpolated."""
+    pitch_rad: np.ndarray
+    roll_rad: np.ndarray
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """All that is known of a recording before its pictures are looked at. Times count from its first picture."""
+
+    path: CameraPath
+    lens: Lens
+    camera_height_m: float
+    size_px: tuple[int, int]
+    fps: float
+    duration_s: float
+    keys: Keys
+
+
+class Identity(NamedTuple):
+    video_id: str
+    pictures: str
+    """A fingerprint of whatever else decides which picture each second gets."""
+    poses: str
+    """And of whatever else decides the camera's path and lens."""
+
+
+class Recording(Protocol):
+    """It is sent to workers, so it holds names and options, never data. Its faults are SourceErrors."""
+
+    @property
+    def format(self) -> str: ...
+
+    @property
+    def name(self) -> str:
+        """Is published, so it never shows where the recording lies."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Those from which its id is made."""
+
+    @property
+    def rig(self) -> Rig: ...
+
+    def identify(self, cache: Cache) -> Identity: ...
+
+    def survey(self) -> Survey: ...
+
+    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+        """In RGB, in order, each with its second. Those that do not decode are left out."""
+
+
+@runtime_checkable
+class KnowsObjects(Protocol):
+    """A recording that needs no detector."""
+
+    def true_boxes(self, seconds: list[int]) -> Sightings: ...
+
+
+def keys_by_second(picture_t: np.ndarray, keys: np.ndarray, duration_s: float) -> Keys:
+    """`picture_t` is in order, and `keys` has a row for each."""
+    seconds = np.arange(np.ceil(duration_s))
+    nearest = np.searchsorted((picture_t[:-1] + picture_t[1:]) / 2, seconds)
+    near = np.abs(picture_t[nearest] - seconds) <= FARTHEST_PICTURE_S + 1e-6
+    return dict(zip(seconds[near].astype(int).tolist(), keys[nearest[near]].tolist(), strict=True))

@@ -1,0 +1,90 @@
+"""A bag as a recording."""
+
+import contextlib
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wildnav_data.errors import UsageError
+from wildnav_data.exchange.importing.finding import find
+from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted
+from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
+from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.exchange.importing.rosbag.options import BagOptions
+from wildnav_data.pipeline.cache import Cache, fingerprint
+
+if TYPE_CHECKING:
+    from wildnav_data.exchange.importing.rosbag.topics import Topics
+
+ROS2_STORAGE = (".db3", ".mcap", ".zstd")
+
+
+def find_bags(source: str, options: BagOptions, rig: Rig) -> list[Recording]:
+    if not importlib.util.find_spec("rosbags"):
+        raise UsageError("Reading bags needs the ros extra. Install it with: pip install 'wildnav[ros]'")
+
+    def is_bag(path: Path) -> bool:
+        if path.is_dir():
+            return (path / "metadata.yaml").exists() and bool(_storage_files(path))
+        return path.suffix in (".bag", ".db3", ".mcap")
+
+    paths = find(source, is_bag, "a .bag, .mcap or .db3 file, a ROS 2 bag's folder, or a folder above such")
+    return [Bag(name, path, options, rig) for path, name in paths.items()]
+
+
+def _storage_files(folder: Path) -> tuple[Path, ...]:
+    return tuple(sorted(file for file in folder.iterdir() if file.suffix in ROS2_STORAGE and file.name[0] != "."))
+
+
+@dataclass(frozen=True)
+class Bag:
+    name: str
+    path: Path
+    options: BagOptions
+    rig: Rig
+
+    format = "rosbag"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return _storage_files(self.path) if self.path.is_dir() else (self.path,)
+
+    def identify(self, cache: Cache) -> Identity:
+        ids = [cache.identify(file)[0] for file in self.files]
+        video_id = ids[0] if len(ids) == 1 else fingerprint(ids)
+        return Identity(video_id, fingerprint(self.options.image_topic), fingerprint(self.options, self.rig))
+
+    def survey(self) -> Survey:
+        from wildnav_data.exchange.importing.rosbag.surveying import survey_bag
+
+        with self._opened() as topics:
+            return survey_bag(topics, self.options, self.rig)
+
+    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+        from wildnav_data.exchange.importing.rosbag.images import picture_of
+
+        with self._opened() as topics:
+            for second, message in topics.keyed(topics.image(self.options.image_topic), keys):
+                try:
+                    rgb = fitted(picture_of(message), long_side_px)
+                except UNREADABLE:
+                    continue
+                yield second, rgb
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator["Topics"]:
+        from rosbags.highlevel import AnyReader
+        from rosbags.typesys import Stores, get_typestore
+
+        from wildnav_data.exchange.importing.rosbag.topics import Topics, reading
+
+        with contextlib.ExitStack() as stack:
+            with reading():
+                # Bags from before ROS 2 Iron do not hold the definitions of their messages.
+                reader = AnyReader([self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
+                stack.enter_context(reader)
+            yield Topics(reader)

@@ -1,0 +1,157 @@
+"""One pass over a bag, into the times of its pictures and the camera's path."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from wildnav_data.errors import SourceError
+from wildnav_data.exchange.importing.pictures import UNREADABLE
+from wildnav_data.exchange.importing.recording import Survey, keys_by_second
+from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.exchange.importing.rosbag.frames import Link, Tree, frame_name
+from wildnav_data.exchange.importing.rosbag.images import encoding_of, picture_of
+from wildnav_data.exchange.importing.rosbag.lens import lens_of
+from wildnav_data.exchange.importing.rosbag.options import BagOptions
+from wildnav_data.exchange.importing.rosbag.stamps import in_order, stamp_ns
+from wildnav_data.exchange.importing.rosbag.topics import TRANSFORMS, Topics, is_static
+from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
+from wildnav_data.reconstruct.camera import Lens
+from wildnav_data.video.limits import LONGEST_HOURS, LONGEST_S, check_size
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
+
+OPTICAL_FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
+ON_THE_GROUND = "base_footprint"
+"""The only frame that convention puts at ground level; base_link is anywhere on the chassis."""
+MOST_CLOCK_DIFFERENCE_S = 2.0
+BY_OPTION = "--camera-forward (0 if the poses are the camera's own) and its kin"
+
+
+@dataclass(slots=True)
+class _Log:
+    picture_keys: array = field(default_factory=lambda: array("q"))
+    """Each picture's arrival and stamp in turn, in nanoseconds."""
+    poses: Link = field(default_factory=Link)
+    tree: Tree = field(default_factory=Tree)
+
+
+def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
+    image_topic, pose_topic = topics.image(options.image_topic), topics.pose(options.pose_topic)
+    width, height = _size_px(topics, image_topic)
+    check_size(width, height)
+    if rig.fov_deg:
+        lens = Lens.from_fov(width / height, rig.fov_deg)
+    else:
+        info = topics.first(topics.camera_info(options.camera_info_topic, image_topic))
+        lens = lens_of(info, (width, height), is_rectified="rect" in image_topic.replace("/", "_").split("_"))
+    camera = frame_name(topics.first(image_topic).header.frame_id)
+    log = _read(topics, image_topic, pose_topic)
+
+    keys = np.reshape(log.picture_keys, (-1, 2))
+    keys = keys[in_order(keys[:, 1] / 1e9)]
+    if len(keys) < 2:
+        raise SourceError(f"fewer than two images of {image_topic} have header stamps of their own; record it again")
+    arrival_s, picture_s = keys.T / 1e9
+    period_s = float(np.median(np.diff(picture_s)))
+    duration_s = round(float(picture_s[-1] - picture_s[0]) + period_s, 3)
+    if duration_s > LONGEST_S:
+        raise SourceError(f"its stamps span more than {LONGEST_HOURS} hours; if its clock was set, cut the bag there")
+
+    if pose_topic in topics.of(TRANSFORMS):
+        base = frame_name(options.base_frame or "base_link") if rig.has_mount else camera
+        link, world_from_base = _from_tree(log.tree, options.world_frame, base)
+    else:
+        base = frame_name(options.base_frame or getattr(topics.first(pose_topic), "child_frame_id", ""))
+        link, world_from_base = log.poses, log.poses.at(log.poses.times)
+    if len(pose_s := link.times) < 2:
+        raise SourceError(f"fewer than two poses of {pose_topic} are valid and have header stamps; give --pose-topic")
+    lead_s = float(np.median(link.clock_at(arrival_s) - picture_s))
+    if options.pose_offset_s is None and abs(lead_s) > MOST_CLOCK_DIFFERENCE_S:
+        raise SourceError(
+            f"{image_topic} and {pose_topic} seem to be stamped by clocks {abs(lead_s):,.1f} s apart; "
+            f"give --pose-offset={-lead_s:.3f}, or 0 if one of them only arrives late"
+        )
+    world_from_camera = _mounted(world_from_base, pose_s, log.tree, base, camera, rig)
+    return Survey(
+        path=camera_path(pose_s - picture_s[0] + (options.pose_offset_s or 0), world_from_camera),
+        lens=lens,
+        camera_height_m=rig.camera_height_m or _height_m(log.tree, camera, pose_s),
+        size_px=(width, height),
+        fps=1 / period_s,
+        duration_s=duration_s,
+        keys=keys_by_second(picture_s - picture_s[0], keys, duration_s),
+    )
+
+
+def _size_px(topics: Topics, image_topic: str) -> tuple[int, int]:
+    for _, _, message in topics.messages([image_topic]):
+        try:
+            return picture_of(message).size
+        except UNREADABLE:
+            continue
+    encoding = encoding_of(topics.first(image_topic))
+    raise SourceError(f"no image of {image_topic} ({encoding}) can be decoded; republish it as rgb8 or JPEG")
+
+
+def _read(topics: Topics, image_topic: str, pose_topic: str) -> _Log:
+    log, transforms = _Log(), topics.of(TRANSFORMS)
+    for topic, arrival_ns, message in topics.messages(sorted({image_topic, pose_topic, *transforms})):
+        if topic == image_topic:
+            log.picture_keys.extend((arrival_ns, stamp_ns(message.header)))
+        elif topic in transforms:
+            log.tree.add(message, arrival_ns, is_static(topic))
+        else:
+            log.poses.add(message.header, arrival_ns, *_position_and_turn(message))
+    return log
+
+
+def _position_and_turn(message: Any) -> tuple[Any, Any]:
+    if hasattr(message, "transform"):
+        return message.transform.translation, message.transform.rotation
+    pose = getattr(message.pose, "pose", message.pose)  # from inside its covariance
+    return pose.position, pose.orientation
+
+
+def _from_tree(tree: Tree, given_world: str | None, base: str) -> tuple[Link, np.ndarray]:
+    """The link that moves most often, and the poses at its times. `odom` drifts but, unlike `map`, never jumps."""
+    above = tree.lineage(base, given_world or "odom")
+    world = frame_name(given_world or above[-1])
+    moving = [link for links in tree.route(world, base) or () for link in links if not link.is_fixed]
+    if not moving:
+        raise SourceError(
+            f"no moving transform joins '{base}' to '{world}'; give --pose-topic, --world-frame, or --base-frame "
+            f"with {BY_OPTION}. Its frames are: {', '.join(tree.names)}"
+        )
+    densest = max(moving, key=lambda link: len(link.times))
+    world_from_base = tree.lookup(world, base, densest.times)
+    assert world_from_base is not None
+    return densest, world_from_base
+
+
+def _mounted(world_from_base: np.ndarray, t: np.ndarray, tree: Tree, base: str, camera: str, rig: Rig) -> np.ndarray:
+    """world_from_camera, with body axes."""
+    if rig.has_mount:
+        return _with_body_axes(world_from_base, base) @ body_from_camera(rig)
+    if not base:
+        raise SourceError(f"its poses do not say which frame they are of; give --base-frame, or {BY_OPTION}")
+    if (base_from_camera := tree.lookup(base, camera, t)) is None:
+        raise SourceError(
+            f"no transform joins its camera '{camera}' to '{base}'; give the mount as {BY_OPTION}. "
+            f"Its frames are: {', '.join(tree.names) or 'none'}"
+        )
+    return _with_body_axes(world_from_base @ base_from_camera, camera)
+
+
+def _with_body_axes(world_from_frame: np.ndarray, name: str) -> np.ndarray:
+    """Drivers stamp images with frames of either kind. A body's y is level, and an optical frame's points down."""
+    is_optical = "optical" in name or np.nanmedian(world_from_frame[:, 2, 1]) < -0.3
+    return world_from_frame @ OPTICAL_FROM_BODY if is_optical else world_from_frame
+
+
+def _height_m(tree: Tree, camera: str, t: np.ndarray) -> float:
+    ground_from_camera = tree.lookup(ON_THE_GROUND, camera, t)
+    height_m = np.nan if ground_from_camera is None else float(np.nanmedian(ground_from_camera[:, 2, 3]))
+    if not CAMERA_HEIGHT_RANGE_M[0] <= height_m <= CAMERA_HEIGHT_RANGE_M[1]:
+        raise SourceError(f"its TF does not put the camera above a {ON_THE_GROUND} frame; give --camera-height")
+    return height_m

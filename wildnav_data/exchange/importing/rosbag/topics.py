@@ -1,0 +1,105 @@
+"""Which of a bag's topics hold the pictures, the poses and the calibration."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from wildnav_data.errors import SourceError
+from wildnav_data.exchange.importing.recording import Keys
+from wildnav_data.exchange.importing.rosbag.images import is_depth
+from wildnav_data.exchange.importing.rosbag.stamps import stamp_ns
+
+if TYPE_CHECKING:
+    from rosbags.highlevel import AnyReader
+
+IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+POSES = (
+    "nav_msgs/msg/Odometry",
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "geometry_msgs/msg/TransformStamped",
+)
+TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
+CAMERA_INFO = ("sensor_msgs/msg/CameraInfo",)
+FEWEST_POSES = 10
+"""A topic with fewer holds goals or initial poses, and no path."""
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # those of rosbags, SQLite and three decompressors have no common base
+        raise SourceError(
+            f"it cannot be read as a bag ({error}); copy it again, or reindex it if the recording was cut off"
+        ) from None
+
+
+class Topics:
+    def __init__(self, reader: "AnyReader") -> None:
+        self._reader = reader
+        self._all = {name: info for name, info in reader.topics.items() if info.msgcount}
+
+    def of(self, kinds: tuple[str, ...]) -> list[str]:
+        return [name for name, info in self._all.items() if info.msgtype in kinds]
+
+    def messages(self, names: list[str]) -> Iterator[tuple[str, int, Any]]:
+        """Each with its topic and its time of arrival in nanoseconds."""
+        connections = [connection for name in names for connection in self._all[name].connections]
+        with reading():
+            for connection, arrival_ns, raw in self._reader.messages(connections):
+                yield connection.topic, arrival_ns, self._reader.deserialize(raw, connection.msgtype)
+
+    def keyed(self, name: str, keys: Keys) -> Iterator[tuple[int, Any]]:
+        """Each second's message, found by its arrival and its stamp. Those between are not unpacked."""
+        seconds = {tuple(key): second for second, key in keys.items()}
+        arrivals_ns, last = {arrival_ns for arrival_ns, _ in seconds}, -1
+        window = min(arrivals_ns), max(arrivals_ns) + 1
+        with reading():
+            for connection, arrival_ns, raw in self._reader.messages(self._all[name].connections, *window):
+                if arrival_ns in arrivals_ns:
+                    message: Any = self._reader.deserialize(raw, connection.msgtype)
+                    if (second := seconds.get((arrival_ns, stamp_ns(message.header)), -1)) > last:
+                        last = second
+                        yield second, message
+
+    def first(self, name: str) -> Any:
+        return next(self.messages([name]))[2]
+
+    def image(self, given: str | None) -> str:
+        found = [name for name in self.of(IMAGES) if not is_depth(self.first(name))]
+        if not given:  # a camera that was recorded both raw and compressed is one camera
+            found = [name for name in found if name.removesuffix("/compressed") not in set(found) - {name}]
+        return self._choose(given, found, "colour or grey images", "--image-topic")
+
+    def pose(self, given: str | None) -> str:
+        """A topic of transforms stands for the whole TF tree."""
+        moving = [name for name in self.of(TRANSFORMS) if not is_static(name)]
+        paths = [name for name in self.of(POSES) if self._all[name].msgcount >= FEWEST_POSES]
+        found = paths if len(paths) == 1 and not given else paths + moving
+        return self._choose(given, found, "poses", "--pose-topic")
+
+    def camera_info(self, given: str | None, image: str) -> str:
+        """By convention it lies beside its image, and has the same frame."""
+        found = self.of(CAMERA_INFO)
+        if not given:
+            beside = f"{image.removesuffix('/compressed').rpartition('/')[0]}/camera_info"
+            frame = self.first(image).header.frame_id
+            found = [beside] if beside in found else [one for one in found if self.first(one).header.frame_id == frame]
+        return self._choose(given, found, f"camera_info for {image}", "--camera-info-topic", " or --fov")
+
+    def _choose(self, given: str | None, found: list[str], what: str, option: str, otherwise: str = "") -> str:
+        named = [name for name in found if given is None or name.lstrip("/") == given.lstrip("/")]
+        if len(named) == 1:
+            return named[0]
+        if named:
+            raise SourceError(f"it has several topics of {what}; give one as {option}:{self._listed(named)}")
+        lack = f"{given} is not one of its topics of {what}" if given else f"it has no topic of {what}"
+        raise SourceError(f"{lack}; give {option}{otherwise}. Its topics are:{self._listed(list(self._all))}")
+
+    def _listed(self, names: list[str]) -> str:
+        return "".join(f"\n  {name} ({self._all[name].msgtype}, {self._all[name].msgcount:,})" for name in names)
+
+
+def is_static(topic: str) -> bool:
+    return topic.endswith("tf_static")

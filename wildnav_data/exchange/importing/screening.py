@@ -1,0 +1,138 @@
+"""Gives each second of a recording its verdict, from the camera's path alone. A second lasts until the next."""
+
+import math
+from collections.abc import Collection
+from itertools import groupby
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from wildnav_data.episodes.cutting import EPISODE_STEPS
+from wildnav_data.episodes.thresholds import THRESHOLDS
+from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
+from wildnav_data.platforms import CARRIERS, Platform
+from wildnav_data.reconstruct.numerics.series import stretches
+from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.rules import MAX_PITCH_DEG
+from wildnav_data.screen.settings import ScreenSettings
+from wildnav_data.screen.spans import KEPT, Span
+
+Fault = tuple[str, str, np.ndarray]
+"""A verdict, its detail (empty for the usual one), and the seconds that earn it."""
+
+GAP_S = (0.5, 1.5)
+"""Poses may be half as far apart again as usual, within these bounds."""
+JUMP_TICK_S = 0.1
+"""Jumps are looked for at no higher rate than this, since filters spread one over several poses."""
+JUMP_M, JUMP_RAD = 0.15, 0.25
+STAMP_JITTER_S = 0.05
+LEVER_M = 0.5
+"""A camera this far from the axis that its carrier turns on is swung sideways without going anywhere."""
+BACKWARD_DEG = 120
+LASTING_S = 2
+
+
+def screen(
+    survey: Survey, pictured: Collection[int], platform: Platform, settings: ScreenSettings
+) -> tuple[list[Segment], list[Span]]:
+    """The spans that tile the recording, and the segment of each one that is kept."""
+    seconds = np.arange(math.ceil(survey.duration_s))
+    poses = _at(survey.path, seconds)
+    has_key = np.isin(seconds, list(survey.keys))
+    faults: list[Fault] = [
+        ("damaged", "", has_key & ~np.isin(seconds, list(pictured))),
+        ("missing_frames", f"no picture lies within {FARTHEST_PICTURE_S} s of the second", ~has_key),
+        ("bad_poses", "there are no poses here, or they are too far apart", _unposed(survey.path, seconds)),
+        ("bad_poses", "the pose jumps, as when odometry is reset or corrected", _jumps(survey.path, seconds, platform)),
+        *_motion_faults(poses, platform, settings),
+    ]
+    verdicts = [(KEPT, "")] * len(seconds)
+    for verdict, detail, earned in reversed(faults):
+        for second in np.flatnonzero(earned):
+            verdicts[second] = verdict, detail
+    segments, spans = [], []
+    for (verdict, detail), run in groupby(range(len(seconds)), verdicts.__getitem__):
+        own = np.array(list(run))
+        if verdict == KEPT:
+            segment = _segment(_at(survey.path, own), survey)
+            if len(own) < EPISODE_STEPS:
+                verdict = "too_short"
+            elif np.hypot(segment.x, segment.y).max() < THRESHOLDS[platform].in_place_m:
+                verdict = "static_camera"
+            else:
+                segments.append(segment)
+        detail = "" if verdict == KEPT else detail or REASONS[verdict].meaning
+        spans.append(Span(float(own[0]), min(float(own[-1] + 1), survey.duration_s), verdict, detail))
+    return segments, spans
+
+
+def longest_gap_s(t: np.ndarray) -> float:
+    """Across which poses at these times may be interpolated."""
+    return float(np.clip(1.5 * np.median(np.diff(t)), *GAP_S))
+
+
+def _at(path: CameraPath, seconds: np.ndarray) -> CameraPath:
+    values = path.x, path.y, path.z, path.yaw, path.pitch_rad, path.roll_rad
+    return CameraPath(seconds.astype(float), *(np.interp(seconds, path.t, value) for value in values))
+
+
+def _segment(poses: CameraPath, survey: Survey) -> Segment:
+    moved = (poses.x - poses.x[0] + 1j * (poses.y - poses.y[0])) * np.exp(-1j * poses.yaw[0])
+    attitude = poses.yaw - poses.yaw[0], poses.pitch_rad, poses.roll_rad
+    confidence = np.ones(len(moved))
+    return Segment(poses.t, moved.real, moved.imag, *attitude, confidence, survey.lens, survey.camera_height_m, "given")
+
+
+def _touched(seconds: np.ndarray, starts_s: np.ndarray, ends_s: np.ndarray) -> np.ndarray:
+    """The seconds that overlap any of the intervals."""
+    return np.searchsorted(np.sort(starts_s), seconds + 1 - 1e-6) > np.searchsorted(np.sort(ends_s), seconds + 1e-6)
+
+
+def _unposed(path: CameraPath, seconds: np.ndarray) -> np.ndarray:
+    gaps = np.diff(path.t) > longest_gap_s(path.t)
+    outside = (seconds < path.t[0] - 1e-3) | (seconds > path.t[-1] + 1e-3)
+    return outside | _touched(seconds, path.t[:-1][gaps], path.t[1:][gaps])
+
+
+def _jumps(path: CameraPath, seconds: np.ndarray, platform: Platform) -> np.ndarray:
+    """Where a step is far from what the steps around it lead one to expect."""
+    ticks = np.union1d(np.unique((path.t + 1e-6) // JUMP_TICK_S, return_index=True)[1], [len(path.t) - 1])
+    t = path.t[ticks]
+    step_s, steps = np.diff(t), np.diff([path.x[ticks], path.y[ticks], path.yaw[ticks]])
+    usual = median_filter(steps / step_s, size=(1, 5), mode="mirror")
+    off_x, off_y, off_yaw = steps - usual * step_s
+    # The longer the step, the more of it can be honest braking or steering.
+    slack_m = STAMP_JITTER_S * np.hypot(*usual[:2]) + 0.1 * CARRIERS[platform].top_acceleration_mps2 * step_s**2
+    jumps = (np.hypot(off_x, off_y) > JUMP_M + slack_m) | (np.abs(off_yaw) > JUMP_RAD + step_s**2)
+    # A tracker that is lost repeats its last pose until it jumps to the right one. That was no wait.
+    for frozen in stretches(np.abs(steps).sum(axis=0) == 0):
+        jumps[frozen] |= jumps[frozen.stop : frozen.stop + 1].any()
+    return _touched(seconds, t[:-1][jumps], t[1:][jumps])
+
+
+def _motion_faults(poses: CameraPath, platform: Platform, settings: ScreenSettings) -> list[Fault]:
+    step, rise_m, turn_rad = (
+        np.diff(values, append=values[-1]) for values in (poses.x + 1j * poses.y, poses.z, poses.yaw)
+    )
+    standing_mps, speed_mps = THRESHOLDS[platform].standing_mps, np.abs(step)
+    travels = speed_mps > standing_mps + LEVER_M * np.abs(turn_rad)
+    aside_deg = travels * np.degrees(np.abs(np.angle(step * np.exp(-1j * (poses.yaw + turn_rad / 2)))))
+    pitch_deg = np.degrees(poses.pitch_rad)
+    askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(poses.roll_rad) > np.pi / 4)
+    steep = np.abs(rise_m) > np.maximum(speed_mps * math.tan(math.radians(settings.max_slope_deg)), standing_mps)
+    return [
+        ("static_camera", "", _lasting(speed_mps < standing_mps, settings.max_wait_s)),
+        ("backward", "", aside_deg > BACKWARD_DEG),
+        ("looking_away", "", _lasting(aside_deg > settings.max_look_aside_deg, LASTING_S)),
+        ("stairs", "the path climbs or falls too steeply", _lasting(steep, LASTING_S)),
+        ("looking_away", "the camera is on its side, or looks at the sky or straight down", askew),
+        ("wrong_motion", "", speed_mps > CARRIERS[platform].top_speed_mps),
+    ]
+
+
+def _lasting(earned: np.ndarray, least_s: float) -> np.ndarray:
+    lasting = np.zeros_like(earned)
+    for stretch in stretches(earned):
+        lasting[stretch] = stretch.stop - stretch.start >= least_s
+    return lasting

@@ -1,0 +1,36 @@
+"""The order of an import's stages. This runs in the driver, which sees only names; the work is in tasks.py."""
+
+import math
+from functools import partial
+
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.exchange.importing import tasks
+from wildnav_data.exchange.importing.footage import RecordingFootage
+from wildnav_data.perceive.settings import GROUNDING_DINO
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.stages import GROUNDING_WEIGHT, OnProgress
+from wildnav_data.pipeline.workers import Workers, each
+from wildnav_data.video.clips import plan_clips
+
+DETECTOR_THREADS = 2
+BYTES_PER_WEIGHT = 2e9
+MOST_CLIPS_IN_A_TASK = 10
+"""Opening a long bag takes seconds, so a task takes on several clips."""
+
+
+def import_recording(job: Job, footage: RecordingFootage, workers: Workers, on_progress: OnProgress) -> VideoRecord:
+    on_progress("reading", 0)
+    size_weight = sum(file.stat().st_size for file in footage.recording.files) / BYTES_PER_WEIGHT
+    duration_s = workers.submit(partial(tasks.survey, footage), 1 + size_weight).result()
+    clips, perceive = plan_clips(duration_s, footage.settings.video), footage.settings.perceive
+    each_takes = min(math.ceil(len(clips) / workers.count), MOST_CLIPS_IN_A_TASK)
+    shares = [clips[start : start + each_takes] for start in range(0, len(clips), each_takes)]
+    on_device = footage.needs_detector and perceive.backend == GROUNDING_DINO
+    weight = size_weight + each_takes * max(1, footage.settings.video.clip_s / 60) * (
+        GROUNDING_WEIGHT if on_device else 1
+    )
+    view = partial(tasks.view, footage, min(workers.count, DETECTOR_THREADS))
+    for share in each(workers, view, shares, weight, on_device):
+        on_progress("scanning", 0.95 * share[-1].end_s / duration_s)
+    on_progress("publishing", 0.95)
+    return workers.submit(partial(tasks.publish, job, footage), max(1, duration_s / 600)).result()

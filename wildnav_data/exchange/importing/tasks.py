@@ -1,0 +1,79 @@
+"""What workers run for an import. Each imports its own libraries, so that the driver loads none."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+
+import msgspec
+import numpy as np
+
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.exchange.importing.footage import RecordingFootage
+from wildnav_data.exchange.importing.recording import KnowsObjects, Survey
+from wildnav_data.pipeline.jobs import Job, Stage
+from wildnav_data.video.clips import Clip, plan_clips
+from wildnav_data.video.info import Layout, Track, VideoInfo
+
+ASPECT_TOLERANCE = 0.05
+
+
+def survey(footage: RecordingFootage) -> float:
+    """Returns the recording's length in seconds."""
+    if not (entry := footage.entry("poses")).is_whole():
+        found = footage.recording.survey()
+        footage.check_unchanged()
+        entry.save(found)
+    return entry.load(Survey).duration_s
+
+
+def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) -> None:
+    """Detects, blurs and caches the clips' pictures, in one reading of the recording."""
+    from wildnav_data.pipeline.scan import Viewer
+
+    found, recording, settings = footage.entry("poses").load(Survey), footage.recording, footage.settings
+    stages: list[Stage] = ["pictures", "sightings"] if settings.perceive.detect else ["pictures"]
+    clips = [clip for clip in clips if not all(footage.entry(stage, clip).is_whole() for stage in stages)]
+    clip_of = {t: clip for clip in clips for t in found.keys if clip.start_s <= t < clip.end_s}
+    pictures = recording.pictures({t: found.keys[t] for t in clip_of}, settings.video.picture_px) if clip_of else ()
+    by_clip = groupby(pictures, lambda pair: clip_of[pair[0]])
+    coming = next(by_clip, None)
+    with ThreadPoolExecutor(detector_threads) as threads:
+        for clip in clips:
+            if isinstance(recording, KnowsObjects) and settings.perceive.detect:
+                boxes = recording.true_boxes([t for t in clip_of if clip_of[t] == clip])
+                known = {category.name for category in settings.perceive.vocabulary}
+                named = {t: [box for box in seen if box.category in known] for t, seen in boxes.items()}
+                footage.entry("sightings", clip).save(named)
+            viewer = Viewer(footage, clip, True, threads)
+            if coming and coming[0] == clip:
+                for second, rgb in coming[1]:
+                    if _fits_lens(rgb, found):
+                        viewer.add([second], rgb)
+                coming = next(by_clip, None)
+            footage.check_unchanged()
+            viewer.save()
+
+
+def _fits_lens(rgb: np.ndarray, found: Survey) -> bool:
+    return abs(rgb.shape[1] / rgb.shape[0] / found.lens.aspect - 1) < ASPECT_TOLERANCE
+
+
+def publish(job: Job, footage: RecordingFootage) -> VideoRecord:
+    from wildnav_data.exchange.importing.screening import screen
+    from wildnav_data.pipeline import labelling, measuring
+    from wildnav_data.pipeline.scan import Pictures
+
+    found, settings = footage.entry("poses").load(Survey), footage.settings
+    entries = [footage.entry("pictures", clip) for clip in plan_clips(found.duration_s, settings.video)]
+    pictured = [second for entry in entries for second in entry.load(Pictures)]
+    segments, spans = screen(found, pictured, job.video.platform, settings.screen)
+    # There is no video file, so the track and the layout mean nothing.
+    info = VideoInfo(*found.size_px, found.duration_s, found.fps, Track(0, (1, 1), 0, False), Layout(found.lens.aspect))
+    measured = measuring.measured_video(footage, info, segments, spans)
+    if settings.perceive.detect and not footage.needs_detector:
+        measured = msgspec.structs.replace(measured, backends=measured.backends | {"detect": footage.backend})
+    frames = measuring.frame_rows(footage, info, segments, spans)
+    record = labelling.publish(job, measured, frames, measuring.span_rows(footage, info, spans))
+    if isinstance(footage.recording, KnowsObjects):  # its pictures cost too little to be worth keeping twice
+        for entry in entries:
+            entry.store.delete(entry.name)
+    return record
