@@ -16,6 +16,7 @@ from wildnav_data.dataset.intent import digest, video_of
 from wildnav_data.dataset.layout import STAGING, Dataset, origin_path, table_path, tombstone_path
 from wildnav_data.dataset.parquet import RowWriter, read_rows
 from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
+from wildnav_data.dataset.signatures import drop_signature
 from wildnav_data.errors import SourceError
 from wildnav_data.storage import Busy, Lease, Store, at_once
 
@@ -81,10 +82,17 @@ class Draft:
 
 
 @contextlib.contextmanager
-def drafting(dataset: Dataset, video_id: str) -> Iterator[Draft]:
-    """The published video is untouched unless `Draft.publish` is reached."""
+def at_rest(dataset: Dataset, video_id: str) -> Iterator[Lease]:
+    """Nobody else changes the video meanwhile, and no draft of it is half published."""
     with _lease(dataset, video_id) as lease:
         _settle(dataset, video_id, lease)
+        yield lease
+
+
+@contextlib.contextmanager
+def drafting(dataset: Dataset, video_id: str) -> Iterator[Draft]:
+    """The published video is untouched unless `Draft.publish` is reached."""
+    with at_rest(dataset, video_id) as lease:
         _refuse_if_removed(dataset, video_id)
         try:
             yield Draft(dataset, video_id, lease)
@@ -118,8 +126,8 @@ def finish_drafts(dataset: Dataset) -> None:
 
 
 def unpublish(dataset: Dataset, video_id: str) -> None:
-    with _lease(dataset, video_id) as lease:
-        _settle(dataset, video_id, lease)
+    with at_rest(dataset, video_id) as lease:
+        drop_signature(dataset, video_id)
         spans, frames, videos = (table_path(table, video_id) for table in ("spans", "frames", "videos"))
         for path in [origin_path(video_id), videos, *dataset.episode_files(video_id), spans, frames]:
             lease.confirm()

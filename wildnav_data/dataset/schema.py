@@ -1,6 +1,7 @@
 """The four tables. Every file of a table has exactly its schema, whichever backends made it."""
 
 import json
+import sys
 from typing import Any
 
 import msgspec
@@ -207,6 +208,10 @@ class VideoRecord(MeasuredVideo, frozen=True, kw_only=True):
     build_id: str
     files: list[TableFile]
     """Its files in the other tables, in the order in which they are published."""
+
+    def __post_init__(self) -> None:
+        # Thousands of records carry the same text.
+        msgspec.structs.force_setattr(self, "settings", sys.intern(self.settings))
 
     @property
     def episodes_by_split(self) -> dict[str, int]:

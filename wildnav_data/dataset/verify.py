@@ -7,13 +7,17 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset import invariants
+from wildnav_data.dataset import invariants, signature_checks
 from wildnav_data.dataset.card import card_is_current
+from wildnav_data.dataset.description import Description
 from wildnav_data.dataset.layout import Dataset, table_path, video_id_of
+from wildnav_data.dataset.originals import repeats_in, stands
 from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, read_rows
 from wildnav_data.dataset.publishing import drafted_ids, measure
 from wildnav_data.dataset.schema import TABLES, Row, VideoRecord
+from wildnav_data.dataset.signatures import signed_ids
 from wildnav_data.errors import UsageError
+from wildnav_data.screen.spans import original_id
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 
@@ -33,20 +37,25 @@ def verify(dataset: Dataset) -> Findings:
     for path in dataset.files():
         files[video_id_of(path)].append(path)
     findings.faults += [f"{path} does not belong in a table's folder; move it out" for path in dataset.strays()]
-    removed = dataset.removed_ids()
+    removed, description = dataset.removed_ids(), dataset.description()
     for video_id, paths in sorted(files.items()):
         broken = [f"{path} {fault}" for path in paths if (fault := _file_fault(dataset, path))]
         findings.faults += broken
         if video_id in removed:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
         if not broken:
-            _verify_video(dataset, video_id, paths, findings)
+            _verify_video(dataset, description, video_id, paths, findings)
+    findings.faults += signature_checks.index_faults(dataset)
+    for video_id in sorted(signed_ids(dataset) - files.keys()):
+        findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     if not findings.faults and not card_is_current(dataset):
         findings.notices.append("README.md is out of date; `wildnav build --out DATASET` rewrites it")
     return findings
 
 
-def _verify_video(dataset: Dataset, video_id: str, paths: list[str], findings: Findings) -> None:
+def _verify_video(
+    dataset: Dataset, description: Description | None, video_id: str, paths: list[str], findings: Findings
+) -> None:
     def rows(path: str) -> Iterator[Row]:
         if path in paths:
             with dataset.store.open(path) as file:
@@ -68,7 +77,12 @@ def _verify_video(dataset: Dataset, video_id: str, paths: list[str], findings: F
         faults += _changed_files(dataset, record, paths)
         findings.videos += 1
         findings.episodes += sum(map(len, episodes.values()))
-        description = dataset.description()
+        repeats = repeats_in(spans)
+        faults += signature_checks.video_faults(dataset, video_id, repeats)
+        if any(original_id(repeat) and not stands(dataset, repeat) for repeat in repeats):
+            findings.notices.append(
+                f"{record.source} ({video_id}) repeats a video that is no longer in the dataset; build it again"
+            )
         if description and (old := description.old_values(record)):
             values = ", ".join(f"{name}={value}" for name, value in old.items())
             findings.notices.append(f"{record.source} ({video_id}) is still on old values ({values}); build it again")

@@ -21,6 +21,7 @@ from wildnav_data.locations import StoreError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.lineup import Lineup, Place
 from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan, Remark, plan_build
 from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server
@@ -92,6 +93,7 @@ class Build:
     def __init__(self, plan: Plan, workers: Workers, client: "Client | None") -> None:
         self._plan, self.workers, self._client = plan, workers, client
         self._waiting = deque(plan.jobs)
+        self._lineup = Lineup(plan.jobs)
         self._outcome = Outcome(failures=list(plan.failures), teacher_usage=client.usage if client else None)
         # One more than the workers, so that one video's last steps overlap the next one's first.
         self._at_once = max(1, min(len(plan.jobs), workers.count + 1))
@@ -146,9 +148,10 @@ class Build:
             except IndexError:
                 return
             try:
-                turn.take()
-                if not self._cancelled.is_set():
-                    self._outcome.built.append(around(job, partial(self._attempt, job, turn)))
+                with self._lineup.place(job, turn.give_up) as place:
+                    turn.take()
+                    if not self._cancelled.is_set():
+                        self._outcome.built.append(around(job, partial(self._attempt, job, place, turn)))
             except WorkersLost:
                 raise
             except Exception as error:
@@ -156,9 +159,9 @@ class Build:
             finally:
                 turn.give_up()
 
-    def _attempt(self, job: Job, turn: "_Turn", on_progress: OnProgress) -> VideoRecord:
+    def _attempt(self, job: Job, place: Place, turn: "_Turn", on_progress: OnProgress) -> VideoRecord:
         turn.take()
-        return build_video(job, self.workers, on_progress, self._at_once, self._teacher(job, turn))
+        return build_video(job, place, self.workers, on_progress, self._at_once, self._teacher(job, turn))
 
     def _teacher(self, job: Job, turn: "_Turn") -> "Teacher | None":
         if not job.settings.uses_teacher:

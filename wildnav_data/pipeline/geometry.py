@@ -67,7 +67,7 @@ def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]
         from wildnav_data.pipeline.pose_files import refuse_mismatch
 
         refuse_mismatch(footage, info, video.given_poses, motions)
-    height_m, dropped = video.given_camera_height_m, footage.dropped_intervals()
+    height_m, dropped = video.given_camera_height_m, [*footage.dropped_intervals(), *footage.repeats]
     return verdicts.screen_video(motions, info.duration_s, video.platform, height_m, footage.settings.screen, dropped)
 
 

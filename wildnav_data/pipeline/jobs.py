@@ -1,6 +1,6 @@
 """What workers are told about a video: where things are and what they are called, never the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from wildnav_data.dataset.layout import Dataset, tombstone_path
@@ -23,6 +23,8 @@ Stage = Literal[
     "pictures",
     "vlm_screen",
     "solution",
+    "glimpses",
+    "keys",
     "inference",
     "calibration",
     "motion",
@@ -37,6 +39,8 @@ STAGE_VERSIONS: dict[Stage, int] = {
     "pictures": 1,
     "vlm_screen": 1,
     "solution": 1,
+    "glimpses": 1,
+    "keys": 1,
     "inference": 1,
     "calibration": 1,
     "motion": 1,
@@ -45,7 +49,7 @@ STAGE_VERSIONS: dict[Stage, int] = {
 """Raise a stage's version whenever its code would give another result. The stages after it follow by themselves."""
 
 
-def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
+def fingerprints(video: Video, settings: Settings, repeats: tuple[Span, ...] = ()) -> dict[Stage, str]:
     """Each stage's, from its version, its settings and its inputs' fingerprints."""
     made: dict[Stage, str] = {}
 
@@ -62,9 +66,12 @@ def fingerprints(video: Video, settings: Settings) -> dict[Stage, str]:
     add("pictures", ["sightings"], clips.jpeg_quality, perceive.keep_faces)
     screened: list[Stage] = ["vlm_screen"] if settings.vlm_screen.enabled else []
     if screened:
-        add("vlm_screen", ["pictures"], settings.vlm_screen, settings.teacher.model, settings.teacher.attempts)
+        teacher = settings.teacher
+        add("vlm_screen", ["pictures"], settings.vlm_screen, teacher.model, teacher.attempts, *repeats)
     moving = [category.name for category in perceive.vocabulary if category.moves]
     add("solution", ["tracks", "sightings"] if detector else ["tracks"], detector and moving)
+    add("glimpses", ["solution"])
+    add("keys", ["glimpses"])
     add("calibration", ["solution"], video.given_fov_deg)
     if video.given_poses:
         add("poses", ["probe"], video.given_poses)
@@ -98,6 +105,8 @@ class Footage:
     settings: Settings
     cache: Cache
     poses_path: Location | None = None
+    repeats: tuple[Span, ...] = field(default=(), kw_only=True)
+    """Its duplicates, once they are known. They depend on the dataset, so they are no part of `footage_id`."""
 
     @property
     def backend(self) -> str:
@@ -108,11 +117,11 @@ class Footage:
         return self.backend not in ("odometry", "pose_file")
 
     def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
-        name = f"{stage}-{fingerprints(self.video, self.settings)[stage]}"
+        name = f"{stage}-{fingerprints(self.video, self.settings, self.repeats)[stage]}"
         return self.cache.entry(self.video.video_id, f"{name}/{clip.index}" if clip else name)
 
     def dropped_intervals(self) -> list[Span]:
-        """What the teacher screened out, in order and without overlap. It is known before reconstruction starts."""
+        """What the teacher screened out, and the duplicates that it was spared. No pose model looks at them."""
         return self.entry("vlm_screen").load(list[Span]) if self.settings.vlm_screen.enabled else []
 
     def check_unchanged(self) -> None:

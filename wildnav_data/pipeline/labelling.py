@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
@@ -21,11 +21,20 @@ from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import RATIONALE_SOURCE, write_rationale
 
 
-def publish(job: Job, measured: MeasuredVideo, frames: Iterable[Row], spans: Iterable[Row]) -> VideoRecord:
+def publish(
+    job: Job,
+    measured: MeasuredVideo,
+    frames: Iterable[Row],
+    spans: Iterable[Row],
+    before_publishing: Callable[[], object] = lambda: None,
+) -> VideoRecord:
     with drafting(job.dataset, job.video.video_id) as draft:
         draft.write("frames", frames)
         draft.write("spans", spans)
-        return _label_and_publish(job, draft, measured, job.settings.model_dump(mode="json"))
+        record = _label(job, draft, measured, job.settings.model_dump(mode="json"))
+        before_publishing()
+        draft.publish(record)
+        return record
 
 
 def relabel(job: Job) -> VideoRecord:
@@ -45,7 +54,9 @@ def relabel(job: Job) -> VideoRecord:
         if published.footage_id != footage_id(job.video, job.settings):
             settings = json.loads(published.settings) | {name: settings[name] for name in ("episodes", "teacher")}
         measured = msgspec.structs.replace(published, **msgspec.structs.asdict(job.video))
-        return _label_and_publish(job, draft, measured, settings)
+        record = _label(job, draft, measured, settings)
+        draft.publish(record)
+        return record
 
 
 def episodes_of(job: Job, moments: Iterable[Moment]) -> Iterator[Episode]:
@@ -71,7 +82,7 @@ def _explained(job: Job, draft: Draft) -> Iterator[tuple[Episode, Row]]:
     return ((episode, explained_by_rules(episode)) for episode in episodes)
 
 
-def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> VideoRecord:
+def _label(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> VideoRecord:
     video, teacher = job.video, job.settings.teacher
     rejected = 0
     outcomes: Counter[str] = Counter()
@@ -88,7 +99,7 @@ def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings
     draft.write("episodes", episodes())
     explainer = teacher.model if teacher.explain else RATIONALE_SOURCE
     measured = msgspec.structs.replace(measured, backends=measured.backends | {"explain": explainer})
-    record = VideoRecord(
+    return VideoRecord(
         **{name: getattr(measured, name) for name in MeasuredVideo.__struct_fields__},
         rejected_rationales=rejected,
         teacher_outcomes=[TeacherOutcome(*pair) for pair in sorted(outcomes.items())],
@@ -97,5 +108,3 @@ def _label_and_publish(job: Job, draft: Draft, measured: MeasuredVideo, settings
         build_id=build_id(video, measured.footage_id, job.settings),
         files=draft.files,
     )
-    draft.publish(record)
-    return record

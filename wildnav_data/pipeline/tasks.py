@@ -5,12 +5,16 @@ and a worker only those that its work needs.
 """
 
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.parquet import RowWriter
 from wildnav_data.dataset.schema import FRAMES, VideoRecord
 from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.pipeline.search import Search
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
@@ -74,6 +78,37 @@ def infer(footage: Footage, info: VideoInfo, clip: Clip) -> None:
         entry.save(learned.infer(footage, info, clip))
 
 
+def glimpse(footage: Footage, info: VideoInfo) -> None:
+    if not (footage.entry("glimpses").is_whole() and footage.entry("keys").is_whole()):
+        from wildnav_data.pipeline import duplicates
+
+        duplicates.glimpse(footage, info)
+
+
+def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
+    from wildnav_data.pipeline import duplicates
+
+    return duplicates.overlapping(footage, others)
+
+
+def ids_to_reconcile(dataset: Dataset) -> list[str]:
+    from wildnav_data.pipeline import signing
+
+    return signing.ids_to_reconcile(dataset)
+
+
+def reconcile(dataset: Dataset, video_id: str) -> None:
+    from wildnav_data.pipeline import signing
+
+    signing.reconcile(dataset, video_id)
+
+
+def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
+    from wildnav_data.pipeline import duplicates
+
+    return duplicates.search(job, footage, ignored)
+
+
 def calibrate(footage: Footage, info: VideoInfo) -> None:
     if not (entry := footage.entry("calibration")).is_whole():
         from wildnav_data.pipeline import geometry
@@ -88,8 +123,8 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> None:
         entry.save(geometry.measure(footage, info, clip))
 
 
-def publish(job: Job, footage: Footage, info: VideoInfo) -> VideoRecord:
-    from wildnav_data.pipeline import geometry, labelling, measuring
+def publish(job: Job, footage: Footage, info: VideoInfo, searched: Search) -> VideoRecord:
+    from wildnav_data.pipeline import duplicates, geometry, labelling, measuring
 
     segments, spans = geometry.screen(footage, info)
     return labelling.publish(
@@ -97,6 +132,7 @@ def publish(job: Job, footage: Footage, info: VideoInfo) -> VideoRecord:
         measuring.measured_video(footage, info, segments, spans),
         measuring.frame_rows(footage, info, segments, spans),
         measuring.span_rows(footage, info, spans),
+        before_publishing=partial(duplicates.enter, job, footage, spans, searched),
     )
 
 

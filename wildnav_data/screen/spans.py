@@ -1,8 +1,9 @@
 """The ledger that accounts for every second of a video."""
 
+import re
 from dataclasses import dataclass
 
-KEPT = "kept"
+KEPT, DUPLICATE = "kept", "duplicate"
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,3 +12,12 @@ class Span:
     end_s: float
     verdict: str
     detail: str = ""
+
+
+def repeat_detail(source: str, video_id: str, start_s: float, end_s: float) -> str:
+    return f"repeats {source} ({video_id}) from {start_s:.1f} to {end_s:.1f} s"
+
+
+def original_id(repeat: Span) -> str | None:
+    named = re.search(r"\(([0-9a-f]{16})\) from \S+ to \S+ s$", repeat.detail)
+    return named[1] if named else None

@@ -1,8 +1,9 @@
 """What a plan would ask the teacher, worked out before any work starts."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from wildnav_data.dataset.originals import settled_repeats
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
@@ -56,7 +57,10 @@ def estimate(jobs: list[Job]) -> Estimate:
 
 
 def _must_screen(job: Job) -> bool:
-    return bool(job.footage and job.settings.vlm_screen.enabled and not job.footage.entry("vlm_screen").is_whole())
+    if not (job.footage and job.settings.vlm_screen.enabled):
+        return False
+    repeats = settled_repeats(job.dataset, job.video.video_id) or []
+    return not replace(job.footage, repeats=tuple(repeats)).entry("vlm_screen").is_whole()
 
 
 def _must_explain(job: Job) -> bool:

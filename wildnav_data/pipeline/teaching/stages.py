@@ -16,7 +16,7 @@ from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.pipeline.workers import Workers
 from wildnav_data.teacher.vlm import screening
 from wildnav_data.teacher.vlm.conversation import Conclusion, Conversation
-from wildnav_data.video.clips import Clip, plan_clips
+from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 
 if TYPE_CHECKING:
@@ -32,15 +32,14 @@ class Teacher:
     step_aside: Callable[[], object]
     """Lets the next video start, once this one only waits for answers."""
 
-    def screen(self, footage: Footage, info: VideoInfo, scanned: Iterable[Clip]) -> None:
-        """Asks about each clip as soon as it is scanned, and caches the intervals to drop."""
+    def screen(self, footage: Footage, info: VideoInfo) -> None:
+        """Asks about all but the duplicates, and caches the intervals to drop."""
         entry = footage.entry("vlm_screen")
         if entry.is_whole():
             return
-        self._settle(window.conversation for window in _windows(footage, scanned))
-        windows = _windows(footage, plan_clips(info.duration_s, footage.settings.video))
-        judged = ((window.seconds, _conclusion(window.conversation)) for window in windows)
-        entry.save(screening.intervals(judged, info.duration_s, footage.settings.teacher.model))
+        self._settle(window.conversation for window in _windows(footage, info))
+        judged = ((window.seconds, _conclusion(window.conversation)) for window in _windows(footage, info))
+        entry.save([*screening.intervals(judged, info.duration_s, footage.settings.teacher.model), *footage.repeats])
 
     def explain_published(self, job: Job) -> None:
         self._explain(job, lessons.published_frames(job))
@@ -73,8 +72,13 @@ def explained_mark(job: Job) -> Entry:
     return job.cache.entry(job.video.video_id, f"explained-{name}")
 
 
-def _windows(footage: Footage, clips: Iterable[Clip]) -> Iterator[screening.Window]:
-    pictures = (pair for clip in clips for pair in footage.entry("pictures", clip).load(dict[int, bytes]).items())
+def _windows(footage: Footage, info: VideoInfo) -> Iterator[screening.Window]:
+    pictures = (
+        (t, jpeg)
+        for clip in plan_clips(info.duration_s, footage.settings.video)
+        for t, jpeg in footage.entry("pictures", clip).load(dict[int, bytes]).items()
+        if not any(repeat.start_s <= t < repeat.end_s for repeat in footage.repeats)
+    )
     settings, replies = footage.settings, CachedReplies(footage.cache, footage.video.video_id)
     return screening.windows(pictures, settings.teacher, settings.vlm_screen, replies)
 

@@ -1,5 +1,6 @@
 """A video as pictures so small and soft that they show nobody."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,11 @@ class Glimpses:
     def of(cls, t: np.ndarray, greys: np.ndarray) -> "Glimpses":
         _, height, width = greys.shape
         return cls(t, (_shrinking(height, HEIGHT) @ greys @ _shrinking(width, WIDTH).T).astype(np.float16))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Glimpses"]) -> "Glimpses":
+        t, pictures = np.empty(0), np.empty((0, HEIGHT, WIDTH), np.float16)
+        return cls(np.concatenate([t, *(p.t for p in parts)]), np.concatenate([pictures, *(p.pictures for p in parts)]))
 
     def __getitem__(self, frames: slice | np.ndarray) -> "Glimpses":
         return Glimpses(self.t[frames], self.pictures[frames])

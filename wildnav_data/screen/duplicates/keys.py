@@ -12,7 +12,8 @@ WAVES = np.array([(down, across) for down in range(3) for across in range(6)][:1
 """The slowest cosines are those that a crop changes least."""
 ROWS, COLUMNS = (0.08, 0.8), (0.05, 0.95)
 """The part of the picture that keys describe. Captions come and go below it."""
-DOUBTFUL_BITS = 5
+DOUBTFUL_BITS = {1: 5, 1.08: 3, 0.92: 3}
+"""For each zoom that is tried, how many of a key's weakest bits are tried both ways."""
 LEAST_CHANGE = 0.3
 """In grey levels. Below it, a key would describe the codec's noise."""
 FRAMES_AT_ONCE = 6000
@@ -34,8 +35,8 @@ def keys_of(original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
     """The keys of a video with a glimpse a second, and the second at which each starts."""
     seconds = np.rint(original.t).astype(np.uint32)
     first = np.flatnonzero(seconds[KEY_S:] - seconds[:-KEY_S] == KEY_S)
-    waves, lively = _waves([original.pictures[first + step].astype(np.float32) for step in range(KEY_S + 1)])
-    return (waves > 0) @ _BITS, seconds[first[lively]]
+    changes, lively = _changes([original.pictures[first + step].astype(np.float32) for step in range(KEY_S + 1)])
+    return (_waves(changes, zoom=1) > 0) @ _BITS, seconds[first[lively]]
 
 
 def probes_of(video: Glimpses) -> Iterator[Probes]:
@@ -43,27 +44,37 @@ def probes_of(video: Glimpses) -> Iterator[Probes]:
     starts = video.t[video.t + KEY_S <= video.t.max(initial=0)]
     for first in range(0, len(starts), FRAMES_AT_ONCE):
         t = starts[first : first + FRAMES_AT_ONCE]
-        waves, lively = _waves([video.at(t + step) for step in range(KEY_S + 1)])
-        keys = ((waves > 0) @ _BITS)[:, None]
-        for doubtful in np.argsort(np.abs(waves))[:, :DOUBTFUL_BITS].T:
-            keys = np.hstack([keys, keys ^ _BITS[doubtful, None]])
-        keys = np.hstack([keys, keys ^ _MIRROR])
-        order = np.argsort(keys, axis=None)
-        frames, variants = np.divmod(order, keys.shape[1])
-        yield Probes(keys.ravel()[order], t[lively].astype(np.float32)[frames], variants >= 2**DOUBTFUL_BITS)
+        changes, lively = _changes([video.at(t + step) for step in range(KEY_S + 1)])
+        keys = np.hstack([_variants(_waves(changes, zoom), bits) for zoom, bits in DOUBTFUL_BITS.items()])
+        both_ways = np.hstack([keys, keys ^ _MIRROR])
+        order = np.argsort(both_ways, axis=None)
+        frames, variants = np.divmod(order, both_ways.shape[1])
+        yield Probes(both_ways.ravel()[order], t[lively].astype(np.float32)[frames], variants >= keys.shape[1])
 
 
-def _waves(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The cosines' amplitudes wherever the pictures change, and where that is."""
+def _changes(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Two for each key, wherever the pictures change, and where that is."""
     changes = np.stack([pictures[2] - pictures[0], pictures[3] - pictures[1]], axis=1)
     usual = np.abs(changes).mean(axis=(2, 3), keepdims=True)
     lively = (usual > LEAST_CHANGE).all(axis=(1, 2, 3))
     # Squashed, so that one patch that changes much cannot decide every bit.
-    squashed = np.tanh(changes[lively] / (2 * usual[lively])).reshape(-1, HEIGHT * WIDTH)
-    patterns = _cosines(WAVES[:, 0], HEIGHT, *ROWS)[:, :, None] * _cosines(WAVES[:, 1], WIDTH, *COLUMNS)[:, None]
-    return (squashed @ patterns.reshape(len(WAVES), -1).T).reshape(-1, len(_BITS)), lively
+    return np.tanh(changes[lively] / (2 * usual[lively])), lively
 
 
-def _cosines(orders: np.ndarray, size: int, start: float, end: float) -> np.ndarray:
-    angles = np.pi * np.clip(((np.arange(size) + 0.5) / size - start) / (end - start), 0, 1)
-    return (np.cos(orders[:, None] * angles) * np.sqrt(np.abs(np.sin(angles)))).astype(np.float32)
+def _waves(changes: np.ndarray, zoom: float) -> np.ndarray:
+    down, across = _cosines(WAVES[:, 0], HEIGHT, ROWS, zoom), _cosines(WAVES[:, 1], WIDTH, COLUMNS, zoom)
+    patterns = (down[:, :, None] * across[:, None]).reshape(len(WAVES), -1)
+    return (changes.reshape(-1, HEIGHT * WIDTH) @ patterns.T).reshape(-1, len(_BITS))
+
+
+def _cosines(orders: np.ndarray, size: int, part: tuple[float, float], zoom: float) -> np.ndarray:
+    places = 0.5 + ((np.arange(size) + 0.5) / size - 0.5) / zoom
+    angles = np.interp(places, part, (0, np.pi))
+    return (np.cos(orders[:, None] * angles) * np.sqrt(np.sin(angles))).astype(np.float32)
+
+
+def _variants(waves: np.ndarray, doubtful_bits: int) -> np.ndarray:
+    keys = ((waves > 0) @ _BITS)[:, None]
+    for doubtful in np.argsort(np.abs(waves))[:, :doubtful_bits].T:
+        keys = np.hstack([keys, keys ^ _BITS[doubtful, None]])
+    return keys

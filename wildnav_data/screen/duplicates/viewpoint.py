@@ -13,8 +13,8 @@ from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
 
 ROUNDS = 4
 MOST_JITTER = 0.0022
-SHAKE_SHARE = 0.25
-"""Of the video's own shake, which blending its frames cannot follow and so passes for jitter."""
+SHAKE_SHARES = (0.15, 0.45)
+"""How much of the video's own shake passes for jitter: at one of its frames, and in a blend midway between two."""
 MOST_PARALLAX = 0.01
 MOST_DRIFT = 0.008
 
@@ -56,10 +56,13 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
         warped = warping @ warp
     t = original.t + alignment.offset_s
     shake = _fit(poses, (video.at(t - FRAME_S) + video.at(t + FRAME_S) - 2 * seen)[:, shared], weights)
-    jitter = _typical_move(pose - np.median(pose, axis=0)) - SHAKE_SHARE * _typical_move(shake)
+    midway = np.abs(np.sin(np.pi * np.interp(t, video.t, np.arange(len(video.t))))).mean()
+    jitter = _typical_move(pose - np.median(pose, axis=0)) - np.interp(midway, (0, 1), SHAKE_SHARES) * _typical_move(
+        shake
+    )
     # A turn of the whole picture is no parallax.
     parallax = np.hypot(warp[0] + aspect * warp[1] + warp[2], warp[3])
-    return Disparity(max(jitter, 0), float(parallax), float(np.polyfit(original.t, FRAME_S * pose[:, 0], 1)[0]))
+    return Disparity(max(float(jitter), 0), float(parallax), float(np.polyfit(original.t, FRAME_S * pose[:, 0], 1)[0]))
 
 
 def _fit(causes: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> np.ndarray:

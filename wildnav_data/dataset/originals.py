@@ -1,0 +1,45 @@
+"""The duplicates that a published video has, and whether the videos that they name still stand."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from wildnav_data.dataset.layout import Dataset, table_path, tombstone_path
+from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.schema import Row, VideoRecord
+from wildnav_data.dataset.signatures import read_signature
+from wildnav_data.screen.spans import DUPLICATE, Span, original_id
+
+
+def published_repeats(dataset: Dataset, record: VideoRecord) -> list[Span]:
+    if all(part.name != DUPLICATE for part in record.seconds_by_verdict):
+        return []
+    with dataset.store.open(table_path("spans", record.video_id)) as file:
+        return repeats_in(read_rows(file, without="thumbnail"))
+
+
+def repeats_in(spans: Iterable[Row]) -> list[Span]:
+    rows = (row for row in spans if row["verdict"] == DUPLICATE)
+    return [Span(row["start_s"], row["end_s"], DUPLICATE, row["detail"] or "") for row in rows]
+
+
+def settled_repeats(dataset: Dataset, video_id: str) -> list[Span] | None:
+    """Those to keep when the video is rebuilt. None if it is not published, or nothing tells them any more."""
+    if (record := dataset.record(video_id)) is None:
+        return None
+    try:
+        return published_repeats(dataset, record)
+    except (FileNotFoundError, pa.ArrowException):
+        signature = read_signature(dataset, video_id)
+        return signature.repeats if signature else None
+
+
+def has_footage(dataset: Dataset, video_id: str) -> bool:
+    """A video that has lost one of these files is still an original, as a rerun repairs it."""
+    return any(dataset.store.is_file(table_path(table, video_id)) for table in ("spans", "videos"))
+
+
+def stands(dataset: Dataset, repeat: Span) -> bool:
+    """A removed original still counts, or rebuilding its copy would bring the footage back."""
+    named = original_id(repeat) or ""
+    return has_footage(dataset, named) or dataset.store.is_file(tombstone_path(named))

@@ -1,0 +1,144 @@
+"""The signatures of a dataset's videos, and the index of their keys.
+
+The index is a few sorted files that never change. A new video's keys are merged with the smallest, so each key is
+rewritten a few times at most. It only suggests where to look: keys that have lost their signature do no harm.
+"""
+
+import hashlib
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from wildnav_data.dataset.layout import STAGING, Dataset
+from wildnav_data.errors import SourceError
+from wildnav_data.screen.duplicates.glimpses import Glimpses
+from wildnav_data.screen.duplicates.index import Index
+from wildnav_data.screen.duplicates.repeats import Signature
+from wildnav_data.screen.spans import Span
+from wildnav_data.storage import Lease
+
+SIGNATURES, INDEX = "signatures", "signatures/index"
+FULL_BYTES = 32 << 20
+"""An index file of this size, which holds 1,100 hours, is merged no further."""
+_WORD = np.dtype("<u8")
+_PART = f"{STAGING}/signature.part"
+
+
+def signature_path(video_id: str) -> str:
+    return f"{SIGNATURES}/{video_id}.npz"
+
+
+def signing(dataset: Dataset) -> Lease:
+    """Held for every change here. A video's own lease is taken first."""
+    return dataset.store.lease(f"{STAGING}/signatures.lock")
+
+
+def signed_ids(dataset: Dataset) -> set[str]:
+    return {name[:16] for name in dataset.store.sizes(SIGNATURES) if re.fullmatch(r"[0-9a-f]{16}\.npz", name)}
+
+
+def read_signature(dataset: Dataset, video_id: str) -> Signature | None:
+    try:
+        data = dataset.store.read(signature_path(video_id))
+    except FileNotFoundError:
+        return None
+    try:
+        with np.load(io.BytesIO(data)) as arrays:
+            about = msgspec.json.decode(arrays["about"].tobytes(), type=tuple[str, str, float, list[Span]])
+            if about[0] != video_id:
+                raise ValueError("it is another video's")
+            return Signature(*about[:3], Glimpses(arrays["t"], arrays["pictures"]), about[3])
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError, msgspec.DecodeError) as error:
+        raise SourceError(
+            f"{signature_path(video_id)} in the dataset cannot be read ({error}); delete it, and builds make it again"
+        ) from None
+
+
+def add_signature(dataset: Dataset, signature: Signature, lease: Lease) -> None:
+    """Its keys come last, so that whoever finds them finds the signature too."""
+    about = msgspec.json.encode([signature.video_id, signature.source, signature.duration_s, signature.repeats])
+    data = io.BytesIO()
+    np.savez(data, about=np.frombuffer(about, np.uint8), t=signature.seconds.t, pictures=signature.seconds.pictures)
+    lease.confirm()
+    dataset.store.put(signature_path(signature.video_id), data.getvalue(), via=_PART)
+    parts, merged = [Index.of(signature.video_id, signature.seconds)], []
+    size = parts[0].pack().nbytes
+    for name, other in sorted(index_files(dataset).items(), key=lambda pair: pair[1]):
+        if other > 2 * size or max(other, size) >= FULL_BYTES:
+            break
+        parts.append(_without(_read(dataset, name, other), signature.video_id))
+        merged.append(name)
+        size += other
+    _replace(dataset, merged, Index.joined(parts), lease)
+
+
+def drop_signature(dataset: Dataset, video_id: str) -> None:
+    with signing(dataset) as lease:
+        for name, size in index_files(dataset).items():
+            if video_id in _ids_in(dataset, name):
+                _replace(dataset, [name], _without(_read(dataset, name, size), video_id), lease)
+        dataset.store.delete_file(signature_path(video_id))
+
+
+def index_files(dataset: Dataset) -> dict[str, int]:
+    """With their sizes. One that was cut short is left out, so that its videos are indexed again."""
+    sizes = dataset.store.sizes(INDEX)
+    return {name: size for name, size in sizes.items() if re.fullmatch(rf"[0-9a-f]{{16}}-{size}\.keys", name)}
+
+
+def index_name(data: bytes) -> str:
+    return f"{hashlib.sha256(data).hexdigest()[:16]}-{len(data)}.keys"
+
+
+def indexed_ids(dataset: Dataset) -> set[str]:
+    """Call it under the lease."""
+    return {video_id for name in index_files(dataset) for video_id in _ids_in(dataset, name)}
+
+
+def unread_indexes(dataset: Dataset, read: set[str]) -> Iterator[Index]:
+    """Those that are not named in `read`, to which their names are added."""
+    is_stale = True
+    while is_stale:
+        is_stale = False
+        for name, size in index_files(dataset).items():
+            if name not in read:
+                try:
+                    index = _read(dataset, name, size)
+                except FileNotFoundError:  # another worker has merged it into a new file
+                    is_stale = True
+                    continue
+                read.add(name)
+                yield index
+
+
+def _read(dataset: Dataset, name: str, size: int) -> Index:
+    store, path = dataset.store, f"{INDEX}/{name}"
+    if size >= FULL_BYTES and not store.is_remote:
+        return Index.unpack(np.asarray(np.memmap(str(store.location(path)), _WORD, "r")))
+    return Index.unpack(np.frombuffer(store.read(path), _WORD))
+
+
+def _ids_in(dataset: Dataset, name: str) -> list[str]:
+    with dataset.store.open(f"{INDEX}/{name}") as file:
+        count = file.read(_WORD.itemsize)
+        head = count + file.read(_WORD.itemsize * int.from_bytes(count, "little"))
+    return Index.unpack(np.frombuffer(head, _WORD)).video_ids
+
+
+def _without(index: Index, video_id: str) -> Index:
+    kept = index.ids != np.uint64(int(video_id, 16))
+    return index if kept.all() else index.only(kept)
+
+
+def _replace(dataset: Dataset, old: list[str], index: Index, lease: Lease) -> None:
+    data = index.pack().astype(_WORD, copy=False).tobytes()
+    name = index_name(data)
+    lease.confirm()
+    if len(index.ids):
+        dataset.store.put(f"{INDEX}/{name}", data, via=_PART)
+    for other in set(old) - {name}:
+        dataset.store.delete_file(f"{INDEX}/{other}")

@@ -1,0 +1,102 @@
+"""Looks a video up among those of the dataset, and enters it there as it is published."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from wildnav_data.dataset import signatures
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
+from wildnav_data.dataset.publishing import at_rest
+from wildnav_data.pipeline.cache import Entry
+from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.pipeline.search import Overtaken, Search
+from wildnav_data.reconstruct.motion import Break
+from wildnav_data.reconstruct.odometry.solution import ClipSolution
+from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.screen.duplicates.glimpses import Glimpses
+from wildnav_data.screen.duplicates.index import Index
+from wildnav_data.screen.duplicates.keys import probes_of
+from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_repeats, find_replays, within
+from wildnav_data.screen.spans import DUPLICATE, Span
+from wildnav_data.video.clips import plan_clips
+from wildnav_data.video.info import VideoInfo
+
+
+def glimpse(footage: Footage, info: VideoInfo) -> None:
+    """From the thumbnails that tracking keeps for finding cuts, so nothing is decoded."""
+    parts, breaks = [], []
+    for clip in plan_clips(info.duration_s, footage.settings.video):
+        tracks = footage.entry("tracks", clip).load(Tracks)
+        owned = (clip.start_s <= tracks.t) & (tracks.t < clip.end_s)
+        parts.append(Glimpses.of(tracks.t[owned], tracks.thumbnails[owned]))
+        breaks.append(footage.entry("solution", clip).load(ClipSolution).breaks[owned] != Break.NONE)
+    glimpses = Glimpses.joined(parts)
+    footage.entry("glimpses").save(Viewing(glimpses, np.flatnonzero(np.concatenate(breaks)[1:]) + 1, info.duration_s))
+    footage.entry("keys").save(Index.of(footage.video.video_id, glimpses.each_second()))
+
+
+def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
+    indexes = [index for entry in others.values() if (index := entry.find(Index))]
+    leads = Index.joined(indexes).leads(probes_of(_viewing(footage).glimpses)) if indexes else []
+    return {lead.video_id for lead in leads}
+
+
+def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
+    """A published video keeps its verdicts, so that it never becomes a duplicate of what came after it."""
+    dataset, video = job.dataset, job.video
+    before = settled_repeats(dataset, video.video_id)
+    standing = [repeat for repeat in before or [] if stands(dataset, repeat)]
+    if standing == before:
+        return Search(tuple(standing), None, frozenset())
+    viewing, read = _viewing(footage), set[str]()
+    probes = list(probes_of(viewing.glimpses))
+    leads = {lead for index in signatures.unread_indexes(dataset, read) for lead in index.leads(probes)}
+    ignored |= {video.video_id}
+    # What was its own stays so. Only the intervals whose original is gone are open again.
+    own = [] if before is None else _between(before, viewing.duration_s)
+    signature_of = functools.partial(_original, dataset)
+    known = sorted([*standing, *own], key=lambda span: span.start_s)
+    repeats = find_repeats(viewing, [lead for lead in leads if lead.video_id not in ignored], signature_of, known)
+    repeats = find_replays(viewing, probes, _signature(job, viewing, repeats))
+    found = tuple(repeat for repeat in repeats if repeat.verdict == DUPLICATE)
+    return Search(found, frozenset(read), ignored | {lead.video_id for lead in leads})
+
+
+def enter(job: Job, footage: Footage, spans: list[Span], made: Search) -> None:
+    """The last step before publishing. Of two runs with the same footage, only the first gets past it."""
+    dataset, viewing = job.dataset, _viewing(footage)
+    signature = _signature(job, viewing, [span for span in spans if span.verdict == DUPLICATE])
+    # Only where a person fills the picture could a glimpse show a face.
+    close_up = within(signature.seconds.t, (span for span in spans if span.verdict == "close_up"))
+    probes = [] if made.indexes is None else list(probes_of(viewing.glimpses))
+    with signatures.signing(dataset) as lease:
+        for index in signatures.unread_indexes(dataset, set(made.indexes or ())) if probes else ():
+            if any(lead.video_id not in made.considered for lead in index.leads(probes)):
+                raise Overtaken
+        signatures.add_signature(dataset, replace(signature, seconds=signature.seconds[~close_up]), lease)
+
+
+def _original(dataset: Dataset, video_id: str) -> Signature | None:
+    """Waits for a video that is being published. If that failed, its signature goes, and the search starts anew."""
+    with at_rest(dataset, video_id):
+        if has_footage(dataset, video_id):
+            return signatures.read_signature(dataset, video_id)
+        signatures.drop_signature(dataset, video_id)
+    raise Overtaken
+
+
+def _between(spans: list[Span], duration_s: float) -> list[Span]:
+    edges = [0, *(edge for span in spans for edge in (span.start_s, span.end_s)), duration_s]
+    return [Span(start_s, end_s, "own") for start_s, end_s in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def _signature(job: Job, viewing: Viewing, repeats: list[Span]) -> Signature:
+    seconds = viewing.glimpses.each_second()
+    own = seconds[~within(seconds.t, repeats)]
+    return Signature(job.video.video_id, job.video.source, viewing.duration_s, own, repeats)
+
+
+def _viewing(footage: Footage) -> Viewing:
+    return footage.entry("glimpses").load(Viewing)

@@ -1,0 +1,56 @@
+"""Signatures for videos that were imported, or built before there were any, or have lost theirs."""
+
+import numpy as np
+import pyarrow as pa
+
+from wildnav_data.dataset import signatures
+from wildnav_data.dataset.layout import Dataset, table_path
+from wildnav_data.dataset.originals import has_footage, published_repeats
+from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.publishing import at_rest
+from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.screen.duplicates.glimpses import Glimpses
+from wildnav_data.screen.duplicates.repeats import Signature
+from wildnav_data.video.pictures import decode_jpeg
+
+LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
+
+
+def ids_to_reconcile(dataset: Dataset) -> list[str]:
+    """Published videos that a search would not find, and signatures whose video was never published."""
+    published = {name.removesuffix(".parquet") for name in dataset.store.sizes("videos") if name.endswith(".parquet")}
+    signed = signatures.signed_ids(dataset)
+    with signatures.signing(dataset):
+        indexed = signatures.indexed_ids(dataset)
+    return sorted((published ^ signed) | (published - indexed))
+
+
+def reconcile(dataset: Dataset, video_id: str) -> None:
+    with at_rest(dataset, video_id):
+        if not has_footage(dataset, video_id):
+            signatures.drop_signature(dataset, video_id)
+        elif signature := _signature(dataset, video_id):
+            with signatures.signing(dataset) as lease:
+                signatures.add_signature(dataset, signature, lease)
+
+
+def _signature(dataset: Dataset, video_id: str) -> Signature | None:
+    """None for a video whose files are damaged. It must not stop the others, and `verify` names it."""
+    if signature := signatures.read_signature(dataset, video_id):
+        return signature
+    if (record := dataset.record(video_id)) is None:
+        return None
+    try:
+        seconds, repeats = _kept_seconds(dataset, record), published_repeats(dataset, record)
+    except (FileNotFoundError, pa.ArrowException):
+        return None
+    return Signature(video_id, record.source, record.duration_s, seconds, repeats)
+
+
+def _kept_seconds(dataset: Dataset, record: VideoRecord) -> Glimpses:
+    path = table_path("frames", record.video_id)
+    if all(file.path != path for file in record.files):
+        return Glimpses.joined([])
+    with dataset.store.open(path) as file:
+        greys = ((row["t"], decode_jpeg(row["image"]["bytes"]) @ LUMA) for row in read_rows(file))
+        return Glimpses.joined([Glimpses.of(np.array([t]), grey[None]) for t, grey in greys])

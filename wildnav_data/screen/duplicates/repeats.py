@@ -1,0 +1,125 @@
+"""The intervals of a video that repeat an original or the video itself, as spans that name what they repeat."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wildnav_data.screen.duplicates.glimpses import Glimpses
+from wildnav_data.screen.duplicates.index import Index, Lead
+from wildnav_data.screen.duplicates.keys import KEY_S, Probes
+from wildnav_data.screen.duplicates.matching import Match, follow
+from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
+
+REACH_S = 1.1
+"""A repeat goes on beyond the last second that was matched, until a cut or the next second."""
+SAME_OFFSET_S = 0.3
+SOONEST_REPLAY_S = 5
+SHORTEST_S = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Viewing:
+    """The video in question, at the rate at which it was tracked."""
+
+    glimpses: Glimpses
+    breaks: np.ndarray
+    """The frames at which a new shot starts."""
+    duration_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """What a dataset remembers of a video."""
+
+    video_id: str
+    source: str
+    duration_s: float
+    seconds: Glimpses
+    """Those of which it is the original."""
+    repeats: list[Span]
+
+
+def within(t: np.ndarray, spans: Iterable[Span]) -> np.ndarray:
+    inside = np.zeros(len(t), bool)
+    for span in spans:
+        inside |= (span.start_s <= t) & (t < span.end_s)
+    return inside
+
+
+def find_repeats(
+    viewing: Viewing, leads: Iterable[Lead], signature_of: Callable[[str], Signature | None], known: Sequence[Span]
+) -> list[Span]:
+    """With those `known`, in order and without overlap. A signature is read only for footage not yet explained."""
+    ledger = _Ledger(viewing, list(known))
+    original = None
+    for lead in sorted(leads):
+        if ledger.is_open(lead):
+            original = original if original and original.video_id == lead.video_id else signature_of(lead.video_id)
+            if original:
+                ledger.try_lead(lead, original, original.seconds)
+    return ledger.spans
+
+
+def find_replays(viewing: Viewing, probes: Iterable[Probes], own: Signature) -> list[Span]:
+    """With its repeats. Of two showings, the one in the longer shot is the original, and else the earlier."""
+    ledger = _Ledger(viewing, list(own.repeats))
+    edges = np.concatenate([[0], viewing.glimpses.t[viewing.breaks], [viewing.duration_s]])
+
+    def standing(t: np.ndarray) -> np.ndarray:
+        shots = np.searchsorted(edges[1:-1], t, "right")
+        return np.rint(np.diff(edges))[shots] - t / (viewing.duration_s + 1)
+
+    t = own.seconds.t
+    leads = [
+        lead for lead in Index.of(own.video_id, own.seconds).leads(probes) if abs(lead.offset_s) > SOONEST_REPLAY_S
+    ]
+    for lead in sorted(leads, key=lambda lead: (-standing(np.array(lead.second + KEY_S / 2)), lead)):
+        if ledger.is_open(lead):
+            barred = np.flatnonzero((standing(t) < standing(t + lead.offset_s)) | within(t, ledger.spans))
+            edge = np.searchsorted(t[barred], lead.second + KEY_S / 2)
+            before, after = np.concatenate([[-1], barred, [len(t)]])[edge : edge + 2]
+            ledger.try_lead(lead, own, own.seconds[before + 1 : after])
+    return ledger.spans
+
+
+class _Ledger:
+    def __init__(self, viewing: Viewing, spans: list[Span]) -> None:
+        self.spans = spans
+        self._viewing = viewing
+        self._followed: dict[tuple[str, bool], list[Match]] = defaultdict(list)
+
+    def is_open(self, lead: Lead) -> bool:
+        middle_s = lead.second + KEY_S / 2
+        return not any(span.start_s <= middle_s + lead.offset_s < span.end_s for span in self.spans) and not any(
+            match.t[0] <= middle_s <= match.t[-1]
+            and abs(np.interp(middle_s, match.t, match.offsets_s) - lead.offset_s) < SAME_OFFSET_S
+            for match in self._followed[lead.video_id, lead.mirrored]
+        )
+
+    def try_lead(self, lead: Lead, original: Signature, seconds: Glimpses) -> None:
+        if (match := follow(lead, self._viewing.glimpses, seconds)) is None:
+            return
+        self._followed[lead.video_id, lead.mirrored].append(match)
+        if match.is_copy:
+            for interval in self._unexplained(*self._interval(match, original)):
+                times = interval - np.interp(interval, match.t + match.offsets_s, match.offsets_s)
+                detail = repeat_detail(original.source, original.video_id, *np.clip(times, 0, original.duration_s))
+                self.spans.append(Span(*interval, DUPLICATE, detail))
+            self.spans.sort(key=lambda span: span.start_s)
+
+    def _interval(self, match: Match, original: Signature) -> tuple[float, float]:
+        t, breaks, duration_s = self._viewing.glimpses.t, self._viewing.breaks, self._viewing.duration_s
+        first_s, last_s = match.t[[0, -1]] + match.offsets_s[[0, -1]]
+        starts, ends = t[breaks], t[breaks - 1]
+        start_s = max(first_s - REACH_S, match.offsets_s[0], *starts[starts < first_s + 0.05])
+        end_s = min(last_s + REACH_S, original.duration_s + match.offsets_s[-1], *ends[ends > last_s - 0.05])
+        # On frames, as the ledger will have them.
+        start_s, end_s = t[np.searchsorted(t, (start_s, end_s)).clip(max=len(t) - 1)]
+        return start_s if start_s > t[0] + SHORTEST_S else 0.0, end_s if end_s < t[-1] - SHORTEST_S else duration_s
+
+    def _unexplained(self, start_s: float, end_s: float) -> list[tuple[float, float]]:
+        edges = [start_s, *(edge for span in self.spans for edge in (span.start_s, span.end_s)), end_s]
+        gaps = np.clip(edges, start_s, end_s).reshape(-1, 2).tolist()
+        return [(first_s, last_s) for first_s, last_s in gaps if last_s - first_s > SHORTEST_S]
