@@ -27,12 +27,12 @@ def render(folder, seconds, config):
 def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledger(tmp_path, teacher):
     build = render(tmp_path, 20, "vlm_screen: {enabled: true}\nteacher: {attempts: 1}")
     data, cache, asking = tmp_path / "data", tmp_path / "cache", ("--teacher", teacher.url, "--teacher-retries", 0)
-    solved_while_screening = []
+    measured_while_screening = []
 
     def answer(request):
         if not request.is_screening:
             return sensible(request)
-        solved_while_screening.extend(cache.glob("stages/*/solution-*"))
+        measured_while_screening.extend(cache.glob("stages/*/motion-*"))
         is_first = len(teacher.requests) == 1
         return completion({"labels": ["clear"] * 3 + ["doorway"] + ["clear"] * 6}) if is_first else sensible(request)
 
@@ -41,7 +41,7 @@ def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledge
     teacher.die_after(4)
     assert "cannot be reached" in wildnav(*build, *asking, "--teacher-requests", 1, status=1)
     assert all_rows(data) == {}
-    assert not solved_while_screening
+    assert not measured_while_screening
 
     teacher.revive()
     assert "1 answer in" in wildnav(*build, *asking)

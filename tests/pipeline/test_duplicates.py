@@ -1,0 +1,246 @@
+"""Duplicates in whole builds. The videos are scanned once, and workers are threads, which start at no cost."""
+
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+
+import pytest
+
+from benchmarks.harness import copies
+from tests.cli.command import QUICK, snapshot, table, wildnav
+from tests.dataset.made import all_rows, new_dataset
+from tests.teacher.vlm.server import Teacher
+from wildnav_data.dataset import signatures
+from wildnav_data.dataset.verify import verify
+from wildnav_data.pipeline import runs, tasks
+from wildnav_data.pipeline.building import Build, make_plan
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.preparing import ready_teacher
+from wildnav_data.pipeline.status import SILENT
+from wildnav_data.simulate.spec import WalkSpec
+from wildnav_data.simulate.walk import Walk
+from wildnav_data.video.encode import write_video
+from wildnav_data.video.identity import content_id
+
+TOUR, COPY, MIXED = "a [tour] (1).mp4", "b copy.mp4", "c mixed.mp4"
+CONFIG = "video: {clip_s: 10, overlap_s: 1}\nreconstruct: {pixels: 57600, points: 200}\n"
+PATIENCE_S = 300
+
+
+class Threads:
+    """`before` is called with each task, in the thread that runs it."""
+
+    def __init__(self, count, before):
+        self.count, self._before, self._threads = count, before, ThreadPoolExecutor(8)
+
+    def submit(self, task, *_, **__):
+        return self._threads.submit(lambda: (self._before(task), task())[1])
+
+    def cancel(self):
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class Project:
+    def __init__(self, shared, folder):
+        self.videos, self.cache, self.data = shared / "videos", shared / "cache", folder / "data"
+        self.config = folder / "config.yaml"
+        self.config.write_text(CONFIG)
+        self.dataset = new_dataset(self.data)
+
+    def build(self, *names, workers=2, before=lambda task: None, failures=0, **options):
+        given = Given(tuple(str(self.videos / name) for name in names), str(self.data), cache=str(self.cache))
+        camera = {"fov_deg": 75.0, "camera_height_m": 1.5} if names else {}
+        given = replace(given, detect=False, keep_faces=True, config=self.config, **camera | options)
+        plan = make_plan(given)
+        with ready_teacher(given, plan, SILENT) as client:
+            outcome = Build(plan, Threads(workers, before), client).run(lambda _, attempt: attempt(lambda *_: None))
+        assert len(outcome.failures) == failures, outcome.failures
+        return sorted(record.source for record in outcome.built)
+
+    def id(self, name):
+        return content_id(self.videos / name)
+
+    def rows(self):
+        return all_rows(self.data)
+
+    def with_episodes(self):
+        assert verify(self.dataset).faults == []
+        return {row["source"] for row in table(self.rows(), "episodes")}
+
+    def duplicates(self, name):
+        return [row for row in table(self.rows(), f"spans/{self.id(name)}") if row["verdict"] == "duplicate"]
+
+
+def is_step(task, step, name):
+    return task.func is step and task.args[0].video.source == name
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """A tour; a trimmed, watermarked copy at another rate and size; and a video that opens with part of the tour."""
+    folder = tmp_path_factory.mktemp("duplicates")
+    spec = WalkSpec(1, 16, fov_deg=75, camera_height_m=1.5, width=320, height=180, fps=10, stops=False)
+    tour, other = Walk.generate(spec), Walk.generate(replace(spec, seed=2, duration_s=12))
+    smaller = Walk.generate(replace(spec, width=256, height=144))
+    frames = list(tour.frames())
+    (folder / "videos").mkdir()
+    write_video(folder / "videos" / TOUR, frames, 10)
+    write_video(folder / "videos" / COPY, copies.edited(smaller.render, 1.45, 14.5, 12, copies.watermarked), 12)
+    write_video(folder / "videos" / MIXED, chain(frames[53:133], other.frames()), 10)
+    project = Project(folder, folder)
+    project.build(TOUR, COPY, MIXED, workers=1)
+    return project
+
+
+@pytest.fixture
+def empty(reference, tmp_path):
+    return Project(reference.data.parent, tmp_path)
+
+
+@pytest.fixture
+def built(reference, empty):
+    shutil.copytree(reference.data, empty.data)
+    return empty
+
+
+def test_a_copy_adds_no_episode_and_a_replayed_intro_costs_only_itself(reference):
+    assert reference.with_episodes() == {TOUR, MIXED}
+    assert reference.duplicates(TOUR) == []
+    (whole,) = table(reference.rows(), f"spans/{reference.id(COPY)}")
+    assert whole["verdict"] == "duplicate" and whole["thumbnail"]
+    assert whole["detail"].startswith(f"repeats {TOUR} ({reference.id(TOUR)}) from 1.")
+    (intro,) = reference.duplicates(MIXED)
+    assert (intro["start_s"], intro["end_s"]) == pytest.approx((0, 7.9))
+    assert intro["detail"].endswith("from 5.3 to 13.2 s")
+    assert verify(reference.dataset).notices == []
+
+
+def test_the_command_finds_the_original_without_its_file_or_its_cache(reference, empty, tmp_path):
+    empty.build(TOUR)
+    shutil.copytree(empty.cache / "stages" / empty.id(COPY), tmp_path / "cache" / "stages" / empty.id(COPY))
+    places = "--out", empty.data, "--cache", tmp_path / "cache", "--workers", 1
+    output = wildnav("build", empty.videos / COPY, *places, *QUICK, "--fov", 75, "--camera-height", 1.5)
+    assert "already in the dataset" in output
+    assert empty.rows() == {path: rows for path, rows in reference.rows().items() if empty.id(MIXED) not in path}
+
+
+def test_the_first_in_order_wins_even_when_it_is_the_slowest(reference, empty):
+    ahead = threading.Semaphore(0)
+
+    def before(task):
+        if is_step(task, tasks.probe, TOUR):
+            assert ahead.acquire(timeout=PATIENCE_S) and ahead.acquire(timeout=PATIENCE_S)
+        elif task.func is tasks.glimpse:
+            ahead.release()
+
+    empty.build(TOUR, COPY, MIXED, workers=3, before=before)
+    assert empty.rows() == reference.rows()
+
+
+def test_the_published_one_wins(empty):
+    empty.build(COPY)
+    empty.build(TOUR, COPY)
+    assert empty.with_episodes() == {COPY}
+    assert COPY in empty.duplicates(TOUR)[0]["detail"]
+
+
+def test_a_copy_takes_the_place_of_an_original_that_fails_at_the_last_moment(empty, monkeypatch):
+    add = signatures.add_signature
+
+    def add_and_fail(dataset, signature, lease):
+        add(dataset, signature, lease)
+        if signature.source == TOUR:
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(signatures, "add_signature", add_and_fail)
+    empty.build(TOUR, COPY, failures=1)
+    assert empty.with_episodes() == {COPY}
+    assert signatures.signed_ids(empty.dataset) == signatures.indexed_ids(empty.dataset) == {empty.id(COPY)}
+
+
+def test_of_two_runs_that_have_both_searched_only_one_publishes_the_footage(empty):
+    searched = threading.Barrier(2, timeout=PATIENCE_S)
+
+    def before(task):
+        if task.func is tasks.publish:
+            with suppress(threading.BrokenBarrierError):
+                searched.wait()
+            searched.abort()
+
+    with ThreadPoolExecutor(2) as both:
+        assert list(both.map(lambda name: empty.build(name, before=before), [TOUR, COPY])) == [[TOUR], [COPY]]
+    assert len(empty.with_episodes()) == 1
+
+
+def test_rebuilding_and_relabelling_change_no_verdict(built, reference):
+    assert built.build(TOUR, camera_height_m=1.6) == [TOUR]
+    assert built.build(COPY, MIXED, camera_height_m=1.6) == [COPY, MIXED]
+    built.build(goal="paper", reprocess=True)
+    assert built.with_episodes() == {TOUR, MIXED}
+    assert all(built.duplicates(name) == reference.duplicates(name) for name in (TOUR, COPY, MIXED))
+
+
+def test_a_removed_original_comes_back_through_its_copies_only_when_its_tombstone_goes(built, reference, tmp_path):
+    tour_id = built.id(TOUR)
+    runs.remove(built.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
+    assert tour_id not in signatures.signed_ids(built.dataset) | signatures.indexed_ids(built.dataset)
+    (built.data / "spans" / f"{built.id(COPY)}.parquet").unlink()
+    built.build(COPY, MIXED, camera_height_m=1.6)
+    assert built.with_episodes() == {MIXED} and verify(built.dataset).notices == []
+    assert built.duplicates(COPY) == reference.duplicates(COPY)
+
+    (built.data / "removed" / f"{tour_id}.txt").unlink()
+    assert "no longer in the dataset" in verify(built.dataset).notices[0]
+    built.build(COPY, MIXED, camera_height_m=1.6)
+    assert built.with_episodes() == {COPY, MIXED} and verify(built.dataset).notices == []
+    assert COPY in built.duplicates(MIXED)[0]["detail"]
+
+
+def test_an_older_dataset_keeps_all_that_it_has_and_its_frames_count_as_originals(empty, tmp_path):
+    (tmp_path / "apart").mkdir()
+    apart = Project(empty.videos.parent, tmp_path / "apart")
+    empty.build(TOUR)
+    apart.build(COPY)
+    shutil.copytree(apart.data, empty.data, dirs_exist_ok=True)
+    shutil.rmtree(empty.data / "signatures")
+    empty.build()
+    before = snapshot(empty.data)
+    assert empty.build(TOUR, COPY) == [] and snapshot(empty.data) == before
+    empty.build(MIXED)
+    (intro,) = empty.duplicates(MIXED)
+    assert (intro["start_s"], intro["end_s"]) == pytest.approx((0, 7.9))
+    empty.build(TOUR, COPY, camera_height_m=1.6)
+    assert empty.with_episodes() == {TOUR, COPY, MIXED}
+
+
+def test_the_teacher_is_asked_nothing_about_duplicates(empty):
+    empty.build(TOUR)
+    empty.config.write_text(CONFIG + "vlm_screen: {enabled: true}\nteacher: {explain: false}")
+    with Teacher() as teacher:
+        empty.build(COPY, teacher=teacher.url, reprocess=True)
+        assert teacher.requests == []
+        empty.build(MIXED, teacher=teacher.url)
+        assert sorted(len(request.pictures) for request in teacher.requests) == [3, 10]  # seconds 8 to 19
+    assert empty.build(MIXED, camera_height_m=1.6) == [MIXED]  # with no server, as nothing is left to ask
+
+
+def test_verify_names_a_damaged_signature_or_index_and_a_build_replaces_them(built, reference):
+    signature = built.data / signatures.signature_path(built.id(TOUR))
+    index = max((built.data / signatures.INDEX).iterdir(), key=lambda path: path.stat().st_size)
+    for path in signature, index:
+        data = bytearray(path.read_bytes())
+        data[len(data) // 2] ^= 1
+        path.write_bytes(data)
+    faults = "\n".join(verify(built.dataset).faults)
+    assert signature.name in faults and index.name in faults
+    signature.unlink()
+    index.unlink()
+    for name in "videos", "spans":
+        (built.data / name / f"{built.id(COPY)}.parquet").unlink()
+    built.build(COPY)
+    assert built.with_episodes() == {TOUR, MIXED}
+    assert signatures.indexed_ids(built.dataset) == {built.id(name) for name in (TOUR, COPY, MIXED)}
