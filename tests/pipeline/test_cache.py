@@ -72,7 +72,7 @@ def changed_stages(layer=None, **values):
 
 
 def test_a_change_reruns_only_the_stages_after_it():
-    geometry = {"solution", "calibration", "motion", "screen"}
+    geometry = {"solution", "glimpses", "keys", "calibration", "motion", "screen"}
     assert changed_stages({"episodes": {"goal": "paper"}}, city="Oslo", given_split="val") == set()
     assert changed_stages(given_camera_height_m=1.2) == changed_stages(platform="drive") == {"screen"}
     assert changed_stages(given_fov_deg=70) == {"calibration", "motion", "screen"}

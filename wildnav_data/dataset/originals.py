@@ -43,3 +43,7 @@ def stands(dataset: Dataset, repeat: Span) -> bool:
     """A removed original still counts, or rebuilding its copy would bring the footage back."""
     named = original_id(repeat) or ""
     return has_footage(dataset, named) or dataset.store.is_file(tombstone_path(named))
+
+
+def has_lost_original(dataset: Dataset, record: VideoRecord) -> bool:
+    return not all(stands(dataset, repeat) for repeat in published_repeats(dataset, record))

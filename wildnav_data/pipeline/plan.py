@@ -11,7 +11,7 @@ from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.dataset.originals import published_repeats, stands
+from wildnav_data.dataset.originals import has_lost_original
 from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
@@ -141,7 +141,7 @@ def add_job(
     same_footage = old.footage_id == footage_id(video, plan.settings)
     if footage and (lost_footage or not same_footage):
         plan.jobs.append(job(footage, reason))
-    elif footage and not all(stands(plan.dataset, repeat) for repeat in published_repeats(plan.dataset, old)):
+    elif footage and has_lost_original(plan.dataset, old):
         plan.jobs.append(job(footage, "a video that it repeats is no longer in the dataset"))
     elif lost_footage:
         plan.failures.append(Remark(video.source, f"{reason}; build it again from its file"))
@@ -183,7 +183,8 @@ def _download(
 ) -> list[Copy]:
     def needs_file(source: Source, record: VideoRecord) -> bool:
         video = described(video_of(record), source, plan.cache)
-        return _has_lost_footage(record, files) or record.footage_id != footage_id(video, plan.settings)
+        is_outdated = _has_lost_footage(record, files) or record.footage_id != footage_id(video, plan.settings)
+        return is_outdated or has_lost_original(plan.dataset, record)
 
     if not (sources := [source for source in sources if source.address]):
         return []

@@ -13,8 +13,10 @@ from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
 
 ROUNDS = 4
 MOST_JITTER = 0.0022
-SHAKE_SHARES = (0.15, 0.45)
-"""How much of the video's own shake passes for jitter: at one of its frames, and in a blend midway between two."""
+SHAKE_SHARE = 0.45
+"""Of the video's own shake, which a blend of two frames cannot follow, and which so passes for jitter."""
+SHAKIER = 0.4
+"""The correlation from which jitter is the video's own shake."""
 MOST_PARALLAX = 0.01
 MOST_DRIFT = 0.008
 
@@ -56,10 +58,10 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
         warped = warping @ warp
     t = original.t + alignment.offset_s
     shake = _fit(poses, (video.at(t - FRAME_S) + video.at(t + FRAME_S) - 2 * seen)[:, shared], weights)
-    midway = np.abs(np.sin(np.pi * np.interp(t, video.t, np.arange(len(video.t))))).mean()
-    jitter = _typical_move(pose - np.median(pose, axis=0)) - np.interp(midway, (0, 1), SHAKE_SHARES) * _typical_move(
-        shake
-    )
+    moves, shakes = (pose - np.median(pose, axis=0))[:, 1:4], shake[:, 1:4]
+    # Blending flattens the video's shake. Where it has more than the original, that is another camera's.
+    is_shakier = np.vdot(moves, shakes) < -SHAKIER * np.linalg.norm(moves) * np.linalg.norm(shakes)
+    jitter = _typical_length(moves) - (0 if is_shakier else SHAKE_SHARE * _typical_length(shakes))
     # A turn of the whole picture is no parallax.
     parallax = np.hypot(warp[0] + aspect * warp[1] + warp[2], warp[3])
     return Disparity(max(float(jitter), 0), float(parallax), float(np.polyfit(original.t, FRAME_S * pose[:, 0], 1)[0]))
@@ -74,5 +76,5 @@ def _centred(values: np.ndarray) -> np.ndarray:
     return values - values.mean(axis=0)
 
 
-def _typical_move(poses: np.ndarray) -> float:
-    return float(np.median(np.linalg.norm(poses[:, 1:4], axis=1)))
+def _typical_length(moves: np.ndarray) -> float:
+    return float(np.median(np.linalg.norm(moves, axis=1)))
