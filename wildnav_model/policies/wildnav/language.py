@@ -72,7 +72,8 @@ class LanguageModel(nn.Module):
         lengths = torch.tensor([len(prompt) for prompt in prompts], device=embedded.device)[:, None]
         places = torch.arange(-embedded.shape[1], 0, device=embedded.device) + lengths
         ended = torch.zeros_like(lengths, dtype=torch.bool)
-        cache, said = None, []
+        said: list[Tensor] = []
+        cache = None
         while len(said) < self.settings.max_rationale_tokens and not ended.all():
             result = self.decoder(
                 inputs_embeds=embedded,
