@@ -84,7 +84,7 @@ def binned(key: str, title: str, unit: str, measures: np.ndarray, sql: Callable[
         label = f"under {high:g}" if below else f"{low:g} or more" if above else f"{low:g} to {high:g}"
         values.append(Value(f"{low:g}", f"{label} {unit}".strip(), sql(" AND ".join(limits))))
     numbers = np.where(known, np.searchsorted(edges[1:-1], measures, side="right"), -1)
-    axis = (f"{title} ({unit})" if unit else title) + "; the ends take in all beyond" * (any_below or any_above)
+    axis = (f"{title} ({unit})" if unit else title) + "; outer bins include outliers" * (any_below or any_above)
     return one_of(key, title, values, numbers, edges=edges, axis=axis)
 
 

@@ -79,7 +79,7 @@ function framePicture(episode, large) {
 function frameLegend(policies) {
   return legend([
     ["var(--truth)", "True path"],
-    ...policies.map((index) => [policyColour(index), summary.policies[index].name]),
+    ...policies.map((index) => [policyColour(index), `Predicted by ${summary.policies[index].name}`]),
     ["var(--goal)", "Goal"],
     summary.totals.detected > 0 && ["var(--object)", "Objects"],
   ]);

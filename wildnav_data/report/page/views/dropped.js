@@ -12,8 +12,8 @@ function droppedView(choices) {
   const chosen = reasons.find(({ name }) => name === choices.reason);
   if (chosen) return reasonView(chosen);
   const dropped_s = totals.seconds - totals.kept_s;
-  const lead = `${duration(dropped_s)} of ${duration(totals.seconds)}, or ${percent(dropped_s, totals.seconds)}. The pictures are blurred on purpose.`;
-  return [heading(title, lead), reasons.map(reasonPanel)];
+  const lead = `${duration(dropped_s)} of ${duration(totals.seconds)}, or ${percent(dropped_s, totals.seconds)}.`;
+  return [heading(title, `${lead} The pictures are blurred on purpose.`), reasons.map(reasonPanel)];
 }
 
 function reasonPanel({ name, meaning, advice, seconds, count, spans }) {

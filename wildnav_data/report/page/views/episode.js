@@ -91,7 +91,7 @@ function rationalePanel({ rationale, rationale_source, rationale_failure, object
     : html("p", objects ? "No objects." : "No detector ran.");
   return panel(
     "Rationale",
-    `Written by ${rationale_source === "rules" ? "rules" : `the ${rationale_source}`}. Only the plan draws on what happened next.`,
+    `Written by the ${rationale_source}. Only the plan draws on what happened next.`,
     html(
       "div.prose",
       html("h3", "Perception"),
@@ -151,6 +151,32 @@ function labelsPanel(episode) {
       ["Confidence", number(episode.pose_confidence, 2)],
       ["Scale", facetLink("scale", episode.scale_source)],
       ["Episode", html("code", episode.id)],
+    ]),
+  );
+}
+
+function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect, causes, cause_source, reflection }) {
+  const set = `${is_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
+  const judge = html("small", cause_source === "teacher" ? "as judged by the teacher" : "from geometric checks alone");
+  return panel(
+    "In the long tail",
+    null,
+    facts([
+      ["Kind", facetLink("set", set)],
+      ["Rarity", number(rarity, 2)],
+      ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : words(pattern)],
+      ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
+      [
+        "Causes",
+        causes?.length > 0 &&
+          html(
+            "span.tags",
+            causes.map((id) => facetLink("cause", id)),
+            judge,
+          ),
+      ],
+      ["Doubt about the label", suspect && facetLink("suspect", suspect)],
+      ["Reflection", reflection],
     ]),
   );
 }

@@ -77,9 +77,9 @@ function worstFirst(policy, filters = {}) {
   return episodesAddress({ policy: policy.key, ...filters, order: policy.error_facet });
 }
 
-function bestBaseline(policy, { group, name }) {
-  const rivals = scoresOf(policy, group, "baseline").filter((score) => score.name === name && score.ade !== null);
-  return rivals.sort((one, other) => one.ade - other.ade)[0];
+function bestBaseline(policy, { group, name }, field) {
+  const rivals = scoresOf(policy, group, "baseline").filter((score) => score.name === name && score[field] !== null);
+  return rivals.sort((one, other) => one[field] - other[field])[0];
 }
 
 function policyTile(policy) {
@@ -96,12 +96,13 @@ function policyTile(policy) {
 
 function policyTiles(policy) {
   const score = overall(policy);
-  const rival = bestBaseline(policy, score);
   const tile = (label, field, decimals, unit) => {
-    const note = rival && `${rival.policy}: ${number(rival[field], decimals, unit)}`;
+    const rival = bestBaseline(policy, score, field);
+    const note = rival && `best baseline: ${number(rival[field], decimals, unit)}`;
     return { label, value: number(score[field], decimals, unit), note, href: worstFirst(policy) };
   };
-  const scope = `${counted(score.videos, "video")}; ${policy.benchmark ? `benchmark ${policy.benchmark}` : policy.splits.join(", ")}`;
+  const chosenBy = policy.benchmark ? `benchmark ${policy.benchmark}` : policy.splits.join(", ");
+  const scope = `${counted(score.videos, "video")}; ${chosenBy}`;
   return tiles([
     {
       label: "Episodes scored",
@@ -134,7 +135,7 @@ function scoresTable(title, rows, extraColumn) {
           "number",
         ],
         ["ADE (m)", measure("ade", 3), "number"],
-        ["", (row) => link(row.href, intervalBar(row.ade, row.ade_interval, most, row.colour)), "wide"],
+        ["", (row) => link(row.href, intervalBar(row.ade, row.ade_interval, most, row.colour)), "wide optional"],
         extraColumn,
         ["FDE (m)", measure("fde", 3), "number"],
         ["MAOE (°)", measure("maoe", 1), "number"],
@@ -173,7 +174,7 @@ function baselinesPanel(policy, index) {
   const row = (score) =>
     score.role === "policy"
       ? { ...score, label: policy.name, colour: barColour(index), href: worstFirst(policy) }
-      : { ...score, label: score.policy, note: ROLES[score.role], colour: "var(--neutral)" };
+      : { ...score, label: score.policy, note: ROLES[score.role], colour: "var(--neutral)", href: worstFirst(policy) };
   const caption = "On the same episodes. Ranges are 95% confidence intervals, from resampling whole videos.";
   return panel("Against the baselines", caption, scoresTable("Policy", scoresOf(policy, "all").map(row)));
 }
@@ -195,13 +196,13 @@ function groupsPanel(policy, index, asked) {
     .map(row)
     .sort((one, other) => other.ade - one.ade);
   const rival = (score) => {
-    const best = bestBaseline(policy, score);
+    const best = bestBaseline(policy, score, "ade");
     return best ? [number(best.ade, 3), html("small", best.policy)] : MISSING;
   };
   return panel(
     `Where ${policy.name} errs most`,
     switcher("group", groups, group),
-    scoresTable(title, rows, ["Best baseline (m)", rival, "number"]),
+    scoresTable(title, rows, ["Best baseline ADE", rival, "number"]),
   );
 }
 

@@ -8,8 +8,10 @@ const PLACED_NOTES = ["clusters", "benchmark", "sets"];
 async function tailView() {
   if (!summary.tail) return [heading("Long tail"), noTail()];
   const tail = await load("tail");
-  const lead = `Rare episodes have the 5% least usual mixes of objects and motion. Hard ones are the worst 3% for ${tail.policy}, by ADE or by FDE.`;
-  const removed = `${counted(tail.removed, "mined episode")} left the dataset since. The tables still count them; mine again to drop them.`;
+  const lead =
+    "Rare episodes have the 5% least usual mixes of objects and motion. " +
+    `Hard ones are the worst 3% by ADE or by FDE, for the policy ${tail.policy}.`;
+  const removed = `${counted(tail.removed, "mined episode")} left the dataset since. The tables still count them.`;
   return [
     heading("Long tail", lead),
     tail.removed > 0 && notice(removed),
@@ -76,10 +78,15 @@ function rarityPanel(tail) {
     quadrant("rare_easy", "handled all the same"),
   );
   const key = legend([
-    ["var(--accent)", "Stronger with more episodes"],
+    ["var(--accent)", "Mostly not hard"],
     ["var(--hard)", "Mostly hard"],
   ]);
-  return panel("Rarity against error", key, rarityGrid(tail), quadrants);
+  return panel(
+    "Rarity against error",
+    ["The stronger a cell, the more episodes it holds.", key],
+    rarityGrid(tail),
+    quadrants,
+  );
 }
 
 function clusterMapPanel(tail) {
@@ -87,8 +94,9 @@ function clusterMapPanel(tail) {
     return emptyState("No clusters", tail.notes.clusters ?? "The hard episodes are too few to cluster.");
   return panel(
     "Map of the hard episodes",
-    tail.notes.clusters ?? "Alike scenes lie together. Click a point for its cluster's episodes.",
+    tail.notes.clusters ?? "Similar scenes lie together. Click a point for its cluster's episodes.",
     clusterMap(tail),
+    html("div.legend", tail.clusters.slice(0, CLUSTER_COLOURS.length).map(clusterName)),
   );
 }
 
@@ -101,25 +109,6 @@ async function worstEvents({ worst }) {
     html("div.spread.under", html("h2", "The worst events"), hint || frameLegend([...summary.policies.keys()]), more),
     await episodeCards(worst, choices),
   ];
-}
-
-function clustersPanel({ clusters }) {
-  const count = (field, filters) => (row) =>
-    link(row[field] > 0 && episodesAddress({ cluster: row.cluster, ...filters, ...WORST_FIRST }), number(row[field]));
-  const tableColumns = [
-    ["Cluster", clusterName, "text"],
-    ["Episodes", count("episodes"), "number"],
-    ["Events", count("events", { set: "cluster_events" }), "number"],
-    ["Rare", count("rare", { set: "rare" }), "number"],
-    ["Label doubted", count("suspect", { set: "doubted" }), "number"],
-    ["Hard among all such scenes", ({ hard_rate }) => percent(hard_rate), "number"],
-    ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
-  ];
-  return panel(
-    "Clusters",
-    "Kinds of scene in which the policy fails, largest first.",
-    shortened(clusters, 8, (shown) => table(tableColumns, shown)),
-  );
 }
 
 function enrichmentPanel(tail) {
@@ -169,53 +158,6 @@ function doubtsPanel() {
   return panel("Doubted labels", caption, values.length > 0 && bars(values.map(row)));
 }
 
-/** Each row is the value `idOf(row)` of the facet `key`. */
-function patternsTable(key, idOf, rows, few, noteOf, lastColumn) {
-  const linked = (field) => (row) => {
-    const value = facetValue(key, idOf(row));
-    return link(
-      episodesAddress({ [key]: value.id, ...WORST_FIRST }),
-      field === "count" ? number(value.count) : value.label,
-    );
-  };
-  const tableColumns = [
-    ["Pattern", (row) => [linked("label")(row), noteOf(row)], "text"],
-    ["Episodes", linked("count"), "number"],
-    ["ADE (m)", ({ ade }) => number(ade, 2), "number"],
-    lastColumn,
-  ];
-  return shortened(rows, few, (shown) => table(tableColumns, shown));
-}
-
-function patternsPanel({ patterns }) {
-  const caption =
-    "A pattern is a meta-action with the nearest object. These add most to the mean, by being common or by being hard.";
-  const share = ["Share of the error", ({ risk_share }) => percent(risk_share), "number"];
-  return panel(
-    "Where the mean error comes from",
-    caption,
-    patternsTable(
-      "pattern",
-      (row) => row.pattern,
-      patterns,
-      9,
-      () => null,
-      share,
-    ),
-  );
-}
-
-function collectPanel({ collect }) {
-  const title = "What to film next";
-  if (!collect.length) return panel(title, "No pattern has both a high error and enough hard events to be sure of it.");
-  const hard = ({ rank, events }) =>
-    link(episodesAddress({ collect: rank, set: "hard", ...WORST_FIRST }), number(events));
-  const note = ({ is_scarce, city }) =>
-    html("small", [is_scarce && "scarce", city !== NO_CITY && `mostly in ${city}`].filter(Boolean).join("; "));
-  const rows = patternsTable("collect", (row) => String(row.rank), collect, 6, note, ["Hard events", hard, "number"]);
-  return panel(title, "Patterns in which more footage should help most, best first.", rows);
-}
-
 function benchmarkPanel({ sets, notes }) {
   const part = ({ id, label, count }) =>
     link(episodesAddress({ benchmark: id, ...WORST_FIRST }), `${label}: ${counted(count, "episode")}`);
@@ -231,32 +173,6 @@ function benchmarkPanel({ sets, notes }) {
     facts([
       ["WILD-LongTail", [frozen, notes.benchmark && html("p", withCode(notes.benchmark))]],
       ["Sets", [drawn, notes.sets && html("p", withCode(notes.sets))]],
-    ]),
-  );
-}
-
-function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect, causes, cause_source, reflection }) {
-  const set = `${is_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
-  const judge = html("small", cause_source === "teacher" ? "as judged by the teacher" : "from geometric checks alone");
-  return panel(
-    "In the long tail",
-    null,
-    facts([
-      ["Kind", facetLink("set", set)],
-      ["Rarity", number(rarity, 2)],
-      ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : words(pattern)],
-      ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
-      [
-        "Causes",
-        causes?.length > 0 &&
-          html(
-            "span.tags",
-            causes.map((id) => facetLink("cause", id)),
-            judge,
-          ),
-      ],
-      ["Doubt about the label", suspect && facetLink("suspect", suspect)],
-      ["Reflection", reflection],
     ]),
   );
 }

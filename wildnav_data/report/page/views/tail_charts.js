@@ -90,7 +90,9 @@ function enrichmentBubbles({ clusters, enrichment }) {
     ({ cluster }) => {
       const row = found.get(`${cluster} ${cause.id}`);
       if (!row?.support) return null;
-      const title = `${cause.label} in C${cluster}: ${counted(row.support, "event")}, ${number(row.enrichment, 1)} times the usual share (q = ${row.q_value.toPrecision(2)})`;
+      const title =
+        `${cause.label} in C${cluster}: ${counted(row.support, "event")}, ` +
+        `${number(row.enrichment, 1)} times the usual share (q = ${row.q_value.toPrecision(2)})`;
       const style = {
         width: `${Math.max(7, 34 * Math.sqrt(row.support / most))}px`,
         background: enrichmentColour(row.enrichment),
