@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rich.console import Console, ConsoleRenderable, RenderHook
 from rich.table import Table
+from rich.text import Text
 
 
 def text(words: object) -> str:
@@ -42,6 +43,6 @@ class _Blocks(RenderHook):
                 # A cell's indent would be lost.
                 columns = [[re.sub("^  ", "· ", str(cell)) for cell in column.cells] for column in shown.columns]
                 self.found.append(table([column.header for column in shown.columns], zip(*columns, strict=True)))
-            else:
+            elif isinstance(shown, Text):
                 self.found.append(paragraph(shown))
         return []

@@ -12,7 +12,12 @@ def test_what_a_command_prints_stays_text(name):
     console, table = Console(markup=False), Table("Video", "Kept")
     table.add_row(name, "100%")
 
-    blocks = markdown.printed(console, lambda: (console.print(table), console.print(), console.print(name)))
+    def printing():
+        console.print(table)
+        console.print()
+        console.print(name, style="yellow", soft_wrap=True)
+
+    blocks = markdown.printed(console, printing)
 
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse("\n\n".join(blocks))
     texts = [(child.type, child.content) for token in tokens for child in token.children or ()]
