@@ -18,7 +18,7 @@ from wildnav_flows.installation import Installation, variable
 from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false"}
-COUNT = {"type": click.IntRange(1), "metavar": "N"}
+COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 
 
 # The same kind of group as wildnav, for its exit statuses and its way of showing failures.

@@ -15,7 +15,8 @@ from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.runs import may_pass
 from wildnav_flows.processes import Say
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 RETRY_DELAYS_S = [5, 20]
 """Short, since a cancelled run waits for them, and is killed after 30 s."""

@@ -17,7 +17,7 @@ from wildnav_data.errors import UsageError
 
 def test_a_row_has_the_mean_and_spread_of_all_seeds_or_nothing():
     row = Row("+Hard", [Scores(0.1, 0.2, 0.5, None, 0.90), Scores(0.3, 0.2, 0.7, 1.0, 0.95)])
-    assert row.cells() == ["+Hard", "0.200 ± 0.141", "0.200 ± 0.000", "0.600 ± 0.141", "-", "92.5 ± 3.5"]
+    assert row.cells() == ["+Hard", "0.200±0.141", "0.200±0.000", "0.600±0.141", "-", "92.5±3.5"]
     assert Row("base", row.seeds[1:]).cells() == ["base", "0.300", "0.200", "0.700", "1.000", "95.0"]
 
 

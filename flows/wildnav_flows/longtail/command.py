@@ -21,7 +21,7 @@ def run_longtail(experiment: Experiment, installation: Installation) -> None:
         ablation = run_experiment(experiment, installation, _in_terminal)
     table = Table(box=None, pad_edge=False)
     for heading in HEADINGS:
-        table.add_column(heading, justify="right" if table.columns else "left", overflow="fold")
+        table.add_column(heading.replace(" ", "\n"), justify="right" if table.columns else "left", overflow="fold")
     for row in ablation.rows:
         table.add_row(*row.cells())
     console.print(table)

@@ -75,4 +75,4 @@ def _spread(values: tuple[float | None, ...], factor: float, decimals: int) -> s
     if len(known) < len(values):
         return "-"
     mean = f"{statistics.mean(known):.{decimals}f}"
-    return f"{mean} ± {statistics.stdev(known):.{decimals}f}" if len(known) > 1 else mean
+    return f"{mean}±{statistics.stdev(known):.{decimals}f}" if len(known) > 1 else mean
