@@ -29,9 +29,8 @@ def print_plan(plan: Plan) -> None:
         say(f"Would download and build {name}")
     _print_remarks("Would skip", plan.skipped, "yellow")
     _print_remarks("Would fail", plan.failures, "red")
-    say(
-        f"{count(len(plan.jobs) + len(plan.downloads), 'video')} to do, {len(plan.unchanged)} up to date. Nothing was written."
-    )
+    to_do = count(len(plan.jobs) + len(plan.downloads), "video")
+    say(f"{to_do} to do, {len(plan.unchanged)} up to date. Nothing was written.")
 
 
 def print_outcome(plan: Plan, outcome: Outcome, location: str) -> None:

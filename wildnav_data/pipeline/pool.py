@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 TICK_S = 0.25
 DOWNLOAD_WEIGHT = 20
-LEAST_PATIENCE_S = 60
+LEAST_PATIENCE_S = 120
 """However short --timeout is, a busy machine gets this long to start a process."""
 
 
@@ -143,7 +143,7 @@ class Pool:
             if seat.is_hung(now):
                 advice = "raise --timeout if the machine is just slow, otherwise re-encode the file"
                 self._lose(seat, WorkerFailed(f"a step gave no result in {seat.allowed_s:.0f} s; {advice}"))
-            elif seat.should_make_way(now) or (seat.state is State.ASKED and not (is_needed or seat.is_coming(now))):
+            elif seat.should_make_way(now, is_needed):
                 seat.vacate()
         if group.warming and group.having(State.IDLE) and not any(seat.is_coming(now) for seat in group.seats):
             warmed, group.warming = group.warming, None
@@ -204,7 +204,7 @@ class Pool:
         seat.vacate()
         if task is None:
             seat.failed_starts += 1
-            if seat.failed_starts > 1 or not isinstance(error, Died):
+            if seat.failed_starts > 1 or (group.warming and not isinstance(error, Died)):
                 self._give_up(seat, step, error)
         elif not isinstance(error, Died):
             task.future.set_exception(error)

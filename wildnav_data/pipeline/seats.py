@@ -18,8 +18,6 @@ ONE_THREAD_EACH = {
     "OPENCV_FOR_THREADS_NUM": "1",
 }
 """A worker's environment. The libraries read it when they are imported."""
-START_S = 10
-"""A process that was asked for this long ago is no longer counted on: others may hold its node."""
 IDLE_SHARE = 0.05
 
 
@@ -60,6 +58,8 @@ class Seat:
     on_device: bool
     machine: str = ""
     """As messages name it. Empty for this one."""
+    start_s: float = math.inf
+    """A process that was asked for this long ago is no longer counted on: others may hold its node."""
     turn_s: float = math.inf
     """How long a worker may stay while another run is waiting."""
     is_wanted: bool = False
@@ -89,10 +89,12 @@ class Seat:
         return now - self.since > self.allowed_s
 
     def is_coming(self, now: float) -> bool:
-        return self.state is State.PREPARING or (self.state is State.ASKED and now - self.since < START_S)
+        return self.state is State.PREPARING or (self.state is State.ASKED and now - self.since < self.start_s)
 
-    def should_make_way(self, now: float) -> bool:
+    def should_make_way(self, now: float, is_needed: bool) -> bool:
         """Only between tasks, so that no work is lost."""
-        if not (self.is_wanted and self.state is State.IDLE):
+        if not self.is_wanted or self.state not in (State.ASKED, State.IDLE):
             return False
+        if self.state is State.ASKED:
+            return not (is_needed or self.is_coming(now))
         return now - self.ready_since > self.turn_s or now - self.since > IDLE_SHARE * self.turn_s

@@ -59,7 +59,9 @@ def started(cluster, program, *arguments):
 
 def building(built, cluster, *more):
     where = "--out", built.data, "--cache", built.cache, "--ray", cluster.address, "--city", "Zürich [red]"
-    program = "from wildnav_data.cli.main import main; main()"
+    # A shell's background job, which pytest may be, hands down that Ctrl-C is ignored.
+    program = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    program += "from wildnav_data.cli.main import main; main()"
     return started(cluster, program, "build", built.videos, *QUICK, *built.options, *where, *more)
 
 

@@ -4,19 +4,23 @@ import threading
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from itertools import chain, zip_longest
+
+from ray.exceptions import RayError
 
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.cluster.actor import Actor
 from wildnav_data.pipeline.cluster.inspection import Inspection
 from wildnav_data.pipeline.cluster.nodes import Claim, Device, Node, contested, live_nodes
 from wildnav_data.pipeline.pool import LEAST_PATIENCE_S, Pool
-from wildnav_data.pipeline.seats import START_S, Seat, Step
+from wildnav_data.pipeline.seats import Seat, Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
 
 WATCH_S = 2
+START_S = 10
 CPU_TURN_S, DEVICE_TURN_S = 60, 600
 """Where runs take turns. Each is some twenty times what a new worker needs to load its models."""
 
@@ -76,11 +80,12 @@ class RayWorkers(Pool):
 
     def _watch(self, known: set[Node]) -> None:
         while self._thread.is_alive():
-            nodes = self._useful_nodes()
-            self._events.put(partial(self._follow, set(nodes), contested(self._run_id, nodes)))
-            for node in set(nodes) - known:
-                known.add(node)
-                self._inspect(node).add_done_callback(partial(self._admit, node))
+            with suppress(RayError):  # a head that is slow to answer is asked again
+                nodes = self._useful_nodes()
+                self._events.put(partial(self._follow, set(nodes), contested(self._run_id, nodes)))
+                for node in set(nodes) - known:
+                    known.add(node)
+                    self._inspect(node).add_done_callback(partial(self._admit, node))
             self._thread.join(WATCH_S)
 
     def _admit(self, node: Node, fault: Future[str | None]) -> None:
@@ -100,7 +105,7 @@ class RayWorkers(Pool):
 
     def _seat(self, node: Node, claim: Claim) -> Seat:
         turn_s = DEVICE_TURN_S if claim.on_device else CPU_TURN_S
-        return Seat(partial(Actor, self._run_id, node, claim), claim.on_device, node.name, turn_s)
+        return Seat(partial(Actor, self._run_id, node, claim), claim.on_device, node.name, START_S, turn_s)
 
     def _follow(self, alive: set[Node], contests: dict[str, tuple[bool, bool]]) -> None:
         self._has_company = bool(contests)
