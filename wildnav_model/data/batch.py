@@ -36,6 +36,8 @@ class Batch(Observations):
     arrived: Tensor
     """(episodes,) bool."""
     rationales: list[str | None]
+    has_own_goal: Tensor | None = None
+    """(episodes,) of 1, or 0 where the goal was redrawn, so that `arrived` does not apply."""
     future_features: Tensor | None = None
     """As `features`, of the next five pictures. Only for a policy that `foresees`."""
     pictures: Tensor | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wildnav_model.data.dataset import Shard
 
@@ -62,9 +63,8 @@ class Episodes:
         return digest.hexdigest()
 
 
-def points(column: pa.ChunkedArray, *shape: int) -> np.ndarray:
+def points(column: pa.ChunkedArray | pa.Array, *shape: int) -> np.ndarray:
     """A column of points, or of paths of one length, as an array (rows, *shape)."""
-    values = column.combine_chunks()
     for _ in shape:
-        values = values.flatten()
-    return values.to_numpy(zero_copy_only=False).astype(np.float32).reshape(-1, *shape)
+        column = pc.list_flatten(column)
+    return column.to_numpy(zero_copy_only=False).astype(np.float32).reshape(-1, *shape)

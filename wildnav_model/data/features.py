@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import platformdirs
 import torch
@@ -25,7 +25,25 @@ VERSION = 1
 BLOCK_S = 30
 """A file's worth. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
 
-Block = tuple[Shard, int]
+
+class Block(NamedTuple):
+    shard: Shard
+    number: int
+    is_mirrored: bool
+
+
+class Need(NamedTuple):
+    """The frames at `offsets` seconds from any of the episodes."""
+
+    episodes: Episodes
+    offsets: range
+    with_mirror: bool = False
+
+    def blocks(self) -> Iterator[Block]:
+        ends, sides = (self.offsets[0], self.offsets[-1]), (False, True)[: 1 + self.with_mirror]
+        for part, table in self.episodes.tables("t"):
+            numbers = {(t + offset) // BLOCK_S for t in table["t"].to_pylist() for offset in ends}
+            yield from (Block(part.shard, number, side) for number in sorted(numbers) for side in sides)
 
 
 def cache_folder(given: Path | None) -> Path:
@@ -36,13 +54,6 @@ def cache_folder(given: Path | None) -> Path:
     if named and "://" not in named:
         return Path(named).expanduser()
     return platformdirs.user_cache_path("wildnav", appauthor=False)
-
-
-def blocks_of(episodes: Episodes, offsets: range) -> Iterator[Block]:
-    """Those that hold the frames at `offsets` seconds from any of the episodes."""
-    for part, table in episodes.tables("t"):
-        blocks = {(t + offset) // BLOCK_S for t in table["t"].to_pylist() for offset in (offsets[0], offsets[-1])}
-        yield from ((part.shard, block) for block in sorted(blocks))
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,29 +72,28 @@ class FeatureCache:
         return cls(folder, digest.hexdigest()[:16])
 
     def missing(self, blocks: Iterable[Block]) -> list[Block]:
-        return list({path: block for block in blocks if not (path := self._path(*block)).exists()}.values())
+        return list({path: block for block in blocks if not (path := self._path(block)).exists()}.values())
 
     def fill(self, block: Block, encoder: FrameEncoder) -> None:
-        shard, index = block
-        if (path := self._path(shard, index)).exists():
+        if (path := self._path(block)).exists():
             return
-        jpegs = read_jpegs(shard, range(index * BLOCK_S, (index + 1) * BLOCK_S))
-        features = encoder.encode(decode(list(jpegs.values()), encoder.size)).cpu()
+        jpegs = read_jpegs(block.shard, range(block.number * BLOCK_S, (block.number + 1) * BLOCK_S))
+        features = encoder.encode(decode(list(jpegs.values()), encoder.size, block.is_mirrored)).cpu()
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(f".{uuid.uuid4().hex}.part")
         save_file({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}, part)
         part.replace(path)
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
-        def load(wanted: range) -> Tensor:
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
+        def load(wanted: range, is_mirrored: bool) -> Tensor:
             frames = []
-            for index, own in groupby(wanted, lambda t: t // BLOCK_S):
-                with safe_open(self._path(shard, index), "np") as file:
+            for number, own in groupby(wanted, lambda t: t // BLOCK_S):
+                with safe_open(self._path(Block(shard, number, is_mirrored)), "np") as file:
                     frames += [torch.from_numpy(file.get_tensor(str(t))) for t in own]
             return torch.stack(frames)
 
         return load
 
-    def _path(self, shard: Shard, index: int) -> Path:
-        name = f"stages/{shard.video_id}/features-{self.encoder_id}-{shard.frames.sha256[:16]}/{index}.safetensors"
-        return self.folder / name
+    def _path(self, block: Block) -> Path:
+        folder = f"stages/{block.shard.video_id}/features-{self.encoder_id}-{block.shard.frames.sha256[:16]}"
+        return self.folder / f"{folder}/{block.number}{'-mirrored' * block.is_mirrored}.safetensors"

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,20 +14,25 @@ from wildnav_model.data.batch import Batch
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
 from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
+from wildnav_model.data.variation import Variant, mirrored
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
 
 SEEN = range(1 - HISTORY_STEPS, 1)
 SEEN_AND_COMING = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)
 
-Pick = tuple[int, int]
-"""A set, and an episode's number in it."""
+
+class Pick(NamedTuple):
+    source: int
+    """Which of the sets."""
+    episode: int
+    variant: Variant = Variant()
 
 
 class Frames(Protocol):
     are_encoded: ClassVar[bool]
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
-        """Does the reading that neighbouring episodes share, and returns what gives each its frames."""
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
+        """Does the reading that neighbours share, and returns what gives each its frames, mirrored or not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +40,9 @@ class _Sample:
     row: dict[str, Any]
     history: np.ndarray
     goal: np.ndarray
-    future: np.ndarray
-    frames: Callable[[range], Tensor] | None
+    route: np.ndarray
+    """It begins with the waypoints."""
+    frames: Callable[[range, bool], Tensor] | None
 
 
 class Reader:
@@ -56,18 +62,23 @@ class Reader:
         self._chunks: list[OrderedDict[int, list[_Sample]]] = [OrderedDict() for _ in sets]
 
     def __getitem__(self, picks: Sequence[Pick]) -> Batch:
-        samples = [self._sample(*pick) for pick in picks]
-        rows = [sample.row for sample in samples]
+        shown = [(self._sample(pick.source, pick.episode), pick.variant) for pick in picks]
+        rows = [sample.row for sample, _ in shown]
+        redrawn = [variant.goal_index(len(sample.route)) for sample, variant in shown]
+        goals = [s.goal if index is None else s.route[index] for (s, _), index in zip(shown, redrawn, strict=True)]
+        sides = torch.tensor([[1.0, -1.0 if variant.is_mirrored else 1.0] for _, variant in shown])
+        actions = [mirrored(s.row["meta_action"]) if v.is_mirrored else s.row["meta_action"] for s, v in shown]
         return Batch(
-            history=torch.from_numpy(np.stack([sample.history for sample in samples])),
-            goal=torch.from_numpy(np.stack([sample.goal for sample in samples])),
-            future=torch.from_numpy(np.stack([sample.future for sample in samples])),
+            history=torch.from_numpy(np.stack([sample.history for sample, _ in shown])) * sides[:, None],
+            goal=torch.from_numpy(np.stack(goals)) * sides,
+            future=torch.from_numpy(np.stack([sample.route[:FUTURE_STEPS] for sample, _ in shown])) * sides[:, None],
             platforms=[row["platform"] for row in rows],
             episode_ids=[row["episode_id"] for row in rows],
-            meta_action=torch.tensor([self._meta_actions[row["meta_action"]] for row in rows]),
+            meta_action=torch.tensor([self._meta_actions[name] for name in actions]),
             arrived=torch.tensor([row["arrived"] for row in rows]),
+            has_own_goal=torch.tensor([float(index is None) for index in redrawn]),
             rationales=[row.get("rationale_text") for row in rows],
-            **self._frames_of(samples),
+            **self._frames_of(shown),
         )
 
     def batches(self, picks: Iterable[Sequence[Pick]], workers: int = 0) -> Iterator[Batch]:
@@ -75,11 +86,13 @@ class Reader:
         # Its own generator, or starting it would draw from the one that dropout uses.
         return iter(DataLoader(self, batch_size=None, sampler=picks, num_workers=workers, generator=torch.Generator()))
 
-    def _frames_of(self, samples: list[_Sample]) -> dict[str, Any]:
+    def _frames_of(self, shown: list[tuple[_Sample, Variant]]) -> dict[str, Any]:
         if self._frames is None:
             return {}
         first, end = self._offsets.start, self._offsets.stop
-        frames = torch.stack([s.frames(range(s.row["t"] + first, s.row["t"] + end)) for s in samples if s.frames])
+        frames = torch.stack(
+            [s.frames(range(s.row["t"] + first, s.row["t"] + end), v.is_mirrored) for s, v in shown if s.frames]
+        )
         return seen_and_coming(frames) if self._frames.are_encoded else {"pictures": frames}
 
     def _sample(self, source: int, index: int) -> _Sample:
@@ -93,13 +106,14 @@ class Reader:
         return chunks[chunk][place]
 
     def _read(self, part: Part) -> Iterator[_Sample]:
-        table = part.read([*self._columns, "history", "goal", "future"])
+        table = part.read([*self._columns, "history", "goal", "route"])
         rows = table.select(self._columns).to_pylist()
         seconds = {row["t"] + offset for row in rows for offset in self._offsets}
         frames = self._frames.fetch(part.shard, seconds) if self._frames else None
-        history, future = points(table["history"], HISTORY_STEPS, 2), points(table["future"], FUTURE_STEPS, 2)
+        history, routes = points(table["history"], HISTORY_STEPS, 2), table["route"].combine_chunks()
+        route = np.split(points(routes.flatten(), 2), np.cumsum(routes.value_lengths()))
         for index, goal in enumerate(points(table["goal"], 2)):
-            yield _Sample(rows[index], history[index], goal, future[index], frames)
+            yield _Sample(rows[index], history[index], goal, route[index], frames)
 
 
 def seen_and_coming(features: Tensor) -> dict[str, Any]:

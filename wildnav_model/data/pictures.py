@@ -29,13 +29,13 @@ def fit(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return fitted
 
 
-def decode(jpegs: Sequence[bytes], size: tuple[int, int]) -> Tensor:
+def decode(jpegs: Sequence[bytes], size: tuple[int, int], is_mirrored: bool = False) -> Tensor:
     """(pictures, 3, height, width) uint8 RGB."""
     pictures = np.empty((len(jpegs), size[1], size[0], 3), np.uint8)
     for index, jpeg in enumerate(jpegs):
         if (picture := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)) is None:
             raise RunError("A picture is not a JPEG. Run `wildnav verify` on the dataset.")
-        pictures[index] = fit(picture, size)
+        pictures[index] = fit(cv2.flip(picture, 1) if is_mirrored else picture, size)
     return torch.from_numpy(pictures).permute(0, 3, 1, 2)
 
 
@@ -61,6 +61,6 @@ class Pictures:
     size: tuple[int, int]
     are_encoded: ClassVar[bool] = False
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range], Tensor]:
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
         jpegs = read_jpegs(shard, seconds)
-        return lambda wanted: decode([jpegs[t] for t in wanted], self.size)
+        return lambda wanted, is_mirrored: decode([jpegs[t] for t in wanted], self.size, is_mirrored)

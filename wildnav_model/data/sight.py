@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from wildnav_model.data.batch import Batch
-from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.features import FeatureCache, blocks_of
+from wildnav_model.data.features import FeatureCache, Need
 from wildnav_model.data.loader import Frames, seen_and_coming
 from wildnav_model.data.pictures import Pictures
 from wildnav_model.policies.base import FrameEncoder
@@ -31,17 +30,17 @@ class Sight:
         cls,
         encoder: FrameEncoder | None,
         cache: Path | None,
-        needs: Iterable[tuple[Episodes, range]],
+        needs: Iterable[Need],
         ranks: "PartialState",
     ) -> "Sight":
-        """Fills the cache with the frames at the given offsets from the episodes. Every rank calls it."""
+        """Fills the cache with what is needed. Every rank calls it."""
         if encoder is None:
             return cls(None, None, ranks.device)
         encoder = encoder.requires_grad_(False).eval()
         if cache is None:
             return cls(Pictures(encoder.size), encoder.to(ranks.device), ranks.device)
         features = FeatureCache.of(encoder, cache)
-        blocks = [block for episodes, offsets in needs for block in blocks_of(episodes, offsets)]
+        blocks = [block for need in needs for block in need.blocks()]
         # The second round is for machines that share no disk. There the ranks start at different places.
         shares = blocks[ranks.process_index :: ranks.num_processes]
         start = len(blocks) * ranks.process_index // ranks.num_processes

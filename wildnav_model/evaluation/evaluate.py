@@ -103,7 +103,7 @@ def _chosen(dataset: Dataset, splits: tuple[str, ...], benchmark: Benchmark | No
 
 
 def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:
-    from wildnav_model.data.features import cache_folder
+    from wildnav_model.data.features import Need, cache_folder
     from wildnav_model.data.loader import SEEN
     from wildnav_model.data.sight import Sight
     from wildnav_model.evaluation.planner import Planner
@@ -114,7 +114,7 @@ def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None)
     if not info.finished:
         say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
     features = cache_folder(cache) if settings.cache_features else None
-    sight = Sight.prepare(run.encoder(), features, [(episodes, SEEN)], ranks)
+    sight = Sight.prepare(run.encoder(), features, [Need(episodes, SEEN)], ranks)
     precision = precision_on(ranks.device, settings.precision)
     planner = Planner(policy.to(ranks.device), sight, info.task, settings.device_batch_size, precision, ranks)
     contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]

@@ -58,7 +58,7 @@ class Planner:
 
 
 def _picks(groups: list[range], count: int, shift: int) -> Iterator[list[Pick]]:
-    return ([(0, (index + shift) % count) for index in group] for group in groups)
+    return ([Pick(0, (index + shift) % count) for index in group] for group in groups)
 
 
 def _joined(parts: list[Predictions]) -> Predictions:

@@ -20,4 +20,4 @@ class PolicySettings(Section):
 
     @abstractmethod
     def build(self, backbone: Path, task: Task) -> "Policy":
-        """Untrained, in float32 on the CPU."""
+        """Untrained, on the CPU. The parameters that it trains are float32."""

@@ -3,7 +3,10 @@ policy:
   kind: blind
 training:
   epochs: 10
-  least_steps: 1500
+  least_steps: 3000
   batch_size: 64
   device_batch_size: 64
   learning_rate: 3.0e-3
+  weight_decay: 0.05
+  redrawn_goal_share: 0.8
+  mirror: true

@@ -1,10 +1,10 @@
 """A recipe is a YAML file in this folder: a policy, and how to train it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from wildnav_model.errors import UsageError
 from wildnav_model.policies.blind.settings import BlindSettings
@@ -21,6 +21,12 @@ Layer = dict[str, Any]
 class Recipe(Section):
     policy: Annotated[BlindSettings | CityWalkerSettings | WildNavSettings, Field(discriminator="kind")]
     training: TrainingSettings
+
+    @model_validator(mode="after")
+    def _rationales_stay_true(self) -> Self:
+        if isinstance(self.policy, WildNavSettings) and (self.training.mirror or self.training.redrawn_goal_share):
+            raise ValueError("WILD-Nav's rationales would be wrong with training.mirror or redrawn_goal_share")
+        return self
 
 
 def named_layer(name: str) -> Layer:

@@ -116,6 +116,10 @@ def _adam(policy: Policy, settings: TrainingSettings) -> torch.optim.AdamW:
 def _zero(settings: TrainingSettings, batch_size: int, batches_per_step: int, ranks: PartialState) -> DeepSpeedPlugin:
     if ranks.device.type == "cpu":
         os.environ["DS_ACCELERATOR"] = "cpu"
+        import deepspeed.ops
+
+        # Or it spends minutes compiling a faster all-reduce, and fails where there is no compiler.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
     zero = {"stage": settings.zero_stage, "reduce_bucket_size": 10**7, "allgather_bucket_size": 10**7}
     return DeepSpeedPlugin(
         hf_ds_config={

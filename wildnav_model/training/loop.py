@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from wildnav_model.data.loader import SEEN, SEEN_AND_COMING, Pick, Reader
 from wildnav_model.data.order import Order
 from wildnav_model.data.sight import Sight
+from wildnav_model.data.variation import Variant
 from wildnav_model.errors import RunError
 from wildnav_model.run import Run, RunInfo, written_whole
 from wildnav_model.terminal import tracked
@@ -65,8 +66,12 @@ def _picks(mixture: Mixture, settings: TrainingSettings, steps: range, ranks: Pa
     order = Order([len(episodes) for episodes in mixture.sets], mixture.weights, settings.seed)
     size = device_batch_size(settings, ranks.num_processes)
     starts = range(steps.start * settings.batch_size, steps.stop * settings.batch_size, size)
+    redrawn_share = settings.redrawn_goal_share if mixture.task.goal == "far" else 0
     for start in starts[ranks.process_index :: ranks.num_processes]:
-        yield [order[position] for position in range(start, start + size)]
+        yield [
+            Pick(*order[position], Variant.at(settings.seed, position, settings.mirror, redrawn_share))
+            for position in range(start, start + size)
+        ]
 
 
 def _any_rank(is_true: bool, engine: Engine) -> bool:
@@ -93,7 +98,7 @@ def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
 
 
 def _divergence(step: int, precision: torch.dtype) -> str:
-    remedy = "training.precision: fp32" if precision == torch.float16 else "a lower training.learning_rate"
+    remedy = "fp32 as its precision" if precision == torch.float16 else "a lower training.learning_rate"
     return (
         f"The loss or its gradients were not finite at step {step:,}. The last checkpoint is unharmed; "
         f"start a new run with {remedy} in --config."

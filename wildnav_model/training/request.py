@@ -48,8 +48,10 @@ class Request:
         return name, resolve_recipe(*layers, read_layer(self.config) if self.config else {}, {"training": given})
 
     def check_out(self) -> None:
+        if self.init and self.init.resolve() == self.out.resolve():
+            raise UsageError("Fine-tuning leaves its --init run as it is. Give a new --out.")
         if self.run.info_path.exists():
-            if not self.resume:
+            if self.run.info().steps and not self.resume:
                 raise UsageError(f"{self.out} already holds a run. Add --resume to go on with it, or give a new --out.")
         elif self.out.exists() and (self.out.is_file() or _visible_files(self.out)):
             raise UsageError(f"{self.out} is not a run, and is not empty. Give a new --out.")
@@ -88,15 +90,19 @@ class Request:
 
     def create_run(self, info: RunInfo, mixture: Mixture) -> None:
         """Until its first checkpoint, a run has nothing to lose, and is made anew."""
-        run = self.run
+        run, arriving = self.run, self.out / ".backbone"
+        shutil.rmtree(arriving, ignore_errors=True)
+        # First, so that a wrong backbone or a failed download leaves no run behind.
+        if self.init is None:
+            info.settings.policy.store_backbone(arriving)
+        elif (backbone := Run(self.init).backbone).exists():
+            shutil.copytree(backbone, arriving)
         run.write_info(info)
         videos = sorted({shard.video_id for dataset in mixture.datasets for shard in dataset.shards})
         run.videos_path.write_text("\n".join(videos), "ascii")
         shutil.rmtree(run.backbone, ignore_errors=True)
-        if self.init is None:
-            info.settings.policy.store_backbone(run.backbone)
-        elif (backbone := Run(self.init).backbone).exists():
-            shutil.copytree(backbone, run.backbone)
+        if arriving.exists():
+            arriving.rename(run.backbone)
 
     def _refuse_changes(self, before: RunInfo, now: RunInfo) -> None:
         old, new = before.settings.model_dump(), now.settings.model_dump()

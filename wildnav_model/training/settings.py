@@ -29,6 +29,10 @@ class TrainingSettings(Section):
     """On a GPU. A CPU always trains in fp32."""
     zero_stage: Literal[1, 2] | None = None
     """Of DeepSpeed; without it, ranks use plain data parallelism."""
+    mirror: bool = False
+    """Half the episodes are shown with left and right swapped. A policy then learns no side of the road."""
+    redrawn_goal_share: float = Field(default=0, ge=0, le=1)
+    """Of the episodes that get a new far goal from their route each time they are shown."""
     cache_features: bool = True
     loader_workers: int = Field(default=0, ge=0)
     checkpoint_minutes: float = Field(default=10, ge=0)

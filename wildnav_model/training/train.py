@@ -10,7 +10,7 @@ from accelerate import PartialState
 from filelock import FileLock, Timeout
 
 from wildnav_model.data.episodes import Episodes, points
-from wildnav_model.data.features import cache_folder
+from wildnav_model.data.features import Need, cache_folder
 from wildnav_model.data.loader import SEEN, SEEN_AND_COMING
 from wildnav_model.data.order import CHUNK
 from wildnav_model.data.sight import Sight
@@ -62,9 +62,9 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
             f"{sources[None]:,} missing (those train the heads only)."
         )
     validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), CHUNK)
-    needs = [(episodes, SEEN_AND_COMING if policy.foresees else SEEN) for episodes in mixture.sets]
+    needs = [Need(episodes, SEEN_AND_COMING if policy.foresees else SEEN, settings.mirror) for episodes in mixture.sets]
     cache = cache_folder(request.cache) if settings.cache_features else None
-    sight = Sight.prepare(run.encoder(), cache, [*needs, (validation, SEEN)], ranks)
+    sight = Sight.prepare(run.encoder(), cache, [*needs, Need(validation, SEEN)], ranks)
     engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if request.init else 1)
     planner = Planner(policy, sight, info.task, settings.device_batch_size, engine.precision, ranks)
     validate = partial(_ade_m, planner, validation) if len(validation) else None

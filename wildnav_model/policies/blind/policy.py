@@ -1,4 +1,4 @@
-"""A multi-layer perceptron that corrects arc-to-goal."""
+"""A multi-layer perceptron that corrects constant velocity."""
 
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
@@ -6,11 +6,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.policies.base import Plans, Policy
 from wildnav_model.policies.blind.settings import BlindSettings
-from wildnav_model.policies.formulas import arc_to_goal
+from wildnav_model.policies.formulas import constant_velocity
 from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
 from wildnav_model.task import FUTURE_STEPS, Task
 
-LABEL_WEIGHT = 0.1
+LABEL_WEIGHT = 0.02
 
 
 class Blind(Policy):
@@ -30,7 +30,7 @@ class Blind(Policy):
         losses = {
             "trajectory": ((waypoints - batch.future) / step_m(batch)).norm(dim=-1).mean(),
             "meta_action": cross_entropy(meta_action, batch.meta_action),
-            "arrival": binary_cross_entropy_with_logits(arrival, batch.arrived.float()),
+            "arrival": binary_cross_entropy_with_logits(arrival, batch.arrived.float(), batch.has_own_goal),
         }
         return {"loss": losses["trajectory"] + LABEL_WEIGHT * (losses["meta_action"] + losses["arrival"])} | losses
 
@@ -41,5 +41,5 @@ class Blind(Policy):
     def _outputs(self, seen: Observations) -> tuple[Tensor, Tensor, Tensor]:
         state = self.body(motion_numbers(seen, self._goal_kind))
         steps = self.correction(state).unflatten(1, (FUTURE_STEPS, 2))
-        waypoints = arc_to_goal(seen.history, seen.goal, self._goal_kind) + step_m(seen) * steps.cumsum(dim=1)
+        waypoints = constant_velocity(seen.history, seen.goal, self._goal_kind) + step_m(seen) * steps.cumsum(dim=1)
         return waypoints, self.meta_action(state), self.arrival(state)[:, 0]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class BlindSettings(PolicySettings):
     kind: Literal["blind"] = "blind"
     width: PositiveInt = 128
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
     def build(self, backbone: Path, task: Task) -> "Policy":
         from wildnav_model.policies.blind.policy import Blind

@@ -1,0 +1,128 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import s3fs
+import torch
+
+from tests.model.datasets import publish
+from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.episodes.meta_actions import meta_action
+from wildnav_model.data import loader
+from wildnav_model.data.dataset import Dataset
+from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.loader import SEEN_AND_COMING, Pick, Reader
+from wildnav_model.data.order import Order
+from wildnav_model.data.pictures import PADDING_GREY, Pictures, fit
+from wildnav_model.data.variation import Variant
+from wildnav_model.errors import RunError, UsageError
+
+
+def reader(location, **options):
+    dataset = Dataset.open(str(location))
+    episodes = Episodes.of(dataset.require("train"))
+    return Reader([episodes], dataset.task, Pictures((32, 18)), **options), len(episodes)
+
+
+def shuffled(size, batches):
+    order = Order([size], [1], 0)
+    return [[Pick(*order[16 * batch + place]) for place in range(16)] for batch in range(batches)]
+
+
+def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_pictures(walks):
+    source, size = reader(walks, offsets=SEEN_AND_COMING, with_rationales=True)
+    table = pq.read_table(walks / "episodes" / "train")
+    rows = {row["episode_id"]: row for row in table.to_pylist()}
+    names = Dataset.open(str(walks)).task.meta_actions
+    for batch in source.batches(shuffled(size, 6)):
+        assert len({rows[episode_id]["video_id"] for episode_id in batch.episode_ids}) > 1
+        for index, row in enumerate(map(rows.get, batch.episode_ids)):
+            for name in ("history", "goal", "future"):
+                assert getattr(batch, name)[index].tolist() == row[name]
+            assert (names[batch.meta_action[index]], batch.rationales[index]) == (
+                row["meta_action"],
+                row["rationale_text"],
+            )
+            seconds = (batch.pictures[index, :, 2].float().mean(dim=(1, 2)) / 2).round()
+            assert seconds.tolist() == list(range(row["t"] - 4, row["t"] + 6))
+
+
+def test_workers_give_the_same_batches_in_the_same_order(walks):
+    source, size = reader(walks)
+    for alone, shared in zip(source.batches(shuffled(size, 5)), source.batches(shuffled(size, 5), 2), strict=True):
+        assert alone.episode_ids == shared.episode_ids
+        assert torch.equal(alone.pictures, shared.pictures)
+
+
+def test_only_a_window_is_kept(walks, monkeypatch):
+    monkeypatch.setattr(loader, "WINDOW_CHUNKS", 3)
+    source, size = reader(walks)
+    ids = [name for start in range(size) for name in source[[Pick(0, start)]].episode_ids]
+    assert len(set(ids)) == size
+    assert len(source._chunks[0]) == 3
+
+
+def test_s3_gives_what_the_disk_gives_also_in_workers(walks, s3):  # noqa: F811
+    files = s3fs.S3FileSystem(skip_instance_cache=True)
+    for path in filter(lambda path: path.is_file(), walks.rglob("*")):
+        files.pipe_file(f"{s3}/{path.relative_to(walks).as_posix()}", path.read_bytes())
+    (local, size), (remote, _) = reader(walks), reader(s3)
+    for near, far in zip(local.batches(shuffled(size, 3)), remote.batches(shuffled(size, 3), 2), strict=True):
+        assert near.episode_ids == far.episode_ids
+        assert torch.equal(near.pictures, far.pictures)
+
+
+def test_an_unfinished_video_is_left_out_and_a_rebuilt_one_stops_the_run(tmp_path):
+    publish(tmp_path, "whole", "train")
+    (tmp_path / "videos" / f"{publish(tmp_path, 'unfinished', 'train')}.parquet").unlink()
+    source, size = reader(tmp_path)
+    assert size == 51
+    publish(tmp_path, "whole", "train", seconds=70)
+    with pytest.raises(RunError, match="If a build is changing the dataset"):
+        source[[Pick(0, 0)]]
+
+
+def test_videos_on_old_values_are_named_and_old_labels_are_refused(walks, tmp_path):
+    folder = shutil.copytree(walks, tmp_path / "copy")
+    description = json.loads((folder / "dataset.json").read_text("utf-8"))
+    description["settings"]["video"] |= {"a_later_setting": 1}
+    (folder / "dataset.json").write_text(json.dumps(description))
+    assert not Dataset.open(str(folder)).notes
+    description["settings"]["video"]["jpeg_quality"] -= 1
+    (folder / "dataset.json").write_text(json.dumps(description))
+    assert re.search(r"other settings than the rest: (\w+, ){4}\w+ and 4 more", Dataset.open(str(folder)).notes[0])
+    publish(folder, "new", "train", goal="paper")
+    with pytest.raises(UsageError, match=r"old goals.*and 4 more.*wildnav build"):
+        Dataset.open(str(folder))
+
+
+def test_a_portrait_picture_is_fitted_whole():
+    picture = np.zeros((64, 32, 3), np.uint8)
+    picture[48:] = 255
+    fitted = fit(picture, (32, 16))[..., 0]
+    assert (fitted[:, :12] == PADDING_GREY).all() and (fitted[:, 20:] == PADDING_GREY).all()
+    assert (fitted[:12, 12:20] == 0).all() and (fitted[12:, 12:20] == 255).all()
+
+
+def test_a_mirrored_episode_is_mirrored_in_its_pictures_paths_and_meta_action(walks):
+    source, size = reader(walks)
+    plain, mirror = (source[[Pick(0, index, Variant(side)) for index in range(size)]] for side in (False, True))
+    assert torch.equal(mirror.pictures, plain.pictures.flip(-1))
+    for name in ("history", "goal", "future"):
+        assert torch.equal(getattr(mirror, name), getattr(plain, name) * torch.tensor([1, -1]))
+    names = Dataset.open(str(walks)).task.meta_actions
+    by_the_rules = [meta_action(*paths, "walk") for paths in zip(mirror.history, mirror.future, strict=True)]
+    assert [names[index] for index in mirror.meta_action] == by_the_rules
+
+
+def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arrival_label(walks):
+    source, _ = reader(walks)
+    routes = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()
+    batch = source[
+        [Pick(0, 0, Variant(goal_place=0)), Pick(0, 0, Variant(goal_place=0.999)), Pick(0, 90, Variant(goal_place=0.5))]
+    ]
+    assert batch.goal.tolist() == [routes[0][5], routes[0][49], routes[90][4]]
+    assert batch.has_own_goal.tolist() == [0, 0, 1]

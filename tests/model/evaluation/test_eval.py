@@ -1,0 +1,108 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.model.datasets import model, publish
+
+
+def summary(path):
+    return json.loads(pq.read_schema(path).metadata[b"wildnav"])
+
+
+def scores(path, group="all"):
+    return {(row["policy"], row["name"]): row for row in summary(path)["scores"] if row["group"] == group}
+
+
+@pytest.fixture
+def answers(walks):
+    """A perfect model's predictions, in another order and with episodes that are not asked for."""
+    columns = ["episode_id", "future", "meta_action"]
+    tables = [pq.read_table(walks / "episodes" / split, columns=columns) for split in ("val", "test")]
+    return pa.concat_tables(tables).rename_columns({"future": "waypoints"}).to_pylist()[::-1]
+
+
+def test_a_baseline_is_scored_as_a_plain_computation_scores_it(walks, tmp_path):
+    out = tmp_path / "new folder" / "p.parquet"
+    printed = model("eval", "constant-velocity", walks, "--out", out)
+    truth, rows = pq.read_table(walks / "episodes" / "test").to_pylist(), pq.read_table(out).to_pylist()
+    assert [row["episode_id"] for row in rows] == [row["episode_id"] for row in truth]
+    for row, episode in zip(rows, truth, strict=True):
+        planned = -np.outer(range(1, 6), episode["history"][-2])
+        distances = np.hypot(*(planned - episode["future"]).T)
+        assert np.array(row["waypoints"]) == pytest.approx(planned, abs=1e-5)
+        assert (row["ade"], row["fde"]) == pytest.approx((distances.mean(), distances[-1]), abs=1e-5)
+        assert row["meta_action"] is row["rationale"] is None
+    in_lyon = [row["ade"] for row, episode in zip(rows, truth, strict=True) if episode["city"] == "[red]Lyon"]
+    assert scores(out, "city")["constant-velocity", "[red]Lyon"]["ade"] == pytest.approx(np.mean(in_lyon))
+    assert {policy for policy, _ in scores(out)} == {"constant-velocity", "straight-to-goal", "arc-to-goal"}
+    assert all(text in printed for text in ("[red]Lyon", "東京", "arc-to-goal", "MAOE leaves out"))
+
+
+def test_splits_can_be_repeated_or_all(walks, tmp_path):
+    for options, count in (("--split", "mine", "--split", "val"), 21 + 11), (("--split", "all"), 364 + 93 + 21 + 11):
+        model("eval", "arc-to-goal", walks, "--out", tmp_path / "p.parquet", *options)
+        assert pq.read_metadata(tmp_path / "p.parquet").num_rows == count
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".jsonl"])
+def test_another_models_file_is_scored(walks, tmp_path, answers, suffix):
+    theirs = tmp_path / f"vint{suffix}"
+    if suffix == ".jsonl":
+        theirs.write_text("\r\n".join(map(json.dumps, answers)), "utf-8-sig")
+    else:
+        pq.write_table(pa.Table.from_pylist(answers), theirs)
+    model("eval", theirs, walks, "--out", tmp_path / "p.parquet")
+    row = scores(tmp_path / "p.parquet")["vint", "all"]
+    assert (row["episodes"], row["ade"], row["meta_action_accuracy"], row["meta_action_f1"]) == (93, 0, 1, 1)
+    assert row["arrival_accuracy"] is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda rows: rows.pop(0), "lacks 1 of the 93"),
+        (lambda rows: rows.append(rows[0]), "several rows"),
+        (lambda rows: rows[0]["waypoints"].pop(), "must be 5 points"),
+        (lambda rows: rows[0]["waypoints"][0].append(0.0), "must be 5 points"),
+        (lambda rows: rows[0].update(waypoints=None), "must be 5 points"),
+        (lambda rows: rows[0].update(waypoints=[[float("nan"), 0]] * 5), "not finite"),
+        (lambda rows: rows[0].update(waypoints=[[None, 0]] * 5), "not finite"),
+        (lambda rows: rows[0].update(meta_action="fly"), "'fly' is not a meta-action"),
+        (lambda rows: rows[0].update(meta_action=None), "only some episodes"),
+        (lambda rows: rows[0].pop("waypoints"), "no waypoints column"),
+    ],
+)
+def test_a_faulty_file_is_refused_and_never_flattered(walks, tmp_path, answers, spoil, complaint):
+    spoil(answers)
+    pq.write_table(pa.Table.from_pylist(answers), tmp_path / "theirs.parquet")
+    assert complaint in model("eval", tmp_path / "theirs.parquet", walks, "--out", tmp_path / "p.parquet", status=2)
+    assert not (tmp_path / "p.parquet").exists()
+
+
+def test_a_benchmark_is_scored_on_exactly_its_episodes(walks, tmp_path):
+    ids = pq.read_table(walks / "episodes" / "test")["episode_id"].to_pylist()[10:50]
+    table = pa.table({"episode_id": ids, "is_hard": [index < 3 for index in range(40)]})
+    for goal, status in ("paper", 2), ("far", 0):
+        facts = {"wildnav": json.dumps({"version": "abc", "goal": goal})}
+        pq.write_table(table.replace_schema_metadata(facts), tmp_path / "benchmark.parquet")
+        model("eval", "arc-to-goal", walks, "--benchmark", tmp_path, "--out", tmp_path / "p.parquet", status=status)
+    ade, found = pq.read_table(tmp_path / "p.parquet")["ade"].to_numpy(), scores(tmp_path / "p.parquet", "benchmark")
+    assert found["arc-to-goal", "Test-all"]["episodes"] == 40
+    assert found["arc-to-goal", "Test-hard"]["ade"] == pytest.approx(ade[:3].mean())
+    assert summary(tmp_path / "p.parquet")["benchmark"] == "abc"
+
+
+def test_wrong_calls_name_the_remedy_and_overwrite_nothing(walks, tmp_path):
+    out, notes = tmp_path / "p.parquet", tmp_path / "notes.parquet"
+    publish(tmp_path / "short", "one", "train")
+    assert "train has 51). Add video" in model("eval", "arc-to-goal", tmp_path / "short", "--out", out, status=2)
+    assert "not a split" in model("eval", "arc-to-goal", walks, "--split", "tset", "--out", out, status=2)
+    assert "constant-velocity" in model("eval", "arc_to_goal", walks, "--out", out, status=2)
+    assert "no dataset.json" in model("eval", "arc-to-goal", tmp_path, "--out", out, status=2)
+    assert "no run.json" in model("eval", tmp_path, walks, "--out", out, status=2)
+    pq.write_table(pa.table({"mine": [1]}), notes)
+    assert "Give another --out" in model("eval", "arc-to-goal", walks, "--out", notes, status=2)
+    assert pq.read_table(notes).column_names == ["mine"]

@@ -1,0 +1,88 @@
+"""Real processes: several ranks, DeepSpeed, and being killed."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.model.datasets import config, model, publish
+from tests.model.tiny_vlms import tiny_qwen
+from wildnav_model.run import Run
+
+PATIENCE_S = 900
+
+
+def start(*arguments, ranks=1):
+    how = ["-m", "wildnav_model"] if ranks == 1 else ["-m", "tests.model.training.two_ranks"]
+    return subprocess.Popen(
+        [sys.executable, *how, *map(str, arguments)],
+        cwd=Path(__file__).parents[3],
+        env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
+        start_new_session=True,
+    )
+
+
+def kill_after_a_checkpoint(process, run):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (run.info_path.exists() and run.info().steps):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.005)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    assert not run.info().finished
+
+
+def weights(run):
+    return load_file(Run(run).weights_path)
+
+
+def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown(walks, tiny_citywalker, tmp_path):
+    dataset = shutil.copytree(walks, tmp_path / "dataset")
+    settings = config(tmp_path, tiny_citywalker | {"dropout": 0.1}, batch_size=16, checkpoint_minutes=0)
+    command = "train", dataset, "--recipe", "citywalker-small", "--config", settings, "--steps", 30, "--resume"
+    model(*command, "--out", tmp_path / "whole")
+    kill_after_a_checkpoint(start(*command, "--out", tmp_path / "killed"), Run(tmp_path / "killed"))
+    publish(dataset, "a new city", "train")
+    assert "Resuming after step" in model(*command, "--out", tmp_path / "killed")
+    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0)
+    assert not Run(tmp_path / "killed").checkpoints.exists()
+
+
+@pytest.mark.parametrize("zero_stage", [2, pytest.param(None, marks=pytest.mark.slow)])
+def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stage):
+    pytest.importorskip("deepspeed")
+
+    def command(name, **training):
+        settings = config(tmp_path, batch_size=16, device_batch_size=4, clip_norm=0.1, **training)
+        return "train", walks, "--recipe", "blind", "--config", settings, "--steps", 20, "--out", tmp_path / name
+
+    model(*command("one"))
+    assert start(*command("two", zero_stage=zero_stage), ranks=2).wait(PATIENCE_S) == 0
+    assert Run(tmp_path / "two").info().ranks == 2
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(walks, tmp_path):
+    pytest.importorskip("deepspeed")
+    policy = {"backbone": str(tiny_qwen(tmp_path / "qwen")), "picture_size": [64, 32], "instruction": ""}
+    policy |= {"frozen_precision": "fp32", "max_rationale_tokens": 8}
+    training = {"batch_size": 4, "device_batch_size": 1, "checkpoint_minutes": 0, "loader_workers": 0, "validations": 1}
+
+    def command(name, **more):
+        options = "--config", config(tmp_path, policy, **training, **more), "--steps", 8, "--resume"
+        return "train", walks, "--recipe", "wildnav-inst", *options, "--out", tmp_path / name
+
+    model(*command("one", zero_stage=None))
+    assert start(*command("two"), ranks=2).wait(PATIENCE_S) == 0
+    kill_after_a_checkpoint(start(*command("killed"), ranks=2), Run(tmp_path / "killed"))
+    assert start(*command("killed"), ranks=2).wait(PATIENCE_S) == 0
+    torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
+    torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)

@@ -1,0 +1,29 @@
+"""Ways to show an episode otherwise than it was stored, so that a small dataset is not learnt by heart."""
+
+import hashlib
+import struct
+from dataclasses import dataclass
+
+from wildnav_model.task import FUTURE_STEPS
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    is_mirrored: bool = False
+    goal_place: float | None = None
+    """From 0 to 1 along the route beyond the waypoints. None keeps the episode's own goal."""
+
+    @classmethod
+    def at(cls, seed: int, position: int, mirror: bool, redrawn_goal_share: float) -> "Variant":
+        """Like the order, it depends on the position in the run alone."""
+        digest = hashlib.blake2b(f"{seed} {position}".encode(), digest_size=6).digest()
+        side, chance, place = (number / 2**16 for number in struct.unpack("<3H", digest))
+        return cls(mirror and side < 0.5, place if chance < redrawn_goal_share else None)
+
+    def goal_index(self, route_steps: int) -> int | None:
+        beyond = route_steps - FUTURE_STEPS
+        return None if self.goal_place is None or not beyond else FUTURE_STEPS + int(self.goal_place * beyond)
+
+
+def mirrored(meta_action: str) -> str:
+    return "_".join({"left": "right", "right": "left"}.get(word, word) for word in meta_action.split("_"))

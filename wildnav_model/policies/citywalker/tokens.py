@@ -1,0 +1,64 @@
+"""Pictures and coordinates as the transformer's tokens."""
+
+import torch
+from torch import Tensor, nn
+
+from wildnav_model.data.batch import Observations
+from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
+from wildnav_model.task import HISTORY_STEPS, GoalKind
+
+FREQUENCIES = 6
+PATCH_WIDTH, MAP_WIDTH, MAP_CELLS = 16, 32, (3, 4)
+PATCH_DROPOUT = 0.3
+
+
+class CoordinateToken(nn.Module):
+    """History and goal, each as range and bearing with their sines and cosines."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear((HISTORY_STEPS + 1) * (2 + 4 * FREQUENCIES), width)
+
+    def forward(self, seen: Observations) -> Tensor:
+        points = torch.cat([seen.history, seen.goal[:, None]], dim=1) / step_m(seen)
+        # From behind for the history, or a straight walk would lie on the jump from pi to -pi.
+        x, y = torch.cat([-points[:, :-1], points[:, -1:]], dim=1).unbind(-1)
+        polar = torch.stack([x.hypot(y), (y + 0.0).atan2(x + 0.0)], dim=-1)
+        phases = (polar[..., None] * 2 ** torch.arange(FREQUENCIES, device=polar.device)).flatten(2)
+        return self.linear(torch.cat([polar, phases.sin(), phases.cos()], dim=-1).flatten(1))
+
+
+class MotionToken(nn.Module):
+    def __init__(self, width: int, goal_kind: GoalKind) -> None:
+        super().__init__()
+        self._goal_kind = goal_kind
+        self.layers = nn.Sequential(nn.Linear(MOTION_NUMBERS, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
+
+    def forward(self, seen: Observations) -> Tensor:
+        return self.layers(motion_numbers(seen, self._goal_kind))
+
+
+class PatchToken(nn.Module):
+    """A small convolutional network over a picture's patches. It is narrow, or it would learn the pictures by heart."""
+
+    def __init__(self, feature_width: int, grid: tuple[int, int], width: int) -> None:
+        super().__init__()
+        columns, rows = grid
+        self._grid = rows, columns
+        self.narrow = nn.Linear(feature_width, PATCH_WIDTH, bias=False)
+        self.place = nn.Parameter(torch.zeros(rows * columns, PATCH_WIDTH))
+        self.drop = nn.Dropout1d(PATCH_DROPOUT)
+        self.layers = nn.Sequential(
+            nn.GELU(),
+            nn.Conv2d(PATCH_WIDTH, MAP_WIDTH, 3, padding=1),
+            nn.GELU(),
+            nn.AdaptiveAvgPool2d(MAP_CELLS),
+            nn.Flatten(),
+            nn.Dropout(PATCH_DROPOUT),
+            nn.Linear(MAP_WIDTH * MAP_CELLS[0] * MAP_CELLS[1], width),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(episodes, pictures, patches, feature width) to (episodes, pictures, width)."""
+        patches = self.drop(self.narrow(features.flatten(0, 1)) + self.place)
+        return self.layers(patches.unflatten(1, self._grid).permute(0, 3, 1, 2)).unflatten(0, features.shape[:2])
