@@ -124,7 +124,8 @@ def test_walks_go_into_a_dataset_with_their_true_poses_and_boxes(tmp_path):
     shown = decode_jpeg(drive.rows(out, "frames")[5]["image"]["bytes"]).astype(int)
     assert np.argmin([np.abs(shown - walk.render(t)).mean() for t in (4.9, 5, 5.1)]) == 1
     assert_sound(out)
-    assert "its own --seed" in wildnav(*command, "--split", "train", status=2)
+    for more in [(), ("--whims",)]:
+        assert "their own --seed" in wildnav(*command, "--split", "train", *more, status=2)
 
 
 @pytest.mark.slow

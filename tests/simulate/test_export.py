@@ -8,6 +8,7 @@ import pytest
 from wildnav_data.errors import UsageError
 from wildnav_data.simulate import export, series
 from wildnav_data.simulate.export import write_walk, write_walks
+from wildnav_data.simulate.recording import rendered_walks
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
 
@@ -63,6 +64,12 @@ def test_a_platform_and_a_split_reach_the_manifest(tmp_path):
         spec.seed for platform in ("walk", "robot", "drive") for spec in series.walk_series(4, 0, platform).values()
     }
     assert len(towns) == 6
+
+
+def test_walks_with_whims_are_other_videos_in_the_same_towns():
+    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", whims=True)
+    assert (steady.spec.stops, whimsical.spec.stops) == (False, True)
+    assert steady.spec.seed == whimsical.spec.seed and steady.video_id != whimsical.video_id
 
 
 def test_an_edited_manifest_is_not_overwritten(tmp_path):

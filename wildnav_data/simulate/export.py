@@ -43,9 +43,10 @@ def write_walks(
     on_progress: Callable[[float], object] = lambda seconds: None,
     platform: Platform = "walk",
     split: str | None = None,
+    whims: bool = False,
 ) -> Path:
     """Returns the manifest. `on_progress` is told of each further piece of video, in seconds, one call at a time."""
-    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform).items()}
+    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform, whims).items()}
     manifest = folder / "manifest.csv"
     _require_ours(folder, [manifest, *specs, *map(reference_path, specs)])
     cancelled, progress_lock = threading.Event(), threading.Lock()

@@ -23,8 +23,8 @@ POSE_RATE_HZ = 10
 """At 1 Hz, screening could not tell a quick turn back from a jump."""
 
 
-def rendered_walks(minutes: float, seed: int, platform: Platform) -> list["RenderedWalk"]:
-    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform).items()]
+def rendered_walks(minutes: float, seed: int, platform: Platform, whims: bool = False) -> list["RenderedWalk"]:
+    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform, whims).items()]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RenderedWalk:
     @property
     def video_id(self) -> str:
         """By its town, so that walks of two lengths through one town cannot lie in two splits."""
-        return fingerprint("rendered", self.spec.platform, self.spec.seed)
+        return fingerprint("rendered", self.spec.platform, self.spec.seed, *([] if self.spec.stops else ["no whims"]))
 
     def identify(self, cache: Cache) -> Identity:
         return Identity(self.video_id, fingerprint(self.spec), "")

@@ -16,18 +16,19 @@ from wildnav_data.platforms import Platform
 @click.option("--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="The same seed, the same walks.")
 @click.option("--platform", default="walk", type=click.Choice(get_args(Platform)), help="What carries the camera.")
 @click.option("--split", type=click.Choice(SPLITS), help="Put all these walks in one split. Give each its own seed.")
+@click.option("--whims", is_flag=True, help="Add stops, changes of pace and turning back, which have no visible cause.")
 @click.option("--dataset", is_flag=True, help="Add the walks to a dataset with their true poses and boxes; no video.")
 @options.cache
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="With --dataset (default: one a core).")
-def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
+def simulate(out: str, minutes: float, seed: int, platform: Platform, whims: bool, dataset: bool, **given: Any) -> int:
     """Render walks with their true poses: as videos and a manifest.csv for build, or straight into a dataset."""
     from wildnav_data.cli.simulate import run_into_dataset, run_simulate
 
     if dataset:
-        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed)
+        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, whims)
     if given["cache"] or given["workers"]:
         raise click.UsageError("--cache and --workers go with --dataset.")
-    return run_simulate(Path(out), minutes, seed, platform, given["split"])
+    return run_simulate(Path(out), minutes, seed, platform, given["split"], whims)
 
 
 COMMANDS = (simulate,)
