@@ -32,4 +32,4 @@ def _by_original(span: Span, intervals: Sequence[Span]) -> list[Span]:
     own = {each for each in intervals if each.verdict == DUPLICATE}
     repeats = sorted((r for r in own if r.start_s < span.end_s and r.end_s > span.start_s), key=lambda r: r.start_s)
     edges = [span.start_s, *(repeat.start_s for repeat in repeats[1:]), span.end_s]
-    return [Span(*edges[at : at + 2], DUPLICATE, repeat.detail) for at, repeat in enumerate(repeats)] or [span]
+    return [Span(edges[at], edges[at + 1], DUPLICATE, repeat.detail) for at, repeat in enumerate(repeats)] or [span]

@@ -14,7 +14,7 @@ from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
 
 REACH_S = 1.1
 """A repeat goes on beyond the last second that was matched, until a cut or the next second."""
-SAME_OFFSET_S = 0.3
+SAME_OFFSET_S, SAME_PLACE_S = 0.3, 1.5
 SOONEST_REPLAY_S = 5
 SHORTEST_S = 0.5
 
@@ -92,22 +92,30 @@ class _Ledger:
 
     def is_open(self, lead: Lead) -> bool:
         middle_s = lead.second + KEY_S / 2
-        return not any(span.start_s <= middle_s + lead.offset_s < span.end_s for span in self.spans) and not any(
-            match.t[0] <= middle_s <= match.t[-1]
-            and abs(np.interp(middle_s, match.t, match.offsets_s) - lead.offset_s) < SAME_OFFSET_S
-            for match in self._followed[lead.video_id, lead.mirrored]
-        )
+        is_explained = any(span.start_s <= middle_s + lead.offset_s < span.end_s for span in self.spans)
+        return not is_explained and not self._followed_near(lead, SAME_OFFSET_S)
 
     def try_lead(self, lead: Lead, original: Signature, seconds: Glimpses) -> None:
         if (match := follow(lead, self._viewing.glimpses, seconds)) is None:
             return
+        # A piece of a lookalike that was refused can pass by luck. A true copy would reach as far as it did.
+        is_piece = any(len(other.t) > len(match.t) + 1 for other in self._followed_near(lead, SAME_PLACE_S))
         self._followed[lead.video_id, lead.mirrored].append(match)
-        if match.is_copy:
+        if match.is_copy and not is_piece:
             for interval in self._unexplained(*self._interval(match, original)):
                 times = interval - np.interp(interval, match.t + match.offsets_s, match.offsets_s)
                 detail = repeat_detail(original.source, original.video_id, *np.clip(times, 0, original.duration_s))
                 self.spans.append(Span(*interval, DUPLICATE, detail))
             self.spans.sort(key=lambda span: span.start_s)
+
+    def _followed_near(self, lead: Lead, reach_s: float) -> list[Match]:
+        middle_s = lead.second + KEY_S / 2
+        return [
+            match
+            for match in self._followed[lead.video_id, lead.mirrored]
+            if match.t[0] <= middle_s <= match.t[-1]
+            and abs(np.interp(middle_s, match.t, match.offsets_s) - lead.offset_s) < reach_s
+        ]
 
     def _interval(self, match: Match, original: Signature) -> tuple[float, float]:
         t, breaks, duration_s = self._viewing.glimpses.t, self._viewing.breaks, self._viewing.duration_s

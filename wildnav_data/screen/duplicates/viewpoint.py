@@ -17,15 +17,15 @@ SHAKE_SHARE = 0.45
 """Of the video's own shake, which a blend of two frames cannot follow, and which so passes for jitter."""
 SHAKIER = 0.4
 """The correlation from which jitter is the video's own shake."""
-MOST_PARALLAX = 0.01
-MOST_DRIFT = 0.008
+MOST_PARALLAX = 0.0058
+MOST_DRIFT = 0.007
 
 
 class Disparity(NamedTuple):
-    """Of some seconds. Lengths are shares of the picture's width."""
+    """Of some seconds, less what noise explains. Lengths are shares of the picture's width."""
 
     jitter: float
-    """How far the picture shifts and rolls against the original from second to second, beyond what shake explains."""
+    """How far the picture shifts and rolls against the original from second to second."""
     parallax: float
     """How far its lower edge is displaced against its middle, in a way that no crop could."""
     drift: float
@@ -62,9 +62,21 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
     # Blending flattens the video's shake. Where it has more than the original, that is another camera's.
     is_shakier = np.vdot(moves, shakes) < -SHAKIER * np.linalg.norm(moves) * np.linalg.norm(shakes)
     jitter = _typical_length(moves) - (0 if is_shakier else SHAKE_SHARE * _typical_length(shakes))
-    # A turn of the whole picture is no parallax.
-    parallax = np.hypot(warp[0] + aspect * warp[1] + warp[2], warp[3])
-    return Disparity(max(float(jitter), 0), float(parallax), float(np.polyfit(original.t, FRAME_S * pose[:, 0], 1)[0]))
+    parallax = _parallax(warp, warping.reshape(-1, len(warps)), weights.ravel())
+    return Disparity(max(jitter, 0), parallax, _drift(original.t, FRAME_S * pose[:, 0]))
+
+
+def _parallax(warp: np.ndarray, causes: np.ndarray, weights: np.ndarray) -> float:
+    # Across and down at the lower edge. A turn of the whole picture cancels out.
+    lower_edge = np.array([[1, HEIGHT / WIDTH, 1, 0, 0, 0, 0, 0], [0, 0, 0, 1, 0, 0, 0, 0]])
+    variance = np.trace(lower_edge @ np.linalg.solve((causes.T * weights) @ causes + np.eye(len(warp)), lower_edge.T))
+    # Neighbouring pixels err together, so the true error is about three times what they give.
+    return max(float(np.linalg.norm(lower_edge @ warp) - 3 * np.sqrt(variance)), 0)
+
+
+def _drift(t: np.ndarray, lead_s: np.ndarray) -> float:
+    (slope, _), covariance = np.polyfit(t - t[0], lead_s, 1, cov=True)
+    return float(np.sign(slope) * max(abs(slope) - np.sqrt(covariance[0, 0]), 0))
 
 
 def _fit(causes: np.ndarray, effects: np.ndarray, weights: np.ndarray) -> np.ndarray:
