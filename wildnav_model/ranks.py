@@ -46,6 +46,8 @@ def precision_on(device: torch.device, asked: str) -> torch.dtype:
 
 
 def join(gpus: int) -> PartialState:
+    # Accelerate imports DeepSpeed wherever it is installed, and that would warn on a CPU, or choose the GPU anyway.
+    os.environ.setdefault("DS_ACCELERATOR", "cuda" if gpus else "cpu")
     return PartialState(cpu=not gpus, timeout=PATIENCE)
 
 

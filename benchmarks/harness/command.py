@@ -21,8 +21,8 @@ def clips(folder: str) -> dict[Path, dict[str, str]]:
         return {footage() / row["file"]: row for row in csv.DictReader(file) if row["file"].startswith(f"{folder}/")}
 
 
-def command(*arguments: object) -> list[str]:
-    return [shutil.which("wildnav", path=sysconfig.get_path("scripts")), *map(str, arguments)]
+def command(*arguments: object, program: str = "wildnav") -> list[str]:
+    return [shutil.which(program, path=sysconfig.get_path("scripts")), *map(str, arguments)]
 
 
 def children_cpu_s() -> float:
@@ -30,10 +30,14 @@ def children_cpu_s() -> float:
     return os.times().children_user + os.times().children_system
 
 
-def wildnav(*arguments: object) -> float:
+def wildnav(*arguments: object, program: str = "wildnav") -> float:
     """Returns the CPU seconds of the command and its workers."""
     before = children_cpu_s()
-    result = subprocess.run(command(*arguments), capture_output=True, encoding="utf-8")
+    result = subprocess.run(command(*arguments, program=program), capture_output=True, encoding="utf-8")
     if result.returncode:
         sys.exit(result.stdout + result.stderr)
     return children_cpu_s() - before
+
+
+def wildnav_model(*arguments: object) -> float:
+    return wildnav(*arguments, program="wildnav-model")

@@ -18,7 +18,7 @@ policy:
   numbers_to_heads: true
   picture_to_heads: true
 training:
-  epochs: 3
+  epochs: 2
   least_steps: 50
   batch_size: 16
   device_batch_size: 16

@@ -2,7 +2,6 @@
 
 import importlib.util
 import math
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -115,7 +114,6 @@ def _adam(policy: Policy, settings: TrainingSettings) -> torch.optim.AdamW:
 
 def _zero(settings: TrainingSettings, batch_size: int, batches_per_step: int, ranks: PartialState) -> DeepSpeedPlugin:
     if ranks.device.type == "cpu":
-        os.environ["DS_ACCELERATOR"] = "cpu"
         import deepspeed.ops
 
         # Or it spends minutes compiling a faster all-reduce, and fails where there is no compiler.

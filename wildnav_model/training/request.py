@@ -34,7 +34,7 @@ class Request:
         return Run(self.out)
 
     def settings(self) -> tuple[str, Recipe]:
-        """With the recipe's name. Fine-tuning keeps its run's policy, and trains as the recipe says."""
+        """With the recipe's name. Fine-tuning keeps its run's settings, but for the length and the seed."""
         before = Run(self.init).info() if self.init else None
         name = self.recipe or (before and before.recipe)
         if not name:
@@ -43,7 +43,8 @@ class Request:
         if before:
             if layers[0]["policy"]["kind"] != before.settings.policy.kind:
                 raise UsageError(f"{self.init} is a {before.recipe} run, and cannot start {name}. Leave out --recipe.")
-            layers += [{"policy": before.settings.policy.model_dump()}] * (name == before.recipe)
+            if name == before.recipe:
+                layers.append(before.settings.model_dump(exclude={"training": {"steps", "seed"}}))
         given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
         return name, resolve_recipe(*layers, read_layer(self.config) if self.config else {}, {"training": given})
 

@@ -56,4 +56,4 @@ def test_the_full_recipe_has_the_authors_size(tmp_path):
     (tmp_path / "config.json").write_text('{"hidden_size": 768}')
     with torch.device("meta"):
         policy = resolve_recipe(named_layer("citywalker")).policy.build(tmp_path, TASK)
-    assert round(sum(parameter.numel() for parameter in policy.parameters()) / 1e6, 1) == 114.7
+    assert sum(parameter.numel() for parameter in policy.parameters()) == pytest.approx(114.7e6, rel=1e-3)

@@ -35,7 +35,7 @@ def weights(run):
 def seeing(walks, tiny_citywalker, tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeing")
     settings = config(folder, tiny_citywalker | {"grid": [4, 2]}, validations=2)
-    model("train", walks, "--recipe", "citywalker-small", "--config", settings, "--steps", 150, "--out", folder / "run")
+    model("train", walks, "--recipe", "citywalker-small", "--config", settings, "--steps", 240, "--out", folder / "run")
     return folder / "run"
 
 
@@ -72,7 +72,7 @@ def test_tensorboard_has_each_loss_and_the_validations(seeing):
     events = EventAccumulator(str(seeing / "tensorboard")).Reload()
     losses = {f"train/{name}" for name in ("loss", "trajectory", "orientation", "arrival", "feature", "meta_action")}
     assert losses <= set(events.Tags()["scalars"])
-    assert [event.step for event in events.Scalars("val/ade_m")] == [75, 150]
+    assert [event.step for event in events.Scalars("val/ade_m")] == [120, 240]
 
 
 @pytest.mark.parametrize("recipe", ["citywalker", "citywalker-small"])
