@@ -108,6 +108,16 @@ def test_files_of_another_dataset_or_build_are_refused_before_anything_is_writte
     stale = table.set_column(table.column_names.index("fde"), "fde", pc.multiply(table["fde"], 1.5))
     pq.write_table(stale, tmp_path / "stale.parquet")
     assert "another build" in report(study.data, *out, "--predictions", tmp_path / "stale.parquet", status=2)
+
+    rebuilt = shutil.copytree(study.data, tmp_path / "rebuilt")
+    path = next(rebuilt.glob("episodes/*/*.parquet"))
+    table = pq.ParquetFile(path).read()
+    waits = pa.repeat("wait", len(table))
+    pq.write_table(table.set_column(table.column_names.index("meta_action"), "meta_action", waits), path)
+    assert "another build" in report(rebuilt, *out, "--tail", study.tail, status=2)
+    damaged = shutil.copytree(study.tail, tmp_path / "damaged")
+    (damaged / "clusters.parquet").write_bytes(b"")
+    assert "clusters.parquet in" in report(study.data, *out, "--tail", damaged, status=2)
     assert not (tmp_path / "report").exists()
 
 

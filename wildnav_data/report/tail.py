@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_data.dataset.schema import Row
+from wildnav_data.errors import UsageError
 from wildnav_data.longtail.columns import highest_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import Facet, Value, any_of, binned, numbers_in, one_of, rows_by_name, words
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
 
+AGAIN = "Mine this dataset, or give the one that was mined."
 LISTED_PATTERNS, WORST_EVENTS = 25, 8
 MAP_GRID = 600
 """Points that share a square of the cluster map at this resolution are drawn once."""
@@ -46,12 +48,20 @@ class MinedTail:
 
     @classmethod
     def read(cls, census: Census, tail: Tail, location: str, paths: Paths) -> "MinedTail":
+        for name in [*TABLES, *(["benchmark"] if tail.summary.benchmark else [])]:
+            try:
+                tail.table(name, [])
+            except (pa.ArrowException, OSError) as error:
+                raise UsageError(f"{table_path(name)} in {location} cannot be read ({error}). Mine again.") from None
         episodes = tail.table("episodes", ["episode_id", *SHOWN, "event", "map_x", "map_y"])
-        rows = census.rows_of_own(
-            episodes["episode_id"], location, "Mine this dataset, or give the one that was mined."
-        )
+        rows = census.rows_of_own(episodes["episode_id"], location, AGAIN)
+        episodes, rows = episodes.filter(pa.array(rows >= 0)), rows[rows >= 0]
+        # Another build of the same videos has the same ids. A pattern begins with its episode's meta-action.
+        actions = pc.replace_substring_regex(episodes["pattern"], ",.*", "")
+        if not actions.equals(census.table["meta_action"].take(rows).cast(pa.string())):
+            raise UsageError(f"{location} is from another build of these videos, with other meta-actions. {AGAIN}")
         events = census.rows_of(tail.table("events", ["example_id"])["example_id"])
-        return cls(census, tail, paths, episodes.filter(pa.array(rows >= 0)), rows[rows >= 0], events[events >= 0])
+        return cls(census, tail, paths, episodes, rows, events[events >= 0])
 
     @property
     def cluster_events(self) -> np.ndarray:
@@ -115,8 +125,7 @@ class MinedTail:
         return dict(zip(self.rows[chosen].tolist(), found, strict=True))
 
     def _first(self, name: str) -> list[Row]:
-        columns = [column for column in TABLES[name].names if column != "example_id"]
-        return self.tail.table(name, columns).slice(0, LISTED_PATTERNS).to_pylist()
+        return self.tail.table(name).slice(0, LISTED_PATTERNS).to_pylist()
 
     def _where(self, condition: str | None, table: str = "episodes", column: str = "episode_id") -> str:
         return listed_in(self.paths.table(self.tail.store.root, f"/{table_path(table)}"), condition, column)

@@ -91,7 +91,7 @@ function rationalePanel({ rationale, rationale_source, rationale_failure, object
     : html("p", objects ? "No objects." : "No detector ran.");
   return panel(
     "Rationale",
-    `Written by the ${rationale_source}. Only the plan draws on what happened next.`,
+    `Written by the ${rationale_source}. Only the plan knows what came next.`,
     html(
       "div.prose",
       html("h3", "Perception"),
