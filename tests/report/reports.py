@@ -5,7 +5,6 @@ import json
 
 from click.testing import CliRunner
 
-from tests.browser import watched_page
 from wildnav_data.cli.main import commands
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>'\"&amp;\u2028東京"
@@ -29,14 +28,22 @@ def contents(folder):
 
 
 @contextlib.contextmanager
-def opened(browser, folder, **options):
+def opened(window, folder, width_px=1280, color_scheme="light"):
     """Fails on any error in the console, and on any request beyond the folder."""
-    with watched_page(browser, **options) as watched:
-        asked = []
-        watched.page.on("request", lambda request: asked.append(request.url))
-        watched.page.goto((folder / "index.html").as_uri())
-        yield drawn(watched.page)
-    assert watched.errors == []
+    page, asked = window.page, []
+    page.goto("about:blank")
+    page.set_viewport_size({"width": width_px, "height": 720})
+    page.emulate_media(color_scheme=color_scheme)
+    window.errors.clear()
+
+    def on_request(request):
+        asked.append(request.url)
+
+    page.on("request", on_request)
+    page.goto((folder / "index.html").as_uri())
+    yield drawn(page)
+    page.remove_listener("request", on_request)
+    assert window.errors == []
     assert [url for url in asked if not url.startswith((folder.as_uri(), "data:"))] == []
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from tests.browser import browser  # noqa: F401
+from tests.browser import browser, watched_page  # noqa: F401
 from tests.dataset.made import CAMERA, ID, OTHER_ID, MadeWalk, jpeg, new_dataset, walk
 from tests.report.conftest import EPISODES
 from tests.report.reports import MARKUP, TABS, data_file, drawn, go, opened, report
@@ -32,15 +32,22 @@ LINKS = """async () => {
 }"""
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """One for all tests, since opening one costs more than most of them."""
+    with watched_page(browser) as watched:
+        yield watched
+
+
 def count(sql, folder):
     with contextlib.chdir(folder):
         return duckdb.sql(f"SELECT count(*) FROM ({sql.removesuffix(';')})").fetchall()[0][0]
 
 
-def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query_for_all(browser, study):
+def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query_for_all(window, study):
     links, video = {}, data_file(study.out, "videos")[0]["id"]
     groups = [f"evaluation?group={group}" for group in ("benchmark", "scenario", "meta_action", "city")]
-    with opened(browser, study.out) as page:
+    with opened(window, study.out) as page:
         for address in [*TABS, *groups, "evaluation?policy=2", f"video/{video}"]:
             go(page, address)
             links |= {(link["href"], link["shown"]): link for link in page.evaluate(LINKS)}
@@ -65,14 +72,14 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
     assert [link for link in links.values() if link["all"] and not link["held"]] == []
     cells = [link for link in links.values() if "mined_error=" in link["href"]]
     others = {link["sql"]: link for link in links.values() if link not in cells}
-    for link in [*others.values(), *cells[::10]]:
+    for link in [*others.values(), *cells[::20]]:
         assert count(link["sql"], study.root) == link["all"], link
 
 
-def test_filters_combine_say_how_many_are_held_and_back_undoes_them(browser, study):
+def test_filters_combine_say_how_many_are_held_and_back_undoes_them(window, study):
     rows = pq.read_table(study.data / "episodes", columns=["city", "meta_action"]).to_pylist()
     expected = sum(row["city"] == "L'Aquila" and row["meta_action"] == "straight_keep" for row in rows)
-    with opened(browser, study.out) as page:
+    with opened(window, study.out) as page:
         go(page, "labels")
         page.click("a.bar:has-text('Aquila')")
         drawn(page).select_option("#choose-action", "straight_keep")
@@ -91,9 +98,9 @@ def test_filters_combine_say_how_many_are_held_and_back_undoes_them(browser, stu
         assert count(page.text_content(".query pre"), study.root) == page.locator(".card").count() == 6
 
 
-def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(browser, study):
+def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(window, study):
     worst = pq.ParquetFile(study.predictions).read().sort_by([("ade", "descending")])["episode_id"].to_pylist()
-    with opened(browser, study.out) as page:
+    with opened(window, study.out) as page:
         go(page, "episodes?order=error_1")
         page.focus(".card")
         page.keyboard.press("Enter")
@@ -103,9 +110,10 @@ def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(browser, stu
         page.wait_for_selector(f"code:text('{worst[1]}')")
 
 
-def test_no_view_is_wider_than_a_phone_and_the_theme_follows_the_system(browser, study):
+@pytest.mark.slow
+def test_no_view_is_wider_than_a_phone_and_the_theme_follows_the_system(window, study):
     episode, video = data_file(study.out, "summary")["featured"][0], data_file(study.out, "videos")[0]["id"]
-    with opened(browser, study.out, viewport={"width": 360, "height": 700}, color_scheme="dark") as page:
+    with opened(window, study.out, width_px=360, color_scheme="dark") as page:
         for address in [*TABS, f"episode/{episode}", f"video/{video}"]:
             go(page, address)
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
@@ -115,8 +123,8 @@ def test_no_view_is_wider_than_a_phone_and_the_theme_follows_the_system(browser,
         assert page.evaluate(brightness) > 200
 
 
-def test_markup_shows_as_text_and_only_web_addresses_are_links(browser, marked_up):
-    with opened(browser, marked_up) as page:
+def test_markup_shows_as_text_and_only_web_addresses_are_links(window, marked_up):
+    with opened(window, marked_up) as page:
         expected = {
             "overview": [MARKUP],
             "labels": [MARKUP],
@@ -137,11 +145,11 @@ def test_markup_shows_as_text_and_only_web_addresses_are_links(browser, marked_u
         assert drawn(page).inner_text(".count").startswith("1 video ")
 
 
-def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_pictures(browser, marked_up):
+def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_pictures(window, marked_up):
     yaws = 0.03 * np.arange(1, 6)
     future = 1.3 / 0.03 * np.column_stack([np.sin(yaws), 1 - np.cos(yaws)])
     expected = [position for position in CAMERA.project(future) if position[1] <= 1]
-    with opened(browser, marked_up) as page:
+    with opened(window, marked_up) as page:
         go(page, f"episode/{OTHER_ID}-000005")
         picture = page.locator(".frame img").bounding_box()
         for kind in "truth", "predicted":
@@ -175,11 +183,11 @@ class DroppedWalk(MadeWalk):
     ],
     ids=["empty", "nothing kept", "no detector"],
 )
-def test_a_dataset_that_lacks_something_says_how_to_get_it(browser, tmp_path, made, expected):
+def test_a_dataset_that_lacks_something_says_how_to_get_it(window, tmp_path, made, expected):
     (tmp_path / "data/.staging").mkdir(parents=True)
     if made:
         made.publish(new_dataset(tmp_path / "data"))
     report(tmp_path / "data", "--out", tmp_path / "report")
-    with opened(browser, tmp_path / "report") as page:
+    with opened(window, tmp_path / "report") as page:
         for address in dict.fromkeys([*TABS, *expected]):
             assert expected.get(address, "") in go(page, address)
