@@ -77,7 +77,7 @@ def ray_cluster(*nodes):
         with Path(folder, "keeper.log").open("w") as log:
             keeper = subprocess.Popen(
                 [sys.executable, "-P", __file__],
-                env=os.environ | env | {"RAY_raylet_start_wait_time_s": "300"},
+                env=os.environ | env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -95,6 +95,21 @@ def ray_cluster(*nodes):
             for process in family:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
+
+
+def _start_node(cluster, tries=5, **options):
+    """Ray gives a node 30 s to start, which a busy machine can miss."""
+    before = set(psutil.Process().children(recursive=True))
+    try:
+        return cluster.add_node(**options)
+    except Exception as error:
+        for process in set(psutil.Process().children(recursive=True)) - before:
+            with suppress(psutil.NoSuchProcess):
+                if not before.intersection(process.parents()):  # the other nodes may have new workers
+                    process.kill()
+        if tries == 1 or "timed out" not in str(error).lower():
+            raise
+    return _start_node(cluster, tries - 1, **options)
 
 
 def _keep_nodes():
@@ -119,8 +134,12 @@ def _keep_nodes():
     try:
         for action, value in map(json.loads, sys.stdin):
             if action == "add":
-                node = cluster.add_node(
-                    num_cpus=value["cpus"], num_gpus=value["gpus"], env_vars=value["env"], **({} if nodes else head)
+                node = _start_node(
+                    cluster,
+                    num_cpus=value["cpus"],
+                    num_gpus=value["gpus"],
+                    env_vars=value["env"],
+                    **({} if nodes else head),
                 )
                 nodes[node.node_id] = node
                 print(json.dumps([cluster.address, node.node_id]), file=answers, flush=True)

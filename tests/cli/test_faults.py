@@ -80,14 +80,14 @@ def test_a_decoder_that_crashes_or_hangs_costs_only_its_video(unbuilt, action, w
 
 
 def test_ctrl_c_ends_the_workers_and_leaves_the_dataset_as_it_was(built, reference):
-    output = built.build(built.videos, "--city", "Oslo", fault=["open", "/spans", "interrupt"], status=130)
+    output = built.build(built.videos, "--city", "Oslo", fault=["open", "-spans", "interrupt"], status=130)
     assert "Interrupted" in output
     assert built.rows() == reference.rows()
     assert notices(built) == ""
 
 
 def test_a_full_disk_fails_a_rebuild_and_leaves_the_published_video(built, reference):
-    fault = ["open", "/videos.part", "full"]
+    fault = ["open", "-videos.part", "full"]
     output = built.build(built.videos / "long.mp4", "--city", "Oslo", fault=fault, status=1)
     assert "Failed long.mp4: [Errno 28] No space left" in output
     assert built.rows() == reference.rows()

@@ -241,3 +241,17 @@ def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt):
             assert any(second in line for line in driver.stdout)
             cluster.kill(second)
             assert "is gone" in finish(driver)
+
+
+@pytest.mark.slow
+def test_a_port_that_is_not_rays_and_a_head_that_dies_end_the_command(tmp_path):
+    (tmp_path / "a.mp4").write_text("never opened")
+    with ray_cluster() as cluster:
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+            build = "build", tmp_path, "--out", tmp_path / "data", "--ray", f"127.0.0.1:{silent.getsockname()[1]}"
+            assert "could not be joined" in wildnav(*build, status=2, env=cluster.env)
+        head = cluster.add(Node())
+        with driving(cluster, "until_no_node_is_left") as driver:
+            assert any(head in line for line in driver.stdout)
+            cluster.kill(head)
+            assert driver.wait(500) != 0
