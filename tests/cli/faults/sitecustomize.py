@@ -29,4 +29,6 @@ def act(event, arguments):
         raise OSError(28, "No space left on device")
 
 
+# A shell's background job, which pytest may be, hands down that Ctrl-C is ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.addaudithook(act)
