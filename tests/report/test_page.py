@@ -76,6 +76,7 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
         assert count(link["sql"], study.root) == link["all"], link
 
 
+@pytest.mark.slow
 def test_filters_combine_say_how_many_are_held_and_back_undoes_them(window, study):
     rows = pq.read_table(study.data / "episodes", columns=["city", "meta_action"]).to_pylist()
     expected = sum(row["city"] == "L'Aquila" and row["meta_action"] == "straight_keep" for row in rows)
@@ -98,6 +99,7 @@ def test_filters_combine_say_how_many_are_held_and_back_undoes_them(window, stud
         assert count(page.text_content(".query pre"), study.root) == page.locator(".card").count() == 6
 
 
+@pytest.mark.slow
 def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(window, study):
     worst = pq.ParquetFile(study.predictions).read().sort_by([("ade", "descending")])["episode_id"].to_pylist()
     with opened(window, study.out) as page:
