@@ -12,11 +12,11 @@ from wildnav_data.screen.duplicates.alignment import FRAME_S, NOISE, Alignment, 
 from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
 
 ROUNDS = 4
-MOST_JITTER = 0.0022
+MOST_JITTER = 0.0026
 SHAKE_SHARE = 0.45
 """Of the video's own shake, which a blend of two frames cannot follow, and which so passes for jitter."""
-SHAKIER = 0.4
-"""The correlation from which jitter is the video's own shake."""
+FLATTENED = 0.5
+"""The correlation between jitter and shake at which all of that share is excused."""
 MOST_PARALLAX = 0.0058
 MOST_DRIFT = 0.007
 
@@ -59,9 +59,10 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
     t = original.t + alignment.offset_s
     shake = _fit(poses, (video.at(t - FRAME_S) + video.at(t + FRAME_S) - 2 * seen)[:, shared], weights)
     moves, shakes = (pose - np.median(pose, axis=0))[:, 1:4], shake[:, 1:4]
-    # Blending flattens the video's shake. Where it has more than the original, that is another camera's.
-    is_shakier = np.vdot(moves, shakes) < -SHAKIER * np.linalg.norm(moves) * np.linalg.norm(shakes)
-    jitter = _typical_length(moves) - (0 if is_shakier else SHAKE_SHARE * _typical_length(shakes))
+    # Blending flattens the video's shake. Jitter of any other kind is another camera's.
+    correlation = np.vdot(moves, shakes) / (np.linalg.norm(moves) * np.linalg.norm(shakes) + 1e-12)
+    excused = float(np.interp(correlation, (0, FLATTENED), (0, SHAKE_SHARE)))
+    jitter = _typical_length(moves) - excused * _typical_length(shakes)
     parallax = _parallax(warp, warping.reshape(-1, len(warps)), weights.ravel())
     return Disparity(max(jitter, 0), parallax, _drift(original.t, FRAME_S * pose[:, 0]))
 
