@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.exceptions import FailedRun
+from prefect.exceptions import FailedRun, TerminationSignal
 from prefect.states import Cancelled, Failed, State
 
 from wildnav_data.errors import SourceError, UsageError
@@ -27,14 +27,14 @@ EXPECTED = (UsageError, SourceError, OSError)
 def as_task_run(name: str, work: Callable[[Say], T]) -> T:
     """Calls `work` in this thread, with the task run's log. Returns what it returns, or raises what it last raised."""
     results: list[T] = []
-    errors: list[Exception] = []
+    errors: list[BaseException] = []
 
     def attempt() -> State | None:
         try:
             results.append(work(get_run_logger().info))
-        except Exception as error:
+        except (Exception, TerminationSignal) as error:
             errors.append(error)
-            if isinstance(error, CancelledError):
+            if isinstance(error, CancelledError | TerminationSignal):
                 return Cancelled()
             if not isinstance(error, EXPECTED):
                 raise

@@ -68,9 +68,9 @@ def wildnav_flows(root, *arguments, status=0, **env):
 
 
 class Served:
-    def __init__(self, root, process, origin, log):
+    def __init__(self, root, process, origin, log, login):
         self.root, self.process, self.origin, self.log = root, process, origin, log
-        self.http = httpx.Client(base_url=f"{origin}/api", timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=f"{origin}/api", auth=login, timeout=120, trust_env=False)
         token = self.http.get("/csrf-token", params={"client": log.name}).json()["token"]
         self.http.headers.update({"Prefect-Csrf-Client": log.name, "Prefect-Csrf-Token": token})
 
@@ -138,7 +138,8 @@ def serving(root: Path, *options, port=None, **env):
     try:
         until(lambda: "Ctrl-C stops" in log.read_text("utf-8") or process.poll() is not None)
         assert process.poll() is None, log.read_text("utf-8")
-        served = Served(root, process, f"http://127.0.0.1:{port}", log)
+        login = tuple(env["PREFECT_API_AUTH_STRING"].split(":")) if "PREFECT_API_AUTH_STRING" in env else None
+        served = Served(root, process, f"http://127.0.0.1:{port}", log, login)
         with closing(served.http):
             yield served
     finally:

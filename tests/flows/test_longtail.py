@@ -91,4 +91,8 @@ def test_the_whole_loop_as_a_command_and_as_a_flow(tmp_path):
         deployed = served.start("longtail", dataset="data", run="base", fine_tuning={"steps": 3, "seeds": 1})
         assert served.ended(deployed)[0] == "COMPLETED"
         assert "of one seed" in served.artifact(deployed)["data"]
+
+        trained = served.start("train", datasets=["data"], run="next", init="base", training={"steps": 2})
+        assert served.ended(trained) == ("COMPLETED", "next is trained: 2 steps of blind.")
+        assert any(line.startswith("Trained next") for line in served.logs(trained))
     assert snapshot(out / "runs") | snapshot(out / "tail") == done

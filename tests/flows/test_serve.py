@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -28,7 +29,8 @@ def served(tmp_path_factory):
     (root / "config.yaml").write_text(QUICK_CONFIG)
     trainer = shlex.join([sys.executable, str(Path(__file__).with_name("slow_trainer.py")), KEY])
     options = ["--inbox=inbox", "--dataset=data", "--config=config.yaml", "--settle-minutes=0", "--workers=1"]
-    with serving(root, *options, "--cron=0 2 1 1 *", f"--model-command={trainer}") as served:
+    in_half_a_day = f"--cron=0 {(datetime.now(UTC).hour + 12) % 24} * * *"
+    with serving(root, *options, in_half_a_day, f"--model-command={trainer}") as served:
         yield served
 
 
@@ -94,6 +96,7 @@ def test_training_logs_resumes_and_stops_when_cancelled(served):
     assert served.ended(run)[0] == "CANCELLED"
     until(lambda: not any(process.is_running() and process.status() != "zombie" for process in processes), 60)
     assert "the GPU fell off the bus" in served.logs(run)
+    assert served.task_runs(run, 1) == {"train policy": ("CANCELLED", 2)}
 
 
 @pytest.mark.parametrize("url", [f"s3://me:{KEY}@127.0.0.1/a", f"http://127.0.0.1/a.mp4?v=1&X-Amz-Signature={KEY}"])
