@@ -36,6 +36,8 @@ class Batch(Observations):
     arrived: Tensor
     """(episodes,) bool."""
     rationales: list[str | None]
+    onward: Tensor | None = None
+    """(episodes, 5, 2): the five seconds after the waypoints, and NaN where the route has ended."""
     has_own_goal: Tensor | None = None
     """(episodes,) of 1, or 0 where the goal was redrawn, so that `arrived` does not apply."""
     future_features: Tensor | None = None

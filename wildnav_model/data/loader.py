@@ -68,10 +68,13 @@ class Reader:
         goals = [s.goal if index is None else s.route[index] for (s, _), index in zip(shown, redrawn, strict=True)]
         sides = torch.tensor([[1.0, -1.0 if variant.is_mirrored else 1.0] for _, variant in shown])
         actions = [mirrored(s.row["meta_action"]) if v.is_mirrored else s.row["meta_action"] for s, v in shown]
+        routes = torch.from_numpy(np.stack([_first(sample.route, 2 * FUTURE_STEPS) for sample, _ in shown]))
+        future, onward = (routes * sides[:, None]).split(FUTURE_STEPS, dim=1)
         return Batch(
             history=torch.from_numpy(np.stack([sample.history for sample, _ in shown])) * sides[:, None],
             goal=torch.from_numpy(np.stack(goals)) * sides,
-            future=torch.from_numpy(np.stack([sample.route[:FUTURE_STEPS] for sample, _ in shown])) * sides[:, None],
+            future=future,
+            onward=onward,
             platforms=[row["platform"] for row in rows],
             episode_ids=[row["episode_id"] for row in rows],
             meta_action=torch.tensor([self._meta_actions[name] for name in actions]),
@@ -114,6 +117,13 @@ class Reader:
         route = np.split(points(routes.flatten(), 2), np.cumsum(routes.value_lengths()))
         for index, goal in enumerate(points(table["goal"], 2)):
             yield _Sample(rows[index], history[index], goal, route[index], frames)
+
+
+def _first(route: np.ndarray, count: int) -> np.ndarray:
+    """Filled up with NaN."""
+    filled = np.full((count, 2), np.nan, np.float32)
+    filled[: len(route)] = route[:count]
+    return filled
 
 
 def seen_and_coming(features: Tensor) -> dict[str, Any]:

@@ -8,5 +8,5 @@ training:
   device_batch_size: 64
   learning_rate: 3.0e-3
   weight_decay: 0.05
-  redrawn_goal_share: 0.8
+  redrawn_goal_share: 0.9
   mirror: true

@@ -7,10 +7,11 @@ from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.policies.base import Plans, Policy
 from wildnav_model.policies.blind.settings import BlindSettings
 from wildnav_model.policies.formulas import constant_velocity
+from wildnav_model.policies.onward import OnwardLoss
 from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
 from wildnav_model.task import FUTURE_STEPS, Task
 
-LABEL_WEIGHT = 0.02
+WEIGHTS = {"trajectory": 1.0, "onward": 0.5, "meta_action": 0.02, "arrival": 0.02}
 
 
 class Blind(Policy):
@@ -24,22 +25,26 @@ class Blind(Policy):
         self.correction = nn.Linear(width, 2 * FUTURE_STEPS)
         self.meta_action = nn.Linear(width, len(task.meta_actions))
         self.arrival = nn.Linear(width, 1)
+        self.onward = OnwardLoss(width)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        waypoints, meta_action, arrival = self._outputs(batch)
+        waypoints_steps, state = self._outputs(batch)
+        arrival = self.arrival(state)[:, 0]
         losses = {
-            "trajectory": ((waypoints - batch.future) / step_m(batch)).norm(dim=-1).mean(),
-            "meta_action": cross_entropy(meta_action, batch.meta_action),
+            "trajectory": (waypoints_steps - batch.future / step_m(batch)).norm(dim=-1).mean(),
+            "onward": self.onward(state, waypoints_steps, batch),
+            "meta_action": cross_entropy(self.meta_action(state), batch.meta_action),
             "arrival": binary_cross_entropy_with_logits(arrival, batch.arrived.float(), batch.has_own_goal),
         }
-        return {"loss": losses["trajectory"] + LABEL_WEIGHT * (losses["meta_action"] + losses["arrival"])} | losses
+        return {"loss": torch.stack([WEIGHTS[name] * loss for name, loss in losses.items()]).sum()} | losses
 
     def plan(self, seen: Observations) -> Plans:
-        waypoints, meta_action, arrival = self._outputs(seen)
-        return Plans(waypoints, meta_action.argmax(dim=1), arrival > 0)
+        waypoints_steps, state = self._outputs(seen)
+        return Plans(
+            waypoints_steps * step_m(seen), self.meta_action(state).argmax(dim=1), self.arrival(state)[:, 0] > 0
+        )
 
-    def _outputs(self, seen: Observations) -> tuple[Tensor, Tensor, Tensor]:
+    def _outputs(self, seen: Observations) -> tuple[Tensor, Tensor]:
         state = self.body(motion_numbers(seen, self._goal_kind))
-        steps = self.correction(state).unflatten(1, (FUTURE_STEPS, 2))
-        waypoints = constant_velocity(seen.history, seen.goal, self._goal_kind) + step_m(seen) * steps.cumsum(dim=1)
-        return waypoints, self.meta_action(state), self.arrival(state)[:, 0]
+        steady = constant_velocity(seen.history, seen.goal, self._goal_kind) / step_m(seen)
+        return steady + self.correction(state).unflatten(1, (FUTURE_STEPS, 2)).cumsum(dim=1), state

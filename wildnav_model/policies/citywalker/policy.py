@@ -15,6 +15,7 @@ from wildnav_model.policies.base import Plans, Policy
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
 from wildnav_model.policies.citywalker.tokens import CoordinateToken, MotionToken, PatchToken
 from wildnav_model.policies.formulas import constant_velocity
+from wildnav_model.policies.onward import OnwardLoss
 from wildnav_model.policies.steps import step_m
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
 
@@ -52,6 +53,7 @@ class CityWalker(Policy):
         self.action = nn.Linear(HEAD_WIDTHS[-1], 2 * FUTURE_STEPS)
         self.arrival = nn.Linear(HEAD_WIDTHS[-1], 1)
         self.meta_action = nn.Linear(HEAD_WIDTHS[-1], len(task.meta_actions)) if settings.meta_action_weight else None
+        self.onward = OnwardLoss(HEAD_WIDTHS[-1]) if settings.onward_weight else None
         self.foresight = _bridge(width, features) if self.foresees else None
         if settings.corrects_velocity:
             nn.init.zeros_(self.action.weight)
@@ -71,8 +73,10 @@ class CityWalker(Policy):
         }
         if self.meta_action is not None:
             losses["meta_action"] = cross_entropy(self.meta_action(state).float(), batch.meta_action)
+        if self.onward is not None:
+            losses["onward"] = self.onward(state, waypoints, batch)
         if self.foresight is not None and batch.future_features is not None:
-            coming = batch.future_features.float().mean(dim=2)
+            coming = batch.future_features.mean(dim=2).float()
             losses["feature"] = mse_loss(self.foresight(picture_tokens).float(), coming)
         total = torch.stack([getattr(self.settings, f"{name}_weight") * loss for name, loss in losses.items()]).sum()
         return {"loss": total} | losses

@@ -36,6 +36,8 @@ class CityWalkerSettings(PolicySettings):
     feature_weight: NonNegativeFloat = 0.1
     meta_action_weight: NonNegativeFloat = 0.0
     """Above zero there is a meta-action head, which the authors' model lacks."""
+    onward_weight: NonNegativeFloat = 0.0
+    """Likewise for a head that learns the five seconds after the waypoints."""
 
     @model_validator(mode="after")
     def _heads_share_the_width(self) -> Self:

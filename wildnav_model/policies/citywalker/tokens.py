@@ -9,7 +9,7 @@ from wildnav_model.task import HISTORY_STEPS, GoalKind
 
 FREQUENCIES = 6
 PATCH_WIDTH, MAP_WIDTH, MAP_CELLS = 16, 32, (3, 4)
-PATCH_DROPOUT = 0.3
+PATCH_DROPOUT = 0.25
 
 
 class CoordinateToken(nn.Module):
