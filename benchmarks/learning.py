@@ -49,10 +49,8 @@ class Bench:
         own = scores[0]
         cells = [f"{role} {value:.3f}" for role, value in sorted(ade.items())]
         interval = "{:.3f} to {:.3f}".format(*own["ade_interval"])
-        print(
-            f"{run.name} on {dataset}: ADE {', '.join(cells)} ({interval}); FDE {own['fde']:.3f}; MAOE {own['maoe']:.1f}",
-            flush=True,
-        )
+        others = f"FDE {own['fde']:.3f}; MAOE {own['maoe']:.1f}"
+        print(f"{run.name} on {dataset}: ADE {', '.join(cells)} (policy {interval}); {others}", flush=True)
 
     def citywalker(self, seed: int) -> Path:
         return self.train(f"citywalker-{seed}", self.dataset("streets"), "--recipe", "citywalker-small", "--seed", seed)

@@ -35,7 +35,12 @@ def test_linked_folders_are_searched_once(tmp_path):
 
 @pytest.mark.parametrize(
     ("argument", "cause"),
-    [("gone.mp4", "does not exist"), ("", "does not exist"), (".", "no video"), ("s3://key:secret@b/a.mp4", "password")],
+    [
+        ("gone.mp4", "does not exist"),
+        ("", "does not exist"),
+        (".", "no video"),
+        ("s3://key:secret@b/a.mp4", "password"),
+    ],
 )
 def test_a_wrong_argument_is_named(tmp_path, monkeypatch, argument, cause):
     monkeypatch.chdir(tmp_path)

@@ -1,5 +1,6 @@
 """A multi-layer perceptron that corrects constant velocity."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
