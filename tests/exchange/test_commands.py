@@ -54,6 +54,7 @@ def test_the_life_of_an_import(tmp_path):
 
 
 def test_what_a_format_does_not_hold_is_asked_for(tmp_path):
+    assert "--max-height" not in wildnav("import", "rosbag", "--help")
     assert "--rate" in wildnav("import", "citywalker", tmp_path, "--out", tmp_path / "out", *CAMERA[2:], status=2)
 
 

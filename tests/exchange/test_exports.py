@@ -124,6 +124,7 @@ def test_socialnav(dataset, tmp_path):
 
 def test_nothing_is_overwritten_or_left_half_done(dataset, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
+    assert "not at a URL" in wildnav("export", "vint", dataset, "--out", "memory://exports/vint", status=2)
     assert "not empty" in wildnav("export", "vint", dataset, "--out", tmp_path, status=2)
     with pytest.raises(UsageError, match="no episodes in mine"):
         exported("vint", dataset, tmp_path / "out", splits=["mine"])
@@ -132,6 +133,19 @@ def test_nothing_is_overwritten_or_left_half_done(dataset, tmp_path):
     with pytest.raises(SourceError, match="wildnav verify"):
         exported("vint", damaged, tmp_path / "out")
     assert not list((tmp_path / "out").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "complaint"),
+    [("perceive", {"keep_faces": False}, "still has its faces"), ("episodes", {"goal": "paper"}, "old goals")],
+)
+def test_a_video_that_a_change_left_behind_is_refused(dataset, tmp_path, section, change, complaint):
+    changed = shutil.copytree(dataset, tmp_path / "changed")
+    description = json.loads((changed / "dataset.json").read_bytes())
+    description["settings"][section] |= change
+    (changed / "dataset.json").write_text(json.dumps(description))
+    with pytest.raises(UsageError, match=complaint):
+        exported("vint", changed, tmp_path / "out")
 
 
 @pytest.mark.slow

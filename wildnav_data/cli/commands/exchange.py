@@ -116,16 +116,22 @@ def citywalker(source: str, rate_hz: float, **given: Any) -> int:
     return run_import(options.Given(sources=(source,), **given), runs)
 
 
+for command in import_.commands.values():  # nothing is downloaded
+    command.params = [option for option in command.params if option.name != "max_height_px"]
+
+
 @click.command()
 @click.argument("format_name", type=click.Choice(["vint", "citywalker", "socialnav"]))
 @click.argument("dataset")
-@click.option("--out", required=True, type=options.FOLDER, metavar="FOLDER", help="New or empty.")
+@click.option("--out", required=True, type=click.Path(file_okay=False), metavar="FOLDER", help="New or empty.")
 @click.option("--split", "splits", multiple=True, type=click.Choice(SPLITS), help="Only this one; may be repeated.")
-def export(format_name: str, dataset: str, out: Path, splits: tuple[str, ...]) -> int:
+def export(format_name: str, dataset: str, out: str, splits: tuple[str, ...]) -> int:
     """Write a dataset as another project's loader expects it, with the splits kept apart."""
     from wildnav_data.cli.exchange import run_export
 
-    return run_export(format_name, dataset, out, splits)
+    if "://" in out:  # as a Path, it would become a local folder named "s3:"
+        raise click.BadParameter("it must be on this machine, not at a URL.", param_hint="--out")
+    return run_export(format_name, dataset, Path(out), splits)
 
 
 COMMANDS = (import_, export)

@@ -51,6 +51,7 @@ def export(
     records = [record for record in published if record.episodes_by_split.keys() & splits]
     if not records:
         raise UsageError(f"The dataset has no episodes in {', '.join(splits)}. Its README.md lists its splits.")
+    _refuse_left_behind(dataset, records)
 
     folder = home / STAGING
     shutil.rmtree(folder, ignore_errors=True)  # what a killed export left
@@ -64,6 +65,19 @@ def export(
     finally:
         shutil.rmtree(folder)
     return totals
+
+
+def _refuse_left_behind(dataset: Dataset, records: list[VideoRecord]) -> None:
+    """Videos that a change of the dataset's blurring or labels has not reached. An export could not tell them apart."""
+    description = dataset.description()
+    for record in records:
+        old = description.old_values(record) if description else {}
+        if old.get("perceive.keep_faces"):
+            raise UsageError(f"{record.source} still has its faces. Build or import it again, or remove it.")
+        if any(name.startswith(("episodes.", "label_rules_version")) for name in old):
+            raise UsageError(
+                f"{record.source} still has old goals, splits or labels. `wildnav build --out DATASET` relabels it."
+            )
 
 
 def _write_all(
