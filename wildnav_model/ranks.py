@@ -56,11 +56,14 @@ def launch(work: Callable[[], object], count: int, gpus: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         try:
             torch.multiprocessing.spawn(_rank, (count, gpus, Path(folder), work), nprocs=count)
-        except torch.multiprocessing.ProcessExitedException as error:
+        except (torch.multiprocessing.ProcessExitedException, torch.multiprocessing.ProcessRaisedException) as error:
+            # The first to end may be a rank that only lost its connection to the one that complained.
             if (complaint := Path(folder, "complaint")).exists():
                 kind, _, message = complaint.read_text("utf-8").partition(" ")
                 raise (UsageError if kind == UsageError.__name__ else RunError)(message) from None
-            raise RunError(f"A rank died ({error}). If memory ran out, lower training.device_batch_size.") from None
+            raise RunError(
+                f"A rank died ({str(error).strip()}). If memory ran out, lower training.device_batch_size."
+            ) from None
 
 
 def _rank(rank: int, count: int, gpus: int, folder: Path, work: Callable[[], object]) -> None:
@@ -70,7 +73,7 @@ def _rank(rank: int, count: int, gpus: int, folder: Path, work: Callable[[], obj
     torch.distributed.init_process_group("nccl" if gpus else "gloo", meeting, PATIENCE, count, rank)
     try:
         work()
-    except (UsageError, RunError) as error:
+    except (UsageError, RunError, OSError) as error:
         (folder / str(rank)).write_text(f"{type(error).__name__} {error}", "utf-8")
         (folder / str(rank)).replace(folder / "complaint")
         raise SystemExit(1) from None

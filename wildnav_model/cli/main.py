@@ -11,7 +11,15 @@ import click
 from wildnav_model.errors import RunError, UsageError
 from wildnav_model.recipes.names import RECIPES
 
-PATH = click.Path(path_type=Path)
+
+class _Local(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, context: click.Context | None) -> Path:
+        if "://" in str(value):  # as a Path, it would become a local folder named "s3:"
+            self.fail("it must be on this machine or a shared drive, not at a URL.", param, context)
+        return Path(value).expanduser()
+
+
+PATH = _Local()
 
 
 class _Commands(click.Group):
@@ -92,7 +100,7 @@ def train(**given: Any) -> None:
 @click.argument("dataset")
 @click.option("--out", required=True, type=PATH, metavar="PREDICTIONS.parquet", help="Gets a row for each episode.")
 @click.option("--split", "splits", multiple=True, metavar="NAME|all", help="It can be repeated (default: test).")
-@click.option("--benchmark", type=PATH, metavar="TAIL", help="Score the frozen list that `wildnav mine` wrote.")
+@click.option("--benchmark", metavar="TAIL", help="Score the frozen list that `wildnav mine` wrote.")
 @gpus
 @cache
 def evaluate(**given: Any) -> None:

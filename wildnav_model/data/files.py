@@ -29,6 +29,13 @@ class Folder:
             raise UsageError(f"{protocol}:// cannot be read ({error}). For S3, install wildnav[s3].") from None
         return cls(protocol, root.rstrip("/"))
 
+    @classmethod
+    def of_file(cls, location: str) -> tuple["Folder", str]:
+        """With the file's name."""
+        whole = cls.at(location)
+        root, _, name = whole.root.rpartition("/")
+        return cls(whole.protocol, root), name
+
     def __str__(self) -> str:
         """Without a user name or password."""
         if self.protocol == "file":

@@ -2,31 +2,30 @@
 
 import hashlib
 from collections.abc import Collection, Iterable
-from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part
+from wildnav_model.data.files import Folder
 from wildnav_model.errors import UsageError
 
 EPISODES_AN_HOUR = 3600
 
 
-def read_ids(path: Path) -> set[str]:
+def read_ids(folder: Folder, name: str) -> set[str]:
     """From a Parquet file's episode_id column, or a text file with an id on each line."""
     try:
-        if path.suffix.lower() == ".parquet":
-            ids = set(pq.read_table(path, columns=["episode_id"]).column(0).drop_null().to_pylist())
+        if name.lower().endswith(".parquet"):
+            with folder.parquet(name) as (parquet, _):
+                ids = set(parquet.read(["episode_id"])["episode_id"].drop_null().to_pylist())
         else:
-            ids = {word.strip('",;') for word in path.read_text("utf-8-sig").lower().split()} - {"episode_id", ""}
-    except (OSError, ValueError, pa.ArrowException) as error:
+            words = folder.read(name).decode("utf-8-sig").lower().split()
+            ids = {word.strip('",;') for word in words} - {"episode_id", ""}
+    except Exception as error:  # each store has its own errors for a wrong key or address
         raise UsageError(
-            f"{path} cannot be read ({error}). Give UTF-8 text with an episode_id on each line, or Parquet."
+            f"{folder}/{name} cannot be read ({error}). Give UTF-8 text with an episode_id on each line, or Parquet."
         ) from None
     if not ids:
-        raise UsageError(f"{path} lists no episode.")
+        raise UsageError(f"{folder}/{name} lists no episode.")
     return ids
 
 

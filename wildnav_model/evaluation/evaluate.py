@@ -33,22 +33,24 @@ class Request:
     dataset: str
     out: Path
     splits: tuple[str, ...] = ()
-    benchmark: Path | None = None
+    benchmark: str | Path | None = None
     gpus: int | None = None
     cache: Path | None = None
 
 
 def evaluate(request: Request) -> None:
-    path = Path(request.policy)
+    path = Path(request.policy).expanduser()
     is_run = path.is_dir()
     if not (is_run or request.policy in FORMULAS or path.suffix.lower() in SUFFIXES):
         raise UsageError(
             f"'{request.policy}' is not a run's folder, a predictions file ({' or '.join(SUFFIXES)}) or one of "
             f"{', '.join(FORMULAS)}."
         )
+    if path.resolve() == request.out.resolve():
+        raise UsageError(f"Scoring {path} into itself would lose its other episodes. Give another --out.")
     check_writable(request.out)
     dataset = Dataset.open(request.dataset)
-    benchmark = Benchmark.read(request.benchmark) if request.benchmark else None
+    benchmark = Benchmark.read(str(request.benchmark)) if request.benchmark else None
     episodes = _chosen(dataset, request.splits, benchmark)
     if is_run:
         from wildnav_model import ranks
@@ -115,10 +117,11 @@ def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None)
         say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
     features = cache_folder(cache) if settings.cache_features else None
     sight = Sight.prepare(run.encoder(), features, [Need(episodes, SEEN)], ranks)
-    precision = precision_on(ranks.device, settings.precision)
-    planner = Planner(policy.to(ranks.device), sight, info.task, settings.device_batch_size, precision, ranks)
+    if precision_on(ranks.device, settings.precision) != torch.float16:
+        policy.float()  # its frozen weights may have been loaded as fp16
+    planner = Planner(policy.to(ranks.device), sight, info.task, settings.device_batch_size, ranks)
     contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]
-    if sight.frames:
+    if sight.frames and len(episodes) > 1:
         swapped = planner.predict(episodes, "Planning with swapped pictures", swapped=True)
         contenders.append(Contender(f"{name}, pictures swapped", "swapped", swapped))
     if not all(np.isfinite(contender.predictions.waypoints).all() for contender in contenders):

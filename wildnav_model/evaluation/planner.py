@@ -27,7 +27,6 @@ class Planner:
     sight: Sight
     task: Task
     batch_size: int
-    precision: torch.dtype
     ranks: PartialState
 
     def predict(self, episodes: Episodes, what: str | None = None, swapped: bool = False) -> Predictions:
@@ -48,13 +47,14 @@ class Planner:
         return _joined(gather_object(parts))
 
     def _plan(self, batch: Batch) -> Predictions:
-        device = self.sight.device
         # Not the batch itself, which holds the answers.
         seen = Observations(history=batch.history, goal=batch.goal, platforms=batch.platforms, features=batch.features)
-        with torch.no_grad(), torch.autocast(device.type, self.precision, enabled=self.precision != torch.float32):
-            plans = self.policy.plan(seen.to(device))
-        labels = (None if value is None else value.cpu().numpy() for value in (plans.meta_action, plans.arrived))
-        return Predictions(plans.waypoints.cpu().numpy(), *labels, plans.rationales and list(plans.rationales))
+        # No autocast, as under ZeRO: it would halve the products that Qwen's recurrent layers keep in float32.
+        with torch.no_grad():
+            plans = self.policy.plan(seen.to(self.sight.device))
+        action, arrived = (None if one is None else one.cpu().numpy() for one in (plans.meta_action, plans.arrived))
+        rationales: list[str | None] | None = list(plans.rationales) if plans.rationales else None
+        return Predictions(plans.waypoints.cpu().numpy(), action, arrived, rationales)
 
 
 def _picks(groups: list[range], count: int, shift: int) -> Iterator[list[Pick]]:

@@ -73,7 +73,7 @@ def write_predictions(
 
 def read_predictions(path: Path, ids: pa.Array, task: Task) -> Predictions:
     """Another model's. It must answer every episode: leaving out the hard ones would flatter it."""
-    table = _table(path)
+    table = _table(path, task)
     if pc.count_distinct(table["episode_id"], mode="all").as_py() < len(table):
         raise UsageError(f"{path} has several rows for one episode_id. Keep one.")
     rows = pc.index_in(ids, table["episode_id"].combine_chunks())
@@ -95,9 +95,16 @@ def read_predictions(path: Path, ids: pa.Array, task: Task) -> Predictions:
     )
 
 
-def _table(path: Path) -> pa.Table:
+def _table(path: Path, task: Task) -> pa.Table:
     try:
         table = pq.read_table(path) if path.suffix.lower() == ".parquet" else pyarrow.json.read_json(path)
+        # One of the paper's goals gives the last waypoint away.
+        goal = json.loads((table.schema.metadata or {}).get(METADATA_KEY, "{}")).get("goal")
+        if goal not in (None, task.goal):
+            raise UsageError(
+                f"{path} was predicted from '{goal}' goals, but the dataset has '{task.goal}' goals. Score it on a "
+                f"dataset built with --goal {goal}."
+            )
         if missing := [name for name in SCHEMA.names[:2] if name not in table.column_names]:
             raise ValueError(f"it has no {missing[0]} column")
         names = [name for name in SCHEMA.names[:5] if name in table.column_names]

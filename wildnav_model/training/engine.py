@@ -47,6 +47,9 @@ class Engine:
         self._adam = _adam(policy, settings)
         self._rates = [rate_factor * group["lr"] for group in self._adam.param_groups]
         self._model, self._optimizer = self.accelerator.prepare(policy, self._adam)
+        if settings.zero_stage and self.precision == torch.float16:
+            # The loop counts overflows, and says what to do. DeepSpeed would raise a bare Exception before that.
+            self._model.optimizer.loss_scaler.raise_error_at_min_scale = False
 
     def step(self, batches: Iterable[Batch], rate_share: float) -> tuple[dict[str, float], bool]:
         """Returns the losses over all ranks, and whether they and their gradients were finite."""

@@ -42,13 +42,18 @@ def run_steps(
     saved_at, overflows = time.monotonic(), 0
     policy.train()
     for step in tracked(steps, "Training", journal.latest):
-        # Dropout then depends on the step alone, and a checkpoint needs no random state.
-        torch.manual_seed(np.random.SeedSequence([settings.seed, step, ranks.process_index]).generate_state(1)[0])
+        own = list(islice(batches, engine.batches_per_step))
         share = rate_share(step, info.planned_steps, settings.warmup_share)
-        losses, is_finite = engine.step(islice(batches, engine.batches_per_step), share)
-        overflows = 0 if is_finite else overflows + 1
-        if overflows > (MOST_OVERFLOWS if engine.precision == torch.float16 else 0):
-            raise RunError(_divergence(step + 1, engine.precision))
+        while True:
+            # Dropout then depends on the step alone, and a checkpoint needs no random state.
+            torch.manual_seed(np.random.SeedSequence([settings.seed, step, ranks.process_index]).generate_state(1)[0])
+            losses, is_finite = engine.step(own, share)
+            overflows = 0 if is_finite else overflows + 1
+            if overflows > (MOST_OVERFLOWS if engine.precision == torch.float16 else 0):
+                raise RunError(_divergence(step + 1, engine.precision))
+            # Gradients alone get another try at a lower loss scale, or finding it would use up a short fine-tuning.
+            if is_finite or not math.isfinite(losses["loss"]):
+                break
         journal.record(step + 1, losses, share, is_finite)
         is_due = time.monotonic() - saved_at >= 60 * settings.checkpoint_minutes
         if step + 1 == info.planned_steps or _any_rank(is_due, engine):
@@ -98,7 +103,8 @@ def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
 
 
 def _divergence(step: int, precision: torch.dtype) -> str:
-    remedy = "fp32 as its precision" if precision == torch.float16 else "a lower training.learning_rate"
+    in_fp32 = "fp32 as training.precision (and WILD-Nav's policy.frozen_precision)"
+    remedy = in_fp32 if precision == torch.float16 else "a lower training.learning_rate"
     return (
         f"The loss or its gradients were not finite at step {step:,}. The last checkpoint is unharmed; "
         f"start a new run with {remedy} in --config."

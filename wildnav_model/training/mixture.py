@@ -4,10 +4,10 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from wildnav_model.data.dataset import Dataset, Shard
 from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.files import Folder
 from wildnav_model.data.selection import first_hours, read_ids, with_ids
 from wildnav_model.errors import UsageError
 from wildnav_model.task import Task
@@ -43,11 +43,12 @@ class Mixture:
         weights = [weight for _, weight in lists or locations]
         if lists:
             shards = [shard for dataset in datasets for shard in dataset.shards]
-            ids = {path: read_ids(Path(path)) for path, _ in lists}
+            files = [Folder.of_file(location) for location, _ in lists]
+            ids = [(f"{folder}/{name}", read_ids(folder, name)) for folder, name in files]
             if any(weights):
-                sets = [_listed(shards, ids[path], path) for path, _ in lists]
+                sets = [_listed(shards, own, origin) for origin, own in ids]
             else:
-                sets = [_listed(shards, set().union(*ids.values()), " and ".join(ids))]
+                sets = [_listed(shards, set().union(*dict(ids).values()), " and ".join(dict(ids)))]
         else:
             sets = [Episodes.of(dataset.require("train")) for dataset in datasets]
         if hours is not None:

@@ -12,6 +12,8 @@ from wildnav_model.training.mixture import Mixture, Weighted
 
 FREE_TO_CHANGE = {"loader_workers", "checkpoint_minutes", "validations", "validation_episodes", "device_batch_size"}
 """When a run is resumed."""
+STORED = ("backbone", "vision_layers")
+"""The policy's settings that its run's backbone folder embodies."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +47,14 @@ class Request:
                 raise UsageError(f"{self.init} is a {before.recipe} run, and cannot start {name}. Leave out --recipe.")
             if name == before.recipe:
                 layers.append(before.settings.model_dump(exclude={"training": {"steps", "seed"}}))
+        config = read_layer(self.config) if self.config else {}
         given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
-        return name, resolve_recipe(*layers, read_layer(self.config) if self.config else {}, {"training": given})
+        recipe = resolve_recipe(*layers, config, {"training": given})
+        if before:
+            old, new = before.settings.policy.model_dump(), recipe.policy.model_dump()
+            if changed := [key for key in STORED if key in config.get("policy", {}) and old.get(key) != new[key]]:
+                raise UsageError(f"Fine-tuning keeps the backbone of {self.init}. Leave out policy.{changed[0]}.")
+        return name, recipe
 
     def check_out(self) -> None:
         if self.init and self.init.resolve() == self.out.resolve():

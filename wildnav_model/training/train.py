@@ -66,7 +66,7 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
     cache = cache_folder(request.cache) if settings.cache_features else None
     sight = Sight.prepare(run.encoder(), cache, [*needs, Need(validation, SEEN)], ranks)
     engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if request.init else 1)
-    planner = Planner(policy, sight, info.task, settings.device_batch_size, engine.precision, ranks)
+    planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
     validate = partial(_ade_m, planner, validation) if len(validation) else None
     with contextlib.closing(Journal(run, info, validate, writes=ranks.is_main_process)) as journal:
         run_steps(run, info, mixture, engine, sight, journal, ranks)

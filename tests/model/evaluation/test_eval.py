@@ -106,3 +106,12 @@ def test_wrong_calls_name_the_remedy_and_overwrite_nothing(walks, tmp_path):
     pq.write_table(pa.table({"mine": [1]}), notes)
     assert "Give another --out" in model("eval", "arc-to-goal", walks, "--out", notes, status=2)
     assert pq.read_table(notes).column_names == ["mine"]
+
+
+def test_predictions_are_not_scored_into_themselves_nor_against_other_goals(walks, tmp_path):
+    out, other = tmp_path / "p.parquet", tmp_path / "other.parquet"
+    model("eval", "arc-to-goal", walks, "--out", out)
+    assert "into itself" in model("eval", out, walks, "--out", out, status=2)
+    model("eval", out, walks, "--out", other)
+    pq.write_table(pq.read_table(out).replace_schema_metadata({"wildnav": '{"goal": "paper"}'}), out)
+    assert "--goal paper" in model("eval", out, walks, "--out", other, status=2)

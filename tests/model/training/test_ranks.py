@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_qwen
@@ -19,10 +20,10 @@ from wildnav_model.run import Run
 PATIENCE_S = 900
 
 
-def start(*arguments, ranks=1):
-    how = ["-m", "wildnav_model"] if ranks == 1 else ["-m", "tests.model.training.two_ranks"]
+def start(*arguments, ranks=1, in_fp16=False):
+    module = "wildnav_model" if ranks == 1 else "tests.model.training.two_ranks"
     return subprocess.Popen(
-        [sys.executable, *how, *map(str, arguments)],
+        [sys.executable, "-m", "tests.model.training.in_fp16" if in_fp16 else module, *map(str, arguments)],
         cwd=Path(__file__).parents[3],
         env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
         start_new_session=True,
@@ -86,3 +87,26 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
     assert start(*command("killed"), ranks=2).wait(PATIENCE_S) == 0
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_fp16_under_zero_loses_no_step_to_its_loss_scale_and_follows_fp32(walks, tmp_path):
+    pytest.importorskip("deepspeed")
+    policy = {"backbone": str(tiny_qwen(tmp_path / "qwen")), "picture_size": [64, 32], "instruction": ""}
+    policy |= {"max_rationale_tokens": 4}
+    training = {"batch_size": 2, "device_batch_size": 1, "checkpoint_minutes": 0, "loader_workers": 0}
+    training |= {"validations": 1, "validation_episodes": 2}
+
+    def command(name, frozen, **more):
+        options = "--config", config(tmp_path, policy | {"frozen_precision": frozen}, **training, **more), "--steps", 4
+        return "train", walks, "--recipe", "wildnav-think", *options, "--out", tmp_path / name
+
+    def curve(name, tag):
+        return [event.value for event in EventAccumulator(str(tmp_path / name / "tensorboard")).Reload().Scalars(tag)]
+
+    model(*command("full", "fp32", zero_stage=None))
+    assert start(*command("half", "fp16"), in_fp16=True).wait(PATIENCE_S) == 0
+    for tag in "train/skipped_steps", "train/loss", "val/ade_m":
+        assert curve("half", tag) == pytest.approx(curve("full", tag), rel=0.01)
+    assert all(not value.equal(value.half().float()) for value in weights(tmp_path / "half").values())
+    torch.testing.assert_close(weights(tmp_path / "half"), weights(tmp_path / "full"), atol=3e-3, rtol=0)

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import fsspec
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -13,6 +14,7 @@ from tests.model.tiny_vlms import tiny_qwen
 from wildnav_model.policies.blind.policy import Blind
 from wildnav_model.policies.citywalker.encoder import Dinov2
 from wildnav_model.run import Run
+from wildnav_model.training.engine import Engine
 from wildnav_model.training.mixture import Mixture
 
 
@@ -137,6 +139,43 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_last_good_checkpoint(wal
     assert "not finite at step 3" in model("train", walks, "--recipe", "blind", *options, status=1)
     assert Run(tmp_path / "run").info().steps == 2
     assert all(value.isfinite().all() for value in weights(tmp_path / "run").values())
+
+
+def test_in_fp16_overflowing_gradients_are_tried_again_and_an_overflowing_loss_is_skipped(walks, tmp_path, monkeypatch):
+    outcomes, shown = iter([(1, False), (1, False), (1, True), (float("inf"), False), (1, True)]), []
+
+    def step(self, batches, rate_share):
+        self.precision, (loss, is_finite) = torch.float16, next(outcomes)
+        shown.append([batch.episode_ids for batch in batches])
+        return {"loss": loss}, is_finite
+
+    monkeypatch.setattr(Engine, "step", step)
+    assert "1 steps overflowed" in model("train", walks, "--recipe", "blind", "--steps", 3, "--out", tmp_path / "run")
+    assert shown[0] == shown[1] == shown[2] != shown[3] != shown[4]
+
+
+def test_paths_may_start_with_a_tilde_and_lists_may_be_in_a_store(walks, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    ids = pq.read_table(walks / "episodes" / "mine", columns=["episode_id"])
+    pq.write_table(ids[:3], tmp_path / "ids.parquet")
+    with fsspec.open(f"memory://{tmp_path.name}/ids.txt", "w") as file:
+        file.write(ids[0][5].as_py())
+    lists = "--episodes=~/ids.parquet", f"--episodes=memory://{tmp_path.name}/ids.txt:2"
+    assert "4 episodes" in model("train", walks, "--recipe", "blind", *lists, "--steps", 1, "--out=~/run")
+    assert Run(tmp_path / "run").info().finished
+    assert "not at a URL" in model("train", walks, "--recipe", "blind", "--out", "memory://runs/a", status=2)
+
+
+def test_one_episode_has_no_other_to_swap_pictures_with(seeing, tmp_path):
+    publish(tmp_path / "data", "short", "test", seconds=10)
+    model("eval", seeing, tmp_path / "data", "--out", tmp_path / "p.parquet")
+    assert set(ade_by_role(tmp_path / "p.parquet")) == {"policy", "baseline"}
+
+
+def test_fine_tuning_refuses_a_backbone_that_it_would_not_use(walks, seeing, tmp_path):
+    options = "--config", config(tmp_path, {"backbone": "facebook/dinov2-large"}), "--out", tmp_path / "run"
+    assert "Leave out policy.backbone" in model("train", walks, "--init", seeing, *options, status=2)
 
 
 def test_wrong_calls_name_the_remedy_and_write_nothing(walks, blind, tmp_path):
