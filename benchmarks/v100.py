@@ -71,7 +71,7 @@ def measure(recipe: Recipe, arguments: argparse.Namespace, gpus: int) -> None:
         usual, started = made_batch(recipe, arguments.rationale_tokens), time.perf_counter()
         finite_steps = sum(step(usual) for _ in range(arguments.steps))
         trained = time.perf_counter()
-        with torch.autocast(ranks.device.type, engine.precision, enabled=bool(gpus)):
+        with torch.no_grad():
             waypoints = policy.eval().plan(sight.ready(usual)).waypoints.cpu()
         figures = {
             "device": torch.cuda.get_device_name() if gpus else "cpu",

@@ -51,6 +51,11 @@ class Run:
         return self.folder / "videos.txt"
 
     @property
+    def learnt_path(self) -> Path:
+        """The footage that it, or a run that it started from, was trained on."""
+        return self.folder / "learnt.txt"
+
+    @property
     def backbone(self) -> Path:
         return self.folder / "backbone"
 

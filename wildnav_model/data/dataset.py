@@ -15,6 +15,8 @@ from wildnav_model.errors import RunError, UsageError
 from wildnav_model.task import Task
 
 FORMAT, FORMAT_VERSION = "wildnav", 1
+HELD_OUT = ("val", "test", "tail_test")
+"""The splits that nothing is trained on."""
 READING_THREADS = 16
 MOST_NAMED = 5
 

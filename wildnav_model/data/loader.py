@@ -15,6 +15,7 @@ from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
 from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
 from wildnav_model.data.variation import Variant, mirrored
+from wildnav_model.errors import RunError
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
 
 SEEN = range(1 - HISTORY_STEPS, 1)
@@ -87,7 +88,11 @@ class Reader:
     def batches(self, picks: Iterable[Sequence[Pick]], workers: int = 0) -> Iterator[Batch]:
         """In order. Workers take them in turn."""
         # Its own generator, or starting it would draw from the one that dropout uses.
-        return iter(DataLoader(self, batch_size=None, sampler=picks, num_workers=workers, generator=torch.Generator()))
+        loader = DataLoader(self, batch_size=None, sampler=picks, num_workers=workers, generator=torch.Generator())
+        try:
+            yield from loader
+        except RunError as error:  # a worker's comes with its traceback in the message
+            raise RunError(str(error).rpartition(f"{RunError.__name__}: ")[2].strip()) from None
 
     def _frames_of(self, shown: list[tuple[_Sample, Variant]]) -> dict[str, Any]:
         if self._frames is None:

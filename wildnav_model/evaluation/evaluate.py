@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wildnav_model.data.dataset import Dataset
+from wildnav_model.data.dataset import HELD_OUT, Dataset
 from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.learnt import first_learnt
 from wildnav_model.errors import RunError, UsageError
 from wildnav_model.evaluation.benchmark import Benchmark
 from wildnav_model.evaluation.metrics import errors
@@ -56,6 +57,7 @@ def evaluate(request: Request) -> None:
         from wildnav_model import ranks
 
         dataset.check_task(Run(path).info().task, f"the run {path}")
+        _refuse_leak(Run(path), episodes)
         if (gpus := ranks.check_gpus(request.gpus)) > 1 and not ranks.is_launched():
             ranks.launch(partial(evaluate, request), gpus, gpus)
             return
@@ -102,6 +104,15 @@ def _chosen(dataset: Dataset, splits: tuple[str, ...], benchmark: Benchmark | No
     if "all" in splits:
         return Episodes.of(dataset.shards or dataset.require("test"))
     return Episodes.of(shard for split in sorted(set(splits or ["test"])) for shard in dataset.require(split))
+
+
+def _refuse_leak(run: Run, episodes: Episodes) -> None:
+    held_out = Episodes(part for part in episodes.parts if part.shard.split in HELD_OUT)
+    if episode_id := first_learnt(held_out, run.learnt_path):
+        raise UsageError(
+            f"{run.folder} was trained on footage that this dataset keeps for evaluation, such as {episode_id}. "
+            "Take that video out with `wildnav remove`, or score the run on the dataset that it was trained on."
+        )
 
 
 def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:

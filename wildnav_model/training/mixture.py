@@ -5,15 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from wildnav_model.data.dataset import Dataset, Shard
+from wildnav_model.data.dataset import HELD_OUT, Dataset, Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.files import Folder
 from wildnav_model.data.selection import first_hours, read_ids, with_ids
 from wildnav_model.errors import UsageError
 from wildnav_model.task import Task
-
-HELD_OUT = ("val", "test", "tail_test")
-
 
 Weighted = tuple[str, float | None]
 """A location, and its weight if it was given one."""

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from wildnav_model.data.learnt import learnt_lines
 from wildnav_model.errors import UsageError
 from wildnav_model.recipes.recipe import Layer, Recipe, named_layer, read_layer, resolve_recipe
 from wildnav_model.run import Run, RunInfo
@@ -50,6 +51,10 @@ class Request:
         config = read_layer(self.config) if self.config else {}
         given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
         recipe = resolve_recipe(*layers, config, {"training": given})
+        if (backbone := Path(getattr(recipe.policy, "backbone", ""))).is_relative_to(Path.home()):
+            # A run gets passed around, so it must not name anyone's home.
+            shortened = {"policy": {"backbone": f"~/{backbone.relative_to(Path.home()).as_posix()}"}}
+            recipe = resolve_recipe(recipe.model_dump(), shortened)
         if before:
             old, new = before.settings.policy.model_dump(), recipe.policy.model_dump()
             if changed := [key for key in STORED if key in config.get("policy", {}) and old.get(key) != new[key]]:
@@ -109,6 +114,8 @@ class Request:
         run.write_info(info)
         videos = sorted({shard.video_id for dataset in mixture.datasets for shard in dataset.shards})
         run.videos_path.write_text("\n".join(videos), "ascii")
+        inherited = Run(self.init).learnt_path.read_text("ascii") if self.init else ""
+        run.learnt_path.write_text(inherited + learnt_lines(mixture.sets), "ascii")
         shutil.rmtree(run.backbone, ignore_errors=True)
         if arriving.exists():
             arriving.rename(run.backbone)

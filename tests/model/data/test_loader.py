@@ -126,3 +126,12 @@ def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arriva
     ]
     assert batch.goal.tolist() == [routes[0][5], routes[0][49], routes[90][4]]
     assert batch.has_own_goal.tolist() == [0, 0, 1]
+
+
+def test_a_workers_error_comes_without_its_traceback(tmp_path):
+    video_id = publish(tmp_path, "walk", "train")
+    source, _ = reader(tmp_path)
+    (tmp_path / "frames" / f"{video_id}.parquet").unlink()
+    with pytest.raises(RunError, match="cannot be read") as caught:
+        next(source.batches([[Pick(0, 0)]], workers=1))
+    assert str(caught.value).startswith(str(tmp_path))

@@ -23,7 +23,8 @@ def policy(request, tiny_citywalker, dinov2):
 def observations(policy, speeds_mps, platform="walk"):
     speeds = torch.tensor(speeds_mps)[:, None, None]
     history = speeds * torch.tensor([[-4, 0.4], [-3, 0.2], [-2, 0.1], [-1, 0], [0, 0]])
-    features = torch.randn(len(speeds), 5, 40 if policy.settings.grid else 1, 16).half()
+    has_grid = hasattr(policy, "pictures") and policy.settings.grid
+    features = torch.randn(len(speeds), 5, 40 if has_grid else 1, 16).half()
     return Observations(
         history=history, goal=speeds[:, 0] * torch.tensor([9, 3]), platforms=[platform] * len(speeds), features=features
     )
@@ -57,3 +58,15 @@ def test_the_full_recipe_has_the_authors_size(tmp_path):
     with torch.device("meta"):
         policy = resolve_recipe(named_layer("citywalker")).policy.build(tmp_path, TASK)
     assert sum(parameter.numel() for parameter in policy.parameters()) == pytest.approx(114.7e6, rel=1e-3)
+
+
+@pytest.mark.parametrize("recipe", ["citywalker", "citywalker-small", "blind"])
+def test_it_plans_with_its_parameters_cast_as_zero_casts_them(recipe, tiny_citywalker, dinov2):
+    torch.manual_seed(0)
+    settings = resolve_recipe(named_layer(recipe), {"policy": tiny_citywalker} if recipe != "blind" else {}).policy
+    policy = settings.build(dinov2, TASK).eval().requires_grad_(False)
+    seen = observations(policy, [1.3])
+    exact = policy.plan(seen).waypoints
+    for parameter in policy.parameters():
+        parameter.data = parameter.data.half()
+    torch.testing.assert_close(policy.plan(seen).waypoints, exact, atol=0.02, rtol=0)

@@ -178,6 +178,21 @@ def test_fine_tuning_refuses_a_backbone_that_it_would_not_use(walks, seeing, tmp
     assert "Leave out policy.backbone" in model("train", walks, "--init", seeing, *options, status=2)
 
 
+def test_footage_that_a_run_or_its_parent_learnt_is_not_scored_as_unseen(walks, blind, tmp_path):
+    publish(tmp_path / "other", "new", "train")
+    model("train", tmp_path / "other", "--init", blind, "--steps", 1, "--out", tmp_path / "tuned")
+    video_id = publish(tmp_path / "other", "train2", "test")
+    for run in blind, tmp_path / "tuned":
+        assert f"{video_id}-000004" in model("eval", run, tmp_path / "other", "--out", tmp_path / "p.parquet", status=2)
+
+
+def test_a_run_names_no_home(walks, tiny_citywalker, dinov2, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(dinov2.parent))
+    settings = config(tmp_path, tiny_citywalker, batch_size=2, validations=0)
+    model("train", walks, "--recipe", "citywalker-small", "--config", settings, "--steps", 1, "--out", tmp_path / "run")
+    assert Run(tmp_path / "run").info().settings.policy.backbone == f"~/{dinov2.name}"
+
+
 def test_wrong_calls_name_the_remedy_and_write_nothing(walks, blind, tmp_path):
     out, paper, listed = tmp_path / "run", tmp_path / "paper", tmp_path / "ids.txt"
 

@@ -30,11 +30,11 @@ class Blind(Policy):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         waypoints_steps, state = self._outputs(batch)
-        arrival = self.arrival(state)[:, 0]
+        arrival = self.arrival(state)[:, 0].float()
         losses = {
             "trajectory": (waypoints_steps - batch.future / step_m(batch)).norm(dim=-1).mean(),
             "onward": self.onward(state, waypoints_steps, batch),
-            "meta_action": cross_entropy(self.meta_action(state), batch.meta_action),
+            "meta_action": cross_entropy(self.meta_action(state).float(), batch.meta_action),
             "arrival": binary_cross_entropy_with_logits(arrival, batch.arrived.float(), batch.has_own_goal),
         }
         return {"loss": torch.stack([WEIGHTS[name] * loss for name, loss in losses.items()]).sum()} | losses
@@ -46,6 +46,6 @@ class Blind(Policy):
         )
 
     def _outputs(self, seen: Observations) -> tuple[Tensor, Tensor]:
-        state = self.body(motion_numbers(seen, self._goal_kind))
+        state = self.body(motion_numbers(seen, self._goal_kind).to(self.correction.weight))
         steady = constant_velocity(seen.history, seen.goal, self._goal_kind) / step_m(seen)
-        return steady + self.correction(state).unflatten(1, (FUTURE_STEPS, 2)).cumsum(dim=1), state
+        return steady + self.correction(state).float().unflatten(1, (FUTURE_STEPS, 2)).cumsum(dim=1), state

@@ -90,7 +90,8 @@ class CityWalker(Policy):
         assert seen.features is not None
         features = seen.features.to(self.action.weight.dtype)
         pictures = self.pictures(features if self.settings.grid else features[:, :, 0])
-        tokens = self.transformer(torch.cat([pictures, self.coordinates(seen)[:, None]], dim=1) + self.places)
+        tokens = torch.cat([pictures, self.coordinates(seen)[:, None]], dim=1)
+        tokens = self.transformer(tokens + self.places.to(features.dtype))
         state = self.head(tokens.flatten(1))
         waypoints = self.action(state).float().unflatten(1, (FUTURE_STEPS, 2)).cumsum(dim=1)
         if self.settings.corrects_velocity:

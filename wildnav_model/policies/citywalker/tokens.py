@@ -25,7 +25,7 @@ class CoordinateToken(nn.Module):
         x, y = torch.cat([-points[:, :-1], points[:, -1:]], dim=1).unbind(-1)
         polar = torch.stack([x.hypot(y), (y + 0.0).atan2(x + 0.0)], dim=-1)
         phases = (polar[..., None] * 2 ** torch.arange(FREQUENCIES, device=polar.device)).flatten(2)
-        return self.linear(torch.cat([polar, phases.sin(), phases.cos()], dim=-1).flatten(1))
+        return self.linear(torch.cat([polar, phases.sin(), phases.cos()], dim=-1).flatten(1).to(self.linear.weight))
 
 
 class MotionToken(nn.Module):
@@ -35,7 +35,7 @@ class MotionToken(nn.Module):
         self.layers = nn.Sequential(nn.Linear(MOTION_NUMBERS, 2 * width), nn.GELU(), nn.Linear(2 * width, width))
 
     def forward(self, seen: Observations) -> Tensor:
-        return self.layers(motion_numbers(seen, self._goal_kind))
+        return self.layers(motion_numbers(seen, self._goal_kind).to(self.layers[0].weight))
 
 
 class PatchToken(nn.Module):
