@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
@@ -23,6 +24,7 @@ lantern,no,raised,0.5,yes,traffic light
 """
 
 
+@pytest.mark.slow
 def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
     walk = Walk.generate(WalkSpec(2, 15, fov_deg=75, camera_height_m=1.5, width=384, height=216, fps=10, stops=False))
     write_walk(walk, tmp_path / "walk.mp4")

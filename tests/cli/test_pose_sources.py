@@ -28,6 +28,7 @@ def video(walk, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_the_paper_profile_stitches_a_model_that_runs_out_of_memory(walk, video, tmp_path):
     options, env = write_stand_in(tmp_path, true_geometry(walk), np.tile([0.1, -0.1], 20), most_frames=20, **SMALL)
     build = "build", video, "--out", tmp_path / "data", *QUICK
@@ -48,6 +49,7 @@ def test_the_paper_profile_stitches_a_model_that_runs_out_of_memory(walk, video,
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_a_gpu_that_is_not_there_stops_the_build_before_it_starts(video, tmp_path):
     build = "build", video, "--out", tmp_path / "data", "--profile", "paper", *QUICK
     assert "--teacher" in wildnav(*build, status=2)

@@ -67,10 +67,24 @@ def wildnav_flows(root, *arguments, status=0, **env):
     return result.stdout
 
 
+class Patient(httpx.HTTPTransport):
+    """The server answers 503 while SQLite is locked, and Prefect's own clients then try again."""
+
+    def handle_request(self, request):
+        for _ in range(30):
+            if (response := super().handle_request(request)).status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
+            response.read()
+            time.sleep(1)
+        return response
+
+
 class Served:
     def __init__(self, root, process, origin, log, login):
         self.root, self.process, self.origin, self.log = root, process, origin, log
-        self.http = httpx.Client(base_url=f"{origin}/api", auth=login, timeout=120, trust_env=False)
+        self.http = httpx.Client(
+            base_url=f"{origin}/api", auth=login, timeout=120, trust_env=False, transport=Patient()
+        )
         token = self.http.get("/csrf-token", params={"client": log.name}).json()["token"]
         self.http.headers.update({"Prefect-Csrf-Client": log.name, "Prefect-Csrf-Token": token})
 

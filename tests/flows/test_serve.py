@@ -46,8 +46,11 @@ def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, browser):  
         page.get_by_role("textbox", name="Source").fill("inbox/Lisbon\n")
         page.get_by_label("Camera height").fill("1.5")
         page.screenshot(path=served.root / "form.png")
-        with page.expect_response("**/create_flow_run") as created:
-            page.get_by_role("button", name="Submit").click()
+        for _ in range(10):  # the server is unavailable while SQLite is locked
+            with page.expect_response("**/create_flow_run") as created:
+                page.get_by_role("button", name="Submit").click()
+            if created.value.status != httpx.codes.SERVICE_UNAVAILABLE:
+                break
         assert created.value.ok, created.value.text()
         run = created.value.json()["id"]
 

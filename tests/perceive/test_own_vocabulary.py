@@ -117,7 +117,7 @@ def test_an_edit_reruns_only_what_it_bears_on(read):
         shipped = URBAN_FILE.read_text()
         return {stage for stage, _ in made(shipped.replace(old, new)) - made(shipped)}
 
-    geometry = {"solution", "calibration", "motion", "screen", "frames"}
+    geometry = {"solution", "glimpses", "keys", "calibration", "motion", "screen", "frames"}
     assert changed("Copy this", "Keep this") == set()
     assert changed("bench,no,standing,0.8", "bench,no,standing,0.5") == {"frames"}
     assert changed("bench,no", "bench,yes") == geometry

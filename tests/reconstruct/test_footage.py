@@ -27,6 +27,7 @@ def test_tours_have_the_shape_of_their_references(footage):
     assert np.mean([result.turn_deg for result in results]) < 1
 
 
+@pytest.mark.slow
 def test_a_headset_looking_around_an_office_is_accurate_or_dropped(footage):
     result = scored(footage, "hololens_office")
     assert result.coverage == 0 or result.shape < 0.1

@@ -28,6 +28,7 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_given_only_the_height_a_hard_walk_is_kept_whole_and_right(tmp_path, name):
     walk = make_walk(**HARD[name])
     truth, solved = solve_walk(tmp_path, walk)
@@ -77,6 +78,7 @@ def test_without_people_gait_gives_the_scale_a_robot_needs_telling_and_seams_lea
 
 
 @pytest.mark.parametrize("kind", ["night", "rain", "watermark"])
+@pytest.mark.slow
 def test_degraded_pictures_still_give_the_path(tmp_path, kind):
     walk = make_walk(21, 12, stops=False)
     solved = solve_frames(tmp_path, degrade(walk.frames(), kind, 0.6))
@@ -85,6 +87,7 @@ def test_degraded_pictures_still_give_the_path(tmp_path, kind):
 
 
 @pytest.mark.parametrize("trait", ["rotate_90", "mirror", "variable_rate", "non_square", "letterbox"])
+@pytest.mark.slow
 def test_how_a_file_is_stored_does_not_change_the_path(tmp_path, trait):
     walk = make_walk(2, 11, fov_deg=70, camera_height_m=1.5)
     video = write_with_trait(tmp_path / "walk.mp4", walk.render, 11, trait, fps=10)
@@ -92,6 +95,7 @@ def test_how_a_file_is_stored_does_not_change_the_path(tmp_path, trait):
     assert score(walk.truth(walk.frame_times), segments).metric < 0.03
 
 
+@pytest.mark.slow
 def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_no_ruler(tmp_path):
     walks = [
         make_walk(seed, 14, fov_deg=80, camera_height_m=height, people_per_100m=30, stops=False)
@@ -103,6 +107,7 @@ def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_
     assert [segment.camera_height_m for segment in segments] == pytest.approx([1.7, 1.3], rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_wait_that_fills_a_clip_keeps_the_cameras_pitch(tmp_path):
     walk = make_walk(11, 30, pitch_deg=12, script=(Wait(12, 18),), stops=False, people_per_100m=5)
     write_video(tmp_path / "walk.mp4", walk.frames(), 10)

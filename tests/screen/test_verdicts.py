@@ -48,6 +48,7 @@ def test_footage_that_is_no_walk_is_dropped_for_what_it_is(footage, name):
     assert seconds_of(spans, REJECTS[name]) > (0.3 if name.startswith("hard") else 7)
 
 
+@pytest.mark.slow
 def test_pieces_of_such_footage_cost_a_walk_only_themselves(footage, tmp_path):
     walk, _ = player(footage / "walks/dusk_garden_stabilised.mp4")
     car, stairs = (player(footage / f"reject/{name}.mp4")[0] for name in ("car_road", "stairs_forest_up"))
@@ -69,6 +70,7 @@ def test_a_jump_down_the_same_street_is_never_bridged(tmp_path):
 
 
 @pytest.mark.parametrize("frames", [5, 20])
+@pytest.mark.slow
 def test_a_dissolve_is_dropped(streets, tmp_path, frames):
     shares = np.linspace(0, 1, frames + 2)[1:-1]
     blend = [
@@ -79,6 +81,7 @@ def test_a_dissolve_is_dropped(streets, tmp_path, frames):
     assert seconds_of(spans, "kept") > 21
 
 
+@pytest.mark.slow
 def test_darkness_ends_a_segment(streets, tmp_path):
     frames = [frame * (not 110 <= i < 130) for i, frame in enumerate(streets[0][:240])]
     spans = spans_of(tmp_path, frames)
@@ -111,6 +114,7 @@ def test_looking_aside_and_backing_up_cost_their_own_time(tmp_path):
     assert [verdict_at(spans, t) for t in (9.5, 13, 16.5, 29)] == ["kept", "looking_away", "kept", "backward"]
 
 
+@pytest.mark.slow
 def test_a_picture_held_during_a_walk_is_not_a_stop(streets, tmp_path):
     span = only_dropped(spans_of(tmp_path, streets[0][:110] + streets[0][109:110] * 40 + streets[0][110:220]))
     assert (span.verdict, span.start_s, span.end_s) == ("missing_frames", pytest.approx(10.9), pytest.approx(15))
@@ -120,6 +124,7 @@ def test_a_video_padded_with_repeated_frames_is_still_a_walk(streets, tmp_path):
     assert seconds_of(spans_of(tmp_path, (streets[0][i // 2 * 2] for i in range(130))), "kept") > 12
 
 
+@pytest.mark.slow
 def test_a_car_that_waits_at_a_light_is_no_walk(tmp_path):
     walk = make_walk(19, 26, platform="drive", script=(Wait(8, 12),), stops=False)
     segments, spans = solve_walk(tmp_path, walk)[1].screened()

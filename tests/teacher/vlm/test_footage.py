@@ -24,6 +24,7 @@ def render(folder, seconds, config):
     return "build", folder / "walk.mp4", *places, *QUICK, "--fov", 75, "--camera-height", 1.5, "--workers", 1
 
 
+@pytest.mark.slow
 def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledger(tmp_path, teacher):
     build = render(tmp_path, 20, "vlm_screen: {enabled: true}\nteacher: {attempts: 1}")
     data, cache, asking = tmp_path / "data", tmp_path / "cache", ("--teacher", teacher.url, "--teacher-retries", 0)
