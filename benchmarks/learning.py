@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness.command import wildnav, wildnav_model
 
 SEEDS = (0, 1, 2)
-SHORT_STEPS = 600
+SHORT_STEPS = 400
 """For the comparisons of data, so that each side gets the same training."""
 DATASETS = {
     "streets": [("walk", "train", 60, 1), ("walk", "test", 20, 2), ("walk", "val", 2, 3)],
