@@ -9,15 +9,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 import platformdirs
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
-from torch import Tensor
 
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.pictures import decode, read_jpegs
+from wildnav_model.data.stacking import stacked
 from wildnav_model.policies.base import FrameEncoder
 
 VERSION = 1
@@ -78,19 +79,18 @@ class FeatureCache:
         if (path := self._path(block)).exists():
             return
         jpegs = read_jpegs(block.shard, range(block.number * BLOCK_S, (block.number + 1) * BLOCK_S))
-        features = encoder.encode(decode(list(jpegs.values()), encoder.size, block.is_mirrored)).cpu()
+        pictures = stacked((decode(jpeg, encoder.size, block.is_mirrored) for jpeg in jpegs.values()), len(jpegs))
+        features = encoder.encode(pictures.movedim(-1, 1)).cpu()
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(f".{uuid.uuid4().hex}.part")
         save_file({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}, part)
         part.replace(path)
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
-        def load(wanted: range, is_mirrored: bool) -> Tensor:
-            frames = []
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
+        def load(wanted: range, is_mirrored: bool) -> Iterator[np.ndarray]:
             for number, own in groupby(wanted, lambda t: t // BLOCK_S):
                 with safe_open(self._path(Block(shard, number, is_mirrored)), "np") as file:
-                    frames += [torch.from_numpy(file.get_tensor(str(t))) for t in own]
-            return torch.stack(frames)
+                    yield from (file.get_tensor(str(t)) for t in own)
 
         return load
 

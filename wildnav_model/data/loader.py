@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from wildnav_model.data.batch import Batch
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
 from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
+from wildnav_model.data.stacking import stacked
 from wildnav_model.data.variation import Variant, mirrored
 from wildnav_model.errors import RunError
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
@@ -32,7 +34,7 @@ class Pick(NamedTuple):
 class Frames(Protocol):
     are_encoded: ClassVar[bool]
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
         """Does the reading that neighbours share, and returns what gives each its frames, mirrored or not."""
 
 
@@ -43,7 +45,7 @@ class _Sample:
     goal: np.ndarray
     route: np.ndarray
     """It begins with the waypoints."""
-    frames: Callable[[range, bool], Tensor] | None
+    frames: Callable[[range, bool], Iterator[np.ndarray]] | None
 
 
 class Reader:
@@ -98,10 +100,10 @@ class Reader:
         if self._frames is None:
             return {}
         first, end = self._offsets.start, self._offsets.stop
-        frames = torch.stack(
-            [s.frames(range(s.row["t"] + first, s.row["t"] + end), v.is_mirrored) for s, v in shown if s.frames]
-        )
-        return seen_and_coming(frames) if self._frames.are_encoded else {"pictures": frames}
+        each = (s.frames(range(s.row["t"] + first, s.row["t"] + end), v.is_mirrored) for s, v in shown if s.frames)
+        frames = stacked(chain.from_iterable(each), len(shown) * len(self._offsets)).unflatten(0, (len(shown), -1))
+        # Pictures keep their channels last in memory. Moving them would cost half as much as decoding.
+        return seen_and_coming(frames) if self._frames.are_encoded else {"pictures": frames.movedim(-1, 2)}
 
     def _sample(self, source: int, index: int) -> _Sample:
         chunks, (chunk, place) = self._chunks[source], divmod(index, CHUNK)

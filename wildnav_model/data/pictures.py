@@ -1,14 +1,12 @@
 """From the frames table to pixel tensors."""
 
 import bisect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
 
 from wildnav_model.data.dataset import Shard
 from wildnav_model.errors import RunError
@@ -29,14 +27,11 @@ def fit(picture: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return fitted
 
 
-def decode(jpegs: Sequence[bytes], size: tuple[int, int], is_mirrored: bool = False) -> Tensor:
-    """(pictures, 3, height, width) uint8 RGB."""
-    pictures = np.empty((len(jpegs), size[1], size[0], 3), np.uint8)
-    for index, jpeg in enumerate(jpegs):
-        if (picture := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)) is None:
-            raise RunError("A picture is not a JPEG. Run `wildnav verify` on the dataset.")
-        pictures[index] = fit(cv2.flip(picture, 1) if is_mirrored else picture, size)
-    return torch.from_numpy(pictures).permute(0, 3, 1, 2)
+def decode(jpeg: bytes, size: tuple[int, int], is_mirrored: bool = False) -> np.ndarray:
+    """(height, width, 3) uint8 RGB."""
+    if (picture := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)) is None:
+        raise RunError("A picture is not a JPEG. Run `wildnav verify` on the dataset.")
+    return fit(cv2.flip(picture, 1) if is_mirrored else picture, size)
 
 
 def read_jpegs(shard: Shard, seconds: Collection[int]) -> dict[int, bytes]:
@@ -61,6 +56,6 @@ class Pictures:
     size: tuple[int, int]
     are_encoded: ClassVar[bool] = False
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Tensor]:
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
         jpegs = read_jpegs(shard, seconds)
-        return lambda wanted, is_mirrored: decode([jpegs[t] for t in wanted], self.size, is_mirrored)
+        return lambda wanted, is_mirrored: (decode(jpegs[t], self.size, is_mirrored) for t in wanted)
