@@ -44,14 +44,18 @@ def weights(run):
     return load_file(Run(run).weights_path)
 
 
-def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown(walks, tiny_citywalker, tmp_path):
+def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown(
+    walks, tiny_citywalker, tmp_path, capfd
+):
     dataset = shutil.copytree(walks, tmp_path / "dataset")
     settings = config(tmp_path, tiny_citywalker | {"dropout": 0.1}, batch_size=16, checkpoint_minutes=0)
     command = "train", dataset, "--recipe", "citywalker-small", "--config", settings, "--steps", 30, "--resume"
-    model(*command, "--out", tmp_path / "whole")
+    # Each in a new process: other tests leave this one with settings, such as threads, that change the last bit.
+    assert start(*command, "--out", tmp_path / "whole").wait(PATIENCE_S) == 0
     kill_after_a_checkpoint(start(*command, "--out", tmp_path / "killed"), Run(tmp_path / "killed"))
     publish(dataset, "a new city", "train")
-    assert "Resuming after step" in model(*command, "--out", tmp_path / "killed")
+    assert start(*command, "--out", tmp_path / "killed").wait(PATIENCE_S) == 0
+    assert "Resuming after step" in capfd.readouterr().out
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0)
     assert not Run(tmp_path / "killed").checkpoints.exists()
 
