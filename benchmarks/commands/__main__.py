@@ -1,0 +1,86 @@
+"""Times commands on an input of the usual size and on a larger one: python -m benchmarks.commands [NAME...]"""
+
+import contextlib
+import importlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psutil
+
+from benchmarks.commands.case import Case
+from benchmarks.harness.command import children_cpu_s
+
+HEADER = "| Command | Input | Seconds | CPU-s | Peak MB | Ratios: time, CPU, memory |\n|---|---|---|---|---|---|"
+
+
+class Cost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+    """Of the command and its workers together, sampled."""
+
+
+def measure(command: list[str]) -> Cost:
+    start_s, start_cpu_s, peak_mb = time.monotonic(), children_cpu_s(), 0.0
+    with tempfile.TemporaryFile() as output, psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT) as driver:
+        while driver.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                processes = [driver, *driver.children(recursive=True)]
+                peak_mb = max(peak_mb, sum(process.memory_info().rss for process in processes) / 1e6)
+            time.sleep(min(0.01 + (time.monotonic() - start_s) / 50, 0.25))
+        if driver.returncode:
+            output.seek(0)
+            sys.exit(f"{command} failed:\n{output.read().decode(errors='replace')}")
+    return Cost(time.monotonic() - start_s, children_cpu_s() - start_cpu_s, peak_mb)
+
+
+def costs(case: Case, size: int) -> dict[str, Cost]:
+    with tempfile.TemporaryDirectory() as folder:
+        return {title: measure(command) for title, command in case.steps(Path(folder), size)}
+
+
+def rows(case: Case, times: int) -> Iterator[str]:
+    usual, large = costs(case, case.usual), costs(case, case.usual * times)
+    for title in usual:
+        pairs = list(zip(usual[title], large[title], strict=True))
+        cells = [f"{a:.{digits}f} → {b:.{digits}f}" for (a, b), digits in zip(pairs, (1, 1, 0), strict=True)]
+        ratios = ", ".join(f"{b / a:.1f}" if a else "-" for a, b in pairs)
+        yield f"| {title} | {case.usual:,} → {case.usual * times:,} {case.unit} | {' | '.join(cells)} | {ratios} |"
+
+
+def find_cases(names: tuple[str, ...]) -> Iterator[Case]:
+    areas = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - {"__main__", "case"})
+    for name in names or areas:
+        area, _, wanted = name.partition(".")
+        if area not in areas:
+            raise click.UsageError(f"There is no {area}. Choose from: {', '.join(areas)}.")
+        members = vars(importlib.import_module(f"{__package__}.{area}"))
+        cases = {key: member for key, member in members.items() if isinstance(member, Case)}
+        if wanted and wanted not in cases:
+            raise click.UsageError(f"{area} has no {wanted}. Choose from: {', '.join(cases)}.")
+        yield from [cases[wanted]] if wanted else cases.values()
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[FILE|FILE.CASE]...")
+@click.option("--times", default=10, type=click.IntRange(1), show_default=True, help="The size of the larger input.")
+@click.option("--warm-up/--no-warm-up", default=True, help="Run each case once untimed, since a first run compiles.")
+def main(names: tuple[str, ...], times: int, warm_up: bool) -> None:
+    """Run the cases in this folder's files: all, or those named."""
+    cases = list(find_cases(names))
+    print(HEADER)
+    for case in cases:
+        if warm_up:
+            costs(case, case.usual)
+        for row in rows(case, times):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
