@@ -1,16 +1,21 @@
 """The settings tree. Each stage owns its part; this module only joins them and layers their sources."""
 
+import re
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field, ValidationError
 
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.errors import UsageError
+from wildnav_data.locations import locate
 from wildnav_data.perceive.settings import TUNED_TO_BACKEND, PerceiveSettings
 from wildnav_data.perceive.vocabulary_file import read_vocabulary
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
+from wildnav_data.spreadsheet import with_slashes
 from wildnav_data.stage_settings import StageSettings
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 from wildnav_data.video.settings import VideoSettings
@@ -42,31 +47,42 @@ def resolve_settings(*layers: Layer) -> Settings:
     for layer in _for_last_detector([Settings().model_dump(), *layers]):
         merged = _merge(merged, layer)
     try:
-        settings = Settings.model_validate(merged)
+        return Settings.model_validate(merged)
     except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        faults = "; ".join(map(_explained, error.errors()))
         raise UsageError(f"Wrong settings ({faults}). docs/commands.md lists them.") from None
-    model = Path(settings.perceive.model)
-    if model.is_relative_to(Path.home()):
-        # Settings are published with the dataset, which must not name anyone's home.
-        return resolve_settings(merged, {"perceive": {"model": f"~/{model.relative_to(Path.home()).as_posix()}"}})
-    return settings
 
 
 def read_config(path: Path) -> Layer:
-    import yaml
+    from wildnav_data.settings_file import read_sections
 
-    try:
-        with path.open("rb") as file:
-            layer = yaml.safe_load(file)
-    except (OSError, yaml.YAMLError) as error:
-        raise UsageError(f"{path} cannot be read as YAML: {error}") from None
-    if not isinstance(layer, dict | None):
-        raise UsageError(f"{path} must hold sections of settings, such as 'episodes: {{goal: paper}}'.")
-    perceive = _perceive(layer or {})
+    layer = read_sections(path)
+    perceive = _perceive(layer)
     if isinstance(name := perceive.get("vocabulary"), str):
-        perceive["vocabulary"] = read_vocabulary(path.parent / Path(name).expanduser()).model_dump()
-    return layer or {}
+        perceive["vocabulary"] = read_vocabulary(cast(Path, locate(with_slashes(name), path.parent))).model_dump()
+    return layer
+
+
+def _explained(fault: Mapping[str, Any]) -> str:
+    name, given = ".".join(map(str, fault["loc"])), fault["input"]
+    if fault["type"] == "extra_forbidden":
+        # By its last part, so that a key under the wrong section is recognised too.
+        section = name.partition(".")[0]
+        own_last = sorted(_names(Settings), key=lambda each: each.startswith(f"{section}."))
+        known = {each.rpartition(".")[2]: each for each in own_last}
+        meant = get_close_matches(str(fault["loc"][-1]), known, 1)
+        return f"{name} is unknown" + (f"; did you mean {known[meant[0]]}?" if meant else "")
+    if isinstance(given, str) and fault["type"].endswith("_parsing") and re.fullmatch(r"[\d. -]*,[\d.,]+", given):
+        return f"{name} is '{given}': write numbers with a decimal point, and no comma"
+    what = " is empty" if given is None else f" is '{given}'" if isinstance(given, str | int | float) else ""
+    return f"{name}{what}: {fault['msg'].removeprefix('Value error, ')}"
+
+
+def _names(section: type[StageSettings]) -> Iterator[str]:
+    for name, field in section.model_fields.items():
+        yield name
+        if isinstance(field.default, StageSettings):
+            yield from (f"{name}.{inner}" for inner in _names(type(field.default)))
 
 
 def _for_last_detector(layers: list[Layer]) -> list[Layer]:
@@ -85,7 +101,9 @@ def _perceive(layer: Layer) -> Layer:
 
 
 def _merge(base: Layer, over: Layer) -> Layer:
-    return base | {
-        key: _merge(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in over.items()
-    }
+    merged = dict(base)
+    for key, value in over.items():
+        # A section whose lines are all commented out is None.
+        is_section = isinstance(base.get(key), dict) and isinstance(value, dict | None)
+        merged[key] = _merge(base[key], value or {}) if is_section else value
+    return merged

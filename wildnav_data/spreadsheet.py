@@ -6,9 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
 
+from wildnav_data.addresses import is_url
 from wildnav_data.errors import UsageError
+
+MOST_TITLE_ROWS = 50
+INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
+"""Marks that come along when text is copied from a web page or a Windows dialog."""
+FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
 @contextmanager
@@ -23,44 +30,79 @@ def blaming(file: Path) -> Iterator[None]:
         raise UsageError(f"{file}: {error}") from None
 
 
-def read_table(
-    file: Path, known: Sequence[str], other_names: Mapping[str, str], largest_mb: int
-) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """The columns' names, and each row's line number and cells. The first of `known` marks the header."""
+def check_file_size(file: Path, largest_mb: int) -> None:
     if file.stat().st_size > largest_mb * 1e6:
         raise ValueError(f"it is larger than the limit of {largest_mb} MB; make it smaller")
-    (header_line, header), *records = _table(file.read_text(encoding="utf-8-sig"), known)
-    return _columns(header, header_line, known, other_names), [row for row in records if row[1] != header]
 
 
-def filled_cells(line: int, cells: list[str], columns: list[str]) -> dict[str, str]:
-    if surplus := [cell for cell in cells[len(columns) :] if cell]:
-        raise ValueError(f"line {line} has '{surplus[0]}' beyond the last column; quote values that hold a comma")
-    return {column: cell for column, cell in zip(columns, cells, strict=False) if cell}
+def with_slashes(name: str) -> str:
+    """A file's name as it was typed on Windows."""
+    return name if is_url(name) else name.replace("\\", "/")
 
 
-def _table(text: str, known: Sequence[str]) -> list[tuple[int, list[str]]]:
-    """From the header on. The delimiter is the one that makes the first known column a cell of its own."""
-    lines = StringIO(text).readlines()
-    for start, line in enumerate(lines[:50]):
+def read_table(
+    file: Path, known: Sequence[str], other_names: Mapping[str, str], largest_mb: int
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number, and its filled cells in the `known` columns. The first of those must be there."""
+    check_file_size(file, largest_mb)
+    lines = StringIO(file.read_text(encoding="utf-8-sig")).readlines()
+    start, delimiter = _find_header(lines, known)
+    records = _records(lines, start, delimiter)
+    _, header = next(records)
+    columns = _columns(header, start + 1, known, other_names)
+    for line, cells in records:
+        # Files that were joined end to end repeat their header.
+        if any(cells) and not _is_comment(cells[0]) and cells != header:
+            if delimiter == "," and len(cells) > len(header):
+                _refuse_split_number(line, cells)
+            yield line, _filled(line, cells, columns, known)
+
+
+def _find_header(lines: list[str], known: Sequence[str]) -> tuple[int, str]:
+    """The line and delimiter that give the most known columns: a title such as `Path,D:/walks` has one too."""
+    ranks = {}
+    for start, line in enumerate(lines[:MOST_TITLE_ROWS]):
         for delimiter in ",;\t|":
-            if known[0] in (_column_name(cell) for cell in line.split(delimiter)):
-                return _records(lines, start, delimiter)
-    raise ValueError(f"no header row has a '{known[0]}' column; add one, with any of {', '.join(known[1:])}")
+            if known[0] in (names := {_column_name(cell) for cell in line.split(delimiter)}):
+                ranks[start, delimiter] = (not _is_comment(line), len(names.intersection(known)))
+    if not ranks:
+        raise ValueError(f"no header row has a '{known[0]}' column; add one, with any of {', '.join(known[1:])}")
+    return max(ranks, key=ranks.__getitem__)
 
 
-def _records(lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
+def _is_comment(text: str) -> bool:
+    return text.startswith(("# ", "```"))
+
+
+def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    records, line = [], start + 1
+    line = start + 1
     try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and not cells[0].startswith("# "):
-                records.append((line, cells))
+        for cells in reader:
+            yield line, [cell.strip().strip(INVISIBLE).strip() for cell in cells]
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {line} is not valid CSV ({error}); check its quotation marks") from None
-    return records
+
+
+def _refuse_split_number(line: int, cells: list[str]) -> None:
+    """In a row that is too long. Where it ends in empty cells, the decimals would pass for the next column."""
+    for whole, decimals in pairwise(cells):
+        if re.fullmatch(r"-?\d+", whole) and re.fullmatch(r"\d+ ?\D{0,3}", decimals):
+            raise ValueError(
+                f"line {line} has more cells than the header; if '{whole},{decimals}' is one number, "
+                "write it with a decimal point"
+            )
+
+
+def _filled(line: int, cells: list[str], columns: list[str], known: Sequence[str]) -> dict[str, str]:
+    if surplus := [cell for cell in cells[len(columns) :] if cell]:
+        raise ValueError(f"line {line} has '{surplus[0]}' beyond the last column; quote values that hold a comma")
+    filled = {column: cell for column, cell in zip(columns, cells, strict=False) if cell and column in known}
+    for column, cell in filled.items():
+        if cell in FORMULA_ERRORS:
+            raise ValueError(f"line {line} has {column} '{cell}'; mend the formula, or leave the cell empty")
+    return filled
 
 
 def _column_name(cell: str) -> str:

@@ -58,6 +58,10 @@ def test_a_wrong_argument_is_named(tmp_path, monkeypatch, argument, cause):
         "Walks\n\nPath\tCity\tPLATFORM\tFOV (deg)\tCamera height m\n./day 1/a.mp4\tSão Paulo \tWalk\t81.5°\t1.6 m",
         'notes, "path", city, platform, fov_deg, camera_height_m, poses,\n'
         '"a, b", day 1/a.mp4, São Paulo, walk, "81,5", 1.6',
+        "Path,D:/walks\npath,city,platform,fov_deg,camera_height_m\nday 1/a.mp4,São Paulo,walk,81.5,1.6,,\n",
+        "# path,city,platform,fov_deg,camera_height_m\n\u202aday 1/a.mp4,São Paulo\u200b,walk,81.5,\uff11.6\n",
+        "```csv\n# path,city,country,platform,fov_deg,camera_height_m\npath,city,platform,fov_deg,camera_height_m\n"
+        "day 1/a.mp4,São Paulo,walk,81.5,1.6\n\ufeffpath,city,platform,fov_deg,camera_height_m\n```",
     ],
 )
 def test_spreadsheet_dialects_agree(tmp_path, text):
@@ -82,7 +86,10 @@ def test_spreadsheet_dialects_agree(tmp_path, text):
         ("Title\npath,fov_deg\n\na.mp4,1.2", "line 4 has fov_deg '1.2'.*20 to 170"),
         ("path,fov_deg\na.mp4,nan", "line 2 has fov_deg 'nan'"),
         ("path,camera_height_m\na.mp4,165", "'165'.*metres"),
-        ("path,camera_height_m\na.mp4,1,65", "line 2 has '65' beyond the last column"),
+        ("path,camera_height_m\na.mp4,1,65", "line 2 .*'1,65' is one number"),
+        ("path,camera_height_m,notes\na.mp4,1,65 m,", "line 2 .*'1,65 m' is one number"),
+        ("path,fov_deg,camera_height_m\na.mp4,81,5,", "line 2 .*'81,5' is one number"),
+        ("path,city\na.mp4,#N/A", "line 2 has city '#N/A'"),
         ("path,camera_height_m,\na.mp4,1,65", "line 2 has '65' beyond the last column"),
         ("path,platform\na.mp4,bike", "'bike'.*walk, drive, robot"),
         ("path,split\na.mp4,dev", "'dev'.*train"),
@@ -109,6 +116,35 @@ def test_the_most_specific_row_describes_a_file(tmp_path):
         ("italy/rome/c.mp4", "Vatican"),
     ]
     assert find_sources([str(tmp_path / "italy"), str(tmp_path / "list.CSV")]) == sources
+
+
+def test_manifests_agree_in_any_order(tmp_path):
+    touch(tmp_path, "italy/a.mp4", "italy/rome/b.mp4", "x/y/z/c")
+    lists = {
+        "x/y/z/all.csv": "../../../italy,Milan",
+        "italy/some.csv": "rome,Rome",
+        "other.csv": "italy/rome,Oslo",
+    }
+    for name, row in lists.items():
+        (tmp_path / name).write_text(f"path,city\n{row}")
+    everything, some, other = (str(tmp_path / name) for name in lists)
+    for arguments in ([everything, some], [some, everything]):
+        assert [source.city for source in find_sources(arguments)] == ["Milan", "Rome"]
+    with pytest.raises(UsageError, match=r"some\.csv: lines 2 and 2 of .*other\.csv"):
+        find_sources([some, other])
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("Sa\u0303o", "São"), ("São", "Sa\u0303o")])
+def test_an_accent_is_found_however_it_is_stored(tmp_path, stored, typed):
+    touch(tmp_path, f"{stored}/東京 1.mp4", f"{stored}.txt")
+    (source,) = from_manifest(tmp_path, f"path,poses\n{typed}/東京 1.mp4,{typed}.txt")
+    assert (source.name, source.path.exists(), source.poses.exists()) == ("São/東京 1.mp4", True, True)
+
+
+def test_a_workbook_is_not_taken_for_a_video(tmp_path):
+    touch(tmp_path, "list.XLSX")
+    with pytest.raises(UsageError, match="CSV UTF-8"):
+        find_sources([str(tmp_path / "list.XLSX")])
 
 
 def test_names_never_show_where_files_lie(tmp_path):

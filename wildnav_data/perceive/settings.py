@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.stage_settings import StageSettings
+from wildnav_data.stage_settings import NameOrPath, StageSettings
 
 GROUNDING_DINO = "grounding-dino"
 GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}
@@ -19,7 +19,7 @@ class PerceiveSettings(StageSettings):
     backend: Literal["closed-set", "grounding-dino"] = "closed-set"
     vocabulary: Vocabulary = URBAN
     """A config file names a CSV file here. Only what the file says is kept."""
-    model: str = Field("facebook/detr-resnet-50", min_length=1)
+    model: NameOrPath = "facebook/detr-resnet-50"
     """An object detector that transformers knows: its name on the Hugging Face Hub, or a folder."""
     precision: Literal["auto", "fp32"] = "auto"
     """`auto` runs DETR's backbone in int8. Other models stay in fp32, as what int8 does to them is unknown."""

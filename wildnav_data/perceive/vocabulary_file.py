@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from wildnav_data.perceive.vocabulary import Category, Vocabulary
-from wildnav_data.spreadsheet import blaming, filled_cells, read_table
+from wildnav_data.spreadsheet import blaming, read_table
 
 URBAN_FILE = Path(__file__).with_name("urban.csv")
 LARGEST_MB = 1
@@ -20,10 +20,9 @@ OTHER_NAMES = {
 
 def read_vocabulary(file: Path) -> Vocabulary:
     with blaming(file):
-        columns, records = read_table(file, list(Category.model_fields), OTHER_NAMES, LARGEST_MB)
-        if not records:
+        rows = read_table(file, list(Category.model_fields), OTHER_NAMES, LARGEST_MB)
+        if not (categories := tuple(_category(line, cells) for line, cells in rows)):
             raise ValueError("it lists no category; add a row for each below the header")
-        categories = tuple(_category(line, filled_cells(line, cells, columns)) for line, cells in records)
         try:
             return Vocabulary(categories)
         except ValidationError as error:
@@ -32,9 +31,7 @@ def read_vocabulary(file: Path) -> Vocabulary:
 
 def _category(line: int, cells: dict[str, str]) -> Category:
     try:
-        return Category.model_validate(
-            {column: _value(column, cell) for column, cell in cells.items() if column in Category.model_fields}
-        )
+        return Category.model_validate({column: _value(column, cell) for column, cell in cells.items()})
     except ValidationError as error:
         column = str(next(iter(error.errors()[0]["loc"]), ""))
         what = f" has {column} '{cells[column]}'" if column in cells else f" has no {column}" if column else ""

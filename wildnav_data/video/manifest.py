@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from wildnav_data.addresses import is_url, is_web, scrubbed
+from wildnav_data.addresses import is_web, scrubbed
 from wildnav_data.episodes.vocabulary import SPLITS
 from wildnav_data.platforms import Platform
-from wildnav_data.spreadsheet import blaming, filled_cells, read_table
+from wildnav_data.spreadsheet import blaming, read_table, with_slashes
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)
 LARGEST_MB = 64
 # Names that people use for a column, and that spelling alone would not lead to.
 OTHER_NAMES = {
-    **dict.fromkeys(("fov", "hfov", "field_of_view"), "fov_deg"),
+    **dict.fromkeys(("fov", "hfov", "fov_h", "fov_x", "horizontal_fov", "field_of_view"), "fov_deg"),
     **dict.fromkeys(("height_m", "camera_height", "cam_height"), "camera_height_m"),
     **dict.fromkeys(("pose_file", "poses_file", "pose_path", "poses_path"), "poses"),
 }
@@ -25,6 +25,7 @@ OTHER_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    manifest: Path
     line: int
     path: str
     facts: dict[str, Any]  # the filled cells, by the names of Source's fields
@@ -46,11 +47,13 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[str], str]:
 
 def _number(limits: tuple[float, float], unit: str, symbols: str) -> Callable[[str], float]:
     def parse(cell: str) -> float:
+        cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
         if limits[1] >= 1000 and re.match(r"[+-]?[1-9]\d{0,2},\d{3}(?!\d)", cell):
             raise ValueError("its comma could mark decimals or thousands; write a decimal point, or no mark")
         match = re.fullmatch(rf"([+-]?\d*[.,]?\d+(?:e[+-]?\d+)?)\s*(?:{symbols})?", cell, re.IGNORECASE)
         if not match or not limits[0] <= (value := float(match[1].replace(",", "."))) <= limits[1]:
-            raise ValueError(f"write a number of {unit} from {limits[0]:g} to {limits[1]:g}, or leave it empty")
+            wanted = f"from {limits[0]:g} to {limits[1]:g}" if limits[1] < 1000 or match else "in plain digits"
+            raise ValueError(f"write a number of {unit} {wanted}, or leave it empty")
         return value
 
     return parse
@@ -59,11 +62,7 @@ def _number(limits: tuple[float, float], unit: str, symbols: str) -> Callable[[s
 def _file(cell: str) -> str:
     if re.search(r"[\0\n]", cell) or is_web(cell):
         raise ValueError("name a file on this machine or on a store, or leave it empty")
-    return _with_slashes(cell)
-
-
-def _with_slashes(cell: str) -> str:
-    return cell if is_url(cell) else cell.replace("\\", "/")
+    return with_slashes(cell)
 
 
 def _yes_or_no(cell: str) -> bool:
@@ -89,9 +88,10 @@ COLUMNS = ("path", *PARSERS)
 
 def read_manifest(manifest: Path) -> list[Row]:
     with blaming(manifest):
-        columns, records = read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)
         try:
-            rows = [_row(line, cells, columns) for line, cells in records]
+            rows = [_row(manifest, *record) for record in read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)]
+        except UnicodeError:
+            raise
         except ValueError as error:
             raise ValueError(scrubbed(str(error))) from None
         if not rows:
@@ -99,8 +99,7 @@ def read_manifest(manifest: Path) -> list[Row]:
     return rows
 
 
-def _row(line: int, cells: list[str], columns: list[str]) -> Row:
-    filled = filled_cells(line, cells, columns)
+def _row(manifest: Path, line: int, filled: dict[str, str]) -> Row:
     if "path" not in filled or re.search(r"[\0\n]", filled["path"]):
         raise ValueError(f"line {line} has no usable path; name a video or folder, or delete the row")
     facts = {}
@@ -112,4 +111,4 @@ def _row(line: int, cells: list[str], columns: list[str]) -> Row:
                 raise ValueError(f"line {line} has {column} '{filled[column]}'; {error}") from None
     if "poses" not in facts:  # a spreadsheet's column is often filled all the way down
         facts = {column: value for column, value in facts.items() if not column.startswith("poses_")}
-    return Row(line, _with_slashes(filled["path"]), facts)
+    return Row(manifest, line, with_slashes(filled["path"]), facts)

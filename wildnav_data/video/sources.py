@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from wildnav_data.storage import blaming_the_call
 from wildnav_data.video.manifest import Row, read_manifest
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
+WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".3gp", ".3g2", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".ts"),
     *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".asf", ".ogv", ".mxf", ".dv"),
@@ -53,7 +55,7 @@ class Source:
 
 def find_sources(arguments: Sequence[str]) -> list[Source]:
     """Each file once, sorted by name. One that a manifest names need not exist: it fails alone when it is opened."""
-    described: dict[str, Source] = {}
+    rows: list[Row] = []
     plain: dict[str, Source] = {}
     with blaming_the_call():
         for argument in arguments:
@@ -63,11 +65,14 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
             path = locate(argument)
             if not argument or not path.exists():
                 raise UsageError(f"'{argument}' does not exist; give a video, a folder, a CSV manifest or a URL")
+            if path.suffix.lower() in WORKBOOK_SUFFIXES:
+                raise UsageError(f"{path} is a workbook; save its sheet as 'CSV UTF-8', and give that")
             if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
-                _add_manifest(path, described)
+                rows += read_manifest(cast(Path, path))  # a RemotePath has the methods that are used
             else:
                 for file, name in _files(path, PurePosixPath()):
                     plain.setdefault(canonical(file), Source(file, name))
+        described = _described(rows)
     return sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
 
 
@@ -96,35 +101,50 @@ def list_videos(folder: Location) -> dict[Location, Stamp]:
     return found
 
 
-def _add_manifest(manifest: Location, described: dict[str, Source]) -> None:
-    first_rows: dict[str, Row] = {}
-
-    def facts_of(key: str, row: Row) -> dict[str, Any]:
-        if (first := first_rows.setdefault(key, row)).facts != row.facts:
+def _described(rows: list[Row]) -> dict[str, Source]:
+    """The most specific row describes a file, whichever manifest it is in."""
+    described: dict[str, Source] = {}
+    places = []
+    for row in rows:
+        path = None if is_web(row.path) else _named(row.path, row)
+        places.append((canonical(path) if path else row.path, path, row))
+    firsts: dict[str, tuple[Row, dict[str, Any]]] = {}
+    # A file's name is longer than its folder's, and that longer than the name of the folder above.
+    for key, path, row in sorted(places, key=lambda place: -len(place[0])):
+        facts = row.facts | ({"poses": _named(row.facts["poses"], row).absolute()} if "poses" in row.facts else {})
+        first, first_facts = firsts.setdefault(key, (row, facts))
+        if first_facts != facts:
+            other = f"{row.line}" if row.manifest == first.manifest else f"{row.line} of {row.manifest}"
             raise UsageError(
-                f"{manifest}: lines {first.line} and {row.line} say different things about "
+                f"{first.manifest}: lines {first.line} and {other} say different things about "
                 f"'{without_secrets(row.path)}'; keep one"
             )
-        poses = {"poses": locate(row.facts["poses"], manifest.parent).absolute()} if "poses" in row.facts else {}
-        return row.facts | poses
-
-    rows = []
-    for row in read_manifest(cast(Path, manifest)):  # a RemotePath has the methods that are used
-        if is_web(row.path):
-            described.setdefault(row.path, _web_source(row.path, **facts_of(row.path, row)))
+        if path is None:
+            described.setdefault(key, _web_source(row.path, **facts))
+        elif not _is_folder(path):
+            described.setdefault(key, Source(path.absolute(), _printable(_prefix(row).parent / path.name), **facts))
+        elif "poses" in facts:
+            raise UsageError(f"{row.manifest}: line {row.line} gives poses to a folder; give each video its own row")
         else:
-            path = locate(row.path, manifest.parent)
-            rows.append((_is_folder(path), path, row))
-    # Rows that name a folder come last, the deepest first, so that the most specific row describes a file.
-    for is_folder, path, row in sorted(rows, key=lambda each: (each[0], -len(each[1].parts))):
-        facts = facts_of(canonical(path), row)
-        if is_folder and "poses" in facts:
-            raise UsageError(f"{manifest}: line {row.line} gives poses to a folder; give each video its own row")
-        within = Path(os.path.normpath(row.path))
-        is_anchored = PureWindowsPath(row.path).anchor or row.path.startswith("~") or "://" in row.path
-        prefix = Path() if is_anchored or ".." in within.parts else within if is_folder else within.parent
-        for file, name in _files(path, PurePosixPath(prefix.as_posix())):
-            described.setdefault(canonical(file), Source(file, name, **facts))
+            for file, name in _files(path, _prefix(row)):
+                described.setdefault(canonical(file), Source(file, name, **facts))
+    return described
+
+
+def _named(cell: str, row: Row) -> Location:
+    """macOS stores an accent apart from its letter and keyboards join them, so a name may be typed either way."""
+    path = locate(cell, row.manifest.parent)
+    if cell.isascii() or isinstance(path, RemotePath):
+        return path
+    forms = (locate(unicodedata.normalize(form, cell), row.manifest.parent) for form in ("NFC", "NFD"))
+    return next((each for each in (path, *forms) if each.exists()), path)
+
+
+def _prefix(row: Row) -> PurePosixPath:
+    """The row's path, if that lies within the manifest's folder."""
+    within = PurePosixPath(posixpath.normpath(row.path))
+    is_anchored = PureWindowsPath(row.path).anchor or row.path.startswith("~") or "://" in row.path
+    return PurePosixPath() if is_anchored or ".." in within.parts else within
 
 
 def _is_folder(path: Location) -> bool:

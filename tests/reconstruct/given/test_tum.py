@@ -27,6 +27,12 @@ def read(tmp_path):
         "".join(reversed(CLEAN.splitlines(True))) + CLEAN,
         "0.2 nan nan nan nan nan nan nan\n0.3 0 0 0 0 0 0 0\n0.4,,,,,,,\n0.6 inf 2 3 0 0 0 1\n" + CLEAN,
         CLEAN + "1.5 4.5 2",
+        '"0","1,5",2,3,0,0,0,1\n"0,5","2,5",2,3,0,"0,6",0,"0,8"\n1,"3,5",2,3,0,0,0,1\n',
+        '"' + CLEAN.replace("\n", '"\n"')[:-1],
+        "# format: timestamp tx ty tz qx qy qz qw\n" + CLEAN,
+        "T (s);X (m);Y (m);Z (m);QW;QX;QY;QZ\n0;1,5;2;3;1;0;0;0\n0,5;2,5;2;3;0,8;0;0,6;0\n1;3,5;2;3;1;0;0;0",
+        "# t x y z q_w q_x q_y q_z\n0 1.5 2 3 1 0 0 0\n0.5 2.5 2 3 0.8 0 0.6 0\n1 3.5 2 3 1 0 0 0",
+        "t,tx,ty,tz,qx,qy,qz,qw,notes\n" + CLEAN.replace(" ", ",").replace("\n", ",checked\n", 1),
     ],
 )
 def test_a_file_as_people_save_it(read, text):
@@ -49,7 +55,7 @@ def test_a_counter_is_timed_by_its_value_and_not_by_its_row(read):
         ("1 0 0 0 0 1 0 0 0 0 1 0\n" * 3, {}, "12 columns on line 1"),
         (CLEAN.replace("2.5", "two"), {}, "'0.5 two .*' on line 2"),
         (CLEAN.replace("1.5", "(1.5)"), {}, "on line 1"),
-        ("t x y z qw qx qy qz\n" + CLEAN, {}, "qw qx qy qz' on line 1"),
+        ("#ns,p_x,p_y,p_z,q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []\n" + CLEAN, {}, "qw first on line 1"),
         (CLEAN + CLEAN.replace(" 3 ", " 4 "), {}, "two poses for t = 0"),
         (b"\x93NUMPY\x01\x00", {}, "not UTF-8"),
         (COUNTED, {}, "give how many make a second as poses_rate_hz"),

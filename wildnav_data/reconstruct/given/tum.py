@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import numpy as np
 from wildnav_data.errors import SourceError
 
 COLUMNS = "t tx ty tz qx qy qz qw"
+NAMES = COLUMNS.split()
+OTHER_NAMES = {"time": "t", "timestamp": "t", "stamp": "t", "x": "tx", "y": "ty", "z": "tz"}
 LARGEST_MB = 200
 LONGEST_PERIOD_S = 1.05
 
@@ -42,34 +45,60 @@ def read_tum(path: Path, rate_hz: float | None, offset_s: float, duration_s: flo
 
 
 def _rows(text: str) -> np.ndarray:
-    bare = (line.partition("#")[0].replace('"', "").strip() for line in text.splitlines())
-    lines = [(number, line) for number, line in enumerate(bare, 1) if line.strip(",; \t")]
-    rows: list[list[float]] = []
-    for place, (number, line) in enumerate(lines):
+    numbers, header = array("d"), list[str]()
+    fault = None
+    for number, whole_line in enumerate(text.splitlines(), 1):
+        if not numbers and (names := _header(whole_line, number)):
+            header = names
+            continue
+        if not (line := whole_line.partition("#")[0].strip()).strip(',;" \t'):
+            continue
+        if fault:  # not at once, because a writer that is killed leaves its last line unfinished
+            raise fault
         cells = _cells(line)
         try:
-            values = [float(cell) if cell else math.nan for cell in cells]
+            values = [float(cell) if cell else math.nan for cell in _in_order(cells, header)]
         except ValueError:
-            is_title = sum(bool(re.match(r"\W?\d", cell)) for cell in cells) < 4
-            if not rows and is_title and not ("qw" in cells[:7] and len(cells) == 8):
+            if not numbers and sum(bool(re.match(r"\W?\d", cell)) for cell in cells) < 4:  # a title
                 continue
             values = []
-        if len(values) == 8:
-            rows.append(values)
-        elif not rows or place < len(lines) - 1:  # a writer that is killed leaves its last line unfinished
+        if len(values) == len(NAMES):
+            numbers.extend(values)
+        else:
             found = f"{len(cells)} columns" if values else f"'{line[:60]}'"
-            raise ValueError(f"has {found} on line {number}; a TUM file has the 8 numbers {COLUMNS}")
-    return np.array(rows).reshape(-1, 8)
+            fault = ValueError(f"has {found} on line {number}; a TUM file has the 8 numbers {COLUMNS}")
+    if fault and not numbers:
+        raise fault
+    return np.frombuffer(numbers).reshape(-1, len(NAMES))
+
+
+def _header(line: str, number: int) -> list[str] | None:
+    """The line's cells, if they name every column. A comment counts too."""
+    bare = re.sub(r"\(.*?\)|\[.*?\]|[#_.]", "", line.lower())
+    names = [OTHER_NAMES.get(name, name) for name in _cells(bare.strip())]
+    if set(NAMES) <= set(names):
+        return names
+    if re.search(r"\b(q\w*)w\W+\1x\W+\1y\W+\1z\b", bare):
+        raise ValueError(f"has qw first on line {number}; put it last, or name the columns {COLUMNS} in their order")
+    return None
 
 
 def _cells(line: str) -> list[str]:
-    """A comma is a decimal mark where something else parts the columns."""
+    """A comma is a decimal mark within quotes, or where something else parts the columns."""
+    if '"' in line:
+        line = re.sub(r'"(-?\d+),(\d[^",]*)"', r"\1.\2", line).replace('"', "")
     if line.count(",") >= 7 and not re.search(r";|[^,\s]\s+[^,\s]", line):
         cells = line.split(",")
     else:
         cells = line.replace(",", ".").split(";" if ";" in line else None)
-    cells = [cell.strip() for cell in cells]
-    return cells if any(cells[8:]) else cells[:8]  # a spreadsheet's spare columns
+    return [cell.strip() for cell in cells]
+
+
+def _in_order(cells: list[str], header: list[str]) -> list[str]:
+    if len(cells) != len(header):
+        cells = cells if any(cells[8:]) else cells[:8]  # a spreadsheet's spare columns
+        header = [name for name in header if name in NAMES]  # as in "# format: t tx ..."
+    return [cells[header.index(name)] for name in NAMES] if len(cells) == len(header) else cells
 
 
 def _poses(rows: np.ndarray) -> np.ndarray:

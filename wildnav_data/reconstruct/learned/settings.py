@@ -1,11 +1,11 @@
 """Settings of Pi3X and LoGeR."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from wildnav_data.stage_settings import StageSettings
+from wildnav_data.stage_settings import NameOrPath, StageSettings
 
 SMALLEST_WINDOW = 6
 LICENCE_NOTICE = (
@@ -14,25 +14,16 @@ LICENCE_NOTICE = (
 )
 
 
-def _without_home(location: str) -> str:
-    """Settings are published with the dataset, which must not name anyone's home."""
-    path = Path(location)
-    return f"~/{path.relative_to(Path.home()).as_posix()}" if path.is_relative_to(Path.home()) else location
-
-
-Location = Annotated[str, Field(min_length=1), AfterValidator(_without_home)]
-
-
 class Pi3xSettings(StageSettings):
-    checkout: Location | None = Field(default=None, description="Of yyfz/Pi3; not needed if `pi3` is installed")
-    weights: Location = Field(default="yyfz233/Pi3X", description="A Hub repository, or a checkpoint file")
+    checkout: NameOrPath | None = Field(default=None, description="Of yyfz/Pi3; not needed if `pi3` is installed")
+    weights: NameOrPath = Field(default="yyfz233/Pi3X", description="A Hub repository, or a checkpoint file")
     window: int = Field(default=32, ge=SMALLEST_WINDOW, le=512, description="Frames in one pass")
 
 
 class LogerSettings(StageSettings):
-    checkout: Location | None = Field(default=None, description="Of Junyi42/LoGeR")
+    checkout: NameOrPath | None = Field(default=None, description="Of Junyi42/LoGeR")
     variant: Literal["LoGeR", "LoGeR_star"] = "LoGeR_star"
-    weights: Location = Field(default="Junyi42/LoGeR", description="A Hub repository, or a checkpoint file")
+    weights: NameOrPath = Field(default="Junyi42/LoGeR", description="A Hub repository, or a checkpoint file")
     window: int = Field(default=128, ge=SMALLEST_WINDOW, le=1024, description="Frames that share one memory")
 
 
