@@ -9,7 +9,7 @@ from tests.dataset.made import new_dataset, walk
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.locations import StoreError, locate
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.identifying import identify_all
+from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.remote import reading
 from wildnav_data.remote.connecting import connect
 from wildnav_data.storage import Store, at_once

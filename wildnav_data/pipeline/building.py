@@ -19,9 +19,9 @@ from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import UsageError
 from wildnav_data.locations import StoreError
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.lineup import Lineup, Place
 from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan, Remark, plan_build
 from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server

@@ -9,8 +9,8 @@ from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from typing import Any
 
-from wildnav_data.pipeline.pool import Pool
-from wildnav_data.pipeline.seats import ONE_THREAD_EACH, Died, Seat, Step
+from wildnav_data.pipeline.scheduling.pool import Pool
+from wildnav_data.pipeline.scheduling.seats import ONE_THREAD_EACH, Died, Seat, Step
 from wildnav_data.pipeline.status import SILENT, Status
 
 

@@ -15,9 +15,9 @@ from wildnav_data.dataset.originals import has_lost_original
 from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.downloads import Copy, Downloads
-from wildnav_data.pipeline.identifying import identify_all
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
+from wildnav_data.pipeline.sources.downloads import Copy, Downloads
+from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from wildnav_data.errors import UsageError
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
-from wildnav_data.pipeline.cluster.joining import checked_address, join
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan
-from wildnav_data.pipeline.pool import Pool
-from wildnav_data.pipeline.seats import Step
+from wildnav_data.pipeline.scheduling.cluster.joining import checked_address, join
+from wildnav_data.pipeline.scheduling.pool import Pool
+from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import SharedFolder, Workers
 from wildnav_data.reconstruct.learned.settings import LICENCE_NOTICE
@@ -62,8 +62,8 @@ def _ray_workers(
         raise UsageError(f"Ray gives each worker a GPU of its own, so the device cannot be {device}. Use auto.")
     with status.waiting("Joining the cluster"):
         join(address)
-    from wildnav_data.pipeline.cluster.inspection import Inspection
-    from wildnav_data.pipeline.cluster.workers import RayWorkers
+    from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
+    from wildnav_data.pipeline.scheduling.cluster.workers import RayWorkers
 
     inspection = Inspection(folders, footages)
     return RayWorkers(timeout_s, steps, status, None if not device else "cpu" if device == "cpu" else "gpu", inspection)

@@ -8,8 +8,8 @@ import numpy as np
 from wildnav_data.perceive.blur import blur_heads
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.perceive.settings import GROUNDING_DINO
-from wildnav_data.pipeline import detection, geometry
 from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.work import detection, geometry
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo

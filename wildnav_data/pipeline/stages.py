@@ -12,9 +12,9 @@ from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Entry
+from wildnav_data.pipeline.duplicates.lineup import Place
+from wildnav_data.pipeline.duplicates.search import Overtaken
 from wildnav_data.pipeline.jobs import Footage, Job
-from wildnav_data.pipeline.lineup import Place
-from wildnav_data.pipeline.search import Overtaken
 from wildnav_data.pipeline.workers import Workers, each
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo

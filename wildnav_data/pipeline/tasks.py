@@ -13,21 +13,21 @@ from wildnav_data.dataset.parquet import RowWriter
 from wildnav_data.dataset.schema import FRAMES, VideoRecord
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.cache import Entry
+from wildnav_data.pipeline.duplicates.search import Search
 from wildnav_data.pipeline.jobs import Footage, Job
-from wildnav_data.pipeline.search import Search
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
 
 
 def prepare_models(settings: PerceiveSettings, device: str) -> None:
-    from wildnav_data.pipeline import detection
+    from wildnav_data.pipeline.work import detection
 
     detection.prepare(settings, device)
 
 
 def load_pose_model(settings: Settings) -> None:
-    from wildnav_data.pipeline import learned
+    from wildnav_data.pipeline.work import learned
 
     learned.loaded_windows(settings.reconstruct, settings.device)
 
@@ -45,7 +45,7 @@ def probe(footage: Footage) -> VideoInfo:
 
 def read_poses(footage: Footage, info: VideoInfo) -> None:
     if (given := footage.video.given_poses) and not (entry := footage.entry("poses")).is_whole():
-        from wildnav_data.pipeline import pose_files
+        from wildnav_data.pipeline.work import pose_files
 
         entry.save(pose_files.read(footage, info, given))
 
@@ -66,65 +66,67 @@ def view(footage: Footage, info: VideoInfo, with_pictures: bool, detector_thread
 
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> None:
     if not (entry := footage.entry("solution", clip)).is_whole():
-        from wildnav_data.pipeline import geometry
+        from wildnav_data.pipeline.work import geometry
 
         entry.save(geometry.solve(footage, info, clip))
 
 
 def infer(footage: Footage, info: VideoInfo, clip: Clip) -> None:
     if not (entry := footage.entry("inference", clip)).is_whole():
-        from wildnav_data.pipeline import learned
+        from wildnav_data.pipeline.work import learned
 
         entry.save(learned.infer(footage, info, clip))
 
 
 def glimpse(footage: Footage, info: VideoInfo) -> None:
     if not (footage.entry("glimpses").is_whole() and footage.entry("keys").is_whole()):
-        from wildnav_data.pipeline import duplicates
+        from wildnav_data.pipeline.duplicates import searching
 
-        duplicates.glimpse(footage, info)
+        searching.glimpse(footage, info)
 
 
 def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
-    from wildnav_data.pipeline import duplicates
+    from wildnav_data.pipeline.duplicates import searching
 
-    return duplicates.overlapping(footage, others)
+    return searching.overlapping(footage, others)
 
 
 def ids_to_reconcile(dataset: Dataset) -> list[str]:
-    from wildnav_data.pipeline import signing
+    from wildnav_data.pipeline.duplicates import signing
 
     return signing.ids_to_reconcile(dataset)
 
 
 def reconcile(dataset: Dataset, video_id: str) -> None:
-    from wildnav_data.pipeline import signing
+    from wildnav_data.pipeline.duplicates import signing
 
     signing.reconcile(dataset, video_id)
 
 
 def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
-    from wildnav_data.pipeline import duplicates
+    from wildnav_data.pipeline.duplicates import searching
 
-    return duplicates.search(job, footage, ignored)
+    return searching.search(job, footage, ignored)
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> None:
     if not (entry := footage.entry("calibration")).is_whole():
-        from wildnav_data.pipeline import geometry
+        from wildnav_data.pipeline.work import geometry
 
         entry.save(geometry.calibrate(footage, info))
 
 
 def measure(footage: Footage, info: VideoInfo, clip: Clip) -> None:
     if not (entry := footage.entry("motion", clip)).is_whole():
-        from wildnav_data.pipeline import geometry
+        from wildnav_data.pipeline.work import geometry
 
         entry.save(geometry.measure(footage, info, clip))
 
 
 def publish(job: Job, footage: Footage, info: VideoInfo, searched: Search) -> VideoRecord:
-    from wildnav_data.pipeline import duplicates, geometry, labelling, measuring
+    from wildnav_data.pipeline import labelling, measuring
+    from wildnav_data.pipeline.duplicates import searching
+    from wildnav_data.pipeline.work import geometry
 
     segments, spans = geometry.screen(footage, info)
     return labelling.publish(
@@ -132,12 +134,13 @@ def publish(job: Job, footage: Footage, info: VideoInfo, searched: Search) -> Vi
         measuring.measured_video(footage, info, segments, spans),
         measuring.frame_rows(footage, info, segments, spans),
         measuring.span_rows(footage, info, spans),
-        before_publishing=partial(duplicates.enter, job, footage, spans, searched),
+        before_publishing=partial(searching.enter, job, footage, spans, searched),
     )
 
 
 def write_frames(footage: Footage, info: VideoInfo, name_in_cache: str) -> None:
-    from wildnav_data.pipeline import geometry, measuring
+    from wildnav_data.pipeline import measuring
+    from wildnav_data.pipeline.work import geometry
 
     with footage.cache.store.create(name_in_cache) as file, closing(RowWriter(file, FRAMES)) as writer:
         for row in measuring.frame_rows(footage, info, *geometry.screen(footage, info)):
@@ -151,8 +154,8 @@ def relabel(job: Job) -> VideoRecord:
 
 
 def write_track(footage: Footage, info: VideoInfo, out: Path) -> float:
-    from wildnav_data.pipeline import geometry
-    from wildnav_data.pipeline.poses import write_poses
+    from wildnav_data.pipeline.work import geometry
+    from wildnav_data.pipeline.work.trajectory_file import write_poses
 
     segments, _ = geometry.screen(footage, info)
     return write_poses(segments, out)

@@ -9,8 +9,8 @@ from functools import partial
 import pytest
 
 from wildnav_data.errors import UsageError
-from wildnav_data.pipeline.cluster.joining import join
-from wildnav_data.pipeline.seats import Step
+from wildnav_data.pipeline.scheduling.cluster.joining import join
+from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
 
@@ -30,8 +30,8 @@ def use_model():
 
 def pool(address, steps=(), device=None, timeout_s=300):
     join(address)
-    from wildnav_data.pipeline.cluster.inspection import Inspection
-    from wildnav_data.pipeline.cluster.workers import RayWorkers
+    from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
+    from wildnav_data.pipeline.scheduling.cluster.workers import RayWorkers
 
     return RayWorkers(timeout_s, steps, Status(partial(print, flush=True)), device, Inspection([], []))
 
@@ -62,7 +62,7 @@ def two_gpus(address):
 
 def two_runs(address):
     with pool(address) as first, pool(address) as second:
-        from wildnav_data.pipeline.cluster import workers
+        from wildnav_data.pipeline.scheduling.cluster import workers
 
         workers.CPU_TURN_S = 3
         first.warm_up()
@@ -80,7 +80,7 @@ def held_by_other_work(address):
     with pool(address) as workers:
         import ray
 
-        from wildnav_data.pipeline.cluster import workers as module
+        from wildnav_data.pipeline.scheduling.cluster import workers as module
 
         module.LEAST_PATIENCE_S = 3
         ray.get(ray.util.placement_group([{"CPU": 1}] * int(ray.cluster_resources()["CPU"])).ready())
@@ -91,7 +91,7 @@ def held_by_other_work(address):
 def until_no_node_is_left(address):
     """Prints each new node that works for it."""
     with pool(address) as workers:
-        from wildnav_data.pipeline.cluster import workers as module
+        from wildnav_data.pipeline.scheduling.cluster import workers as module
 
         workers.warm_up()
         seen = set()

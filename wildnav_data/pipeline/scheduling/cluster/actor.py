@@ -14,8 +14,8 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from wildnav_data.pipeline.cluster.nodes import NAMESPACE, Claim, Node, actor_name
-from wildnav_data.pipeline.seats import ONE_THREAD_EACH, Died
+from wildnav_data.pipeline.scheduling.cluster.nodes import NAMESPACE, Claim, Node, actor_name
+from wildnav_data.pipeline.scheduling.seats import ONE_THREAD_EACH, Died
 
 
 class Actor:

@@ -2,9 +2,9 @@
 
 import functools
 
-from wildnav_data.pipeline.detection import confident_sightings
 from wildnav_data.pipeline.folders import machine_lease
 from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.reconstruct import calibration, kernels
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.measure import measure_clip, measure_runs
@@ -64,7 +64,7 @@ def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]
     motions = [footage.entry("motion", clip).load(ClipMotion) for clip in _clips(footage, info)]
     video = footage.video
     if video.given_poses:
-        from wildnav_data.pipeline.pose_files import refuse_mismatch
+        from wildnav_data.pipeline.work.pose_files import refuse_mismatch
 
         refuse_mismatch(footage, info, video.given_poses, motions)
     height_m, dropped = video.given_camera_height_m, [*footage.dropped_intervals(), *footage.repeats]

@@ -11,11 +11,11 @@ from itertools import chain, zip_longest
 from ray.exceptions import RayError
 
 from wildnav_data.errors import UsageError
-from wildnav_data.pipeline.cluster.actor import Actor
-from wildnav_data.pipeline.cluster.inspection import Inspection
-from wildnav_data.pipeline.cluster.nodes import Claim, Device, Node, contested, live_nodes
-from wildnav_data.pipeline.pool import LEAST_PATIENCE_S, Pool
-from wildnav_data.pipeline.seats import Seat, Step
+from wildnav_data.pipeline.scheduling.cluster.actor import Actor
+from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
+from wildnav_data.pipeline.scheduling.cluster.nodes import Claim, Device, Node, contested, live_nodes
+from wildnav_data.pipeline.scheduling.pool import LEAST_PATIENCE_S, Pool
+from wildnav_data.pipeline.scheduling.seats import Seat, Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
 

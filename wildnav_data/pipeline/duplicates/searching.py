@@ -10,8 +10,8 @@ from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
 from wildnav_data.dataset.publishing import at_rest
 from wildnav_data.pipeline.cache import Entry
+from wildnav_data.pipeline.duplicates.search import Overtaken, Search
 from wildnav_data.pipeline.jobs import Footage, Job
-from wildnav_data.pipeline.search import Overtaken, Search
 from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.tracking.tracks import Tracks
