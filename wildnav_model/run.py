@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors
-from pydantic import ValidationError
+import torch
+from pydantic import Field, ValidationError
 from safetensors.torch import load_file
 from torch import nn
 
@@ -27,6 +28,8 @@ class RunInfo(Section):
     task: Task
     datasets: list[str]
     """Their folders' names. A run gets passed around, so it does not say where they lay."""
+    platforms: tuple[str, ...] = Field(default=("walk",), min_length=1)
+    """Those of its episodes. A run that does not say is taken to walk, as a video is."""
     init: str | None
     episodes: int
     episodes_digest: str
@@ -95,6 +98,15 @@ class Run:
         policy = info.settings.policy.build(self.backbone, info.task)
         self.load_weights(policy)
         return policy.eval()
+
+    def policy_on(self, device: torch.device) -> Policy:
+        """As it plans there."""
+        from wildnav_model.ranks import precision_on
+
+        policy = self.policy()
+        if precision_on(device, self.info().settings.training.precision) != torch.float16:
+            policy.float()  # its frozen weights may have been loaded as fp16
+        return policy.to(device)
 
     def load_weights(self, policy: Policy) -> None:
         try:

@@ -30,7 +30,8 @@ class _Commands(click.Group):
             click.echo(f"Error: {error}", err=True)
             context.exit(2 if isinstance(error, UsageError) else 1)
         except KeyboardInterrupt:
-            click.echo("Interrupted. `train --resume` goes on from the last checkpoint.", err=True)
+            hint = " `train --resume` goes on from the last checkpoint." * (context.invoked_subcommand == "train")
+            click.echo(f"Interrupted.{hint}", err=True)
             context.exit(130)
 
 
@@ -56,12 +57,13 @@ def _weighted(context: click.Context, param: click.Parameter, values: tuple[str,
 
 gpus = click.option("--gpus", type=click.IntRange(0), metavar="N", help="On this machine (default: one, if any).")
 cache = click.option("--cache", type=PATH, metavar="FOLDER", help="For features (default: the factory's cache).")
+platform = click.option("--platform", metavar="walk|robot|drive", help="What it steers (default: what it learnt).")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="wildnav")
 def commands() -> None:
-    """Train and evaluate navigation policies on a wildnav dataset."""
+    """Train navigation policies on a wildnav dataset, evaluate them, and deploy them."""
 
 
 @commands.command()
@@ -113,6 +115,24 @@ def evaluate(**given: Any) -> None:
     from wildnav_model.evaluation.evaluate import evaluate as run_evaluate
 
     run_evaluate(Request(**given))
+
+
+@commands.command()
+@click.argument("policy")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen at.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes any free one.")
+@platform
+@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N (default: a GPU, if any).")
+def serve(policy: str, **given: Any) -> None:
+    """Answer POST /plan with a policy's plans.
+
+    POLICY is a run, or one of constant-velocity, straight-to-goal and arc-to-goal. A request is multipart/form-data:
+    five `frames` (JPEG files, 1 s apart, the oldest first), and `history` (5x2, ending at 0,0) and `goal` as JSON, in
+    metres, x forward and y left of the camera now.
+    """
+    from wildnav_model.serving.server import serve as run_serve
+
+    run_serve(policy, **given)
 
 
 def main() -> None:

@@ -1,0 +1,80 @@
+"""Checking the numbers that a caller gives. A network answers nonsense with a plan that looks like any other."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wildnav_model.errors import UsageError
+from wildnav_model.policies.steps import LEAST_STEP_M
+from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
+
+MOST_SPEED_MPS = 70
+MOST_GOAL_M = 5_000
+ORIGIN_TOLERANCE_M = 0.001
+MOST_SPEED_UP = 2
+"""What a `paper` goal may ask for, as a multiple of the pace so far."""
+
+
+class InputError(UsageError, ValueError):
+    """A frame or a number that cannot be planned from."""
+
+
+def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> np.ndarray:
+    """A float64 copy."""
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise InputError(f"{name} must be {form}, but its rows differ in length.") from None
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{name} must be {form}, but it holds something that is not a number.")
+    if array.shape != shape:
+        raise InputError(f"{name} must be {form}, but its shape is {array.shape}.")
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} holds NaN or infinity. Give finite numbers.")
+    return array.astype(np.float64)
+
+
+def checked_history(given: ArrayLike) -> np.ndarray:
+    history = numbers(given, (HISTORY_STEPS, 2), "history", f"{HISTORY_STEPS} positions [x, y] in metres")
+    if np.abs(history[-1]).max() > ORIGIN_TOLERANCE_M:
+        raise InputError(
+            f"history must end at 0,0, but it ends at {history[-1, 0]:g},{history[-1, 1]:g}. Give the oldest position "
+            "first, and all of them as seen from the camera now: x forward, y left."
+        )
+    history[-1] = 0  # CityWalker would take the bearing of a rounding error
+    if (speed_mps := _top_speed_mps(history)) > MOST_SPEED_MPS:
+        raise InputError(
+            f"history moves {speed_mps:.4g} m in a second, and the limit is {MOST_SPEED_MPS}. Give metres, and check "
+            "that the odometry did not jump."
+        )
+    return history
+
+
+def checked_goal(given: ArrayLike) -> np.ndarray:
+    goal = numbers(given, (2,), "goal", "one position [x, y] in metres")
+    if (distance_m := np.hypot(*goal)) > MOST_GOAL_M:
+        raise InputError(
+            f"goal is {distance_m:.4g} m from the camera, and the limit is {MOST_GOAL_M:,}. Give metres, in the same "
+            "axes as the other positions."
+        )
+    return goal
+
+
+def checked_platform(given: str) -> str:
+    if given not in LEAST_STEP_M:
+        raise InputError(f"platform must be one of {', '.join(LEAST_STEP_M)}, not {given!r:.40}.")
+    return given
+
+
+def check_paper_goal(history: np.ndarray, goal: np.ndarray, platform: str) -> None:
+    """A run that learnt such goals is there in five seconds, however far that is."""
+    reach_m = FUTURE_STEPS * MOST_SPEED_UP * max(_top_speed_mps(history), LEAST_STEP_M[platform])
+    if (distance_m := np.hypot(*goal)) > reach_m:
+        raise InputError(
+            f"This run learnt 'paper' goals, which say where to be in {FUTURE_STEPS} s, so it would sprint to one "
+            f"{distance_m:.1f} m away. Give the point of your route that is {FUTURE_STEPS} s ahead (at this pace, "
+            f"within {reach_m:.1f} m), or train on a dataset built with --goal far."
+        )
+
+
+def _top_speed_mps(history: np.ndarray) -> float:
+    return float(np.hypot(*np.diff(history, axis=0).T).max())

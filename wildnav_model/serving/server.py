@@ -1,0 +1,122 @@
+"""The whole of `serve`."""
+
+import asyncio
+import contextlib
+import errno
+import hashlib
+import ipaddress
+import socket
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+
+import numpy as np
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from torch import Tensor
+
+from wildnav_model.data.batch import Observations
+from wildnav_model.errors import RunError, UsageError
+from wildnav_model.serving.frames import each_frame
+from wildnav_model.serving.inputs import InputError
+from wildnav_model.serving.policy import Plan, Policy
+from wildnav_model.serving.protocol import read_question
+from wildnav_model.task import HISTORY_STEPS
+from wildnav_model.terminal import say
+
+REMEMBERED_FRAMES = 256
+"""Four seconds of six clients at 10 Hz."""
+SHUTDOWN_S = 5
+
+
+class Service:
+    """Plans one request at a time, in a thread of its own, so that refusals need not wait for plans."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._thread = policy, ThreadPoolExecutor(1)
+        self._features: OrderedDict[bytes, Tensor | None] = OrderedDict()
+
+    def app(self) -> Starlette:
+        routes = [Route("/", self._describe), Route("/plan", self._answer, methods=["POST"])]
+        handlers = dict.fromkeys([HTTPException, InputError, ClientDisconnect, RunError, Exception], _error)
+        return Starlette(routes=routes, exception_handlers=handlers)
+
+    def warm_up(self) -> None:
+        """The first plan takes many times as long as the others."""
+        policy, grey = self._policy, np.full((360, 640), 128, np.uint8)
+        standing = [grey] * HISTORY_STEPS, np.zeros((HISTORY_STEPS, 2)), (1, 0)
+        self._thread.submit(policy.plan, *standing, platform=policy.platforms[0]).result()
+
+    async def _describe(self, request: Request) -> JSONResponse:
+        policy = self._policy
+        return JSONResponse({"policy": policy.name, "platforms": policy.platforms, "goal": policy.task.goal})
+
+    async def _answer(self, request: Request) -> JSONResponse:
+        question = await read_question(request)
+        seen = self._policy.observe(question.history, question.goal, question.platform)
+        plan = await asyncio.wrap_future(self._thread.submit(self._plan, seen, question.frames))
+        return JSONResponse(asdict(plan) | {"waypoints": plan.waypoints.tolist()})
+
+    def _plan(self, seen: Observations, frames: list[bytes]) -> Plan:
+        return self._policy.decide(seen, each_frame(frames, self._encoded))
+
+    def _encoded(self, frame: bytes) -> Tensor | None:
+        key = hashlib.sha256(frame).digest()
+        if key not in self._features:
+            self._features[key] = self._policy.encode(frame)
+            if len(self._features) > REMEMBERED_FRAMES:
+                self._features.popitem(last=False)
+        self._features.move_to_end(key)
+        return self._features[key]
+
+
+def serve(name: str, host: str, port: int, platform: str | None, device: str | None) -> None:
+    # The port first: a large policy takes minutes to load.
+    with _listen(host, port) as listener:
+        policy = Policy.load(name, platform=platform, device=device)
+        service = Service(policy)
+        service.warm_up()
+        config = uvicorn.Config(
+            service.app(), lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=SHUTDOWN_S
+        )
+        with contextlib.suppress(KeyboardInterrupt):
+            _announce(policy, *listener.getsockname()[:2])
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise UsageError(f"Port {port} is in use. Give another --port, or 0 for any that is free.") from None
+        raise UsageError(f"Nothing can listen at '{host}', port {port} ({error}). Check --host and --port.") from None
+    # asyncio leaves this out on such a socket, and each reply would wait 40 ms between its headers and its body.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _announce(policy: Policy, host: str, port: int) -> None:
+    address = ipaddress.ip_address(host)
+    url = f"http://[{host}]:{port}" if address.version == 6 else f"http://{host}:{port}"
+    say(f"Serving {policy.name} (platform {' or '.join(policy.platforms)}, on {policy.device}) at {url}")
+    if len(policy.platforms) > 1:
+        say("Each request must name its platform, since no --platform was given.")
+    if policy.task.goal == "paper":
+        say("It learnt 'paper' goals: a goal says where to be in five seconds.")
+    if not address.is_loopback:
+        say("It has no authentication: anyone who can reach this port can use it.")
+
+
+async def _error(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        hint = ". Plans are asked for with POST /plan." if error.status_code in (404, 405) else ""
+        return JSONResponse({"error": error.detail + hint}, error.status_code, error.headers)
+    if isinstance(error, InputError | ClientDisconnect):
+        return JSONResponse({"error": str(error)}, 400)
+    return JSONResponse({"error": str(error) if isinstance(error, RunError) else "It failed; see its log."}, 500)
