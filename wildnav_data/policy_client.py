@@ -2,7 +2,8 @@
 
 import ipaddress
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -20,6 +21,7 @@ TIMEOUT_S = 120
 """For one plan. A language model that reasons first, on a CPU, takes tens of seconds."""
 CONTACT_TIMEOUT_S = 10
 LONGEST_QUOTE = 400
+_DROPPED = httpx2.RemoteProtocolError, httpx2.ReadError
 
 
 class PolicyError(SourceError):
@@ -63,6 +65,11 @@ class PolicyClient:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
+    def check_listening(self) -> None:
+        """For before long work. It asks for no plan, so any answer will do, even a closed connection."""
+        with self._explained_failures(), suppress(*_DROPPED):
+            self._http.get(self._url)
+
     def plan(self, jpegs: Sequence[bytes], history: ArrayLike, goal: ArrayLike, platform: str | None = None) -> Plan:
         """Five pictures and positions 1 s apart, oldest first. Positions are in the plan's own frame."""
         fields = {"history": _as_json(history), "goal": _as_json(goal)} | ({"platform": platform} if platform else {})
@@ -84,12 +91,16 @@ class PolicyClient:
         )
 
     def _post(self, fields: dict[str, str], files: list[tuple[str, tuple[str, bytes, str]]]) -> httpx2.Response:
+        with self._explained_failures():
+            # Servers close an idle connection, and may do so just as a request sets out.
+            with suppress(*_DROPPED):
+                return self._http.post(self._url, data=fields, files=files)
+            return self._http.post(self._url, data=fields, files=files)
+
+    @contextmanager
+    def _explained_failures(self) -> Iterator[None]:
         try:
-            try:
-                return self._http.post(self._url, data=fields, files=files)
-            except (httpx2.RemoteProtocolError, httpx2.ReadError):
-                # Servers close an idle connection, and may do so just as a request sets out.
-                return self._http.post(self._url, data=fields, files=files)
+            yield
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise PolicyError(
                 f"Nothing answers at {self.url} ({scrubbed(str(error))}). "

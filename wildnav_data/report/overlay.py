@@ -1,4 +1,4 @@
-"""Where paths on the ground fall in a picture. The page draws these shapes, and so needs no camera model."""
+"""Where paths on the ground fall in a picture. Whoever draws these shapes needs no camera model."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,19 @@ STEP_S = 0.125
 FARTHEST = 10
 """In picture sizes. Ground almost beside the camera projects ever farther out."""
 
+GroundPose = tuple[float, float, float]
+"""x and y in metres, and yaw in radians."""
 
-def drawn_path(camera: Camera, size_px: ArrayLike, waypoints_m: ArrayLike, width_m: float) -> Row:
-    """A band on the ground, as a polygon for each part that the lens can see, and a dot for each second."""
-    waypoints = np.vstack([[0, 0], np.array(waypoints_m, float)]) @ [1, 1j]
+
+def drawn_path(
+    camera: Camera, size_px: ArrayLike, waypoints_m: ArrayLike, width_m: float, moved_to: GroundPose = (0, 0, 0)
+) -> Row:
+    """A band on the ground, as a polygon for each part that the lens can see, and a dot for each second.
+
+    `moved_to` is where the camera has got to since, in the waypoints' frame.
+    """
+    points_m = seen_from(moved_to, np.vstack([[0, 0], np.array(waypoints_m, float)]))
+    waypoints = points_m @ [1, 1j]
     path = np.interp(np.arange(0, len(waypoints) - 1 + STEP_S, STEP_S), np.arange(len(waypoints)), waypoints)
     across = 0.5j * width_m * np.exp(1j * np.angle(np.gradient(path)))
     edges = np.stack([path + across, path - across])
@@ -23,7 +32,7 @@ def drawn_path(camera: Camera, size_px: ArrayLike, waypoints_m: ArrayLike, width
     runs = np.split(seen, np.flatnonzero(np.diff(seen) > 1) + 1)
     return {
         "bands": [_pixels(np.vstack([left[run], right[run[::-1]]]), size_px) for run in runs if len(run) > 1],
-        "dots": drawn_points(camera, size_px, waypoints_m),
+        "dots": drawn_points(camera, size_px, points_m[1:]),
     }
 
 
@@ -31,6 +40,11 @@ def drawn_points(camera: Camera, size_px: ArrayLike, points_m: ArrayLike) -> lis
     """Those that are in the picture."""
     positions = camera.project(np.array(points_m, float).reshape(-1, 2))
     return _pixels(positions[((positions >= 0) & (positions <= 1)).all(axis=1)], size_px)
+
+
+def seen_from(pose: GroundPose, points_m: np.ndarray) -> np.ndarray:
+    x, y, yaw = pose
+    return (points_m - [x, y]) @ np.array([[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]])
 
 
 def _pixels(positions: np.ndarray, size_px: ArrayLike) -> list[list[float]]:

@@ -1,0 +1,67 @@
+"""What the commands share that work on one video, outside any dataset."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wildnav_data.cli.terminal import STATUS, bar, progress_bars
+from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.locations import is_url
+from wildnav_data.pipeline import runs
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.plan import footage_of
+from wildnav_data.pipeline.preparing import cluster_address, ready_workers
+from wildnav_data.pipeline.stages import OnProgress
+from wildnav_data.pipeline.workers import SharedFolder, Workers
+from wildnav_data.policy_client import PolicyError
+from wildnav_data.settings import Settings, resolve_settings
+from wildnav_data.video.sources import Source, find_sources
+
+NO_TEACHER = {"vlm_screen": {"enabled": False}}
+"""These commands take no teacher, so a config that is shared with build must not ask for one."""
+
+
+def one_source(given: Given, command: str) -> Source:
+    cluster_address(given)  # a wrong one is refused before the video is read
+    sources = find_sources(given.sources)
+    if len(sources) != 1:
+        raise UsageError(f"{command} takes one video, and {given.sources[0]} holds {len(sources)}. Name one of them.")
+    return given.fill(sources[0])
+
+
+def local_out(out: str, command: str) -> Path:
+    if is_url(out):
+        raise UsageError(f"{command} writes a file on this machine. Give a path as --out.")
+    return Path(out).expanduser().resolve()
+
+
+def settings_of(given: Given) -> Settings:
+    return resolve_settings(*given.settings_layers(), NO_TEACHER)
+
+
+@contextmanager
+def named_failures(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, PolicyError):
+        raise
+    except Exception as error:
+        raise SourceError(f"{source.name}: {runs.cause(error)}") from None
+
+
+@contextmanager
+def working_on(
+    given: Given, source: Source, settings: Settings, *shared: SharedFolder
+) -> Iterator[tuple[Footage, Workers, OnProgress]]:
+    """`shared` are the folders that workers need besides the cache."""
+    cache = Cache.at(given.cache)
+    with named_failures(source):
+        footage = footage_of(source, settings, cache)
+        with (
+            ready_workers(given, [footage], [SharedFolder("the cache", cache.store), *shared], STATUS) as workers,
+            progress_bars() as bars,
+            bar(bars, source.name) as on_progress,
+        ):
+            yield footage, workers, on_progress

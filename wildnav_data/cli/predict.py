@@ -1,0 +1,60 @@
+"""wildnav predict."""
+
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+from wildnav_data.cli.one_video import local_out, named_failures, one_source, settings_of, working_on
+from wildnav_data.cli.terminal import bar, progress_bars, say
+from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.stages import reconstruct_video
+from wildnav_data.policy_client import PolicyClient
+from wildnav_data.predict.asking import ask_each_second
+from wildnav_data.predict.pictures import steady_pictures
+from wildnav_data.predict.writing import check_out, write_plans
+from wildnav_data.screen.reasons import Reason
+from wildnav_data.video.sources import Source
+
+SMOOTH_FPS = 10
+
+
+def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | None, fps: int | None) -> int:
+    with PolicyClient(policy_url) as client:
+        source, settings = one_source(given, "predict"), settings_of(given)
+        keeps_faces = settings.perceive.keep_faces
+        if not (settings.perceive.detect or keeps_faces):
+            raise UsageError("Without the detector, heads cannot be blurred. Add --keep-faces, or drop --no-detect.")
+        out = local_out(given.out or _default_name(source), "predict")
+        if isinstance(source.path, Path) and source.path.exists() and out.exists() and out.samefile(source.path):
+            raise UsageError(f"{out} is the video itself. Give another --out.")
+        check_out(out)
+        client.check_listening()
+
+        with working_on(given, source, settings) as (footage, workers, on_progress):
+            info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)
+        # Each further picture is one more run of the detector, and one more chance that it misses a head.
+        fps = fps or (SMOOTH_FPS if keeps_faces else 1)
+        with named_failures(source), progress_bars() as bars, bar(bars, source.name) as on_progress:
+            seconds = ask_each_second(client, footage, info, goal_at_m)
+            pictures = steady_pictures(footage, info, fps)
+            counts = write_plans(out, seconds, pictures, fps, lambda t: on_progress("planning", t / info.duration_s))
+    _print_summary(counts, out, keeps_faces)
+    if fps == 1:
+        say(f"It has one picture a second, as the policy sees them. --fps {SMOOTH_FPS} makes it smooth.")
+    return 0
+
+
+def _default_name(source: Source) -> str:
+    """In the current folder. A web video's name is its address, which no file can be called."""
+    return "./" + re.sub(r'[\\:*?"<>|]', "_", PurePosixPath(source.name).stem) + ".plans.mp4"
+
+
+def _print_summary(counts: Counter[Reason | None], out: Path, keeps_faces: bool) -> None:
+    say(f"Planned at {counts[None]} of {counts.total()} seconds.", None if counts[None] else "yellow")
+    for reason, seconds in counts.most_common():
+        if reason:
+            say(f"  {seconds} s without a plan: {reason.meaning}. {reason.advice}".rstrip())
+    say(f"The video is {out}")
+    if keeps_faces:
+        say("Its faces are not blurred.", "yellow")

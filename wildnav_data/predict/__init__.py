@@ -1,0 +1,1 @@
+"""A served policy's plans, drawn on a video."""

@@ -1,0 +1,88 @@
+"""Each second of a tracked video: the policy's plan, or why there is none."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from wildnav_data.dataset.rows import moment_of
+from wildnav_data.episodes.cutting import cut_episodes
+from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_data.pipeline import measuring
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.work import geometry
+from wildnav_data.policy_client import Plan, PolicyClient
+from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.reasons import REASONS, Reason
+from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.video.info import VideoInfo
+
+NO_HISTORY = Reason("a plan needs five tracked pictures, a second apart", "")
+NO_FUTURE = Reason("under five seconds of the walked path are left", "")
+NO_PICTURE = Reason("the video has no frame near one of the ten seconds around this one", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    episode: Episode
+    plan: Plan
+    segment: Segment
+
+
+@dataclass(frozen=True, slots=True)
+class Second:
+    t: int
+    why_no_plan: Reason | None
+    answer: Answer | None
+    """Where the path ends, the last one stays for as long as its waypoints last."""
+
+
+def ask_each_second(
+    client: PolicyClient, footage: Footage, info: VideoInfo, fixed_goal_m: tuple[float, float] | None
+) -> Iterator[Second]:
+    """From the cache, which must hold the video's motion and pictures."""
+    segments, spans = geometry.screen(footage, info)
+    episodes = _episodes_with_pictures(footage, info, segments, spans)
+    upcoming = next(episodes, None)
+    kept = iter(segments)
+    for span in spans:
+        segment, answer = next(kept) if span.verdict == KEPT else None, None
+        for t in range(math.ceil(span.start_s), math.ceil(span.end_s)):
+            if segment and upcoming and upcoming[0].t == t:
+                episode, jpegs = upcoming
+                episode = replace(episode, goal=np.array(fixed_goal_m)) if fixed_goal_m else episode
+                answer = Answer(episode, client.plan(jpegs, episode.history, episode.goal, episode.platform), segment)
+                yield Second(t, None, answer)
+                upcoming = next(episodes, None)
+            else:
+                yield Second(
+                    t, _why_no_plan(t, span), answer if answer and t < answer.episode.t + FUTURE_STEPS else None
+                )
+
+
+def _episodes_with_pictures(
+    footage: Footage, info: VideoInfo, segments: list[Segment], spans: list[Span]
+) -> Iterator[tuple[Episode, list[bytes]]]:
+    """The episodes that build would publish, and those across the borders of its splits' blocks too."""
+    video = footage.video
+    for_moments, for_pictures = itertools.tee(measuring.frame_rows(footage, info, segments, spans))
+    moments = map(moment_of, for_moments)
+    undivided = footage.settings.episodes.model_copy(update={"split_by": "video"})
+    jpegs: list[bytes] = []
+    for episode in cut_episodes(moments, video.video_id, video.city, video.platform, None, undivided):
+        for frame in for_pictures:
+            jpegs = [*jpegs[1 - HISTORY_STEPS :], frame["image"]["bytes"]]
+            if frame["t"] == episode.t:
+                break
+        yield episode, jpegs
+
+
+def _why_no_plan(t: int, span: Span) -> Reason:
+    if span.verdict != KEPT:
+        return REASONS[span.verdict]
+    if t - (HISTORY_STEPS - 1) < span.start_s:
+        return NO_HISTORY
+    return NO_FUTURE if t + FUTURE_STEPS >= span.end_s else NO_PICTURE
