@@ -31,10 +31,9 @@ class Folder:
 
     @classmethod
     def of_file(cls, location: str) -> tuple["Folder", str]:
-        """With the file's name."""
-        whole = cls.at(location)
-        root, _, name = whole.root.rpartition("/")
-        return cls(whole.protocol, root), name
+        """With the file's name as it was given: that of a link's target may lack the suffix."""
+        name = Path(location).name
+        return cls.at(location.removesuffix(name)), name
 
     def __str__(self) -> str:
         """Without a user name or password."""

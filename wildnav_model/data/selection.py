@@ -6,23 +6,27 @@ from collections.abc import Collection, Iterable
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part
 from wildnav_model.data.files import Folder
+from wildnav_model.data.id_lists import COLUMN, typed_ids
 from wildnav_model.errors import UsageError
 
 EPISODES_AN_HOUR = 3600
 
 
 def read_ids(folder: Folder, name: str) -> set[str]:
-    """From a Parquet file's episode_id column, or a text file with an id on each line."""
     try:
         if name.lower().endswith(".parquet"):
             with folder.parquet(name) as (parquet, _):
-                ids = set(parquet.read(["episode_id"])["episode_id"].drop_null().to_pylist())
+                if COLUMN not in parquet.schema_arrow.names:
+                    raise ValueError(f"it has no {COLUMN} column")
+                ids = set(parquet.read([COLUMN])[COLUMN].cast("string").drop_null().to_pylist())
         else:
-            words = folder.read(name).decode("utf-8-sig").lower().split()
-            ids = {word.strip('",;') for word in words} - {"episode_id", ""}
+            ids = set(typed_ids(folder.read(name).decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise UsageError(f"{folder}/{name} is not UTF-8 text. Save it as that, or as 'CSV UTF-8'.") from None
     except Exception as error:  # each store has its own errors for a wrong key or address
         raise UsageError(
-            f"{folder}/{name} cannot be read ({error}). Give UTF-8 text with an episode_id on each line, or Parquet."
+            f"{folder}/{name} cannot be read ({error}). Give an id on each line, or a CSV or Parquet table with an "
+            f"{COLUMN} column."
         ) from None
     if not ids:
         raise UsageError(f"{folder}/{name} lists no episode.")
