@@ -2,11 +2,13 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,6 +21,9 @@ HELD_OUT = ("val", "test", "tail_test")
 """The splits that nothing is trained on."""
 READING_THREADS = 16
 MOST_NAMED = 5
+ROWS_AT_ONCE = 1024
+"""A row group of episodes, as the factory writes them: about a megabyte of what a loader reads."""
+KEPT_READS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,11 +41,27 @@ class TableFile:
                 if (size, parquet.metadata.num_rows) != (self.bytes, self.rows):
                     raise ValueError("it is not the file that its videos row describes")
                 yield parquet
-        except (OSError, ValueError, pa.ArrowException) as error:
+        except Exception as error:  # each store has its own errors for a lost connection
             raise RunError(
                 f"{self.folder}/{self.path} cannot be read ({error}). If a build is changing the dataset, wait for it; "
                 "otherwise run `wildnav verify`."
             ) from None
+
+    def take(self, rows: Sequence[int], columns: Sequence[str]) -> pa.Table:
+        """The rows ascend. Their neighbours are decoded with them, and kept, since they are often wanted next."""
+        start, stop = rows[0] // ROWS_AT_ONCE * ROWS_AT_ONCE, (rows[-1] // ROWS_AT_ONCE + 1) * ROWS_AT_ONCE
+        first_row, table = _row_groups(self, start, stop, tuple(columns))
+        return table.take(np.asarray(rows) - first_row)
+
+
+@lru_cache(maxsize=KEPT_READS)
+def _row_groups(file: TableFile, start: int, stop: int, columns: tuple[str, ...]) -> tuple[int, pa.Table]:
+    """Those that hold the rows from `start` to before `stop`, after the number of their first row."""
+    with file.open() as parquet:
+        sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+        starts = np.cumsum([0, *sizes[:-1]])
+        first, last = np.searchsorted(starts, [start, stop - 1], side="right") - 1
+        return starts[first], parquet.read_row_groups(range(first, last + 1), list(columns), use_threads=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +70,7 @@ class Shard:
 
     video_id: str
     split: str
+    platform: str
     episodes: TableFile
     frames: TableFile
 
@@ -127,15 +149,15 @@ def _video(folder: Folder, name: str, description: dict[str, Any]) -> tuple[str,
     """Its source, the sections of settings in which it differs from the dataset, and its shards."""
     try:
         with folder.parquet(f"videos/{name}") as (parquet, _):
-            columns = ["video_id", "source", "settings", "label_rules_version", "files"]
+            columns = ["video_id", "source", "platform", "settings", "label_rules_version", "files"]
             (row,) = parquet.read(columns, use_threads=False).to_pylist()
-    except (OSError, ValueError, pa.ArrowException) as error:
+    except Exception as error:  # each store has its own errors for a lost connection
         raise UsageError(f"{folder}/videos/{name} cannot be read ({error}). Run `wildnav verify`.") from None
     built = json.loads(row["settings"]) | {"label_rules_version": row["label_rules_version"]}
     wanted = description["settings"] | {"label_rules_version": description["label_rules_version"]}
     files = {file["path"]: TableFile(folder, **file) for file in row["files"]}
     shards = [
-        Shard(row["video_id"], path.split("/")[1], file, files[f"frames/{name}"])
+        Shard(row["video_id"], path.split("/")[1], row["platform"], file, files[f"frames/{name}"])
         for path, file in files.items()
         if path.startswith("episodes/")
     ]

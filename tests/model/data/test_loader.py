@@ -3,6 +3,7 @@ import re
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import s3fs
@@ -12,8 +13,9 @@ from tests.model.datasets import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_model.data import loader
-from wildnav_model.data.dataset import Dataset
+from wildnav_model.data.dataset import Dataset, TableFile
 from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.files import Folder
 from wildnav_model.data.loader import SEEN_AND_COMING, Pick, Reader
 from wildnav_model.data.order import Order
 from wildnav_model.data.pictures import PADDING_GREY, Pictures, fit
@@ -63,6 +65,17 @@ def test_only_a_window_is_kept(walks, monkeypatch):
     ids = [name for start in range(size) for name in source[[Pick(0, start)]].episode_ids]
     assert len(set(ids)) == size
     assert len(source._chunks[0]) == 3
+
+
+@pytest.mark.parametrize("group", [7, 1024, 5000])
+def test_rows_are_taken_from_groups_of_any_size_and_neighbours_cost_no_second_read(tmp_path, group):
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table({"t": range(3000)}), path, row_group_size=group)
+    file = TableFile(Folder.at(str(tmp_path)), path.name, 3000, path.stat().st_size, "")
+    for rows in range(3000), [0], [1023, 1024], [1024], [5, 2999], range(2048, 2064):
+        assert file.take(rows, ["t"])["t"].to_pylist() == list(rows)
+    path.unlink()
+    assert file.take([2999], ["t"])["t"].to_pylist() == [2999]
 
 
 def test_s3_gives_what_the_disk_gives_also_in_workers(walks, s3):  # noqa: F811
