@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
+from accelerate import PartialState
 
 from wildnav_model.data.batch import Batch
 from wildnav_model.data.features import FeatureCache, Need
@@ -13,9 +13,6 @@ from wildnav_model.data.loader import Frames, seen_and_coming
 from wildnav_model.data.pictures import Pictures
 from wildnav_model.policies.base import FrameEncoder
 from wildnav_model.terminal import tracked
-
-if TYPE_CHECKING:
-    from accelerate import PartialState
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,11 +24,7 @@ class Sight:
 
     @classmethod
     def prepare(
-        cls,
-        encoder: FrameEncoder | None,
-        cache: Path | None,
-        needs: Iterable[Need],
-        ranks: "PartialState",
+        cls, encoder: FrameEncoder | None, cache: Path | None, needs: Iterable[Need], ranks: PartialState
     ) -> "Sight":
         """Fills the cache with what is needed. Every rank calls it."""
         if encoder is None:

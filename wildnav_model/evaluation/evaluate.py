@@ -9,22 +9,23 @@ import torch
 
 from wildnav_model.data.dataset import HELD_OUT, Dataset
 from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.features import Need, cache_folder
 from wildnav_model.data.learnt import first_learnt
+from wildnav_model.data.loader import SEEN
+from wildnav_model.data.sight import Sight
 from wildnav_model.errors import RunError, UsageError
 from wildnav_model.evaluation.benchmark import Benchmark
 from wildnav_model.evaluation.metrics import errors
-from wildnav_model.evaluation.predictions import (
-    SUFFIXES,
-    Predictions,
-    check_writable,
-    read_predictions,
-    write_predictions,
-)
+from wildnav_model.evaluation.outside import SUFFIXES, read_predictions
+from wildnav_model.evaluation.planner import Planner
+from wildnav_model.evaluation.predictions import Predictions, check_writable, write_predictions
 from wildnav_model.evaluation.scores import Contender, score
 from wildnav_model.evaluation.tables import print_scores
 from wildnav_model.evaluation.truth import Truth
 from wildnav_model.policies.formulas import FORMULAS
+from wildnav_model.ranks import check_gpus, is_launched, join, launch
 from wildnav_model.run import Run
+from wildnav_model.task import Task
 from wildnav_model.terminal import is_first_rank, say
 
 
@@ -41,38 +42,24 @@ class Request:
 
 def evaluate(request: Request) -> None:
     path = Path(request.policy).expanduser()
-    is_run = path.is_dir()
-    if not (is_run or request.policy in FORMULAS or path.suffix.lower() in SUFFIXES):
-        raise UsageError(
-            f"'{request.policy}' is not a run's folder, a predictions file ({' or '.join(SUFFIXES)}) or one of "
-            f"{', '.join(FORMULAS)}."
-        )
-    if path.resolve() == request.out.resolve():
-        raise UsageError(f"Scoring {path} into itself would lose its other episodes. Give another --out.")
-    check_writable(request.out)
+    _check_paths(request, path)
     dataset = Dataset.open(request.dataset)
     benchmark = Benchmark.read(str(request.benchmark)) if request.benchmark else None
     episodes = _chosen(dataset, request.splits, benchmark)
-    if is_run:
-        from wildnav_model import ranks
-
-        dataset.check_task(Run(path).info().task, f"the run {path}")
-        _refuse_leak(Run(path), episodes)
-        if (gpus := ranks.check_gpus(request.gpus)) > 1 and not ranks.is_launched():
-            ranks.launch(partial(evaluate, request), gpus, gpus)
+    if run := Run(path) if path.is_dir() else None:
+        dataset.check_task(run.info().task, f"the run {path}")
+        _refuse_leak(run, episodes)
+        if (gpus := check_gpus(request.gpus)) > 1 and not is_launched():
+            launch(partial(evaluate, request), gpus, gpus)
             return
     for note in dataset.notes:
         say(note)
     truth = Truth.of(episodes, dataset.task)
     if benchmark:
         truth = replace(truth, groups=truth.groups | benchmark.groups(truth.ids))
-    history, goal = torch.from_numpy(truth.history), torch.from_numpy(truth.goal)
-    baselines = {
-        name: Contender(name, "baseline", Predictions(formula(history, goal, dataset.task.goal).numpy()))
-        for name, formula in FORMULAS.items()
-    }
-    if is_run:
-        contenders = _run_contenders(Run(path), episodes, gpus, request.cache)
+    baselines = _baselines(truth, dataset.task)
+    if run:
+        contenders = _run_contenders(run, episodes, request)
     elif request.policy in baselines:
         contenders = [replace(baselines.pop(request.policy), role="policy")]
     else:
@@ -92,6 +79,17 @@ def evaluate(request: Request) -> None:
     write_predictions(request.out, truth.ids, said, errors(said.waypoints, truth.future), dataset.task, summary)
     print_scores(summary, truth)
     say(f"\nWrote {request.out}.")
+
+
+def _check_paths(request: Request, policy: Path) -> None:
+    if not (policy.is_dir() or request.policy in FORMULAS or policy.suffix.lower() in SUFFIXES):
+        raise UsageError(
+            f"'{request.policy}' is not a run's folder, a predictions file ({' or '.join(SUFFIXES)}) or one of "
+            f"{', '.join(FORMULAS)}."
+        )
+    if policy.resolve() == request.out.resolve():
+        raise UsageError(f"Scoring {policy} into itself would lose its other episodes. Give another --out.")
+    check_writable(request.out)
 
 
 def _chosen(dataset: Dataset, splits: tuple[str, ...], benchmark: Benchmark | None) -> Episodes:
@@ -115,22 +113,22 @@ def _refuse_leak(run: Run, episodes: Episodes) -> None:
         )
 
 
-def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:
-    from wildnav_model.data.features import Need, cache_folder
-    from wildnav_model.data.loader import SEEN
-    from wildnav_model.data.sight import Sight
-    from wildnav_model.evaluation.planner import Planner
-    from wildnav_model.ranks import join, precision_on
+def _baselines(truth: Truth, task: Task) -> dict[str, Contender]:
+    history, goal = torch.from_numpy(truth.history), torch.from_numpy(truth.goal)
+    return {
+        name: Contender(name, "baseline", Predictions(formula(history, goal, task.goal).numpy()))
+        for name, formula in FORMULAS.items()
+    }
 
-    info, ranks, name = run.info(), join(gpus), run.folder.resolve().name
-    settings, policy = info.settings.training, run.policy()
+
+def _run_contenders(run: Run, episodes: Episodes, request: Request) -> list[Contender]:
+    info, ranks, name = run.info(), join(check_gpus(request.gpus)), run.folder.resolve().name
+    settings, policy = info.settings.training, run.policy_on(ranks.device)
     if not info.finished:
         say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
-    features = cache_folder(cache) if settings.cache_features else None
+    features = cache_folder(request.cache) if settings.cache_features else None
     sight = Sight.prepare(run.encoder(), features, [Need(episodes, SEEN)], ranks)
-    if precision_on(ranks.device, settings.precision) != torch.float16:
-        policy.float()  # its frozen weights may have been loaded as fp16
-    planner = Planner(policy.to(ranks.device), sight, info.task, settings.device_batch_size, ranks)
+    planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
     contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]
     if sight.frames and len(episodes) > 1:
         swapped = planner.predict(episodes, "Planning with swapped pictures", swapped=True)

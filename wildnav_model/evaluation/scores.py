@@ -26,8 +26,9 @@ class Contender:
 def score(contenders: list[Contender], truth: Truth) -> list[Score]:
     """Whole videos are resampled: episodes of one video overlap, and share a street, a camera and a walker."""
     videos = truth.video.max() + 1
-    draws = np.random.default_rng(0).multinomial(videos, np.full(videos, 1 / videos), RESAMPLES).astype(np.float32)
-    return [row for contender in contenders for row in _scores(contender, truth, draws)]
+    draws = np.random.default_rng(0).multinomial(videos, np.full(videos, 1 / videos), RESAMPLES)
+    by_video = np.ascontiguousarray(draws.T, np.float32)
+    return [row for contender in contenders for row in _scores(contender, truth, by_video)]
 
 
 def _scores(contender: Contender, truth: Truth, draws: np.ndarray) -> Iterator[Score]:
@@ -36,10 +37,12 @@ def _scores(contender: Contender, truth: Truth, draws: np.ndarray) -> Iterator[S
     scenarios = [rows for (kind, _), rows in truth.groups.items() if kind == "scenario"]
     for (kind, name), rows in truth.groups.items():
         row: Score = {"policy": contender.name, "role": contender.role, "group": kind, "name": name}
-        row |= {"episodes": len(rows), "videos": len(np.unique(truth.video[rows]))}
+        # Only the group's own videos, or the cost would grow with cities times videos.
+        videos, video = np.unique(truth.video[rows], return_inverse=True)
+        row |= {"episodes": len(rows), "videos": len(videos)}
         for metric, values in all_errors.items():
             row[metric] = _mean(values[rows])
-            row[f"{metric}_interval"] = _interval(values[rows], truth.video[rows], draws)
+            row[f"{metric}_interval"] = _interval(values[rows], video, draws[videos])
         row["maoe_excluded"] = int(np.isnan(all_errors["maoe"][rows]).sum())
         by_scenario = [_mean(all_errors["maoe"][own]) for own in scenarios if kind == "all"]
         row["maoe_scenario_mean"] = _mean(np.array(by_scenario, float))
@@ -60,10 +63,11 @@ def _mean(values: np.ndarray) -> float | None:
 
 
 def _interval(values: np.ndarray, video: np.ndarray, draws: np.ndarray) -> list[float] | None:
+    """`draws` is (videos, RESAMPLES): how often each was drawn."""
     known = ~np.isnan(values)
-    counts = np.bincount(video[known], minlength=draws.shape[1])
+    counts = np.bincount(video[known], minlength=len(draws))
     if np.count_nonzero(counts) < 2:
         return None
-    sums = np.bincount(video[known], values[known], minlength=draws.shape[1])
-    totals, sizes = (draws @ np.column_stack([sums, counts]).astype(np.float32)).T
+    sums = np.bincount(video[known], values[known], minlength=len(draws))
+    totals, sizes = np.array([sums, counts], np.float32) @ draws
     return np.percentile(totals[sizes > 0] / sizes[sizes > 0], INTERVAL_PERCENTILES).tolist()

@@ -1,8 +1,9 @@
 """The scores as they are printed."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
+import numpy as np
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -27,9 +28,12 @@ def print_scores(summary: dict[str, Any], truth: Truth) -> None:
     _print(
         ["Policy", "ADE m", "FDE m", "MAOE deg", "by scenario"],
         [
-            [row["policy"], *(_with_interval(row, name) for name in ("ade", "fde", "maoe")), _number(mean, 1)]
+            [
+                row["policy"],
+                *(_with_interval(row, metric) for metric in ("ade", "fde", "maoe")),
+                _number(row["maoe_scenario_mean"], 1),
+            ]
             for row in overall
-            for mean in [row["maoe_scenario_mean"]]
         ],
     )
     say(f"MAOE leaves out {overall[0]['maoe_excluded']:,} episodes that end within {LEAST_WAY_M:g} m.")
@@ -43,7 +47,7 @@ def print_scores(summary: dict[str, Any], truth: Truth) -> None:
 
 def _say_labels(row: Score, truth: Truth) -> None:
     if row["meta_action_accuracy"] is not None:
-        commonest = max(Counter(truth.meta_action.tolist()).values()) / len(truth.meta_action)
+        commonest = np.bincount(truth.meta_action).max() / len(truth.meta_action)
         say(
             f"Meta-action: {row['meta_action_accuracy']:.1%} right, macro-F1 {row['meta_action_f1']:.3f}. "
             f"Always saying the commonest gets {commonest:.1%}."
@@ -53,9 +57,9 @@ def _say_labels(row: Score, truth: Truth) -> None:
 
 
 def _by_group(scores: list[Score]) -> list[list[str]]:
-    def best_ade(role: str, name: str) -> str:
-        return _number(min((row["ade"] for row in scores if (row["role"], row["name"]) == (role, name)), default=None))
-
+    ades = defaultdict(list)
+    for row in scores:
+        ades[row["role"], row["name"]].append(row["ade"])
     return [
         [
             row["name"],
@@ -63,7 +67,7 @@ def _by_group(scores: list[Score]) -> list[list[str]]:
             _with_interval(row, "ade"),
             _number(row["fde"]),
             _number(row["maoe"], 1),
-            *(best_ade(role, row["name"]) for role in ("swapped", "baseline")),
+            *(_number(min(ades[role, row["name"]], default=None)) for role in ("swapped", "baseline")),
         ]
         for row in scores
         if row["role"] == "policy"

@@ -55,5 +55,6 @@ def _grouped(kind: str, names: pa.Array, rows: np.ndarray) -> Groups:
     """The largest first."""
     coded = names.dictionary_encode()
     codes = coded.indices.to_numpy()
-    found = [(name, rows[codes == code]) for code, name in enumerate(coded.dictionary.to_pylist())]
+    by_code = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes)))
+    found = zip(coded.dictionary.to_pylist(), by_code, strict=False)
     return {(kind, name): own for name, own in sorted(found, key=lambda pair: (-len(pair[1]), pair[0]))}

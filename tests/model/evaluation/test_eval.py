@@ -82,6 +82,23 @@ def test_a_faulty_file_is_refused_and_never_flattered(walks, tmp_path, answers, 
     assert not (tmp_path / "p.parquet").exists()
 
 
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lambda line: line + ",", "line 3: Invalid JSON: trailing characters"),
+        (lambda line: f"[{line}]", "line 3: Input should be an object"),
+        (lambda line: line.replace("waypoints", "path"), "line 3: waypoints: Field required"),
+        (lambda line: line.replace("[[", '[["N/A", 0], ['), "line 3: waypoints: Input should be a valid number"),
+        (lambda line: json.dumps(json.loads(line) | {"waypoints": [[float("nan"), 0]] * 5}), "are not finite"),
+        (lambda line: line.replace("{", '{"note": "café", '), "not UTF-8"),
+    ],
+)
+def test_a_faulty_json_line_is_named(walks, tmp_path, answers, spoil, complaint):
+    first, second, *rest = map(json.dumps, answers)
+    (tmp_path / "theirs.jsonl").write_text("\n".join([first, "", spoil(second), *rest]), "cp1252")
+    assert complaint in model("eval", tmp_path / "theirs.jsonl", walks, "--out", tmp_path / "p.parquet", status=2)
+
+
 def test_a_benchmark_is_scored_on_exactly_its_episodes(walks, tmp_path):
     ids = pq.read_table(walks / "episodes" / "test")["episode_id"].to_pylist()[10:50]
     table = pa.table({"episode_id": ids, "is_hard": [index < 3 for index in range(40)]})

@@ -45,6 +45,11 @@ def test_intervals_count_videos_and_not_their_overlapping_episodes():
     assert scores_of([1, 2, 3], [0, 0, 0])[0]["ade_interval"] is None
 
 
+def test_a_groups_interval_comes_from_its_own_videos():
+    _, city = scores_of([9, 1, 9, 2, 9], [0, 1, 2, 3, 4], {("city", "Lyon"): np.array([1, 3])})
+    assert (city["videos"], city["ade_interval"]) == (2, pytest.approx([1, 2]))
+
+
 def test_the_scenario_mean_weighs_scenarios_alike():
     groups = {("scenario", "turn"): np.array([0]), ("scenario", "other"): np.array([1, 2, 3])}
     overall, *_ = scores_of([1, 0, 0, 0], [0, 1, 2, 3], groups)

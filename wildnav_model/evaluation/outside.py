@@ -1,0 +1,116 @@
+"""Another model's predictions, read strictly."""
+
+import json
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pydantic import BaseModel, ValidationError
+
+from wildnav_model.data.episodes import points
+from wildnav_model.errors import UsageError
+from wildnav_model.evaluation.predictions import METADATA_KEY, SCHEMA, Predictions
+from wildnav_model.task import FUTURE_STEPS, Task
+
+SUFFIXES = (".parquet", ".jsonl")
+LINES_AT_ONCE = 256
+
+
+class _Line(BaseModel):
+    episode_id: str
+    waypoints: list[list[float | None]] | None
+    meta_action: str | None = None
+    arrived: bool | None = None
+    rationale: str | None = None
+
+
+GIVEN = pa.schema(map(SCHEMA.field, _Line.model_fields))
+
+
+def read_predictions(path: Path, ids: pa.Array, task: Task) -> Predictions:
+    """It must answer every episode: leaving out the hard ones would flatter it."""
+    table = _table(path, task)
+    if pc.count_distinct(table["episode_id"], mode="all").as_py() < len(table):
+        raise UsageError(f"{path} has several rows for one episode_id. Keep one.")
+    rows = pc.index_in(ids, table["episode_id"].combine_chunks())
+    if rows.null_count:
+        raise UsageError(
+            f"{path} lacks {rows.null_count:,} of the {len(ids):,} episodes, such as {ids.filter(rows.is_null())[0]}. "
+            "Predict them all, or give the --split that it was made for."
+        )
+    table = table.take(rows)
+    given = {name for name in table.column_names if table[name].null_count < len(table)}
+    for name in given & {"meta_action", "arrived"}:
+        if table[name].null_count:
+            raise UsageError(f"{path} has {name} for only some episodes. Give it for all, or for none.")
+    return Predictions(
+        _waypoints(table, path),
+        _meta_actions(table["meta_action"], task, path) if "meta_action" in given else None,
+        table["arrived"].to_numpy() if "arrived" in given else None,
+        table["rationale"].to_pylist() if "rationale" in given else None,
+    )
+
+
+def _table(path: Path, task: Task) -> pa.Table:
+    try:
+        table = pq.read_table(path) if path.suffix.lower() == ".parquet" else _json_lines(path)
+        # One of the paper's goals gives the last waypoint away.
+        goal = json.loads((table.schema.metadata or {}).get(METADATA_KEY, "{}")).get("goal")
+        if goal not in (None, task.goal):
+            raise UsageError(
+                f"{path} was predicted from '{goal}' goals, but the dataset has '{task.goal}' goals. Score it on a "
+                f"dataset built with --goal {goal}."
+            )
+        if missing := [name for name in ("episode_id", "waypoints") if name not in table.column_names]:
+            raise ValueError(f"it has no {missing[0]} column")
+        names = [name for name in GIVEN.names if name in table.column_names]
+        return table.select(names).cast(pa.schema(map(SCHEMA.field, names)))
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as that.") from None
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise UsageError(
+            f"{path} cannot be read as predictions ({error}). Each row, or JSON object on a line of its own, needs "
+            "episode_id, and waypoints as five [x, y]."
+        ) from None
+
+
+def _json_lines(path: Path) -> pa.Table:
+    """Not by pyarrow, which names no line and refuses the NaN that Python writes."""
+    rows = _rows(path)
+    batches = iter(lambda: list(islice(rows, LINES_AT_ONCE)), [])
+    return pa.Table.from_batches((pa.RecordBatch.from_pylist(some, GIVEN) for some in batches), GIVEN)
+
+
+def _rows(path: Path) -> Iterator[dict[str, object]]:
+    with path.open(encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                if line.strip():
+                    yield vars(_Line.model_validate_json(line.strip()))
+            except ValidationError as error:
+                fault = error.errors()[0]
+                message = fault["msg"].replace("at line 1 column", "at column")
+                raise ValueError(": ".join([f"line {number}", *map(str, fault["loc"][:1]), message])) from None
+
+
+def _waypoints(table: pa.Table, path: Path) -> np.ndarray:
+    paths = table["waypoints"].combine_chunks()
+    for level, length in (paths, FUTURE_STEPS), (paths.flatten(), 2):
+        if not pc.all(pc.equal(pc.list_value_length(level), length), skip_nulls=False).as_py():
+            raise UsageError(f"In {path}, waypoints must be {FUTURE_STEPS} points [x, y], one second apart, in metres.")
+    waypoints = points(table["waypoints"], FUTURE_STEPS, 2)
+    if len(broken := np.flatnonzero(~np.isfinite(waypoints).all(axis=(1, 2)))):
+        raise UsageError(f"In {path}, the waypoints of {table['episode_id'][broken[0]]} are not finite numbers.")
+    return waypoints
+
+
+def _meta_actions(names: pa.ChunkedArray, task: Task, path: Path) -> np.ndarray:
+    indices = pc.index_in(names, pa.array(task.meta_actions))
+    if indices.null_count:
+        unknown = names.filter(indices.is_null())[0]
+        raise UsageError(f"In {path}, '{unknown}' is not a meta-action. The dataset's dataset.json lists them.")
+    return indices.to_numpy()
