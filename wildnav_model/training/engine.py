@@ -82,7 +82,10 @@ class Engine:
     def save(self, folder: Path) -> None:
         """Every rank calls it. Accelerate's own save_state would write the frozen billions each time."""
         if self._settings.zero_stage:
-            self._model.save_checkpoint(folder.parent, folder.name, save_latest=False, exclude_frozen_parameters=True)
+            with self.policy.register_state_dict_post_hook(_keep_trained):
+                self._model.save_checkpoint(
+                    folder.parent, folder.name, save_latest=False, exclude_frozen_parameters=True
+                )
         elif self.accelerator.is_main_process:
             scaler = self.accelerator.scaler and self.accelerator.scaler.state_dict()
             folder.mkdir(parents=True, exist_ok=True)
@@ -101,6 +104,12 @@ class Engine:
         self._optimizer.load_state_dict(state["optimizer"])
         if self.accelerator.scaler and state["scaler"]:
             self.accelerator.scaler.load_state_dict(state["scaler"])
+
+
+def _keep_trained(policy: Policy, state: dict[str, Tensor], *_: object) -> None:
+    """DeepSpeed leaves a frozen weight out under one name only, and Qwen's output layer is also its embedding."""
+    for name in state.keys() - trained_parameters(policy).keys():
+        del state[name]
 
 
 def _adam(policy: Policy, settings: TrainingSettings) -> torch.optim.AdamW:

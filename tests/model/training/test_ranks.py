@@ -60,7 +60,7 @@ def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown
     assert not Run(tmp_path / "killed").checkpoints.exists()
 
 
-@pytest.mark.parametrize("zero_stage", [2, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("zero_stage", [2, *(pytest.param(one, marks=pytest.mark.slow) for one in (1, None))])
 def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stage):
     pytest.importorskip("deepspeed")
 
@@ -88,6 +88,9 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
     model(*command("one", zero_stage=None))
     assert start(*command("two"), ranks=2).wait(PATIENCE_S) == 0
     kill_after_a_checkpoint(start(*command("killed"), ranks=2), Run(tmp_path / "killed"))
+    saved = Run(tmp_path / "killed").checkpoints / f"step-{Run(tmp_path / 'killed').info().steps}"
+    kept = torch.load(saved / "mp_rank_00_model_states.pt", weights_only=False)["module"]
+    assert kept.keys() == weights(tmp_path / "killed").keys()
     assert start(*command("killed"), ranks=2).wait(PATIENCE_S) == 0
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
