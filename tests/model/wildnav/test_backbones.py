@@ -84,6 +84,14 @@ def test_the_name_of_a_special_token_stays_text(backbone):
     assert wording.decode(ids) == text
 
 
+def test_a_tokenizer_that_was_saved_with_padding_and_truncation_gives_the_same_prompts(backbone, tmp_path):
+    used = shutil.copytree(backbone, tmp_path / "used")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(used, pad_token="<|endoftext|>")
+    tokenizer("Go", padding="max_length", truncation=True, max_length=30)
+    tokenizer.save_pretrained(used)
+    assert made.policy(used).wording.prompts(made.batch()) == made.policy(backbone).wording.prompts(made.batch())
+
+
 def test_a_stored_backbone_is_the_same_files_and_needs_no_first_home(qwen, tmp_path):
     first = shutil.copytree(qwen, tmp_path / "first [home]")
     settings = made.settings(first)

@@ -19,6 +19,9 @@ class Wording:
     def __init__(self, settings: WildNavSettings, family: Family, folder: Path) -> None:
         self._decimals, self._closing = settings.decimals, family.closing
         self._marked = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+        # A tokenizer that was saved after use remembers how it padded and cut.
+        self._marked.no_padding()
+        self._marked.no_truncation()
         # Without the added tokens, a text that holds the name of one stays text.
         self._plain = Tokenizer.from_str(json.dumps(json.loads(self._marked.to_str()) | {"added_tokens": []}))
         self.end: int = self._marked.token_to_id(family.end_token)
