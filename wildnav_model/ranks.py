@@ -30,9 +30,9 @@ def check_gpus(asked: int | None) -> int:
         )
     gpus = min(present, 1) if asked is None else asked
     if gpus:
-        oldest = min(int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_"))
+        built_for = [int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_")]
         major, minor = torch.cuda.get_device_capability()
-        if 10 * major + minor < oldest:
+        if 10 * major + minor < min(built_for, default=0):  # AMD's are named gfx...
             raise UsageError(
                 f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}. "
                 "`make install-v100` installs one that has."

@@ -12,13 +12,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import platformdirs
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.pictures import decode, read_jpegs
 from wildnav_model.data.stacking import stacked
+from wildnav_model.errors import RunError
 from wildnav_model.policies.base import FrameEncoder
 
 VERSION = 1
@@ -83,14 +84,19 @@ class FeatureCache:
         features = encoder.encode(pictures.movedim(-1, 1)).cpu()
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(f".{uuid.uuid4().hex}.part")
-        save_file({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}, part)
+        # Not save_file, whose files only their owner can read: a team shares its cache.
+        part.write_bytes(save({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}))
         part.replace(path)
 
     def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
         def load(wanted: range, is_mirrored: bool) -> Iterator[np.ndarray]:
             for number, own in groupby(wanted, lambda t: t // BLOCK_S):
-                with safe_open(self._path(Block(shard, number, is_mirrored)), "np") as file:
-                    yield from (file.get_tensor(str(t)) for t in own)
+                path = self._path(Block(shard, number, is_mirrored))
+                try:
+                    with safe_open(path, "np") as file:
+                        yield from (file.get_tensor(str(t)) for t in own)
+                except SafetensorError as error:
+                    raise RunError(f"{path} is damaged ({error}). Delete it, and repeat the command.") from None
 
         return load
 

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import torch
 from accelerate import PartialState
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from wildnav_model.data.loader import SEEN, SEEN_AND_COMING, Pick, Reader
 from wildnav_model.data.order import Order
@@ -45,8 +45,7 @@ def run_steps(
         own = list(islice(batches, engine.batches_per_step))
         share = rate_share(step, info.planned_steps, settings.warmup_share)
         while True:
-            # Dropout then depends on the step alone, and a checkpoint needs no random state.
-            torch.manual_seed(np.random.SeedSequence([settings.seed, step, ranks.process_index]).generate_state(1)[0])
+            _seed_dropout(settings.seed, step, ranks)
             losses, is_finite = engine.step(own, share)
             overflows = 0 if is_finite else overflows + 1
             if overflows > (MOST_OVERFLOWS if engine.precision == torch.float16 else 0):
@@ -64,6 +63,15 @@ def run_steps(
 def rate_share(step: int, steps: int, warmup_share: float) -> float:
     """Of the full learning rate: a linear warm-up into a cosine."""
     return min((step + 1) / (warmup_share * steps + 1), 1) * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _seed_dropout(seed: int, step: int, ranks: PartialState) -> None:
+    """By the step alone, so that a checkpoint needs no random state."""
+    own = int(np.random.SeedSequence([seed, step, ranks.process_index]).generate_state(1)[0])
+    # Not torch.manual_seed: for each kind of GPU that is not in use, it stores a traceback.
+    torch.default_generator.manual_seed(own)
+    if ranks.device.type == "cuda":
+        torch.cuda.manual_seed(own)
 
 
 def _picks(mixture: Mixture, settings: TrainingSettings, steps: range, ranks: PartialState) -> Iterator[list[Pick]]:
@@ -93,7 +101,7 @@ def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
         engine.save(current)
     if engine.accelerator.is_main_process:
         with written_whole(run.weights_path) as part:
-            save_file(weights, part)
+            part.write_bytes(save(weights))  # save_file makes a file that only its owner can read
         run.write_info(info.model_copy(update={"steps": steps, "finished": finished}))
         for old in set(run.checkpoints.glob("step-*")) - {current}:
             shutil.rmtree(old)

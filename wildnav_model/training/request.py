@@ -7,13 +7,14 @@ from pathlib import Path, PurePosixPath
 
 from wildnav_model.data.learnt import learnt_lines
 from wildnav_model.errors import UsageError
-from wildnav_model.recipes.recipe import Layer, Recipe, named_layer, read_layer, resolve_recipe
+from wildnav_model.recipes.layers import read_layer
+from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
 from wildnav_model.run import Run, RunInfo
 from wildnav_model.training.mixture import Mixture, Weighted
 
 FREE_TO_CHANGE = {"loader_workers", "checkpoint_minutes", "validations", "validation_episodes", "device_batch_size"}
 """When a run is resumed."""
-STORED = ("backbone", "vision_layers")
+STORED = {"kind", "backbone", "vision_layers"}
 """The policy's settings that its run's backbone folder embodies."""
 
 
@@ -42,22 +43,18 @@ class Request:
         name = self.recipe or (before and before.recipe)
         if not name:
             raise UsageError("Give --recipe, or --init with a run to fine-tune.")
-        layers: list[Layer] = [named_layer(name)]
+        layers = [named_layer(name)]
         if before:
             if layers[0]["policy"]["kind"] != before.settings.policy.kind:
                 raise UsageError(f"{self.init} is a {before.recipe} run, and cannot start {name}. Leave out --recipe.")
-            if name == before.recipe:
-                layers.append(before.settings.model_dump(exclude={"training": {"steps", "seed"}}))
+            whole = before.settings.model_dump(exclude={"training": {"steps", "seed"}})
+            layers.append(whole if name == before.recipe else before.settings.model_dump(include={"policy": STORED}))
         config = read_layer(self.config) if self.config else {}
         given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
-        recipe = resolve_recipe(*layers, config, {"training": given})
-        if (backbone := Path(getattr(recipe.policy, "backbone", ""))).is_relative_to(Path.home()):
-            # A run gets passed around, so it must not name anyone's home.
-            shortened = {"policy": {"backbone": f"~/{backbone.relative_to(Path.home()).as_posix()}"}}
-            recipe = resolve_recipe(recipe.model_dump(), shortened)
+        recipe = _without_home(resolve_recipe(*layers, config, {"training": given}))
         if before:
-            old, new = before.settings.policy.model_dump(), recipe.policy.model_dump()
-            if changed := [key for key in STORED if key in config.get("policy", {}) and old.get(key) != new[key]]:
+            old, new = (each.policy.model_dump(include=STORED) for each in (_without_home(before.settings), recipe))
+            if changed := [key for key in new if old.get(key) != new[key]]:
                 raise UsageError(f"Fine-tuning keeps the backbone of {self.init}. Leave out policy.{changed[0]}.")
         return name, recipe
 
@@ -91,6 +88,7 @@ class Request:
             settings=recipe,
             task=mixture.task,
             datasets=[PurePosixPath(dataset.folder.root).name for dataset in mixture.datasets],
+            platforms=tuple(sorted({part.shard.platform for episodes in mixture.sets for part in episodes.parts})),
             init=self.init.resolve().name if self.init else None,
             episodes=len(mixture),
             episodes_digest=mixture.digest(),
@@ -118,6 +116,8 @@ class Request:
         run.learnt_path.write_text(inherited + learnt_lines(mixture.sets), "ascii")
         shutil.rmtree(run.backbone, ignore_errors=True)
         if arriving.exists():
+            for file in arriving.iterdir():  # safetensors makes files that only their owner can read
+                shutil.copymode(run.info_path, file)
             arriving.rename(run.backbone)
 
     def _refuse_changes(self, before: RunInfo, now: RunInfo) -> None:
@@ -139,6 +139,15 @@ class Request:
                 f"{self.out} cannot be resumed like this: {'; '.join(changes[:3])}. Repeat its first command, or start "
                 "a new run from it with --init."
             )
+
+
+def _without_home(recipe: Recipe) -> Recipe:
+    """A run gets passed around, so it must not name anyone's home."""
+    backbone = Path(getattr(recipe.policy, "backbone", ""))
+    if not backbone.is_relative_to(Path.home()):
+        return recipe
+    shortened = f"~/{backbone.relative_to(Path.home()).as_posix()}"
+    return resolve_recipe(recipe.model_dump(), {"policy": {"backbone": shortened}})
 
 
 def _visible_files(folder: Path) -> list[Path]:

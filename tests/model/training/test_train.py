@@ -16,6 +16,7 @@ from wildnav_model.policies.citywalker.encoder import Dinov2
 from wildnav_model.run import Run
 from wildnav_model.training.engine import Engine
 from wildnav_model.training.mixture import Mixture
+from wildnav_model.training.request import Request
 
 
 def ade_by_role(predictions):
@@ -68,6 +69,12 @@ def test_a_run_needs_nothing_outside_its_folder(walks, seeing, dinov2, tmp_path)
         hidden.rename(dinov2)
     assert pq.read_table(tmp_path / "after.parquet").equals(pq.read_table(tmp_path / "before.parquet"))
     assert str(walks.parent) not in Run(moved).info_path.read_text("utf-8")
+
+
+def test_weights_and_features_are_as_readable_to_others_as_any_file(seeing, private_cache):
+    files = [*seeing.rglob("*.safetensors"), next(private_cache.rglob("*.safetensors"))]
+    assert len(files) == 3
+    assert {file.stat().st_mode for file in files} == {Run(seeing).info_path.stat().st_mode}
 
 
 def test_tensorboard_has_each_loss_and_the_validations(seeing):
@@ -130,6 +137,7 @@ def test_datasets_and_lists_are_mixed_by_weight_and_hours_nest(walks, tmp_path):
     assert more.between(0, 108).digest() == few.digest()
     printed = model("train", walks, f"{tmp_path}/cars:0.5", "--recipe", "blind", "--steps", 2, "--out", tmp_path / "r")
     assert "415 episodes of 5 videos" in printed
+    assert Run(tmp_path / "r").info().platforms == ("drive", "walk")
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_at_its_last_good_checkpoint(walks, tmp_path, monkeypatch):
@@ -173,9 +181,30 @@ def test_one_episode_has_no_other_to_swap_pictures_with(seeing, tmp_path):
     assert set(ade_by_role(tmp_path / "p.parquet")) == {"policy", "baseline"}
 
 
+def test_damaged_features_are_named(walks, seeing, tmp_path):
+    command = "eval", seeing, walks, "--split", "val", "--cache", tmp_path, "--out", tmp_path / "p.parquet"
+    model(*command)
+    [features] = tmp_path.rglob("*.safetensors")
+    features.write_bytes(features.read_bytes()[:-1])
+    assert f"{features} is damaged" in model(*command, status=1)
+
+
+def test_relative_paths_may_hold_colons(walks, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model("train", walks, "--recipe", "blind", "--steps", 1, "--out", "at12:30::a")
+    model("eval", "at12:30::a", walks, "--out", "at12:30::a/p.parquet")
+    assert len(list((tmp_path / "at12:30::a" / "tensorboard").iterdir())) == 1
+    assert pq.read_metadata(tmp_path / "at12:30::a" / "p.parquet").num_rows == 93
+
+
 def test_fine_tuning_refuses_a_backbone_that_it_would_not_use(walks, seeing, tmp_path):
     options = "--config", config(tmp_path, {"backbone": "facebook/dinov2-large"}), "--out", tmp_path / "run"
     assert "Leave out policy.backbone" in model("train", walks, "--init", seeing, *options, status=2)
+
+
+def test_fine_tuning_by_another_recipe_records_the_backbone_that_it_has(seeing, tmp_path):
+    _, recipe = Request((), tmp_path, "citywalker", seeing).settings()
+    assert recipe.policy.backbone == Run(seeing).info().settings.policy.backbone
 
 
 def test_footage_that_a_run_or_its_parent_learnt_is_not_scored_as_unseen(walks, blind, tmp_path):
