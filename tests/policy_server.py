@@ -35,7 +35,7 @@ class PolicyServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.policy, self.requests, self.connections = policy, [], 0
-        self.closing = threading.Event()
+        self.closing, self.description = threading.Event(), None
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -55,6 +55,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections += 1
         with contextlib.suppress(ConnectionError):
             super().handle()
+
+    def do_GET(self):
+        self._send(*((200, self.server.description) if self.server.description and self.path == "/" else (404, b"No")))
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))

@@ -44,6 +44,15 @@ def test_optional_fields_are_kept_only_where_they_mean_what_ours_do():
     assert theirs.waypoints.tolist() == WAYPOINTS and theirs.waypoints.dtype == float
 
 
+@pytest.mark.parametrize(
+    ("description", "kind"), [({"goal": "paper"}, "paper"), ({"goal": [1]}, None), ([1], None), (None, None)]
+)
+def test_a_server_may_say_which_goals_it_learnt(description, kind):
+    with PolicyServer() as server, PolicyClient(server.url + "/plan") as client:
+        server.description = description
+        assert client.check_listening() == kind
+
+
 def test_loopback_goes_past_the_proxy(monkeypatch, unused_url):
     for name in ("http_proxy", "all_proxy"):
         monkeypatch.setenv(name, unused_url)

@@ -65,10 +65,16 @@ class PolicyClient:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def check_listening(self) -> None:
-        """For before long work. It asks for no plan, so any answer will do, even a closed connection."""
-        with self._explained_failures(), suppress(*_DROPPED):
-            self._http.get(self._url)
+    def check_listening(self) -> str | None:
+        """For before long work. Any answer will do, even a closed connection.
+
+        Returns the kind of goal that the policy learnt, `far` or `paper`, if its server says so at GET / as ours does.
+        """
+        root = self._url.copy_with(path=self._url.path.removesuffix(PLAN_PATH) + "/")
+        with self._explained_failures(), suppress(*_DROPPED, ValueError, KeyError, TypeError):
+            kind = self._http.get(root).json()["goal"]
+            return kind if kind in ("far", "paper") else None
+        return None
 
     def plan(self, jpegs: Sequence[bytes], history: ArrayLike, goal: ArrayLike, platform: str | None = None) -> Plan:
         """Five pictures and positions 1 s apart, oldest first. Positions are in the plan's own frame."""
@@ -123,7 +129,7 @@ def _plan_url(text: str) -> httpx2.URL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65_535:
         raise UsageError(
-            f"{without_secrets(text)} is not a policy's URL, such as http://127.0.0.1:8000. "
+            f"{without_secrets(text)} is not a policy's URL, such as http://127.0.0.1:8642. "
             "To get one for a run or a baseline, start `wildnav-model serve POLICY`."
         )
     return url.copy_with(path=url.path.rstrip("/").removesuffix(PLAN_PATH) + PLAN_PATH)

@@ -86,7 +86,10 @@ def test_a_failing_policy_leaves_the_last_result_and_a_rerun_replaces_it(built, 
     write_plans(out, iter([CUT]), iter([Picture(0, np.zeros((36, 64, 3), np.uint8))]), 1, print)
     before = snapshot(out.parent)
     with PolicyServer(lambda _: (413, {"error": "too large"})) as server:
+        server.description = {"goal": "paper"}
         said = predict(built, server.url, video, "--out", out, "--fps", 1, status=1)
+        first = next(row for row in table(built.rows(), "episodes") if row["source"] != "long.mp4")
+        assert first["goal_horizon_s"] > 5 and server.requests[0].goal == pytest.approx(first["future"][-1], abs=1e-5)
         assert said.startswith(f"Error: The policy at {server.url}/plan answered 413: too large")
         assert snapshot(out.parent) == before
         server.policy = lambda _: TO_THE_LEFT * 1e300

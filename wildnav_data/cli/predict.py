@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from wildnav_data.cli.one_video import local_out, named_failures, one_source, settings_of, working_on
@@ -21,15 +22,16 @@ SMOOTH_FPS = 10
 
 def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | None, fps: int | None) -> int:
     with PolicyClient(policy_url) as client:
-        source, settings = one_source(given, "predict"), settings_of(given)
-        keeps_faces = settings.perceive.keep_faces
-        if not (settings.perceive.detect or keeps_faces):
+        source, perceive = one_source(given, "predict"), settings_of(given).perceive
+        keeps_faces = perceive.keep_faces
+        if not (perceive.detect or keeps_faces):
             raise UsageError("Without the detector, heads cannot be blurred. Add --keep-faces, or drop --no-detect.")
         out = local_out(given.out or _default_name(source), "predict")
         if isinstance(source.path, Path) and source.path.exists() and out.exists() and out.samefile(source.path):
             raise UsageError(f"{out} is the video itself. Give another --out.")
         check_out(out)
-        client.check_listening()
+        learnt_goal = client.check_listening()
+        settings = settings_of(replace(given, goal=given.goal or learnt_goal))
 
         with working_on(given, source, settings) as (footage, workers, on_progress):
             info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)

@@ -119,15 +119,20 @@ def _draw_map(rgb: np.ndarray, answer: Answer) -> int:
     _draw_dots(rgb, pixels(episode.future), WALKED, 4)
     _draw_dots(rgb, pixels(waypoints), PLANNED, 3)
     _draw_dots(rgb, pixels([0, 0]), TEXT, 4)
-    _draw_dots(rgb, _towards(pixels([0, 0])[0], pixels(_drawable(episode.goal))[0], rgb.shape[1::-1]), GOAL, 6)
+    _draw_goal(rgb, pixels([0, 0])[0], pixels(_drawable(episode.goal))[0])
     return cell_m
 
 
-def _towards(start_px: np.ndarray, end_px: np.ndarray, size_px: tuple[int, ...]) -> np.ndarray:
-    """The end, or where the line to it meets the map's margin."""
-    step = end_px - start_px
-    room = np.where(step > 0, np.subtract(size_px, start_px), start_px) - MARGIN_PX
-    return start_px + step / max(1, *(np.abs(step) / room))
+def _draw_goal(rgb: np.ndarray, camera_px: np.ndarray, goal_px: np.ndarray) -> None:
+    """One that lies beyond the map is an arrow at its margin."""
+    way = goal_px - camera_px
+    room = np.where(way > 0, np.subtract(rgb.shape[1::-1], camera_px), camera_px) - MARGIN_PX / 2
+    if (excess := (np.abs(way) / room).max()) <= 1:
+        _draw_dots(rgb, goal_px, GOAL, 6)
+    else:
+        tip = camera_px + way / excess
+        tail, head = _subpixels([tip - MAP_CELL_PX * way / np.hypot(*way), tip]).tolist()
+        cv2.arrowedLine(rgb, tail, head, GOAL, 2, cv2.LINE_AA, SUBPIXEL_BITS, tipLength=0.5)
 
 
 def _draw_dots(rgb: np.ndarray, centres_px: ArrayLike, colour: Colour, radius_px: int) -> None:

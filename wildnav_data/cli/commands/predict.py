@@ -14,7 +14,11 @@ FARTHEST_GOAL_M = 1000
 @click.argument("sources", nargs=1, metavar="VIDEO", callback=lambda _context, _option, video: (video,))
 @click.option("--out", default="", metavar="FILE.mp4", help="Default: NAME.plans.mp4, in the current folder.")
 @options.camera
-@click.option("--goal", type=click.Choice(["far", "paper"]), help="6 to 50 s ahead (default), or the fifth waypoint.")
+@click.option(
+    "--goal",
+    type=click.Choice(["far", "paper"]),
+    help="6 to 50 s ahead, or the fifth waypoint (default: as the policy learnt, or else far).",
+)
 @click.option(
     "--goal-at",
     "goal_at_m",
