@@ -8,26 +8,36 @@ import textwrap
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from wildnav_data.predict.asking import Answer, Second
 from wildnav_data.predict.pictures import Picture
-from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_path, drawn_points, seen_from
+from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_points, seen_from
+from wildnav_data.report.sketching import (
+    BACKGROUND,
+    FAINT,
+    GOAL,
+    GRID,
+    PLANNED,
+    SUBPIXEL_BITS,
+    TEXT,
+    WALKED,
+    Colour,
+    draw_dots,
+    draw_path,
+    drawable,
+    font,
+    subpixels,
+)
 
-Colour = tuple[int, int, int]
-WALKED, PLANNED, GOAL = (25, 199, 150), (240, 85, 159), (74, 168, 255)  # as in the report
-BACKGROUND, GRID, FAINT, TEXT = (20, 22, 26), (48, 52, 60), (150, 156, 166), (236, 238, 242)
 WALKED_OPACITY = 0.45
 PICTURE_PX = 960
 """Its long side."""
 PANEL_PX, LEAST_HEIGHT_PX, MAP_HEIGHT_PX, MARGIN_PX = 320, 540, 280, 14
-FONT_PX, LINE_PX, LINE_LETTERS = 15, 20, 38
+LINE_PX, LINE_LETTERS = 20, 38
 MAP_CELL_PX = 20
 MAP_CELLS_M = (1, 2, 5, 10, 20, 50)
 CAMERA_ON_MAP_PX = complex(160, 200)
-FARTHEST_M = 1000
-"""A policy may answer any number, and pixels are 32-bit."""
-SUBPIXEL_BITS = 4
 
 
 def drawn_frame(picture: Picture, answer: Answer | None, panel: np.ndarray) -> np.ndarray:
@@ -45,7 +55,7 @@ def drawn_panel(second: Second, picture: Picture) -> np.ndarray:
     panel = np.full((max(LEAST_HEIGHT_PX, _shown_size_px(picture)[1]), PANEL_PX, 3), BACKGROUND, np.uint8)
     cell_m = _draw_map(panel[:MAP_HEIGHT_PX], second.answer) if second.answer else None
     image = Image.fromarray(panel)
-    write = functools.partial(ImageDraw.Draw(image).text, font=_font())
+    write = functools.partial(ImageDraw.Draw(image).text, font=font())
     if cell_m:
         legend = ("walked", WALKED), ("plan", PLANNED), ("goal", GOAL), (f"{cell_m} m grid", FAINT)
         for column, (name, colour) in enumerate(legend):
@@ -86,20 +96,14 @@ def _draw_on_ground(rgb: np.ndarray, answer: Answer, t: float) -> None:
     then, now = answer.segment.pose_at(answer.episode.t), answer.segment.pose_at(t)
     moved = complex(now.x - then.x, now.y - then.y) * cmath.exp(-1j * then.yaw)
     pose, size_px = (moved.real, moved.imag, now.yaw - then.yaw), rgb.shape[1::-1]
-    walked = drawn_path(now.camera, size_px, answer.episode.future, TRUE_WIDTH_M, pose)
-    planned = drawn_path(now.camera, size_px, _drawable(answer.plan.waypoints), PREDICTED_WIDTH_M, pose)
-    for path, colour, opacity in (walked, WALKED, WALKED_OPACITY), (planned, PLANNED, 1):
-        painted = rgb.copy()
-        for band in path["bands"]:
-            cv2.fillPoly(painted, [_subpixels(band)], colour, cv2.LINE_AA, SUBPIXEL_BITS)
-        cv2.addWeighted(painted, opacity, rgb, 1 - opacity, 0, dst=rgb)
-        _draw_dots(rgb, path["dots"], colour, 4)
-    _draw_dots(rgb, drawn_points(now.camera, size_px, seen_from(pose, _drawable(answer.episode.goal))), GOAL, 7)
+    draw_path(rgb, now.camera, answer.episode.future, TRUE_WIDTH_M, WALKED, WALKED_OPACITY, pose)
+    draw_path(rgb, now.camera, answer.plan.waypoints, PREDICTED_WIDTH_M, PLANNED, pose=pose)
+    draw_dots(rgb, drawn_points(now.camera, size_px, seen_from(pose, drawable(answer.episode.goal))), GOAL, 7)
 
 
 def _draw_map(rgb: np.ndarray, answer: Answer) -> int:
     """From above, with the camera facing up. Returns the metres of a cell."""
-    episode, waypoints = answer.episode, _drawable(answer.plan.waypoints)
+    episode, waypoints = answer.episode, drawable(answer.plan.waypoints)
     reach_m = np.abs([episode.future, waypoints]).max()
     room_cells = CAMERA_ON_MAP_PX.imag / MAP_CELL_PX - 1
     cell_m = next((cell_m for cell_m in MAP_CELLS_M if reach_m <= room_cells * cell_m), MAP_CELLS_M[-1])
@@ -115,11 +119,11 @@ def _draw_map(rgb: np.ndarray, answer: Answer) -> int:
         (np.vstack([[0, 0], episode.future]), WALKED, 6),
         (np.vstack([[0, 0], waypoints]), PLANNED, 2),
     ):
-        cv2.polylines(rgb, [_subpixels(pixels(path))], False, colour, thickness_px, cv2.LINE_AA, SUBPIXEL_BITS)
-    _draw_dots(rgb, pixels(episode.future), WALKED, 4)
-    _draw_dots(rgb, pixels(waypoints), PLANNED, 3)
-    _draw_dots(rgb, pixels([0, 0]), TEXT, 4)
-    _draw_goal(rgb, pixels([0, 0])[0], pixels(_drawable(episode.goal))[0])
+        cv2.polylines(rgb, [subpixels(pixels(path))], False, colour, thickness_px, cv2.LINE_AA, SUBPIXEL_BITS)
+    draw_dots(rgb, pixels(episode.future), WALKED, 4)
+    draw_dots(rgb, pixels(waypoints), PLANNED, 3)
+    draw_dots(rgb, pixels([0, 0]), TEXT, 4)
+    _draw_goal(rgb, pixels([0, 0])[0], pixels(drawable(episode.goal))[0])
     return cell_m
 
 
@@ -128,28 +132,8 @@ def _draw_goal(rgb: np.ndarray, camera_px: np.ndarray, goal_px: np.ndarray) -> N
     way = goal_px - camera_px
     room = np.where(way > 0, np.subtract(rgb.shape[1::-1], camera_px), camera_px) - MARGIN_PX / 2
     if (excess := (np.abs(way) / room).max()) <= 1:
-        _draw_dots(rgb, goal_px, GOAL, 6)
+        draw_dots(rgb, goal_px, GOAL, 6)
     else:
         tip = camera_px + way / excess
-        tail, head = _subpixels([tip - MAP_CELL_PX * way / np.hypot(*way), tip]).tolist()
+        tail, head = subpixels([tip - MAP_CELL_PX * way / np.hypot(*way), tip]).tolist()
         cv2.arrowedLine(rgb, tail, head, GOAL, 2, cv2.LINE_AA, SUBPIXEL_BITS, tipLength=0.5)
-
-
-def _draw_dots(rgb: np.ndarray, centres_px: ArrayLike, colour: Colour, radius_px: int) -> None:
-    for centre in _subpixels(centres_px).tolist():
-        for paint, radius in (BACKGROUND, radius_px + 1), (colour, radius_px):
-            cv2.circle(rgb, centre, radius << SUBPIXEL_BITS, paint, cv2.FILLED, cv2.LINE_AA, SUBPIXEL_BITS)
-
-
-def _drawable(points_m: np.ndarray) -> np.ndarray:
-    """Brought within reach, each along its own bearing."""
-    return points_m / np.maximum(1, np.abs(points_m).max(axis=-1, keepdims=True) / FARTHEST_M)
-
-
-def _subpixels(points_px: ArrayLike) -> np.ndarray:
-    return np.round(np.reshape(points_px, (-1, 2)) * (1 << SUBPIXEL_BITS)).astype(np.int32)
-
-
-@functools.cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(FONT_PX)
