@@ -4,7 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.numerics.banded import solve_banded
-from wildnav_data.reconstruct.numerics.smoothing import random_walk
+from wildnav_data.reconstruct.numerics.smoothing import local_sum, random_walk
 from wildnav_data.reconstruct.odometry.bundle import adjust
 from wildnav_data.reconstruct.odometry.points import cut_points
 from wildnav_data.reconstruct.odometry.rotations import fit_rotation
@@ -95,3 +95,17 @@ def test_adjustment_recovers_the_whole_lens_and_the_poses(seed):
         adjust(scene, points, range(1, frames), 10, lens_prior=LensBelief(guess.parameters, 1e-3 * np.eye(4)))
     assert scene.lens.parameters == pytest.approx(lens.parameters, abs=2e-3)
     assert scene.world_from_camera == pytest.approx(rotations, abs=1e-3)
+
+
+def test_a_sweep_finds_the_tracks_that_span_each_pair(seed):
+    rng = np.random.default_rng(seed)
+    tracks = tracks_of(rng.integers(0, 60, 90), [np.zeros((length, 2)) for length in rng.integers(2, 20, 90)], 80)
+    pairs = np.sort(np.sort(rng.integers(0, 80, 60)).reshape(-1, 2) + np.array([0, 2]), axis=0)
+    assert [sorted(seen) for seen in tracks.spanning_each(pairs)] == [list(tracks.spanning(*pair)) for pair in pairs]
+
+
+def test_local_sums_over_a_long_clip_have_no_seams(seed):
+    rng = np.random.default_rng(seed)
+    t, values = np.cumsum(rng.exponential(0.1, 1100)), rng.normal(size=(1100, 2))
+    whole = np.exp(-0.5 * np.minimum(((t[:, None] - t) / 0.8) ** 2, 200)) @ values
+    assert np.allclose(local_sum(t, values, 0.8), whole, rtol=0, atol=1e-12)

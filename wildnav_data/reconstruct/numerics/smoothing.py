@@ -4,10 +4,20 @@ import numpy as np
 
 from wildnav_data.reconstruct.numerics.banded import solve_banded
 
+REACH_SQUARED = 200
+"""In sigmas squared. The bell is held level from there, as numbers near underflow are slow."""
+TIMES_AT_ONCE = 1024
+
 
 def local_sum(t: np.ndarray, values: np.ndarray, sigma_s: float) -> np.ndarray:
-    """Sums over the first axis under a bell of height 1. It costs len(t) squared, so it is for clips, not videos."""
-    return np.tensordot(np.exp(-0.5 * np.minimum(((t[:, None] - t) / sigma_s) ** 2, 200)), values, 1)
+    """Sums over the first axis under a bell of height 1. `t` rises."""
+    reach_s, sums = sigma_s * REACH_SQUARED**0.5, np.empty(values.shape)
+    for start in range(0, len(t), TIMES_AT_ONCE):
+        own = t[start : start + TIMES_AT_ONCE]
+        near = slice(*np.searchsorted(t, (own[0] - reach_s, own[-1] + reach_s)))
+        bell = np.exp(-0.5 * np.minimum(((own[:, None] - t[near]) / sigma_s) ** 2, REACH_SQUARED))
+        sums[start : start + TIMES_AT_ONCE] = np.tensordot(bell, values[near], 1)
+    return sums
 
 
 def local_line(t: np.ndarray, values: np.ndarray, sigma_s: float) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Chooses the tracks that belong to the world, and cuts them into the points that are adjusted."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,8 +72,7 @@ def _overlays(tracks: Tracks) -> np.ndarray:
     wander = (np.maximum.reduceat(tracks.xy, starts) - np.minimum.reduceat(tracks.xy, starts)).max(axis=1)
     # The lower quartile, because the picture's far points move little, and they are not overlays.
     flow = np.zeros(len(tracks.t))
-    for frame in range(1, len(tracks.t)):
-        seen = tracks.spanning(frame - 1, frame)
+    for frame, seen in enumerate(tracks.spanning_each(pairwise(range(len(tracks.t)))), 1):
         if len(seen):
             steps = np.abs(tracks.at(seen, frame) - tracks.at(seen, frame - 1)).max(axis=1)
             flow[frame] = np.partition(steps, len(seen) // 4)[len(seen) // 4]

@@ -20,10 +20,11 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
     """A frame is still when a rotation explains the bottom of the picture, where walking moves the ground."""
     t = tracks.t[run.start : run.stop]
     still = np.zeros(len(run), bool)
-    for frame in range(1, len(run), 2):
-        before = min(int(np.searchsorted(t, t[frame] - REACH_S)), frame - 1)
-        after = max(int(np.searchsorted(t, t[frame] + REACH_S)) - 1, frame)
-        seen = tracks.spanning(run[before], run[after])
+    frames = np.arange(1, len(run), 2)
+    befores = np.minimum(np.searchsorted(t, t[frames] - REACH_S), frames - 1)
+    afters = np.maximum(np.searchsorted(t, t[frames] + REACH_S) - 1, frames)
+    spanning = tracks.spanning_each(zip(run.start + befores, run.start + afters, strict=True))
+    for frame, before, after, seen in zip(frames, befores, afters, spanning, strict=True):
         seen = seen[weights[seen] > PERSON_WEIGHT]
         start, rotation = tracks.at(seen, run[before]), np.eye(3)
         lowest = np.argsort(start[:, 1])[-len(seen) // 3 :]

@@ -5,6 +5,7 @@ import math
 import cv2
 import numpy as np
 
+from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.reconstruct.tracking import patches
 from wildnav_data.reconstruct.tracking.edges import straight_edges
@@ -95,8 +96,7 @@ class Tracker:
         )
 
     def _centred(self, pixels: np.ndarray) -> np.ndarray:
-        extent = 2 * np.array([self._aspect, 1]) / math.hypot(self._aspect, 1)
-        return (((pixels + 0.5) / self.size - 0.5) * extent).astype(np.float32)
+        return (((pixels + 0.5) / self.size - 0.5) * Lens(self._aspect, 1).extent).astype(np.float32)
 
     def _follow(self, image: np.ndarray, half: np.ndarray) -> None:
         live = self._live

@@ -1,5 +1,6 @@
 """Points followed from frame to frame: all that the later stages know of a clip's pixels."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,6 +40,16 @@ class Tracks:
     def spanning(self, first: int, last: int) -> np.ndarray:
         """The tracks that are seen in both frames."""
         return np.flatnonzero((self.first_frame <= first) & (self.last_frame >= last))
+
+    def spanning_each(self, pairs: Iterable[tuple[int, int]]) -> Iterator[np.ndarray]:
+        """`spanning` for many pairs of frames, in linear time. Neither frame of a pair may precede the last pair's."""
+        by_start, last_frame = np.argsort(self.first_frame, kind="stable"), self.last_frame
+        starts, seen, begun = self.first_frame[by_start], by_start[:0], 0
+        for first, last in pairs:
+            before, begun = begun, int(np.searchsorted(starts, first, "right"))
+            seen = np.concatenate([seen, by_start[before:begun]])
+            seen = seen[last_frame[seen] >= last]
+            yield seen
 
     def at(self, tracks: np.ndarray, frame: int | np.ndarray) -> np.ndarray:
         return self.xy[self.offsets[tracks] + frame - self.first_frame[tracks]]
