@@ -12,7 +12,7 @@ from benchmarks.harness.editing import player
 from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
 from wildnav_data.screen.duplicates.index import Index
 from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import find_replays
+from wildnav_data.screen.duplicates.repeats import find_repeats, find_replays
 from wildnav_data.screen.intervals import credited
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, original_id
 from wildnav_data.simulate.spec import Wait, WalkSpec
@@ -67,6 +67,14 @@ def test_a_copy_trimmed_between_two_frames_is_a_duplicate_from_end_to_end(edits)
 def test_only_the_repeated_part_is_a_duplicate():
     (span,) = copies.repeats(film(elsewhere(0, 4), tour(5.45, 14.45), elsewhere(4, 8)), film(tour(0, 20)))
     assert told(span) == pytest.approx((4, 12.9, 5.45, 14.35), abs=0.11)
+
+
+def test_footage_between_two_repeats_is_kept_where_the_original_has_a_gap():
+    video, whole = film(tour(0, 8), elsewhere(0, 12), tour(20, 28)), copies.signature(film(tour(0, 28)))
+    original = replace(whole, seconds=whole.seconds[(whole.seconds.t < 8) | (whole.seconds.t >= 20)])
+    leads = Index.of(original.video_id, original.seconds).leads(probes_of(video.glimpses))
+    first, second = find_repeats(video, leads, lambda _: original, [])
+    assert (first.start_s, first.end_s, second.start_s, second.end_s) == pytest.approx((0, 7.9, 20, 28), abs=0.11)
 
 
 def test_a_longer_version_keeps_what_the_original_lacks():

@@ -14,6 +14,8 @@ WINDOW = 10
 """Seconds that are aligned together."""
 LONGEST_LAPSE = 2
 """A flash, or a caption that appears, spoils this many steps from one second to the next."""
+LONGEST_GAP_S = 10
+"""In an original's seconds. A match ends at a longer one, where the video may show footage of its own."""
 LEAST_LIVELY_STEPS = 4
 MOST_WINDOWS = 15
 
@@ -30,7 +32,7 @@ class Match:
 def follow(lead: Lead, video: Glimpses, original: Glimpses) -> Match | None:
     """`original` is the part of it that may be named. None if it differs from the video at the lead itself."""
     inside = np.searchsorted(original.t + lead.offset_s, (video.t[0] - FRAME_S, video.t[-1] + FRAME_S))
-    original = original[slice(*inside)]
+    original = _unbroken_part(original[slice(*inside)], lead.second)
     start = int(np.searchsorted(original.t, lead.second - 0.5))
     keyed = original[start : start + KEY_S + 1]
     if len(keyed.t) < KEY_S:
@@ -48,6 +50,12 @@ def follow(lead: Lead, video: Glimpses, original: Glimpses) -> Match | None:
     matched = slice(turn.start + 1 - behind, end)
     is_copy = _is_copy(alignment, video, original[matched], offsets_s[matched], lively[matched])
     return Match(original.t[matched], offsets_s[matched], is_copy)
+
+
+def _unbroken_part(original: Glimpses, second: int) -> Glimpses:
+    starts = np.flatnonzero(np.diff(original.t) > LONGEST_GAP_S) + 1
+    part = np.searchsorted(original.t[starts], second + 0.5)
+    return original[slice(*np.concatenate([[0], starts, [len(original.t)]])[part : part + 2])]
 
 
 def _extend(

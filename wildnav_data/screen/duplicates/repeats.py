@@ -1,8 +1,10 @@
 """The intervals of a video that repeat an original or the video itself, as spans that name what they repeat."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -42,9 +44,10 @@ class Signature:
 
 
 def within(t: np.ndarray, spans: Iterable[Span]) -> np.ndarray:
+    """`t` rises."""
     inside = np.zeros(len(t), bool)
-    for span in spans:
-        inside |= (span.start_s <= t) & (t < span.end_s)
+    for first, end in np.searchsorted(t, [(span.start_s, span.end_s) for span in spans]):
+        inside[first:end] = True
     return inside
 
 
@@ -52,24 +55,22 @@ def find_repeats(
     viewing: Viewing, leads: Iterable[Lead], signature_of: Callable[[str], Signature | None], known: Sequence[Span]
 ) -> list[Span]:
     """With those `known`, in order and without overlap. A signature is read only for footage not yet explained."""
-    ledger = _Ledger(viewing, list(known))
-    original = None
+    ledger = _Ledger(viewing, known)
+    read = lru_cache(1)(signature_of)
     for lead in sorted(leads):
-        if ledger.is_open(lead):
-            original = original if original and original.video_id == lead.video_id else signature_of(lead.video_id)
-            if original:
-                ledger.try_lead(lead, original, original.seconds)
+        if ledger.is_open(lead) and (original := read(lead.video_id)):
+            ledger.try_lead(lead, original, original.seconds)
     return ledger.spans
 
 
 def find_replays(viewing: Viewing, probes: Iterable[Probes], own: Signature) -> list[Span]:
     """With its repeats. Of two showings, the one in the longer shot is the original, and else the earlier."""
-    ledger = _Ledger(viewing, list(own.repeats))
+    ledger = _Ledger(viewing, own.repeats)
     edges = np.concatenate([[0], viewing.glimpses.t[viewing.breaks], [viewing.duration_s]])
+    lengths_s = np.rint(np.diff(edges))
 
     def standing(t: np.ndarray) -> np.ndarray:
-        shots = np.searchsorted(edges[1:-1], t, "right")
-        return np.rint(np.diff(edges))[shots] - t / (viewing.duration_s + 1)
+        return lengths_s[np.searchsorted(edges[1:-1], t, "right")] - t / (viewing.duration_s + 1)
 
     t = own.seconds.t
     leads = [
@@ -84,15 +85,21 @@ def find_replays(viewing: Viewing, probes: Iterable[Probes], own: Signature) -> 
     return ledger.spans
 
 
+def _place(span: Span) -> tuple[float, float]:
+    """An empty span comes before the one that starts with it."""
+    return span.start_s, span.end_s
+
+
 class _Ledger:
-    def __init__(self, viewing: Viewing, spans: list[Span]) -> None:
-        self.spans = spans
+    def __init__(self, viewing: Viewing, spans: Iterable[Span]) -> None:
+        self.spans = sorted(spans, key=_place)
         self._viewing = viewing
         self._followed: dict[tuple[str, bool], list[Match]] = defaultdict(list)
 
     def is_open(self, lead: Lead) -> bool:
-        middle_s = lead.second + KEY_S / 2
-        is_explained = any(span.start_s <= middle_s + lead.offset_s < span.end_s for span in self.spans)
+        middle_s = lead.second + KEY_S / 2 + lead.offset_s
+        begun = bisect_right(self.spans, middle_s, key=lambda span: span.start_s)
+        is_explained = begun and middle_s < self.spans[begun - 1].end_s
         return not is_explained and not self._followed_near(lead, SAME_OFFSET_S)
 
     def try_lead(self, lead: Lead, original: Signature, seconds: Glimpses) -> None:
@@ -106,7 +113,7 @@ class _Ledger:
                 times = interval - np.interp(interval, match.t + match.offsets_s, match.offsets_s)
                 detail = repeat_detail(original.source, original.video_id, *np.clip(times, 0, original.duration_s))
                 self.spans.append(Span(*interval, DUPLICATE, detail))
-            self.spans.sort(key=lambda span: span.start_s)
+            self.spans.sort(key=_place)
 
     def _followed_near(self, lead: Lead, reach_s: float) -> list[Match]:
         middle_s = lead.second + KEY_S / 2
@@ -121,8 +128,9 @@ class _Ledger:
         t, breaks, duration_s = self._viewing.glimpses.t, self._viewing.breaks, self._viewing.duration_s
         first_s, last_s = match.t[[0, -1]] + match.offsets_s[[0, -1]]
         starts, ends = t[breaks], t[breaks - 1]
-        start_s = max(first_s - REACH_S, match.offsets_s[0], *starts[starts < first_s + 0.05])
-        end_s = min(last_s + REACH_S, original.duration_s + match.offsets_s[-1], *ends[ends > last_s - 0.05])
+        start_s = max(first_s - REACH_S, match.offsets_s[0], starts[starts < first_s + 0.05].max(initial=-np.inf))
+        cut_s = ends[ends > last_s - 0.05].min(initial=np.inf)
+        end_s = min(last_s + REACH_S, original.duration_s + match.offsets_s[-1], cut_s)
         # On frames, as the ledger will have them.
         start_s, end_s = t[np.searchsorted(t, (start_s, end_s)).clip(max=len(t) - 1)]
         return start_s if start_s > t[0] + SHORTEST_S else 0.0, end_s if end_s < t[-1] - SHORTEST_S else duration_s
