@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from tests.video.site import serving
 from wildnav_data.errors import UsageError
 from wildnav_data.perceive.conversion.patterns import dead_leaves
 from wildnav_data.perceive.detector import load_detector, prepare_detector
@@ -204,3 +205,21 @@ def test_without_a_network_the_error_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     with pytest.raises(UsageError, match=r"(?s)could not be downloaded.*hf download facebook/detr-resnet-50"):
         prepare_detector(PerceiveSettings(), tmp_path)
+
+
+def test_a_hub_name_stands_for_the_weights_first_fetched(folder, tmp_path, monkeypatch):
+    repository, commit = tmp_path / "hub/models--some--detector", "a" * 40
+    shutil.copytree(folder, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    with serving(tmp_path / "nothing") as hub:
+        for name, value in {
+            "ENDPOINT": hub.url,
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": False,
+        }.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        from wildnav_data.perceive.conversion.pretrained import load_pretrained
+
+        assert load_pretrained("some/detector")[0].config.model_type == "yolos"
+    assert {commit in path for path in hub.asked if "some/detector" in path} == {True}

@@ -71,7 +71,10 @@ def _folder_of(model: str, files: list[str]) -> Path:
     if folder.is_dir():
         return folder
     try:
-        return Path(huggingface_hub.snapshot_download(model, allow_patterns=files))
+        # A name stands for the weights first fetched: newer ones would be mixed with cached results of the old.
+        fetched = huggingface_hub.try_to_load_from_cache(model, "config.json")
+        commit = Path(fetched).parent.name if isinstance(fetched, str) else None
+        return Path(huggingface_hub.snapshot_download(model, revision=commit, allow_patterns=files))
     except huggingface_hub.errors.HFValidationError as error:
         raise UsageError(
             f"{model} is neither a folder nor a Hugging Face model's name. Check perceive.model."

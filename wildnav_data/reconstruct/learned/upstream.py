@@ -46,7 +46,7 @@ def checkpoint_path(weights: str, name_on_hub: str) -> Path:
         with contextlib.suppress(LocalEntryNotFoundError):
             return Path(hf_hub_download(weights, name_on_hub, local_files_only=True))
         return Path(hf_hub_download(weights, name_on_hub))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # The Hub client lets its HTTP library's errors through.
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(
             f"{name_on_hub} could not be downloaded from {weights} ({cause}). Check the name and the connection, "
