@@ -1,14 +1,24 @@
 """The base of every stage's part of the settings tree."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 
 class StageSettings(BaseModel):
     # A misspelt key must be an error, or the user believes in a setting that did nothing.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_thousands_point(cls, given: Any, info: ValidationInfo) -> Any:
+        """pydantic would read `max_tokens: 2.000` as two."""
+        is_whole = cls.model_fields[str(info.field_name)].annotation in (int, int | None)
+        if is_whole and isinstance(given, str) and re.fullmatch(r"\d+\.000", given):
+            raise ValueError("write a whole number without a point")
+        return given
 
 
 def _without_home(name: str) -> str:

@@ -43,6 +43,7 @@ def test_spellings_agree(read, text):
         (PLAIN + "  keep_faces: false", "'keep_faces' on line 6 and again on line 7"),
         (PLAIN.replace("0.05", "0,05"), "blur_score is '0,05': .*decimal point"),
         ("video: {clip_s: 45,5}", "line 1 has a comma before 5; .*decimal point"),
+        ("teacher: {max_tokens: 2.000}", "max_tokens is '2.000': .*without a point"),
         ("video: {clip_s: yes}", "clip_s is 'yes'"),
         (PLAIN.replace("paper", "Paper"), "goal is 'Paper': .*'paper'"),
         (PLAIN.replace("paper", ""), "goal is empty"),

@@ -1,3 +1,4 @@
+import os
 import socket
 from fractions import Fraction
 
@@ -11,6 +12,7 @@ from tests.video.card import HEIGHT, WIDTH, card, shown_time
 from tests.video.traits import write_with_trait
 from wildnav_data.errors import SourceError
 from wildnav_data.video.decode import decode
+from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 
 WHOLE_FILES = {
@@ -197,3 +199,12 @@ def test_recordings_joined_end_to_end_are_refused(tmp_path, seconds, fps):
     path.write_bytes(path.read_bytes() * 2)
     with pytest.raises(SourceError, match="clock jumps back"):
         probe(path)
+
+
+@pytest.mark.parametrize(("size", "hours", "limit"), [((8200, 32), 1, "8192"), ((64, 48), 25, "24 hours")])
+def test_a_large_file_past_a_limit_is_refused_before_it_is_read(tmp_path, size, hours, limit):
+    pictures, slow = lambda t: cv2.resize(card(t), size), {"fps": Fraction(1, 900), "options": {"bf": "0"}}
+    path = write_with_trait(tmp_path / "a.mkv", pictures, hours * 3600, **slow)
+    os.truncate(path, 501_000_000)
+    with pytest.raises(SourceError, match=limit):
+        content_id(path)

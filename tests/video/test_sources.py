@@ -22,6 +22,7 @@ def from_manifest(folder, text):
 def test_a_folder_gives_its_videos_and_audio(tmp_path):
     wanted = ["[a].mp4", "b/c/walk.MOV", "song.m4a", "walk.Mts"]
     touch(tmp_path, *wanted, "._walk.mp4", ".trash/a.mp4", "__MACOSX/a.mp4", "manifest.csv", "a.reference.csv", "a.jpg")
+    touch(tmp_path, "walk.Plans.MP4")
     assert [source.name for source in find_sources([str(tmp_path), str(tmp_path / "walk.Mts")])] == wanted
 
 

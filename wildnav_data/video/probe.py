@@ -17,7 +17,7 @@ from wildnav_data.video.convert import Converter
 from wildnav_data.video.decode import Frame, decode
 from wildnav_data.video.decoder import Decoded, decode_packets
 from wildnav_data.video.info import Layout, Track, VideoInfo
-from wildnav_data.video.limits import check_size
+from wildnav_data.video.limits import LimitError, check_size
 from wildnav_data.video.timeline import Timeline, check_claimed_duration, read_timeline
 
 BAR_SAMPLES = 8
@@ -40,17 +40,31 @@ def probe(path: Location) -> VideoInfo:
 def _main_track(path: Location) -> tuple[int, Timeline]:
     """Phones add a track of a few stills, and action cameras a small preview: take the largest full-length track."""
     with open_container(path, check=True) as container:
-        streams = _video_streams(container)
-        if streams[0].width:  # 0 when no header states it
-            check_size(streams[0].width, streams[0].height)
-        check_claimed_duration(container, streams[0])
-        indexes = [stream.index for stream in streams]
+        indexes = [stream.index for stream in _streams_within_limits(container)]
     timelines = {}
     for index in indexes:
         with open_stream(path, index) as stream:
             timelines[index] = read_timeline(stream)
     most = max(len(timeline.timestamps) for timeline in timelines.values())
     return next((index, timeline) for index, timeline in timelines.items() if len(timeline.timestamps) >= most / 3)
+
+
+def refuse_by_header(path: Location) -> None:
+    """Raises LimitError if the header alone shows it. Any other fault is left for `probe` to find."""
+    try:
+        with open_container(path) as container:
+            _streams_within_limits(container)
+    except SourceError as error:
+        if isinstance(error, LimitError):
+            raise
+
+
+def _streams_within_limits(container: InputContainer) -> list[av.VideoStream]:
+    streams = _video_streams(container)
+    if streams[0].width:  # 0 when no header states it
+        check_size(streams[0].width, streams[0].height)
+    check_claimed_duration(container, streams[0])
+    return streams
 
 
 def _video_streams(container: InputContainer) -> list[av.VideoStream]:

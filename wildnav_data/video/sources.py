@@ -25,6 +25,8 @@ VIDEO_SUFFIXES = {
 }
 # These are taken too, so that a download that fetched only the sound is reported and not passed over.
 AUDIO_SUFFIXES = {".m4a", ".mp3", ".aac", ".wav", ".flac", ".ogg", ".opus"}
+DRAWN_ON_SUFFIX = ".plans.mp4"
+"""`wildnav predict` paints the path on these, and a policy would learn to read it there."""
 
 
 class NoVideosError(UsageError):
@@ -170,7 +172,8 @@ def _search_remote(root: RemotePath) -> Iterator[RemotePath]:
 
 
 def _is_recording(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in VIDEO_SUFFIXES | AUDIO_SUFFIXES
+    name = name.lower()
+    return name.endswith((*VIDEO_SUFFIXES, *AUDIO_SUFFIXES)) and not name.endswith(DRAWN_ON_SUFFIX)
 
 
 def _search(root: Path) -> Iterator[Path]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from wildnav_data.addresses import is_web, scrubbed
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.video.limits import LONGEST_S, too_long
 
 Info = dict[str, Any]
 """yt-dlp's account of a link, a video or a playlist."""
@@ -55,13 +56,15 @@ class Site:
             with _explained():
                 found = self._client.extract_info(info["url"], ie_key=info.get("ie_key"), process=False, download=False)
             # What a playlist said of its entry fills the gaps.
-            info = {key: info[key] for key in ("channel", "channel_url", "license") if info.get(key)} | {
+            info = {key: info[key] for key in ("channel", "channel_url", "license", "duration") if info.get(key)} | {
                 key: value for key, value in found.items() if value is not None
             }
         else:
             raise SourceError("its links lead in a circle; give the video's own address")
         if info.get("is_live") or info.get("live_status") in ("is_live", "is_upcoming", "post_live"):
             raise SourceError("it is a live stream, which has no end; give its recording once there is one")
+        if not is_playlist(info) and (info.get("duration") or 0) > LONGEST_S:
+            raise too_long()
         return info
 
     def entries(self, playlist: Info) -> list[tuple[str | None, Info]]:
