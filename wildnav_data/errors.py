@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class SourceError(Exception):
     """One video cannot be processed; the others go on (exit status 1)."""
+
+
+class TeacherError(SourceError):
+    """The teacher's server failed. It says nothing of the video."""

@@ -195,7 +195,7 @@ def test_the_server_is_checked(teacher):
 def test_only_our_own_key_is_sent(teacher, talks, monkeypatch):
     for name in "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID":
         monkeypatch.setenv(name, "for-another-server")
-    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: for-another-server")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: for-another-server\nX-Gateway-Key: for-another-server")
     settle(teacher, talks(1))
     monkeypatch.setenv(KEY_VARIABLE, f"{KEY}\n")
     settle(teacher, talks(2))

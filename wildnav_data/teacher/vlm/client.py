@@ -1,6 +1,7 @@
 """The one client. All of a build's videos share it, so that together they keep the server full."""
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterable
@@ -11,7 +12,7 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 import openai
 
-from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.errors import TeacherError, UsageError
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Question, Reply
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE, Server
@@ -73,12 +74,10 @@ class Client:
         self.requests = server.requests
         self._server, self._model = server, model
         key = server.key or "none"
-        # The library would otherwise fill these from OPENAI_* variables, which are meant for another server.
-        headers: dict[str, Any] = dict.fromkeys(["OpenAI-Organization", "OpenAI-Project"], openai.omit)
         self._api = openai.AsyncOpenAI(
             base_url=server.origin + server.path,
             api_key=key,
-            default_headers=headers | {"Authorization": f"Bearer {key}"},
+            default_headers=_without_ambient_headers() | {"Authorization": f"Bearer {key}"},
             timeout=openai.Timeout(server.timeout_s, connect=min(CONTACT_TIMEOUT_S, server.timeout_s)),
             max_retries=server.retries,
         )
@@ -157,7 +156,7 @@ class Client:
                 # One bad request must not stop the other videos; a dead server must not be waited for by each.
                 self._gone = self._gone or await self._server_fault()
                 fault = self._gone or self._describe(error)
-        raise SourceError(f"{fault} The answers so far are kept; run the command again to go on.")
+        raise TeacherError(f"{fault} The answers so far are kept; run the command again to go on.")
 
     async def _timed_request(self, question: Question) -> Reply:
         if not self._in_flight:
@@ -223,6 +222,14 @@ class Client:
     def _quote(self, said: object) -> str:
         text = " ".join(self._server.without_secrets(str(said)).split())[:LONGEST_QUOTE]
         return "".join(filter(str.isprintable, text))
+
+
+def _without_ambient_headers() -> dict[str, Any]:
+    """The library would send what OPENAI_* variables hold, which is meant for another server."""
+    custom = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+    names = ["OpenAI-Organization", "OpenAI-Project", *custom]
+    omitted = {name: openai.omit for name in names if name.lower() not in ("", "authorization", "content-type")}
+    return omitted | {"Content-Type": "application/json"}
 
 
 class _Aborted(Exception):
