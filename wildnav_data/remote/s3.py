@@ -1,5 +1,6 @@
 """S3, at one request an operation. s3fs imitates folders, which costs up to three, and a listing of the parent."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,19 +28,16 @@ class S3Files(Files):
         return stamp_of(head["ContentLength"], head)
 
     def is_folder(self, url: str) -> bool:
-        return bool(self._page(url, MaxKeys=1).get("Contents"))
+        return any(page.get("Contents") for page in self._pages(url, MaxKeys=1))
 
     def listing(self, url: str, deep: bool = False) -> Listing:
         found: Listing = {}
         start, options = len(_prefix(url)), {} if deep else {"Delimiter": "/"}
-        while True:
-            page = self._page(url, **options)
+        for page in self._pages(url, **options):
             found |= {folder["Prefix"][start:-1]: None for folder in page.get("CommonPrefixes", [])}
             files = (file for file in page.get("Contents", []) if not file["Key"].endswith("/"))
             found |= {file["Key"][start:]: stamp_of(file["Size"], file) for file in files}
-            if not page.get("IsTruncated"):
-                return found
-            options["ContinuationToken"] = page["NextContinuationToken"]
+        return found
 
     def write_new(self, url: str, data: bytes) -> bool:
         with self.asking(url):
@@ -75,6 +73,12 @@ class S3Files(Files):
 
     def _prepared(self, url: str) -> str:
         return self._path(url)
+
+    def _pages(self, url: str, **options: Any) -> Iterator[dict[str, Any]]:
+        """On AWS, a page that met only the delete markers of a versioned bucket is empty, and yet not the last."""
+        yield (page := self._page(url, **options))
+        while page.get("IsTruncated"):
+            yield (page := self._page(url, **options, ContinuationToken=page["NextContinuationToken"]))
 
     def _page(self, url: str, **options: Any) -> dict[str, Any]:
         bucket = _split(url)[0]

@@ -76,7 +76,7 @@ class Pool:
                 raise self._end
             for on_device, future in ready.items():
                 self._groups[on_device].warming = future
-        self._events.put(int)
+        self._events.put(_nothing)
         try:
             with self._status.waiting("; ".join(step.doing for step in self._steps) or "Starting the workers"):
                 for future in ready.values():
@@ -91,7 +91,7 @@ class Pool:
                 queued.future.set_exception(self._end)
             else:
                 self._groups[on_device].waiting.append(queued)
-                self._events.put(int)
+                self._events.put(_nothing)
         return queued.future
 
     def cancel(self) -> None:
@@ -172,7 +172,7 @@ class Pool:
         for seat in empty:
             seat.process = seat.spawn()
             seat.steps = deque(step for step in self._steps if step.on_device == seat.on_device)
-            self._run(seat, State.ASKED, int)
+            self._run(seat, State.ASKED, _nothing)
 
     def _run(self, seat: Seat, state: State, call: Callable[[], Any], allowed_s: float = float("inf")) -> None:
         assert seat.process
@@ -217,7 +217,7 @@ class Pool:
             # The whole machine may be gone, so its other workers must answer before one gets the second try.
             for neighbour in group.having(State.IDLE):
                 if neighbour.machine == seat.machine:
-                    self._run(neighbour, State.ASKED, int)
+                    self._run(neighbour, State.ASKED, _nothing)
 
     def _withdraw(self, seat: Seat) -> None:
         """Its machine has gone."""
@@ -239,6 +239,10 @@ class Pool:
         if fault != group.fault:
             self._status.note(f"Going on with fewer workers. {fault}")
         group.fault = fault
+
+
+def _nothing() -> None:
+    """As an event it wakes the pool's thread, and as a task it shows that a worker answers."""
 
 
 def _stop() -> None:

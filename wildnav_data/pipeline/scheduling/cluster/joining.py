@@ -44,6 +44,8 @@ def join(address: str) -> None:
             ) from None
     # Ray reads these on import. Without the first, any call after a disconnection would start a cluster.
     os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+    # Under `uv run`, Ray would upload the current folder, videos and all, and install it anew for the workers.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
     os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")
     import ray
@@ -63,7 +65,7 @@ def _connect(address: str) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise UsageError(
             f"The Ray cluster at {address} could not be joined: {' '.join(str(error).split())}\nCheck the port (the "
             "head's, usually 6379) and the token, and that this machine is a node of the cluster. It can be one that "
