@@ -14,7 +14,8 @@ def wildnav(*arguments, status=0, fault=None, env=None, cwd=None, timeout_s=500)
     """Returns all that it printed. Its output ends only when every worker has, so an orphan is a time-out."""
     environment = os.environ | {"PYTHONUTF8": "1"} | (env or {})
     if fault:
-        environment |= {"FAULT": json.dumps(fault), "PYTHONPATH": str(Path(__file__).with_name("faults"))}
+        paths = filter(None, [str(Path(__file__).with_name("faults")), environment.get("PYTHONPATH")])
+        environment |= {"FAULT": json.dumps(fault), "PYTHONPATH": os.pathsep.join(paths)}
     result = subprocess.run(
         [shutil.which("wildnav", path=sysconfig.get_path("scripts")), *map(str, arguments)],
         env=environment,

@@ -2,6 +2,7 @@ import csv
 import shutil
 
 from tests.cli.command import snapshot, wildnav
+from tests.dataset.made import new_dataset, walk
 
 
 def test_simulate_writes_a_manifest_that_build_takes(tmp_path):
@@ -11,6 +12,13 @@ def test_simulate_writes_a_manifest_that_build_takes(tmp_path):
     output = wildnav("build", "walks/manifest.csv", "--out", "data", "--dry-run", cwd=tmp_path)
     assert f"Would build {row['path']}: new" in output
     assert not (tmp_path / "data").exists()
+
+
+def test_the_demo_leaves_someone_elses_dataset_alone(tmp_path):
+    walk().publish(new_dataset(tmp_path / "dataset"))
+    before = snapshot(tmp_path)
+    assert "holds other videos" in wildnav("demo", "--out", tmp_path, "--no-detect", status=2)
+    assert snapshot(tmp_path) == before
 
 
 def test_the_demo_writes_a_report_prints_a_query_that_runs_and_can_be_rerun(reference, tmp_path, monkeypatch):

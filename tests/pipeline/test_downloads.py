@@ -1,6 +1,8 @@
 """Web sources through the real yt-dlp, from a site on loopback."""
 
 import shutil
+from pathlib import Path
+from unittest.mock import Mock
 
 import av
 import duckdb
@@ -13,9 +15,12 @@ from tests.video.site import serving
 from wildnav_data.addresses import scrubbed
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.verify import verify
+from wildnav_data.errors import SourceError, TeacherError
 from wildnav_data.pipeline import labelling, runs
+from wildnav_data.pipeline.building import Build
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.settings import resolve_settings
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
@@ -149,6 +154,38 @@ def test_remove_takes_the_download_and_stops_another(project):
     assert (plan.jobs, project.site.asked, "it was removed" in plan.skipped[0].text) == ([], [], True)
     assert project.plan("a.mp4?under=another-name").jobs == []
     assert video not in project.written()
+
+
+def test_remove_finds_downloads_that_were_never_published(project):
+    project.build("b.mp4")
+    project.plan("master.m3u8")
+    project.plan("master.m3u8", layer={"video": {"download_height_px": 360}})
+    cache = Path(project.cache.store.root)
+    (cache / "downloads/0123.part").mkdir()
+    (cache / "downloads/0123.part/video.part").write_bytes(b"left by a killed run")
+    assert len(list(cache.glob("stages/*/download"))) == 3
+    runs.remove(project.dataset, project.cache, f"{project.site.url}/master.m3u8")
+    assert [path.parent.name for path in cache.glob("stages/*/download")] == list(project.dataset.records())
+    assert b"left by a killed run" not in project.written()
+    assert "it was removed" in project.plan("master.m3u8").skipped[0].text
+
+
+@pytest.mark.parametrize(
+    ("error", "stays"), [(SourceError("no video"), False), (TeacherError("down"), True), (OSError(28, "full"), True)]
+)
+def test_the_download_of_a_failed_video_stays_only_if_it_was_not_at_fault(project, error, stays):
+    plan = project.plan("a.mp4")
+    outcome = Build(plan, Mock(count=1), None).run(Mock(side_effect=error))
+    assert (len(outcome.failures), plan.jobs[0].footage.path.exists()) == (1, stays)
+
+
+def test_track_leaves_no_download_but_those_of_builds(project):
+    project.build("b.mp4")
+    for page, stays in ("a.mp4", False), ("b.mp4", True):
+        (source,) = find_sources([f"{project.site.url}/{page}"])
+        with runs.lone_footage(source, resolve_settings(), project.cache) as footage:
+            assert content_id(footage.path) == content_id(project.site.folder / page)
+        assert footage.path.exists() == stays
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,12 @@ def test_the_first_in_order_wins_even_when_it_is_the_slowest(reference, empty):
     assert empty.rows() == reference.rows()
 
 
+def test_a_stray_file_among_the_rows_stops_no_build(empty):
+    empty.build(TOUR)
+    (empty.data / "videos" / f"._{empty.id(TOUR)}.parquet").write_bytes(b"as macOS leaves on other disks")
+    assert empty.build(COPY) == [COPY]
+
+
 def test_the_published_one_wins(empty):
     empty.build(COPY)
     empty.build(TOUR, COPY)
@@ -238,9 +244,11 @@ def test_verify_names_a_damaged_signature_or_index_and_a_build_replaces_them(bui
     faults = "\n".join(verify(built.dataset).faults)
     assert signature.name in faults and index.name in faults
     signature.unlink()
-    index.unlink()
     for name in "videos", "spans":
         (built.data / name / f"{built.id(COPY)}.parquet").unlink()
+    built.build(COPY, failures=1)
+    assert index.name in "\n".join(verify(built.dataset).faults)  # and not merged into a file that looks sound
+    index.unlink()
     built.build(COPY)
     assert built.with_episodes() == {TOUR, MIXED}
     assert signatures.indexed_ids(built.dataset) == {built.id(name) for name in (TOUR, COPY, MIXED)}

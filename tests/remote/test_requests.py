@@ -5,13 +5,16 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.dataset.made import new_dataset, walk
+from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
+from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.locations import StoreError, locate
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.remote import reading
 from wildnav_data.remote.connecting import connect
+from wildnav_data.screen.duplicates.glimpses import Glimpses
+from wildnav_data.screen.duplicates.repeats import Signature
 from wildnav_data.storage import Store, at_once
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
@@ -66,6 +69,39 @@ def test_rows_are_read_again_only_when_they_change(s3, asked, tmp_path):
     assert asked.total() == 2
     publish("2" * 16, "Oslo")
     assert dataset.records() == local.records()
+
+
+def test_a_machine_fetches_each_large_index_file_once_and_keeps_none_that_is_gone(s3, asked, tmp_path, monkeypatch):
+    monkeypatch.setattr(signatures, "COPIED_BYTES", 0)
+    dataset, copies, random = new_dataset(s3), Store.at(str(tmp_path)), np.random.default_rng(0)
+
+    def sign(video_id):
+        seconds = Glimpses.of(np.arange(20.0), random.uniform(0, 255, (20, 18, 32)))
+        with signatures.signing(dataset) as lease:
+            signatures.add_signature(dataset, Signature(video_id, "walk.mp4", 20, seconds, []), lease)
+
+    def searched():
+        return sorted(key for index in signatures.unread_indexes(dataset, set(), copies) for key in index.video_ids)
+
+    sign(ID)
+    assert searched() == [ID]
+    asked.clear()
+    assert (searched(), asked["get_object"]) == ([ID], 0)
+    sign(OTHER_ID)
+    assert searched() == [ID, OTHER_ID]
+    assert {path.name for path in tmp_path.glob("*.keys")} == signatures.index_files(dataset).keys()
+
+
+def test_an_empty_page_is_not_the_end_of_a_listing(s3, monkeypatch):
+    store, files = Store.at(s3), connect(s3)
+    store.put("in/a", b"a", via="")
+    page = files._page
+
+    def empty_at_first(url, ContinuationToken=None, **options):
+        return page(url, **options) if ContinuationToken else {"IsTruncated": True, "NextContinuationToken": "on"}
+
+    monkeypatch.setattr(files, "_page", empty_at_first)
+    assert (store.is_folder("in"), store.sizes("in")) == (True, {"a": 1})
 
 
 @pytest.mark.slow

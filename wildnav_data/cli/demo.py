@@ -9,6 +9,7 @@ from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
 from wildnav_data.dataset.layout import Dataset
+from wildnav_data.errors import UsageError
 from wildnav_data.report.folder import check_folder
 from wildnav_data.video.sources import find_sources
 
@@ -18,9 +19,11 @@ DEMO_MINUTES, DEMO_SEED = 1, 0
 def run_demo(out: Path, detect: bool, sample_size: int) -> int:
     manifest, location, report = out / "walk" / "manifest.csv", out / "dataset", out / "report"
     # Other people's files in either folder are refused now, and not after minutes of work.
-    Dataset.open_or_new(str(location))
+    dataset, walks = Dataset.open_or_new(str(location)), find_sources([str(manifest)]) if manifest.is_file() else []
+    if {record.source for record in dataset.records().values()} - {walk.name for walk in walks}:
+        raise UsageError(f"{location} holds other videos, whose settings the demo would change. Give another --out.")
     check_folder(report)
-    if not manifest.is_file() or not all(source.path.is_file() for source in find_sources([str(manifest)])):
+    if not walks or not all(walk.path.is_file() for walk in walks):
         say(f"Rendering a walk of {DEMO_MINUTES} min")
         render(manifest.parent, DEMO_MINUTES, DEMO_SEED)
     given = Given((str(manifest),), str(location), detect=detect, keep_faces=not detect, reprocess=True)

@@ -11,7 +11,6 @@ from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.preparing import cluster_address, ready_workers
 from wildnav_data.pipeline.stages import OnProgress
 from wildnav_data.pipeline.workers import SharedFolder, Workers
@@ -57,11 +56,11 @@ def working_on(
 ) -> Iterator[tuple[Footage, Workers, OnProgress]]:
     """`shared` are the folders that workers need besides the cache."""
     cache = Cache.at(given.cache)
-    with named_failures(source):
-        footage = footage_of(source, settings, cache)
-        with (
-            ready_workers(given, [footage], [SharedFolder("the cache", cache.store), *shared], STATUS) as workers,
-            progress_bars() as bars,
-            bar(bars, source.name) as on_progress,
-        ):
-            yield footage, workers, on_progress
+    with (
+        named_failures(source),
+        runs.lone_footage(source, settings, cache) as footage,
+        ready_workers(given, [footage], [SharedFolder("the cache", cache.store), *shared], STATUS) as workers,
+        progress_bars() as bars,
+        bar(bars, source.name) as on_progress,
+    ):
+        yield footage, workers, on_progress

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -25,7 +26,7 @@ CONVENTIONS = {
 }
 
 
-class Description(msgspec.Struct, frozen=True, kw_only=True):
+class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: str
     format_version: int
     label_rules_version: int
@@ -33,13 +34,13 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     vocabularies: dict[str, list[str]]
     settings: dict[str, Any]
 
-    @property
+    @cached_property
     def values(self) -> dict[str, Any]:
         return _values(self.settings, self.label_rules_version)
 
     def old_values(self, record: VideoRecord) -> dict[str, Any]:
         """The values with which a video was built, where they are not the dataset's."""
-        built = _values(json.loads(record.settings), record.label_rules_version)
+        built = _recorded_values(record.settings, record.label_rules_version)
         return {name: built[name] for name, value in self.values.items() if built.get(name, value) != value}
 
 
@@ -58,6 +59,12 @@ def describe(settings: dict[str, Any]) -> Description:
         },
         settings=settings,
     )
+
+
+@lru_cache(maxsize=64)
+def _recorded_values(settings: str, label_rules_version: int) -> dict[str, Any]:
+    """Thousands of videos have the same."""
+    return _values(json.loads(settings), label_rules_version)
 
 
 def _values(settings: dict[str, Any], label_rules_version: int) -> dict[str, Any]:

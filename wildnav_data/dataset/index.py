@@ -1,34 +1,49 @@
-"""Reading a folder of one-row files. On a store, an index in `.staging/` saves a request for each that is unchanged."""
+"""Reading a folder of one-row files. An index in `.staging/` saves opening each that is unchanged."""
 
+import hashlib
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
 from wildnav_data.dataset.intent import digest
 from wildnav_data.locations import Stamp
-from wildnav_data.storage import Store, at_once
+from wildnav_data.storage import REQUESTS_AT_ONCE, Store, at_once
 
 T = TypeVar("T", bound=msgspec.Struct)
 
 
 def read_each(
-    store: Store, index: str, stamps: dict[str, Stamp], kind: type[T], read: Callable[[str], T | None], remember: bool
+    store: Store,
+    index: str,
+    stamps: dict[str, Stamp],
+    kind: type[T],
+    parse: Callable[[str, bytes], T | None],
+    remember: bool,
 ) -> dict[str, T]:
-    """The index answers only for a file with the stamp that it noted, so it may be old, damaged or absent."""
-    if not store.is_remote or not (stamps or remember):
-        return {name: row for name in stamps if (row := read(name))}
-    keys = {name: f"{name} {stamp.version} {stamp.mtime_ns}" for name, stamp in stamps.items()}
+    """By path. The index answers only for the version of a file that it noted, so it may be old, damaged or absent."""
+    if not (stamps or remember):
+        return {}
     index = f"{index}.{digest(kind.__struct_fields__)}.index"
-    known: dict[str, Any] = {}
+    known: dict[str, msgspec.Raw] = {}
     with suppress(FileNotFoundError, zlib.error, msgspec.DecodeError):
-        known = msgspec.msgpack.decode(zlib.decompress(store.read(index)))
-    rows = {name: msgspec.convert(known[key], kind) for name, key in keys.items() if key in known}
-    unknown = [name for name in keys if name not in rows]
-    rows |= {name: row for name, row in zip(unknown, at_once(read, unknown), strict=True) if row}
-    if remember and known.keys() != set(keys.values()):
-        packed = msgspec.msgpack.encode({keys[name]: row for name, row in rows.items()})
-        store.put(index, zlib.compress(packed, 1), via=f"{index}.part")
-    return {name: rows[name] for name in keys if name in rows}
+        known = msgspec.msgpack.decode(zlib.decompress(store.read(index)), type=dict[str, msgspec.Raw])
+
+    def read(path: str) -> tuple[str, T | None]:
+        try:
+            # A disk's times can be coarse, and change with a copy. Hashing a row costs little beside parsing it.
+            data, stamp = None if store.is_remote else store.read(path), stamps[path]
+            key = f"{path} {stamp.version} {stamp.mtime_ns}" if data is None else hashlib.sha256(data).hexdigest()
+            if key in known:
+                return key, msgspec.msgpack.decode(known[key], type=kind)
+            return key, parse(path, data or store.read(path))
+        except FileNotFoundError:  # another run is replacing it
+            return path, None
+
+    found = dict(zip(stamps, at_once(read, stamps, REQUESTS_AT_ONCE if store.is_remote else 1), strict=True))
+    by_key = {key: row for key, row in found.values() if row}
+    if remember and known.keys() != by_key.keys():
+        store.put(index, zlib.compress(msgspec.msgpack.encode(by_key), 1), via=f"{index}.part")
+    return {path: row for path, (_, row) in found.items() if row}

@@ -1,9 +1,10 @@
 """Where each file of a dataset lies, and reading what is there."""
 
+import io
 import json
+import posixpath
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 import msgspec
 import pyarrow as pa
@@ -14,6 +15,7 @@ from wildnav_data.dataset.intent import Intent, Origin
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
 from wildnav_data.errors import UsageError
+from wildnav_data.locations import Stamp
 from wildnav_data.storage import Lease, Store, at_once
 
 DESCRIPTION = "dataset.json"
@@ -38,7 +40,7 @@ def origin_path(video_id: str) -> str:
 
 
 def video_id_of(path: str) -> str:
-    return PurePosixPath(path).stem
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,33 +118,40 @@ class Dataset:
         except FileNotFoundError:
             return None
 
+    def published_ids(self) -> set[str]:
+        return set(map(video_id_of, self._record_files()))
+
     def records(self, remember: bool = False) -> dict[str, VideoRecord]:
         """The published videos, by id. To `remember` them is to write the index."""
-        listing = self.store.listing("videos").items()
-        stamps = {
-            video_id_of(name): stamp for name, stamp in listing if stamp and _TABLE_FILE.fullmatch(f"videos/{name}")
-        }
-        return read_each(self.store, f"{STAGING}/videos", stamps, VideoRecord, self.record, remember)
+        found = read_each(self.store, f"{STAGING}/videos", self._record_files(), VideoRecord, self._record, remember)
+        return {video_id_of(path): record for path, record in found.items()}
 
     def origins(self, remember: bool = False) -> dict[str, Origin]:
-        def read(video_id: str) -> Origin | None:
+        def parse(_path: str, data: bytes) -> Origin | None:
             try:
-                return msgspec.json.decode(self.store.read(origin_path(video_id)), type=Origin)
-            except (FileNotFoundError, msgspec.DecodeError):
+                return msgspec.json.decode(data, type=Origin)
+            except msgspec.DecodeError:
                 return None
 
-        stamps = {video_id_of(name): stamp for name, stamp in self.store.listing(ORIGINS).items() if stamp}
-        return read_each(self.store, f"{STAGING}/{ORIGINS}", stamps, Origin, read, remember)
+        stamps = {f"{ORIGINS}/{name}": stamp for name, stamp in self.store.listing(ORIGINS).items() if stamp}
+        found = read_each(self.store, f"{STAGING}/{ORIGINS}", stamps, Origin, parse, remember)
+        return {video_id_of(path): origin for path, origin in found.items()}
 
     def read_record(self, path: str) -> VideoRecord:
-        with self.store.open(path) as file:
-            try:
-                (row,) = read_rows(file)
-                return msgspec.convert(row, VideoRecord)
-            except (pa.ArrowException, OSError, ValueError, msgspec.ValidationError) as error:
-                raise UsageError(
-                    f"{self.store.root}/{path} is not one video's row ({error}). Delete it and build that video again."
-                ) from None
+        return self._record(path, self.store.read(path))
+
+    def _record_files(self) -> dict[str, Stamp]:
+        stamps = {f"videos/{name}": stamp for name, stamp in self.store.listing("videos").items()}
+        return {path: stamp for path, stamp in stamps.items() if stamp and _TABLE_FILE.fullmatch(path)}
+
+    def _record(self, path: str, data: bytes) -> VideoRecord:
+        try:
+            (row,) = read_rows(io.BytesIO(data))
+            return msgspec.convert(row, VideoRecord)
+        except (pa.ArrowException, OSError, ValueError, msgspec.ValidationError) as error:
+            raise UsageError(
+                f"{self.store.root}/{path} is not one video's row ({error}). Delete it and build that video again."
+            ) from None
 
     def removed_ids(self) -> set[str]:
         return {video_id_of(name) for name in self.store.sizes(REMOVED) if name.endswith(".txt")}

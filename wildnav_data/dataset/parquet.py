@@ -44,8 +44,15 @@ class RowWriter:
 
 
 def read_rows(file: BinaryIO, without: str | None = None) -> Iterator[Row]:
+    yield from rows_of(open_parquet(file), without)
+
+
+def open_parquet(file: BinaryIO) -> pq.ParquetFile:
     # Reading ahead leaves Python's buffers to Arrow's threads, which abort the process if it is exiting by then.
-    parquet = pq.ParquetFile(file, pre_buffer=False)
+    return pq.ParquetFile(file, pre_buffer=False)
+
+
+def rows_of(parquet: pq.ParquetFile, without: str | None = None) -> Iterator[Row]:
     columns = [name for name in parquet.schema_arrow.names if name != without]
     for group in range(parquet.num_row_groups):
         yield from parquet.read_row_group(group, columns, use_threads=False).to_pylist()

@@ -11,8 +11,11 @@ from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
 
 
-def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
-    """The id and source of the one video that an id, a source's name, a URL or a video file stands for."""
+def find_video(dataset: Dataset, wanted: str, downloaded_id: str | None = None) -> tuple[str, str]:
+    """The id and source of the one video that an id, a source's name, a URL or a video file stands for.
+
+    `downloaded_id` is what a URL gave. It may never have been published, or under another name.
+    """
     sources = dict.fromkeys(map(video_id_of, dataset.files()), "an unfinished video")
     sources |= dataset.removed_sources()
     sources |= {key: record.source for key, record in dataset.records().items()}
@@ -20,6 +23,8 @@ def find_video(dataset: Dataset, wanted: str) -> tuple[str, str]:
     found = {key for key, source in sources.items() if name in (key, source)}
     if not is_web(wanted) and (file := locate(wanted)).is_file():
         found |= {content_id(file)} & sources.keys()
+    if not found and downloaded_id:
+        return downloaded_id, sources.get(downloaded_id, name)
     if not found:
         raise UsageError(f"The dataset has no video '{name}'. Its README.md lists their sources and ids.")
     if len(found) > 1:

@@ -9,6 +9,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -19,11 +20,13 @@ from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.index import Index
 from wildnav_data.screen.duplicates.repeats import Signature
 from wildnav_data.screen.spans import Span
-from wildnav_data.storage import Lease
+from wildnav_data.storage import Lease, Store
 
 SIGNATURES, INDEX = "signatures", "signatures/index"
 FULL_BYTES = 32 << 20
 """An index file of this size, which holds 1,100 hours, is merged no further."""
+COPIED_BYTES = 1 << 20
+"""From this size, a machine that searches a remote index file keeps a copy of it."""
 _WORD = np.dtype("<u8")
 _PART = f"{STAGING}/signature.part"
 
@@ -70,7 +73,7 @@ def add_signature(dataset: Dataset, signature: Signature, lease: Lease) -> None:
     for name, other in sorted(index_files(dataset).items(), key=lambda pair: pair[1]):
         if other > 2 * size or max(other, size) >= FULL_BYTES:
             break
-        parts.append(_without(_read(dataset, name, other), signature.video_id))
+        parts.append(_without(_read(dataset, name), signature.video_id))
         merged.append(name)
         size += other
     _replace(dataset, merged, Index.joined(parts), lease)
@@ -78,9 +81,9 @@ def add_signature(dataset: Dataset, signature: Signature, lease: Lease) -> None:
 
 def drop_signature(dataset: Dataset, video_id: str) -> None:
     with signing(dataset) as lease:
-        for name, size in index_files(dataset).items():
+        for name in index_files(dataset):
             if video_id in _ids_in(dataset, name):
-                _replace(dataset, [name], _without(_read(dataset, name, size), video_id), lease)
+                _replace(dataset, [name], _without(_read(dataset, name), video_id), lease)
         dataset.store.delete_file(signature_path(video_id))
 
 
@@ -99,15 +102,18 @@ def indexed_ids(dataset: Dataset) -> set[str]:
     return {video_id for name in index_files(dataset) for video_id in _ids_in(dataset, name)}
 
 
-def unread_indexes(dataset: Dataset, read: set[str]) -> Iterator[Index]:
-    """Those that are not named in `read`, to which their names are added."""
+def unread_indexes(dataset: Dataset, read: set[str], copies: Store | None = None) -> Iterator[Index]:
+    """Those that are not named in `read`, to which their names are added.
+
+    `copies` is a local folder for this dataset alone. A search touches a file all over, so ranges would save nothing.
+    """
     is_stale = True
     while is_stale:
         is_stale = False
         for name, size in index_files(dataset).items():
             if name not in read:
                 try:
-                    index = _read(dataset, name, size)
+                    index = _for_searching(dataset, name, size, copies)
                 except FileNotFoundError:  # another worker has merged it into a new file
                     is_stale = True
                     continue
@@ -115,11 +121,40 @@ def unread_indexes(dataset: Dataset, read: set[str]) -> Iterator[Index]:
                 yield index
 
 
-def _read(dataset: Dataset, name: str, size: int) -> Index:
-    store, path = dataset.store, f"{INDEX}/{name}"
-    if size >= FULL_BYTES and not store.is_remote:
-        return Index.unpack(np.asarray(np.memmap(str(store.location(path)), _WORD, "r")))
-    return Index.unpack(np.frombuffer(store.read(path), _WORD))
+def _for_searching(dataset: Dataset, name: str, size: int, copies: Store | None) -> Index:
+    if not dataset.store.is_remote:
+        # Windows cannot delete a mapped file, so those that will be merged are not mapped.
+        return _mapped(dataset.store, f"{INDEX}/{name}") if size >= FULL_BYTES else _read(dataset, name)
+    if copies is None or size < COPIED_BYTES:
+        return _read(dataset, name)
+    if not copies.is_file(name):
+        with copies.lease("copying.lock"):
+            _copy(dataset, name, copies)
+    return _mapped(copies, name)
+
+
+def _copy(dataset: Dataset, name: str, copies: Store) -> None:
+    if not copies.is_file(name):
+        copies.put(name, _sound_bytes(dataset, name), via="copying.part")
+        for merged in {other for other in copies.listing() if other.endswith(".keys")} - index_files(dataset).keys():
+            with suppress(PermissionError):  # on Windows, another worker has it mapped
+                copies.delete_file(merged)
+
+
+def _mapped(store: Store, name: str) -> Index:
+    return Index.unpack(np.asarray(np.memmap(str(store.location(name)), _WORD, "r")))
+
+
+def _read(dataset: Dataset, name: str) -> Index:
+    return Index.unpack(np.frombuffer(_sound_bytes(dataset, name), _WORD))
+
+
+def _sound_bytes(dataset: Dataset, name: str) -> bytes:
+    """Damage that was merged into a new file would get a good checksum, and hide its videos' copies for ever."""
+    data = dataset.store.read(f"{INDEX}/{name}")
+    if index_name(data) != name:
+        raise SourceError(f"{INDEX}/{name} in the dataset is damaged; delete it, and builds make it again")
+    return data
 
 
 def _ids_in(dataset: Dataset, name: str) -> list[str]:

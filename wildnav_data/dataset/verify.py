@@ -12,7 +12,7 @@ from wildnav_data.dataset.card import card_is_current
 from wildnav_data.dataset.description import Description
 from wildnav_data.dataset.layout import Dataset, table_path, video_id_of
 from wildnav_data.dataset.originals import repeats_in, stands
-from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, read_rows
+from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
 from wildnav_data.dataset.publishing import drafted_ids, measure
 from wildnav_data.dataset.schema import TABLES, Row, VideoRecord
 from wildnav_data.dataset.signatures import signed_ids
@@ -31,6 +31,10 @@ class Findings:
     """What an interrupted or partial run may leave. No reader is misled by it."""
 
 
+class _Broken(Exception):
+    """Completes a sentence that begins with a file's path."""
+
+
 def verify(dataset: Dataset) -> Findings:
     findings = Findings()
     files: dict[str, list[str]] = defaultdict(list, {video_id: [] for video_id in drafted_ids(dataset)})
@@ -39,12 +43,16 @@ def verify(dataset: Dataset) -> Findings:
     findings.faults += [f"{path} does not belong in a table's folder; move it out" for path in dataset.strays()]
     removed, description = dataset.removed_ids(), dataset.description()
     for video_id, paths in sorted(files.items()):
-        broken = [f"{path} {fault}" for path in paths if (fault := _file_fault(dataset, path))]
-        findings.faults += broken
+        rows: dict[str, list[Row]] = {}
+        for path in paths:
+            try:
+                rows[path] = _read_sound_file(dataset, path)
+            except _Broken as fault:
+                findings.faults.append(f"{path} {fault}")
         if video_id in removed:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
-        if not broken:
-            _verify_video(dataset, description, video_id, paths, findings)
+        if len(rows) == len(paths):
+            _verify_video(dataset, description, video_id, rows, findings)
     findings.faults += signature_checks.index_faults(dataset)
     for video_id in sorted(signed_ids(dataset) - files.keys()):
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
@@ -54,27 +62,22 @@ def verify(dataset: Dataset) -> Findings:
 
 
 def _verify_video(
-    dataset: Dataset, description: Description | None, video_id: str, paths: list[str], findings: Findings
+    dataset: Dataset, description: Description | None, video_id: str, rows: dict[str, list[Row]], findings: Findings
 ) -> None:
-    def rows(path: str) -> Iterator[Row]:
-        if path in paths:
-            with dataset.store.open(path) as file:
-                yield from read_rows(file, without="image")
-
     try:
         record = dataset.record(video_id)
     except UsageError as error:
         findings.faults.append(str(error))
         return
-    frames, spans = (list(rows(table_path(table, video_id))) for table in ("frames", "spans"))
-    episodes = {path.split("/")[1]: list(rows(path)) for path in paths if path.startswith("episodes/")}
+    frames, spans = (rows.get(table_path(table, video_id), []) for table in ("frames", "spans"))
+    episodes = {path.split("/")[1]: own for path, own in rows.items() if path.startswith("episodes/")}
     faults = [*invariants.frames_and_episodes(frames, episodes)]
     if record is None:
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     else:
         # These checks take well-formed episodes for granted.
         faults = faults or [*invariants.whole_video(record, frames, spans, episodes)]
-        faults += _changed_files(dataset, record, paths)
+        faults += _changed_files(dataset, record, list(rows))
         findings.videos += 1
         findings.episodes += sum(map(len, episodes.values()))
         repeats = repeats_in(spans)
@@ -90,29 +93,36 @@ def _verify_video(
     findings.faults += [f"{name}: {fault}" for fault in faults]
 
 
-def _file_fault(dataset: Dataset, path: str) -> str | None:
-    table = path.partition("/")[0]
+def _read_sound_file(dataset: Dataset, path: str) -> list[Row]:
+    """Its rows, without objects and frames' pictures."""
+    table, video_id, rows = path.partition("/")[0], video_id_of(path), []
     try:
         with dataset.store.open(path) as file:
-            parquet = pq.ParquetFile(file)
-            found, wanted = parquet.schema_arrow, TABLES[table]
-            if not found.equals(wanted) or not (wanted.metadata or {}).items() <= (found.metadata or {}).items():
-                return f"does not have the schema of {table}"
-            if parquet.metadata.num_rows == 0:
-                return "has no rows"
-            for row in read_rows(file):
-                if row["video_id"] != video_id_of(path):
-                    return "holds rows of another video"
+            parquet = open_parquet(file)
+            _check_layout(parquet, table)
+            for row in rows_of(parquet, without="objects"):
+                if row["video_id"] != video_id:
+                    raise _Broken("holds rows of another video")
                 if table == "frames" and not _is_jpeg(row["image"]):
-                    return f"has no whole JPEG at t={row['t']}"
+                    raise _Broken(f"has no whole JPEG at t={row['t']}")
                 if missing := [name for name in invariants.REQUIRED[table] if row[name] is None]:
-                    return f"has a row without {missing[0]}"
-            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            if table == "frames" and any(group.num_rows > FRAMES_PER_GROUP for group in groups):
-                return f"has more than {FRAMES_PER_GROUP} rows in a group"
+                    raise _Broken(f"has a row without {missing[0]}")
+                row.pop("image", None)
+                rows.append(row)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        return f"cannot be read ({error}); delete it and build that video again"
-    return None
+        raise _Broken(f"cannot be read ({error}); delete it and build that video again") from None
+    return rows
+
+
+def _check_layout(parquet: pq.ParquetFile, table: str) -> None:
+    found, wanted = parquet.schema_arrow, TABLES[table]
+    if not found.equals(wanted) or not (wanted.metadata or {}).items() <= (found.metadata or {}).items():
+        raise _Broken(f"does not have the schema of {table}")
+    if parquet.metadata.num_rows == 0:
+        raise _Broken("has no rows")
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    if table == "frames" and any(group.num_rows > FRAMES_PER_GROUP for group in groups):
+        raise _Broken(f"has more than {FRAMES_PER_GROUP} rows in a group")
 
 
 def _is_jpeg(image: Row | None) -> bool:

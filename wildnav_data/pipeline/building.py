@@ -16,16 +16,17 @@ from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import UsageError
+from wildnav_data.errors import TeacherError, UsageError
 from wildnav_data.locations import StoreError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.local import LocalWorkers
-from wildnav_data.pipeline.plan import Plan, Remark, plan_build
+from wildnav_data.pipeline.plan import NEW, Plan, Remark, plan_build
 from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server
-from wildnav_data.pipeline.runs import cause, recover
+from wildnav_data.pipeline.runs import cause, may_pass, recover
+from wildnav_data.pipeline.sources.downloads import delete_download
 from wildnav_data.pipeline.stages import OnProgress, build_video
 from wildnav_data.pipeline.status import SILENT, Status
 from wildnav_data.pipeline.workers import SharedFolder, Workers, WorkersLost
@@ -155,7 +156,7 @@ class Build:
             except WorkersLost:
                 raise
             except Exception as error:
-                self._outcome.failures.append(Remark(job.video.source, _why(job, error)))
+                self._outcome.failures.append(Remark(job.video.source, _clean_up(job, error)))
             finally:
                 turn.give_up()
 
@@ -171,10 +172,14 @@ class Build:
         return Teacher(self._client, turn.give_up)
 
 
-def _why(job: Job, error: Exception) -> str:
+def _clean_up(job: Job, error: Exception) -> str:
+    """After a video has failed. Returns the cause."""
     with suppress(OSError, StoreError):
         if not isinstance(error, CancelledError) and job.forget_if_removed():
             return "it was removed from the dataset while it was being built"
+        # A download is not blurred. It waits for a rerun only if the fault was not the video's.
+        if job.reason == NEW and not (may_pass(error) or isinstance(error, CancelledError | TeacherError)):
+            delete_download(job.cache, job.video.video_id)
     return cause(error)
 
 

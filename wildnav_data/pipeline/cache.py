@@ -36,12 +36,11 @@ class Entry:
         return self._payload() is not None
 
     def load(self, kind: type[T]) -> T:
-        if (payload := self._payload()) is None:
+        if (value := self.find(kind)) is None:
             raise SourceError(f"its cache entry {self.name} was deleted or damaged during the run; run again")
-        return msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
+        return value
 
     def find(self, kind: type[T]) -> T | None:
-        """One read, where `is_whole` and `load` make two."""
         payload = self._payload()
         return None if payload is None else msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
 
@@ -85,8 +84,8 @@ class Cache:
             entry.save(video_id)
         return video_id, now
 
-    def lease(self, name: str) -> Lease:
-        return self.store.lease(f"{name}.lock")
+    def lease(self, name: str, wait: bool = True) -> Lease:
+        return self.store.lease(f"{name}.lock", wait)
 
 
 def file_key(path: Location, stamp: Stamp) -> str:

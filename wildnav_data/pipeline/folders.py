@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-from wildnav_data.storage import Lease, Store
+from wildnav_data.storage import Store
 
 
 def cache_location(given: str | None) -> str:
@@ -17,9 +17,9 @@ def models_folder() -> Path:
     return Path(os.environ.get("WILDNAV_MODELS") or _user_cache() / "models")
 
 
-def machine_lease(name: str) -> Lease:
-    """For work that each machine does for itself. A lease in a shared cache would make a whole cluster take turns."""
-    return Store.at(str(models_folder())).lease(f"{name}.lock")
+def machine_store(name: str) -> Store:
+    """For what each machine does or keeps for itself. A lease in a shared cache would make a cluster take turns."""
+    return Store.at(str(models_folder() / name))
 
 
 def _user_cache() -> Path:

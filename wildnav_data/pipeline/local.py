@@ -15,7 +15,10 @@ from wildnav_data.pipeline.status import SILENT, Status
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within a container's quota, which the standard library ignores."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 class LocalWorkers(Pool):

@@ -105,13 +105,7 @@ def plan_build(
 
 
 def footage_of(source: Source, settings: Settings, cache: Cache) -> Footage:
-    """One video, outside any dataset."""
-    if source.address:
-        downloads = Downloads(cache, settings.video.download_height_px, takes_playlists=False)
-        downloads.fetch([source])
-        if downloads.failures:
-            raise SourceError(downloads.failures[0][1])
-        source = downloads.copies[0].source
+    """One file, outside any dataset."""
     video_id, stamp = cache.identify(source.path)
     video = described(Video(video_id=video_id, source=source.name), source, cache)
     return Footage(video, source.path, stamp, settings, cache, source.poses)

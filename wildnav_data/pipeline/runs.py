@@ -1,9 +1,12 @@
 """Tracking, removing and recovering, without their printing, and the words for a failure."""
 
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from wildnav_data.addresses import is_web
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
@@ -13,16 +16,37 @@ from wildnav_data.locations import StoreError
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.plan import footage_of
+from wildnav_data.pipeline.sources.downloads import Downloads, delete_abandoned, delete_download, downloaded_ids
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
+from wildnav_data.settings import Settings
+from wildnav_data.video.sources import Source, web_name
 
 
 def recover(dataset: Dataset, cache: Cache) -> None:
     """Finishes what a killed run left half done."""
     finish_drafts(dataset)
+    delete_abandoned(cache)
     for video_id in half_removed_ids(dataset):
         cache.forget(video_id)
         unpublish(dataset, video_id)
+
+
+@contextmanager
+def lone_footage(source: Source, settings: Settings, cache: Cache) -> Iterator[Footage]:
+    """One video outside any dataset. No `wildnav remove` would find its download, so that does not stay."""
+    downloads = Downloads(cache, settings.video.download_height_px, takes_playlists=False)
+    try:
+        if source.address:
+            downloads.fetch([source])
+            if downloads.failures:
+                raise SourceError(downloads.failures[0][1])
+            source = downloads.copies[0].source
+        yield footage_of(source, settings, cache)
+    finally:
+        for video_id in downloads.fetched_ids:
+            delete_download(cache, video_id)
 
 
 def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path) -> tuple[float, float]:
@@ -35,13 +59,16 @@ def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path
 def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]:
     """Returns the video's id and source, and whether the cache held anything of it."""
     finish_drafts(dataset)
-    video_id, source = find_video(dataset, wanted)
+    delete_abandoned(cache)
+    # A folder without a description must get no tombstone, or it would no longer pass for new.
+    downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
+    video_id, source = find_video(dataset, wanted, next(iter(downloaded), None))
     write_tombstone(dataset, video_id, source)
     # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
-    was_cached = cache.forget(video_id)
+    was_cached = [cache.forget(each) for each in {video_id, *downloaded}]
     unpublish(dataset, video_id)
     refresh_card(dataset)
-    return video_id, source, was_cached
+    return video_id, source, any(was_cached)
 
 
 def may_pass(error: BaseException) -> bool:

@@ -61,10 +61,10 @@ class Viewer:
         self._pictures: Pictures = {}
         self._sightings: Sightings = {}
         self._detector = None
-        if self._settings.perceive.detect and self._sightings_entry.is_whole():
-            self._sightings = self._sightings_entry.load(Sightings)
-        elif self._settings.perceive.detect:
-            self._detector = threads.submit(detection.detector, self._settings.perceive, self._settings.device)
+        if perceive.detect and (cached := self._sightings_entry.find(Sightings)) is not None:
+            self._sightings = cached
+        elif perceive.detect:
+            self._detector = threads.submit(detection.detector, perceive, self._settings.device)
         self._needs_pictures = with_pictures and not self._pictures_entry.is_whole()
         self.is_needed = self._needs_pictures or self._detector is not None
 

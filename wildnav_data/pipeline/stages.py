@@ -50,7 +50,7 @@ def build_video(
             teacher.explain_published(job)
         on_progress("relabelling", 0)
         return workers.submit(partial(tasks.relabel, job), weight=10).result()
-    info = _solve_video(footage, workers, on_progress, videos_at_once, with_pictures=True)
+    info = solve_video(footage, workers, on_progress, videos_at_once, with_pictures=True)
     on_progress("looking for duplicates", 0.8)
     _await_originals(job, footage, info, place, workers)
     weight = whole_video_weight(info)
@@ -62,7 +62,7 @@ def build_video(
                 on_progress("asking the teacher", 0.8)
                 teacher.screen(footage, info)
                 _infer(footage, info, workers, plan_clips(info.duration_s, job.settings.video))
-            _measure_video(footage, info, workers, on_progress)
+            measure_video(footage, info, workers, on_progress)
             if teacher and job.settings.teacher.explain:
                 on_progress("asking the teacher", 0.95)
                 teacher.explain_footage(job, footage, info, workers, weight)
@@ -74,12 +74,12 @@ def reconstruct_video(
     footage: Footage, workers: Workers, on_progress: OnProgress, videos_at_once: int, with_pictures: bool
 ) -> VideoInfo:
     """Fills the cache as far as each clip's motion, with no teacher and no dataset."""
-    info = _solve_video(footage, workers, on_progress, videos_at_once, with_pictures)
-    _measure_video(footage, info, workers, on_progress)
+    info = solve_video(footage, workers, on_progress, videos_at_once, with_pictures)
+    measure_video(footage, info, workers, on_progress)
     return info
 
 
-def _solve_video(
+def solve_video(
     footage: Footage, workers: Workers, on_progress: OnProgress, videos_at_once: int, with_pictures: bool
 ) -> VideoInfo:
     on_progress("opening", 0)
@@ -130,7 +130,7 @@ def _await_originals(job: Job, footage: Footage, info: VideoInfo, place: Place, 
     place.wait_for_originals(job, footage.entry("keys"), overlapping)
 
 
-def _measure_video(footage: Footage, info: VideoInfo, workers: Workers, on_progress: OnProgress) -> None:
+def measure_video(footage: Footage, info: VideoInfo, workers: Workers, on_progress: OnProgress) -> None:
     on_progress("measuring", 0.85)
     workers.submit(partial(tasks.calibrate, footage, info), whole_video_weight(info)).result()
     clips = plan_clips(info.duration_s, footage.settings.video)

@@ -1,6 +1,7 @@
 """Looks a video up among those of the dataset, and enters it there as it is published."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from wildnav_data.dataset import signatures
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
 from wildnav_data.dataset.publishing import at_rest
-from wildnav_data.pipeline.cache import Entry
+from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.duplicates.search import Overtaken, Search
+from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.odometry.solution import ClipSolution
@@ -20,6 +22,7 @@ from wildnav_data.screen.duplicates.index import Index
 from wildnav_data.screen.duplicates.keys import probes_of
 from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_repeats, find_replays, within
 from wildnav_data.screen.spans import DUPLICATE, Span
+from wildnav_data.storage import at_once
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 
@@ -38,7 +41,7 @@ def glimpse(footage: Footage, info: VideoInfo) -> None:
 
 
 def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
-    indexes = [index for entry in others.values() if (index := entry.find(Index))]
+    indexes = [index for index in at_once(lambda entry: entry.find(Index), others.values()) if index]
     leads = Index.joined(indexes).leads(probes_of(_viewing(footage).glimpses)) if indexes else []
     return {lead.video_id for lead in leads}
 
@@ -52,7 +55,7 @@ def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
         return Search(tuple(standing), None, frozenset())
     viewing, read = _viewing(footage), set[str]()
     probes = list(probes_of(viewing.glimpses))
-    leads = {lead for index in signatures.unread_indexes(dataset, read) for lead in index.leads(probes)}
+    leads = {lead for index in _unread_indexes(dataset, read) for lead in index.leads(probes)}
     ignored |= {video.video_id}
     # What was its own stays so. Only the intervals whose original is gone are open again.
     own = [] if before is None else _between(before, viewing.duration_s)
@@ -72,10 +75,15 @@ def enter(job: Job, footage: Footage, spans: list[Span], made: Search) -> None:
     close_up = within(signature.seconds.t, (span for span in spans if span.verdict == "close_up"))
     probes = [] if made.indexes is None else list(probes_of(viewing.glimpses))
     with signatures.signing(dataset) as lease:
-        for index in signatures.unread_indexes(dataset, set(made.indexes or ())) if probes else ():
+        for index in _unread_indexes(dataset, set(made.indexes or ())) if probes else ():
             if any(lead.video_id not in made.considered for lead in index.leads(probes)):
                 raise Overtaken
         signatures.add_signature(dataset, replace(signature, seconds=signature.seconds[~close_up]), lease)
+
+
+def _unread_indexes(dataset: Dataset, read: set[str]) -> Iterator[Index]:
+    copies = machine_store(f"indexes/{fingerprint(dataset.store.root)}") if dataset.store.is_remote else None
+    return signatures.unread_indexes(dataset, read, copies)
 
 
 def _original(dataset: Dataset, video_id: str) -> Signature | None:

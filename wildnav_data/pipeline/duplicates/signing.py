@@ -18,8 +18,7 @@ LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 
 def ids_to_reconcile(dataset: Dataset) -> list[str]:
     """Published videos that a search would not find, and signatures whose video was never published."""
-    published = {name.removesuffix(".parquet") for name in dataset.store.sizes("videos") if name.endswith(".parquet")}
-    signed = signatures.signed_ids(dataset)
+    published, signed = dataset.published_ids(), signatures.signed_ids(dataset)
     with signatures.signing(dataset):
         indexed = signatures.indexed_ids(dataset)
     return sorted((published ^ signed) | (published - indexed))

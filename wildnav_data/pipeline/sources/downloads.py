@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -12,13 +12,15 @@ from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError
 from wildnav_data.locations import Stamp
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
-from wildnav_data.storage import at_once
+from wildnav_data.storage import Busy, at_once
 from wildnav_data.video.files import stamp
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
 from wildnav_data.video.sources import Source, web_name
 from wildnav_data.video.web import Info, Site, is_playlist
 
+NOTES = "downloads"
+"""The cache's folder of what each address gave, and of downloads under way."""
 DOWNLOADS_AT_ONCE = 4
 DEEPEST_PLAYLIST = 3
 """A channel holds tabs, which hold playlists, which hold videos."""
@@ -52,6 +54,8 @@ class Downloads:
     failures: list[tuple[str, str]] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)
     """What a dry run left on the web."""
+    fetched_ids: set[str] = field(default_factory=set)
+    """Of the files that the cache did not have before."""
     _stopped: threading.Event = field(default_factory=threading.Event)
 
     def fetch(self, sources: list[Source]) -> None:
@@ -110,7 +114,7 @@ class Downloads:
         return self._cached(source, origin.video_id, origin)
 
     def _cached(self, source: Source, video_id: str, origin: Origin | None = None) -> Copy | None:
-        name = self._file(video_id)
+        name = _file(self.cache, video_id)
         if not self.cache.store.is_file(name):
             return None
         source = replace(source, path=self.cache.store.location(name))
@@ -131,18 +135,43 @@ class Downloads:
                     f"its file is needed again, and the site now gives another. Give the --max-height that it was "
                     f"built with; or `wildnav remove` {record.video_id}, delete its tombstone, and build again"
                 )
-            if origin.video_id not in self.removed and not self.cache.store.is_file(self._file(origin.video_id)):
-                self.cache.store.take(file, self._file(origin.video_id))
-        note.save(origin)
+            note.save(origin)  # first, so that no download is ever out of the reach of `wildnav remove`
+            name = _file(self.cache, origin.video_id)
+            if origin.video_id not in self.removed and not self.cache.store.is_file(name):
+                self.cache.store.take(file, name)
+                self.fetched_ids.add(origin.video_id)
         if (copy := self._known(source)) is None:
             raise SourceError("its download was deleted from the cache during the run; run again")
         return copy
 
     def _note(self, source: Source) -> Entry:
-        return Entry(self.cache.store, f"downloads/{fingerprint(source.name, self.height_px)}")
+        return Entry(self.cache.store, f"{NOTES}/{fingerprint(source.name, self.height_px)}")
 
-    def _file(self, video_id: str) -> str:
-        return self.cache.entry(video_id, "download").name
+
+def delete_download(cache: Cache, video_id: str) -> None:
+    """It is not blurred. The results that were made from it stay."""
+    cache.store.delete_file(_file(cache, video_id))
+
+
+def downloaded_ids(cache: Cache, name: str) -> list[str]:
+    """What an address has given, at any height limit, whether or not it was published."""
+    notes = [Entry(cache.store, f"{NOTES}/{note}") for note in cache.store.listing(NOTES) if "." not in note]
+    origins = at_once(lambda note: note.find(Origin), notes)
+    return sorted({origin.video_id for origin in origins if origin and origin.url == without_secrets(name)})
+
+
+def delete_abandoned(cache: Cache) -> None:
+    """The partial downloads of runs that were killed."""
+    if cache.store.is_remote:  # it takes a download only when that is whole
+        return
+    for name, is_file in cache.store.listing(NOTES).items():
+        if name.endswith(".part") and not is_file:
+            with suppress(Busy), cache.lease(f"{NOTES}/{name.removesuffix('.part')}", wait=False):
+                cache.store.delete(f"{NOTES}/{name}")
+
+
+def _file(cache: Cache, video_id: str) -> str:
+    return cache.entry(video_id, "download").name
 
 
 def _entries(playlist: Source, entries: list[tuple[str | None, Info]]) -> list[Link]:

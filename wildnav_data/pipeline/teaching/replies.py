@@ -12,8 +12,7 @@ class CachedReplies:
     video_id: str
 
     def get(self, question: Question) -> Reply | None:
-        entry = self._entry(question)
-        return entry.load(Reply) if entry.is_whole() else None
+        return self._entry(question).find(Reply)
 
     def put(self, question: Question, reply: Reply) -> None:
         self._entry(question).save(reply)

@@ -1,15 +1,15 @@
 """Every call into reconstruct/ and screen/, with its inputs taken from the cache."""
 
-import functools
+from dataclasses import dataclass
 
-from wildnav_data.pipeline.folders import machine_lease
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work.detection import confident_sightings
-from wildnav_data.reconstruct import calibration, kernels
+from wildnav_data.pipeline.work.kernels import load_kernels
+from wildnav_data.reconstruct import calibration
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.measure import measure_clip, measure_runs
 from wildnav_data.reconstruct.motion import ClipMotion
-from wildnav_data.reconstruct.odometry.solution import ClipSolution
+from wildnav_data.reconstruct.odometry.solution import ClipSolution, LensEvidence
 from wildnav_data.reconstruct.odometry.solve import solve_clip
 from wildnav_data.reconstruct.posed import odometry_runs
 from wildnav_data.reconstruct.tracking.tracker import Tracker
@@ -21,26 +21,33 @@ from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
 
 
+@dataclass(frozen=True, slots=True)
+class _LensPart:
+    """Of a ClipSolution. Decoding passes over the other fields."""
+
+    lens_evidence: list[LensEvidence]
+
+
 def start_tracker(footage: Footage, info: VideoInfo) -> Tracker:
-    _compile_kernels()
+    load_kernels()
     return Tracker(info.width, info.height, footage.settings.reconstruct)
 
 
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
-    _compile_kernels()
+    load_kernels()
     tracks = footage.entry("tracks", clip).load(Tracks)
     sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
     return solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> Calibration:
-    solutions = (footage.entry("solution", clip).load(ClipSolution) for clip in _clips(footage, info))
+    solutions = (footage.entry("solution", clip).load(_LensPart) for clip in _clips(footage, info))
     evidence = [piece for solution in solutions for piece in solution.lens_evidence]
     return calibration.calibrate(evidence, info.width / info.height, footage.video.given_fov_deg)
 
 
 def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
-    _compile_kernels()
+    load_kernels()
     tracks = footage.entry("tracks", clip).load(Tracks)
     solution = footage.entry("solution", clip).load(ClipSolution)
     lenses = footage.entry("calibration").load(Calibration)
@@ -73,10 +80,3 @@ def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]
 
 def _clips(footage: Footage, info: VideoInfo) -> list[Clip]:
     return plan_clips(info.duration_s, footage.settings.video)
-
-
-@functools.cache
-def _compile_kernels() -> None:
-    """In turn, so that on a first run one worker compiles and the others load its result."""
-    with machine_lease("kernels"):
-        kernels.compile_kernels()
