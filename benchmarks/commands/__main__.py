@@ -2,11 +2,12 @@
 
 import contextlib
 import importlib
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,16 +43,22 @@ def measure(command: list[str]) -> Cost:
 
 def costs(case: Case, size: int) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["WILDNAV_CACHE"] = f"{folder}/cache"  # or an earlier run would have done the work
         return {title: measure(command) for title, command in case.steps(Path(folder), size)}
 
 
 def rows(case: Case, times: int) -> Iterator[str]:
-    usual, large = costs(case, case.usual), costs(case, case.usual * times)
-    for title in usual:
-        pairs = list(zip(usual[title], large[title], strict=True))
-        cells = [f"{a:.{digits}f} → {b:.{digits}f}" for (a, b), digits in zip(pairs, (1, 1, 0), strict=True)]
-        ratios = ", ".join(f"{b / a:.1f}" if a else "-" for a, b in pairs)
-        yield f"| {title} | {case.usual:,} → {case.usual * times:,} {case.unit} | {' | '.join(cells)} | {ratios} |"
+    sizes = [case.usual, case.usual * times] if case.grows else [case.usual]
+    runs = [costs(case, size) for size in sizes]
+    for title in runs[0]:
+        columns = list(zip(*(run[title] for run in runs), strict=True))
+        cells = [f"{_series(sizes, ',')} {case.unit}", *map(_series, columns, (".1f", ".1f", ".0f"))]
+        ratios = [f"{column[1] / column[0]:.1f}" if column[0] else "-" for column in columns if case.grows]
+        yield f"| {title} | {' | '.join(cells)} | {', '.join(ratios)} |"
+
+
+def _series(values: Iterable[float], form: str) -> str:
+    return " → ".join(format(value, form) for value in values)
 
 
 def find_cases(names: tuple[str, ...]) -> Iterator[Case]:

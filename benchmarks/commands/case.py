@@ -12,11 +12,13 @@ class Case:
     steps: Steps
     usual: int
     unit: str
+    grows: bool
 
 
-def case(usual: int, unit: str) -> Callable[[Steps], Case]:
+def case(usual: int, unit: str, grows: bool = True) -> Callable[[Steps], Case]:
     """Marks a generator that is given an empty folder and a size, and yields a title and a command for each row.
 
     A command has finished when the generator goes on. Whatever the generator does itself is not timed.
+    A case that never `grows` is run at its usual size alone.
     """
-    return lambda steps: Case(steps, usual, unit)
+    return lambda steps: Case(steps, usual, unit, grows)

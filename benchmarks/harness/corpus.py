@@ -40,7 +40,7 @@ SETTINGS = resolve_settings({"episodes": {"goal": "paper", "split_by": "video"}}
 SPLITS = ("mine", "tail_test", "mine")
 PLACES = (("Lisbon", "PT"), ("Porto", "PT"), ("Osaka", "JP"), ("Lima", "PE"), ("Nairobi", "KE"))
 CAMERA = Camera(Lens.from_fov(16 / 9, 70, 0), 1.5, 0.1, 0)
-WALKS, MOST_PER_VIDEO, DROPPED_S = 4, 1000, 3
+WALKS, DROPPED_S = 4, 3
 CATEGORIES = np.array(["person", "car", "bicycle", "bench", "pole", "traffic light", "wheelchair", "dog"])
 CATEGORY_SHARES = [0.5, 0.2, 0.08, 0.08, 0.08, 0.06, 0, 0]
 POSITIONS, DEPTHS = np.array(["left", "center", "right"]), np.array(["near", "mid", "far"])
@@ -48,11 +48,13 @@ SLOTS = 4
 """The most objects in a picture."""
 
 
-def make_corpus(folder: Path, episodes: int, seed: int = 0, planted: bool = True) -> tuple[Path, Path]:
+def make_corpus(
+    folder: Path, episodes: int, seed: int = 0, planted: bool = True, most_per_video: int = 1000
+) -> tuple[Path, Path]:
     """The dataset's folder and the predictions. With nothing planted, errors have nothing to do with the scene."""
     dataset = Dataset.open_or_new(str(folder / "data"))
     write_description(dataset, describe(SETTINGS.model_dump(mode="json")))
-    per_video, predicted = min(MOST_PER_VIDEO, max(episodes // 6, 1)), []
+    per_video, predicted = min(most_per_video, max(episodes // 6, 1)), []
     for index, start in enumerate(range(0, episodes, per_video)):
         random, (city, country) = np.random.default_rng([seed, index]), PLACES[index % len(PLACES)]
         split = SPLITS[index % len(SPLITS)]

@@ -1,19 +1,21 @@
-"""Runs the geometry on a video file in this process, so that the renderer's boxes can stand in for a detector."""
+"""Runs the pipeline's stages on a video in this process, so that the renderer's boxes can stand in for a detector."""
 
-from dataclasses import dataclass, replace
+from concurrent.futures import Future
+from dataclasses import replace
+from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 
-from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.measure import measure_clip
-from wildnav_data.reconstruct.odometry.solve import solve_clip
-from wildnav_data.reconstruct.tracking.tracker import Tracker
-from wildnav_data.screen.verdicts import screen_video
-from wildnav_data.settings import Settings
+from wildnav_data.dataset.schema import Video
+from wildnav_data.pipeline import tasks
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.stages import measure_video, solve_video
+from wildnav_data.pipeline.work import geometry
+from wildnav_data.settings import resolve_settings
 from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.clips import plan_clips
-from wildnav_data.video.decode import decode
-from wildnav_data.video.probe import probe
 
 BOX_NOISE = 0.004
 SMALLEST_BOX = 0.05
@@ -32,28 +34,39 @@ def noisy_boxes(walk: Walk):
     }
 
 
-@dataclass
+class InProcess:
+    """Workers that do each task as it is submitted."""
+
+    count = 1
+
+    def submit(self, task, weight=1, on_device=False):
+        done = Future()
+        done.set_result(task())
+        return done
+
+
 class Solved:
-    """Everything that does not depend on what the user gives."""
+    """A video whose cache holds everything that does not depend on what the user gives."""
 
-    info: object
-    settings: Settings
-    clips: list
+    def __init__(self, video, sightings, settings):
+        self._folder = TemporaryDirectory()
+        cache = Cache.at(self._folder.name)
+        video_id, stamp = cache.identify(video)
+        self._footage = Footage(Video(video_id=video_id, source=video.name), video, stamp, settings, cache)
+        self.info = tasks.probe(self._footage)
+        self.clips = plan_clips(self.info.duration_s, settings.video)
+        for clip in self.clips:
+            owned = {second: found for second, found in sightings.items() if clip.start_s <= second < clip.end_s}
+            self._footage.entry("sightings", clip).save(owned)
+        solve_video(self._footage, InProcess(), lambda *_: None, videos_at_once=1, with_pictures=False)
 
-    def screened(self, fov_deg=None, height_m=None, platform="walk", screen=None):
+    def screened(self, fov_deg=None, height_m=None, platform="walk"):
         """Segments and spans."""
-        evidence = [piece for *_, solution in self.clips for piece in solution.lens_evidence]
-        lenses = calibrate(evidence, self.info.width / self.info.height, fov_deg)
-        motions = [measure_clip(tracks, solved, lenses, seen, clip) for clip, seen, tracks, solved in self.clips]
-        return screen_video(motions, self.info.duration_s, platform, height_m, screen or self.settings.screen)
+        given = {"given_fov_deg": fov_deg, "given_camera_height_m": height_m, "platform": platform}
+        footage = replace(self._footage, video=msgspec.structs.replace(self._footage.video, **given))
+        measure_video(footage, self.info, InProcess(), lambda *_: None)
+        return geometry.screen(footage, self.info)
 
 
 def solve(video, sightings=None, settings=None) -> Solved:
-    solved = Solved(info := probe(video), settings := settings or Settings(), [])
-    for clip in plan_clips(info.duration_s, settings.video):
-        tracker = Tracker(info.width, info.height, settings.reconstruct)
-        for frame in decode(video, info, clip.read_start_s, clip.read_end_s, settings.reconstruct.rate_hz):
-            tracker.add(frame.t, frame.grey(*tracker.size), frame.damaged)
-        seen = {s: found for s, found in (sightings or {}).items() if clip.read_start_s <= s < clip.read_end_s}
-        solved.clips.append((clip, seen, tracks := tracker.tracks(), solve_clip(tracks, seen)))
-    return solved
+    return Solved(video, sightings or {}, settings or resolve_settings())
