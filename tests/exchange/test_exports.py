@@ -103,6 +103,17 @@ def test_citywalker(dataset, tmp_path):
         assert round(drive.time_shown(drive.encoded(pictures[index]))) == episode["t"]
 
 
+def test_decord_finds_each_picture_of_a_citywalker_clip_even_after_one_of_another_size(tmp_path):
+    decord = pytest.importorskip("decord")
+    folder = drive.write_vint(tmp_path / "a", seconds=12, rate_hz=1)
+    (folder / "5.jpg").write_bytes(drive.encoded(drive.picture(5)[:-1]))
+    data = drive.imported(find_trajectories(str(folder), 1, RIG), tmp_path / "data")
+    exported("citywalker", data, tmp_path / "out")
+    with next(tmp_path.glob("out/*/videos/*.mp4")).open("rb") as file:
+        pictures = decord.VideoReader(file, num_threads=1).get_batch([9, 2, 5, 6, 11]).asnumpy()
+    assert [round(drive.time_shown(drive.encoded(picture))) for picture in pictures] == [9, 2, 5, 6, 11]
+
+
 def test_socialnav(dataset, tmp_path):
     places = exported("socialnav", dataset, tmp_path, splits=("train", "test"))
     lines = {path.stem: list(map(json.loads, path.read_text().splitlines())) for path in tmp_path.glob("*.jsonl")}

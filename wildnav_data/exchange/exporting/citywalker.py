@@ -1,13 +1,19 @@
 """For CityWalker's loader of web video: a clip and a TUM pose file for each trajectory, both at 1 Hz."""
 
+from collections.abc import Iterable
+from fractions import Fraction
+from io import BytesIO
 from pathlib import Path
 
+import av
 import numpy as np
+from PIL import Image
 
 from wildnav_data.exchange.exporting.layout import Totals
 from wildnav_data.exchange.exporting.trajectories import Trajectory
-from wildnav_data.video.encode import write_video
-from wildnav_data.video.pictures import decode_jpeg
+from wildnav_data.video.pictures import encode_jpeg
+
+RESIZED_QUALITY = 95
 
 
 def write(trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
@@ -15,7 +21,7 @@ def write(trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
     videos.mkdir(parents=True, exist_ok=True)
     poses.mkdir(exist_ok=True)
     name = f"{trajectory.split}_{trajectory.name}"
-    write_video(videos / f"{name}.mp4", map(decode_jpeg, trajectory.jpegs), fps=1)
+    _write_clip(videos / f"{name}.mp4", trajectory.jpegs)
     # A level camera with x right, y down and z forward, so that the (x, z) that the loader keeps lie on the ground.
     (forward, left), half_turn = trajectory.positions.T, -trajectory.yaw / 2
     zero = np.zeros(len(forward))
@@ -39,6 +45,24 @@ def settings(totals: dict[str, Totals], home: Path) -> dict[str, dict]:
             }
         }
     return sections
+
+
+def _write_clip(path: Path, jpegs: Iterable[bytes]) -> None:
+    """As Motion JPEG. The pictures are not encoded again, and the loader can seek to each without decoding others."""
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("mjpeg", 1)
+        stream.pix_fmt = "yuvj420p"
+        for second, jpeg in enumerate(jpegs):
+            picture = Image.open(BytesIO(jpeg), formats=["JPEG"])
+            if not second:
+                stream.width, stream.height = picture.size
+            size = stream.width, stream.height
+            # A recording's pictures may differ a little in shape, and a video's may not.
+            data = jpeg if picture.size == size else encode_jpeg(np.array(picture.resize(size)), RESIZED_QUALITY)
+            packet = av.Packet(data)
+            packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1), True
+            packet.pts, packet.dts, packet.duration = second, second, 1
+            container.mux(packet)
 
 
 def _group(split: str) -> str:

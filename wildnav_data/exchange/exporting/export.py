@@ -14,6 +14,7 @@ from typing import cast
 
 import pyarrow as pa
 import yaml
+from PIL import UnidentifiedImageError
 
 from wildnav_data.dataset.layout import LITTER, Dataset
 from wildnav_data.dataset.schema import VideoRecord
@@ -90,7 +91,7 @@ def _write_all(
     for name, header in HEADERS.items():
         _append(folder / name, _csv([header]))
     at_once = 4 * available_cores()
-    # Threads suffice: reading Parquet, writing files and encoding all let go of the interpreter.
+    # Threads suffice: reading Parquet and writing files both let go of the interpreter.
     with ThreadPoolExecutor(available_cores()) as threads:
         for start in range(0, len(records), at_once):
             for done, written in enumerate(threads.map(write, records[start : start + at_once]), start + 1):
@@ -112,7 +113,7 @@ def _write_video(
             written.texts += [*layout.write(one, folder, home).items(), ("episodes.csv", _csv(places))]
             steps = len(one.positions) - 1
             written.totals.append((one.split, Totals(1, len(one.episodes), steps, steps * one.mean_step_m)))
-    except (SourceError, FileNotFoundError, pa.ArrowInvalid) as error:
+    except (SourceError, FileNotFoundError, pa.ArrowInvalid, UnidentifiedImageError) as error:
         raise SourceError(f"{record.source} cannot be exported ({error}). Run `wildnav verify`.") from None
     return written
 
