@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from wildnav_data.errors import UsageError
+from wildnav_data.video.sources import is_visible
 
 
 def find(source: str, is_recording: Callable[[Path], bool], wanted: str) -> dict[Path, str]:
@@ -27,5 +28,5 @@ def _search(path: Path, is_recording: Callable[[Path], bool], visited: set[Path]
     elif path.is_dir() and path.resolve() not in visited:  # links can form a loop
         visited.add(path.resolve())
         for entry in sorted(path.iterdir()):
-            if not entry.name.startswith(".") and entry.name != "__MACOSX":
+            if is_visible(entry.name):
                 yield from _search(entry, is_recording, visited)

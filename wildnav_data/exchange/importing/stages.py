@@ -14,8 +14,9 @@ from wildnav_data.video.clips import plan_clips
 
 DETECTOR_THREADS = 2
 BYTES_PER_WEIGHT = 2e9
-MOST_CLIPS_IN_A_TASK = 10
-"""Opening a long bag takes seconds, so a task takes on several clips."""
+CLIPS_IN_A_TASK = 10
+MOST_TASKS = 8
+"""Unless there are more workers. Each task opens the recording, which for a bag costs in proportion to its length."""
 
 
 def import_recording(job: Job, footage: RecordingFootage, workers: Workers, on_progress: OnProgress) -> VideoRecord:
@@ -23,14 +24,13 @@ def import_recording(job: Job, footage: RecordingFootage, workers: Workers, on_p
     size_weight = sum(file.stat().st_size for file in footage.recording.files) / BYTES_PER_WEIGHT
     duration_s = workers.submit(partial(tasks.survey, footage), 1 + size_weight).result()
     clips, perceive = plan_clips(duration_s, footage.settings.video), footage.settings.perceive
-    each_takes = min(math.ceil(len(clips) / workers.count), MOST_CLIPS_IN_A_TASK)
+    task_count = max(workers.count, min(math.ceil(len(clips) / CLIPS_IN_A_TASK), MOST_TASKS))
+    each_takes = math.ceil(len(clips) / task_count)
     shares = [clips[start : start + each_takes] for start in range(0, len(clips), each_takes)]
     on_device = footage.needs_detector and perceive.backend == GROUNDING_DINO
-    weight = size_weight + each_takes * max(1, footage.settings.video.clip_s / 60) * (
-        GROUNDING_WEIGHT if on_device else 1
-    )
+    clip_weight = max(1, footage.settings.video.clip_s / 60) * (GROUNDING_WEIGHT if on_device else 1)
     view = partial(tasks.view, footage, min(workers.count, DETECTOR_THREADS))
-    for share in each(workers, view, shares, weight, on_device):
+    for share in each(workers, view, shares, size_weight + each_takes * clip_weight, on_device):
         on_progress("scanning", 0.95 * share[-1].end_s / duration_s)
     on_progress("publishing", 0.95)
     return workers.submit(partial(tasks.publish, job, footage), max(1, duration_s / 600)).result()

@@ -1,5 +1,6 @@
 """What workers run for an import. Each imports its own libraries, so that the driver loads none."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 
@@ -32,14 +33,14 @@ def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) ->
     found, recording, settings = footage.entry("poses").load(Survey), footage.recording, footage.settings
     stages: list[Stage] = ["pictures", "sightings"] if settings.perceive.detect else ["pictures"]
     clips = [clip for clip in clips if not all(footage.entry(stage, clip).is_whole() for stage in stages)]
-    clip_of = {t: clip for clip in clips for t in found.keys if clip.start_s <= t < clip.end_s}
+    clip_of = {t: clip for clip in clips for t in _seconds(clip, found)}
     pictures = recording.pictures({t: found.keys[t] for t in clip_of}, settings.video.picture_px) if clip_of else ()
     by_clip = groupby(pictures, lambda pair: clip_of[pair[0]])
     coming = next(by_clip, None)
     with ThreadPoolExecutor(detector_threads) as threads:
         for clip in clips:
             if isinstance(recording, KnowsObjects) and settings.perceive.detect:
-                boxes = recording.true_boxes([t for t in clip_of if clip_of[t] == clip])
+                boxes = recording.true_boxes(_seconds(clip, found))
                 known = {category.name for category in settings.perceive.vocabulary}
                 named = {t: [box for box in seen if box.category in known] for t, seen in boxes.items()}
                 footage.entry("sightings", clip).save(named)
@@ -51,6 +52,11 @@ def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) ->
                 coming = next(by_clip, None)
             footage.check_unchanged()
             viewer.save()
+
+
+def _seconds(clip: Clip, found: Survey) -> list[int]:
+    """Those that have a picture."""
+    return [t for t in range(math.ceil(clip.start_s), math.ceil(clip.end_s)) if t in found.keys]
 
 
 def _fits_lens(rgb: np.ndarray, found: Survey) -> bool:
