@@ -41,9 +41,10 @@ def started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
     with process:
         try:
             yield process
-        finally:
-            if process.poll() is None:
-                _stop(process)
+        except BaseException:
+            # Even if the command has ended: the ranks of one that crashed may still hold their GPUs.
+            _stop(process)
+            raise
 
 
 def relay(lines: Iterable[str], say: Say) -> str:
@@ -65,8 +66,8 @@ def _stop(process: "subprocess.Popen[str]") -> None:
         process.terminate()
         return
     # The whole group, since the command may be a wrapper, and has ranks and loaders of its own.
-    os.killpg(process.pid, signal.SIGTERM)
-    with suppress(subprocess.TimeoutExpired):
-        process.communicate(timeout=GRACE_S)
     with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=GRACE_S)
         os.killpg(process.pid, signal.SIGKILL)

@@ -1,5 +1,6 @@
 """Running wildnav-model, here and through stand-ins for Slurm's commands."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -101,6 +102,22 @@ def test_an_interrupted_command_is_ended_even_if_it_will_not_stop(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         processes.run(["sh", "-c", "trap '' TERM; sleep 1000 & echo $$ $!; wait"], "it", interrupt)
     until(lambda: not any(one.is_running() and one.status() != "zombie" for one in started), 60)
+
+
+def test_what_a_crashed_command_started_is_ended_before_it_is_tried_again():
+    said = []
+    with pytest.raises(ChildProcessError):
+        processes.run(["sh", "-c", "sleep 1000 > /dev/null 2>&1 & echo $!; exit 1"], "it", said.append)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        rank = psutil.Process(int(said[0]))
+        until(lambda: rank.status() == "zombie", 60)
+
+
+@pytest.mark.parametrize("arguments", [("s3://bucket/run",), ("run", "--out=s3://bucket/out")])
+def test_a_url_never_becomes_a_local_folder(tmp_path, arguments):
+    finished(tmp_path / "run")
+    assert "not on this machine" in wildnav_flows(tmp_path, "longtail", "data", *arguments, status=2)
+    assert not (tmp_path / "s3:").exists()
 
 
 def test_a_slurm_job_runs_the_script_and_a_retry_shows_only_its_own_log(slurm, monkeypatch):

@@ -4,10 +4,15 @@ import time
 import pytest
 from wildnav_flows.factory import inbox as module
 from wildnav_flows.factory.inbox import read_inbox
+from wildnav_flows.factory.sweep import plan_sweep
 
+from tests.dataset.made import new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.status import SILENT
 from wildnav_data.storage import Store
+from wildnav_data.video.identity import content_id
 
 VIDEO = b"pictures" * 20_000
 
@@ -45,6 +50,29 @@ def test_folders_are_cities_and_one_bad_manifest_costs_only_its_own(tmp_path):
     inbox = read_inbox(str(tmp_path), settle_s=0)
     assert ready(inbox) == {"Zürich [a]*::/day 1/a.MP4": "Zürich [a]*::", "nyc/a.mp4": "New York", "nyc/b.mp4": "nyc"}
     assert (named(inbox.failures), named(inbox.waiting)) == ({"Rome"}, {"loose.mp4"})
+
+
+def test_a_manifest_under_another_name_is_used_or_named_and_never_passed_over(tmp_path):
+    names = ["Manifest.CSV", "manifest.tsv", "manifest.xlsx", "manifest (1).csv", "manifest.csv.csv"]
+    for city, name in zip("ABCDE", names, strict=True):
+        put(tmp_path, {f"{city}/manifestation.mp4": VIDEO, f"{city}/{name}": b"path\tcity\nmanifestation.mp4\tParis\n"})
+    put(tmp_path, {"A/manifest.xlsx": b"what it was saved from", "manifest.csv": b"path\nA\n"})
+    inbox = read_inbox(str(tmp_path), settle_s=0)
+    assert ready(inbox) == {"A/manifestation.mp4": "Paris", "B/manifestation.mp4": "Paris"}
+    assert all(name in failure.text for name, failure in zip(names[2:], inbox.failures, strict=True))
+    assert named(inbox.waiting) == {"manifest.csv"}
+
+
+def test_cities_that_would_have_the_plan_refused_fail_alone(tmp_path):
+    cities, moved = "ABCDEFG", "CG"
+    put(tmp_path / "inbox", {f"{city}/a.mp4": city.encode() + VIDEO for city in cities})
+    for city in moved:
+        walk(content_id(tmp_path / f"inbox/{city}/a.mp4"), f"{city}/a.mp4").publish(new_dataset(tmp_path / "data"))
+        put(tmp_path / "inbox", {f"{city}/manifest.csv": b"path,split\na.mp4,val\n"})
+    given = Given((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
+    plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
+    assert named(plan.failures) == set(moved)
+    assert {job.video.city for job in plan.jobs} == set(cities) - set(moved)
 
 
 def test_a_fresh_copy_waits_although_its_modification_time_is_old(tmp_path, monkeypatch):

@@ -79,6 +79,8 @@ def test_the_whole_loop_as_a_command_and_as_a_flow(tmp_path):
     assert {json.loads(path.read_text())["steps"] for path in out.glob("runs/*/run.json")} == {3}
     assert Row("", msgspec.convert(rows["+Hard"], list[Scores])).cells()[3] in printed
 
+    assert "without a teacher" in wildnav_flows(tmp_path, *call, "--teacher=http://127.0.0.1:1/v1", status=2)
+
     done = snapshot(out / "runs") | snapshot(out / "tail")
     (out / "predictions/hard-steps3-seed1.parquet").unlink()
     with serving(tmp_path) as served:

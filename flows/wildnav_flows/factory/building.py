@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any, NoReturn
 
 from prefect import get_run_logger
@@ -16,6 +15,7 @@ from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.plan import Plan
 from wildnav_data.pipeline.status import Status
 from wildnav_flows.installation import Installation
+from wildnav_flows.paths import local_path
 from wildnav_flows.processes import Say
 from wildnav_flows.runs import as_task_run
 
@@ -27,7 +27,7 @@ def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool,
     return Given(
         tuple(sources),
         dataset,
-        config=Path(config).expanduser() if config else None,
+        config=local_path(config) if config else None,
         teacher=here.teacher_url(use_teacher),
         **{name: value for name, value in installed.items() if value is not None},
         **options,

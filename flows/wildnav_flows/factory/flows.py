@@ -8,14 +8,13 @@ from prefect.states import State
 from pydantic import Field
 
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.building import make_plan
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.plan import NEW, Plan, Remark
+from wildnav_data.pipeline.plan import NEW, Remark
 from wildnav_flows.factory import summary
 from wildnav_flows.factory.building import build, given_here, logged
 from wildnav_flows.factory.forms import Settings, Videos
-from wildnav_flows.factory.inbox import Inbox, read_inbox
+from wildnav_flows.factory.inbox import read_inbox
+from wildnav_flows.factory.sweep import plan_sweep
 from wildnav_flows.forms import Location, OptionalLocation, Text
 from wildnav_flows.runs import without_tracebacks
 
@@ -69,8 +68,7 @@ def sweep_inbox(
     found = read_inbox(inbox, settle_minutes * 60)
     if not found.cities:
         return summary.conclude("Nothing in the inbox is ready", found.failures, found.waiting)
-    plan = _plan_cities(given, found)
-    plan.failures += found.failures
+    plan = plan_sweep(given, found, logged())
     return summary.built(plan, build(given, plan), dataset, found.waiting)
 
 
@@ -107,24 +105,3 @@ def reprocess(
         if record.source not in failed and plan.description.old_values(record):
             outcome.failures.append(Remark(record.source, "it is still on the old settings; add its file to sources"))
     return summary.built(plan, outcome, dataset)
-
-
-def _plan_cities(given: Given, inbox: Inbox) -> Plan:
-    """One plan, so that all cities share the workers. A city that would have it refused fails alone."""
-
-    def plan(*cities: str) -> Plan:
-        return make_plan(given, [source for city in cities for source in inbox.cities[city]], logged())
-
-    try:
-        return plan(*inbox.cities)
-    except UsageError:
-        accepted: list[str] = []
-        for city in inbox.cities:
-            try:
-                plan(*accepted, city)
-                accepted.append(city)
-            except UsageError as error:
-                inbox.failures.append(Remark(city, str(error)))
-        if not accepted:
-            raise
-        return plan(*accepted)

@@ -1,7 +1,9 @@
 """An inbox: a folder for each city, into which people and programs copy videos at any time."""
 
 import os
+import re
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,9 +12,11 @@ from wildnav_data.locations import Location
 from wildnav_data.pipeline.given import clean_city
 from wildnav_data.pipeline.plan import Remark
 from wildnav_data.storage import Store
-from wildnav_data.video.sources import VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
+from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
 
-MANIFEST = "manifest.csv"
+MANIFESTS = {f"manifest{suffix}" for suffix in MANIFEST_SUFFIXES}
+"""In any letter case."""
+MEANT_AS_MANIFEST = re.compile(r"manifest.*\.(csv|tsv|xlsx?|ods|numbers)", re.IGNORECASE)
 UNWRITTEN_BYTES = 65_536
 """So many zeros at a file's end are room that was made for bytes that have not come."""
 
@@ -35,21 +39,30 @@ def read_inbox(location: str, settle_s: float) -> Inbox:
             continue
         if stamp is None:
             try:
-                _add_city(inbox, city, store.location(name), settle_s)
+                _add_city(inbox, city, store.location(name), _manifest_among(store.listing(name)), settle_s)
             except (UsageError, SourceError, OSError) as error:
                 inbox.failures.append(Remark(city, str(error)))
-        elif Path(name).suffix.lower() in VIDEO_SUFFIXES:
+        elif Path(name).suffix.lower() in VIDEO_SUFFIXES or MEANT_AS_MANIFEST.fullmatch(name):
             inbox.waiting.append(Remark(city, "it has no city; move it into a city's folder"))
     return inbox
 
 
-def _add_city(inbox: Inbox, city: str, folder: Location, settle_s: float) -> None:
+def _manifest_among(names: Iterable[str]) -> str | None:
+    """To pass over one would publish its videos without their cameras, splits and licences."""
+    meant = list(filter(MEANT_AS_MANIFEST.fullmatch, names))
+    found = [name for name in meant if name.lower() in MANIFESTS]
+    if meant and len(found) != 1:
+        raise UsageError(f"it holds {' and '.join(found or meant)}; save one manifest there, as manifest.csv")
+    return found[0] if found else None
+
+
+def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, settle_s: float) -> None:
     named = [folder] if list_videos(folder) else []
-    if (manifest := folder / MANIFEST).is_file():
-        if reason := _why_unready(manifest, settle_s):
-            inbox.waiting.append(Remark(f"{city}/{MANIFEST}", f"{reason}, so its city waits"))
+    if manifest:
+        if reason := _why_unready(folder / manifest, settle_s):
+            inbox.waiting.append(Remark(f"{city}/{manifest}", f"{reason}, so its city waits"))
             return
-        named.append(manifest)
+        named.append(folder / manifest)
     for found in find_sources(list(map(str, named))):
         # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
         source = replace(found, name=found.name if found.address else f"{city}/{found.name}", city=found.city or city)

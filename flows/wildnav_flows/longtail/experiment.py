@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from wildnav_flows.paths import local_path
+
 STEPS, SEEDS = 200, 3
 
 
@@ -18,8 +20,8 @@ class Experiment:
 
     @property
     def base(self) -> Path:
-        return Path(self.run).expanduser().resolve()
+        return local_path(self.run).resolve()
 
     @property
     def folder(self) -> Path:
-        return Path(self.out or f"{self.base}-longtail").expanduser().resolve()
+        return local_path(self.out or f"{self.base}-longtail").resolve()

@@ -45,6 +45,8 @@ def run_experiment(experiment: Experiment, installation: Installation, run_step:
             predictions = predict("mining", base, split=["mine", "tail_test"])
             run_step("mine", partial(_mine, dataset, predictions, tail, teacher))
         summary = Tail.open(str(tail)).summary
+        if teacher and not summary.teacher:
+            raise UsageError(f"The tail in {tail} was mined without a teacher. Give another --out to ask one.")
         if not (summary.benchmark and summary.sets):
             reasons = " ".join(summary.notes.get(topic, "") for topic in ("benchmark", "sets")).strip()
             raise UsageError(f"The tail in {tail} is too small for an ablation. {reasons}")

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow.parquet as pq
 
 from wildnav_data.errors import UsageError
+from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import Benchmark, Sets
 from wildnav_flows import markdown
 
@@ -59,7 +60,7 @@ class Ablation(msgspec.Struct, frozen=True):
 
 def read_scores(predictions: Path, benchmark: Benchmark) -> Scores:
     with predictions.open("rb") as file:
-        found = json.loads(pq.read_metadata(file).metadata[b"wildnav"])
+        found = json.loads(pq.read_metadata(file).metadata[METADATA_KEY])
     if found["benchmark"] != benchmark.version:
         raise UsageError(f"{predictions} was scored on another benchmark. Delete it, or give another --out.")
     own = {row["name"]: row for row in found["scores"] if (row["role"], row["group"]) == ("policy", "benchmark")}

@@ -1,7 +1,6 @@
 """The flow that trains a policy."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 from prefect import flow
@@ -12,6 +11,7 @@ from pydantic import Field
 from wildnav_flows import markdown
 from wildnav_flows.forms import Count, Empty, Group, Location, OptionalLocation, Text, number_box
 from wildnav_flows.installation import Installation
+from wildnav_flows.paths import local_path
 from wildnav_flows.runs import as_task_run, without_tracebacks
 from wildnav_flows.training.model import RUN_FILE, ModelCommand
 
@@ -47,7 +47,7 @@ def train(
         episodes: Files of episode ids, to train on those alone.
         config: A YAML file that changes the recipe.
     """
-    folder = Path(run).expanduser()
+    folder = local_path(run)
     model = ModelCommand(Installation.from_environment(), training.gpus)
     options = training.options() | {"recipe": recipe, "init": init, "episodes": episodes, "config": config}
     as_task_run(f"train {folder.name}", lambda say: model.train(datasets, folder, options, say))
