@@ -4,9 +4,11 @@
 
 import contextlib
 import re
+import warnings
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -74,6 +76,15 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
     others = {link["sql"]: link for link in links.values() if link not in cells}
     for link in [*others.values(), *cells[::20]]:
         assert count(link["sql"], study.root) == link["all"], link
+
+
+def test_an_action_has_one_name_everywhere_and_a_baseline_leads_to_no_other_policys_errors(window, study):
+    with opened(window, study.out) as page:
+        assert "Straight, keep speed + " in go(page, "tail")
+        assert not re.search(r"(straight|left|right)[ _]keep", page.inner_text("main"), re.IGNORECASE)
+        go(page, "evaluation")
+        baselines = page.locator("tr", has_text="baseline that sees no picture")
+        assert baselines.count() > 0 and baselines.locator("a").count() == 0
 
 
 @pytest.mark.slow
@@ -163,6 +174,23 @@ def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_pictur
         sources = [image.get_attribute("src") for image in page.locator(".strip img").all()]
     assert sources == [f"pictures/{OTHER_ID}-{t:06d}.jpg" for t in range(1, 6)]
     assert (marked_up / sources[-1]).read_bytes() == jpeg(5)
+
+
+def test_a_policy_that_diverged_is_shown_without_its_paths(window, tmp_path):
+    MadeWalk(walk().video, 15).publish(new_dataset(tmp_path / "data"))
+    ids = pq.read_table(tmp_path / "data/episodes")["episode_id"].to_pylist()
+    values = [np.nan, np.inf, 1e30, 1.0, 1.0, 1.0]
+    rows = [
+        {"episode_id": one, "waypoints": [[value, -value]] * 5, "ade": value, "fde": value}
+        for one, value in zip(ids, values, strict=True)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "said.parquet")
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        report(tmp_path / "data", "--out", tmp_path / "report", "--predictions", tmp_path / "said.parquet")
+    with opened(window, tmp_path / "report") as page:
+        for address in ["evaluation", "episodes?order=error_1", *(f"episode/{one}" for one in ids[:3])]:
+            go(page, address)
+        assert page.locator(".path.truth circle").count() > page.locator(".path.predicted circle").count() == 0
 
 
 class DroppedWalk(MadeWalk):

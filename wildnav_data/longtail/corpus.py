@@ -83,7 +83,7 @@ def join(dataset: Dataset, predictions: Predictions) -> Corpus:
             "one was changed. Run `wildnav-model eval` on it again."
         )
     order = found.to_numpy()
-    waypoints, errors = points(given["waypoints"]), np.array([given["ade"].to_numpy(), given["fde"].to_numpy()])
+    waypoints, errors = predictions.waypoints, np.array([given["ade"].to_numpy(), given["fde"].to_numpy()])
     errors[:, ~(np.isfinite(errors).all(axis=0) & np.isfinite(waypoints).all(axis=(1, 2)))] = np.nan
     if np.isnan(errors).all():
         raise UsageError(f"{predictions.location} has no finite ade and fde. Check whether the policy has diverged.")

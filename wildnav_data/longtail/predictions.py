@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.errors import UsageError
+from wildnav_data.longtail.columns import points
 from wildnav_data.storage import Store
 
 METADATA_KEY = b"wildnav"
+SAME_PLACE_M = 0.01
+"""An FDE that fits the dataset's path to within this was measured against it."""
 _COLUMNS = pa.schema(
     {
         "episode_id": pa.string(),
@@ -39,8 +43,16 @@ class Predictions:
     location: str
     policy: str
     goal: str | None
+    metadata: bytes
+    """As JSON, with the tables of scores."""
     table: pa.Table
     """In order of episode_id, each once."""
+
+    @property
+    def waypoints(self) -> np.ndarray:
+        """(rows, 5, 2), with NaN for whatever is not finite. Arithmetic on that raises no warnings."""
+        points_m = points(self.table["waypoints"])
+        return np.where(np.isfinite(points_m), points_m, np.nan)
 
     def rationales(self, ids: pa.Array) -> dict[str, str]:
         """Read apart, since all of them together can outweigh everything else."""
@@ -60,13 +72,14 @@ def read_predictions(location: str) -> Predictions:
             raise UsageError(
                 f"{location} is not a file of scored predictions: it lacks {', '.join(missing)}. {_REMEDY}"
             )
-        said = msgspec.json.decode((file.metadata.metadata or {}).get(METADATA_KEY, b"{}"), type=_Metadata)
+        metadata = (file.metadata.metadata or {}).get(METADATA_KEY, b"{}")
+        said = msgspec.json.decode(metadata, type=_Metadata)
         table = file.read(names, use_threads=False)
         columns = {name: table[name] if name in names else pa.nulls(len(table)) for name in _COLUMNS.names}
         table = pa.table(columns).cast(_COLUMNS).sort_by("episode_id")
     if fault := _fault(table):
         raise UsageError(f"{location} {fault}")
-    return Predictions(location, said.policy or PurePath(location).stem, said.goal, table)
+    return Predictions(location, said.policy or PurePath(location).stem, said.goal, metadata, table)
 
 
 def _fault(table: pa.Table) -> str | None:

@@ -9,11 +9,11 @@ from wildnav_data.longtail import ranking
 from wildnav_data.longtail.benchmark import SPLIT, Frozen
 from wildnav_data.longtail.columns import as_complex
 from wildnav_data.longtail.findings import Findings
+from wildnav_data.longtail.predictions import SAME_PLACE_M
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL
 from wildnav_data.longtail.tail import Summary
 from wildnav_data.teacher.causes import CAUSES
 
-SAME_PLACE_M = 0.01
 _PREDICT = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -116,6 +117,12 @@ def rows_by_name(lists: pa.ChunkedArray) -> dict[str, np.ndarray]:
 
 def words(name: str) -> str:
     return name[:1].upper() + name[1:].replace("_", " ")
+
+
+def scene_words(name: str) -> str:
+    """For a meta-action, and for a pattern or a cluster, whose names hold one."""
+    name = re.sub(r"^(\w+), ", r"\1 + ", name)
+    return words(re.sub(r"_(slow_down|keep|speed_up)\b", r", \1", name).replace(", keep", ", keep speed"))
 
 
 def packed(key: str, column: np.ndarray) -> Row:

@@ -66,7 +66,7 @@ def _publish(draft: Path, folder: Path) -> None:
     new = _files(draft)
     # Only what is really there: a name on the list that leads elsewhere, as through a link, is not ours.
     old = _files(folder) & set(listing.read_text("utf-8").splitlines() if listing.exists() else ())
-    folders = {parent.as_posix() for name in new for parent in Path(name).parents[:-1]}
+    folders = {name[: slash.start()] for name in new for slash in re.finditer("/", name)}
     taken = [name for name in new - old if (folder / name).exists()]
     taken += [name for name in folders if (folder / name).is_symlink() or (folder / name).is_file()]
     if taken:

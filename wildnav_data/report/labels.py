@@ -1,6 +1,5 @@
 """The facets that come from the dataset alone."""
 
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,7 +7,17 @@ import pyarrow.compute as pc
 
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
 from wildnav_data.report.census import Census
-from wildnav_data.report.facets import Facet, Value, any_of, binned, numbers_in, one_of, rows_by_name, words
+from wildnav_data.report.facets import (
+    Facet,
+    Value,
+    any_of,
+    binned,
+    numbers_in,
+    one_of,
+    rows_by_name,
+    scene_words,
+    words,
+)
 from wildnav_data.report.sql import contains, equals
 
 
@@ -22,7 +31,7 @@ def label_facets(census: Census) -> list[Facet]:
         _place(census, "country"),
         one_of("video", "Video", videos, census.video_numbers),
         _named(census, "split", "Split", "split", SPLITS, label=str),
-        _named(census, "action", "Meta-action", "meta_action", META_ACTIONS, label=_action_words),
+        _named(census, "action", "Meta-action", "meta_action", META_ACTIONS, label=scene_words),
         _named(census, "scale", "Source of the scale", "scale_source"),
         _named(census, "writer", "Rationale by", "rationale_source"),
         _scenarios(census),
@@ -32,10 +41,6 @@ def label_facets(census: Census) -> list[Facet]:
         measure("goal", "Distance to the goal", "m", census["goal_m"], _length("goal")),
         measure("confidence", "Pose confidence", "", census["pose_confidence"], "pose_confidence"),
     ]
-
-
-def _action_words(name: str) -> str:
-    return words(re.sub("_(slow_down|keep|speed_up)$", r", \1", name).replace("keep", "keep speed"))
 
 
 def _length(point: str) -> str:

@@ -9,18 +9,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow.parquet as pq
 
 from wildnav_data.dataset.schema import Row
 from wildnav_data.errors import UsageError
-from wildnav_data.longtail.columns import points
-from wildnav_data.longtail.predictions import METADATA_KEY, Predictions, read_predictions
+from wildnav_data.longtail.predictions import SAME_PLACE_M, Predictions, read_predictions
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import Facet, Value, any_of, binned
 from wildnav_data.report.sql import Paths, last_part, listed_in
 from wildnav_data.storage import Store
 
-SAME_PLACE_M = 0.01
 WORST = 12
 AGAIN = "Run `wildnav-model eval` on this dataset."
 
@@ -86,11 +83,11 @@ class Policy:
 
     def sampled(self, sample: np.ndarray) -> dict[int, Row]:
         chosen = np.flatnonzero(np.isin(self.rows, sample))
-        table = self.predictions.table.take(chosen)
+        table, paths = self.predictions.table.take(chosen), self.predictions.waypoints[chosen].tolist()
         rationales = self.predictions.rationales(table["episode_id"].combine_chunks())
         return {
-            row: found | {"policy": self.number, "rationale": rationales.get(found["episode_id"])}
-            for row, found in zip(self.rows[chosen].tolist(), table.to_pylist(), strict=True)
+            row: found | {"policy": self.number, "waypoints": path, "rationale": rationales.get(found["episode_id"])}
+            for row, found, path in zip(self.rows[chosen].tolist(), table.to_pylist(), paths, strict=True)
         }
 
 
@@ -117,11 +114,8 @@ def policy_facet(census: Census, policies: list[Policy]) -> Facet:
 
 
 def _tables(predictions: Predictions) -> _Tables:
-    folder, name = os.path.split(predictions.location)
-    with Store.at(folder or ".").open(name) as file:
-        metadata = (pq.read_metadata(file).metadata or {}).get(METADATA_KEY, b"{}")
     try:
-        return msgspec.json.decode(metadata, type=_Tables)
+        return msgspec.json.decode(predictions.metadata, type=_Tables)
     except msgspec.DecodeError as error:
         raise UsageError(
             f"{predictions.location} has evaluation tables that cannot be read ({error}). {AGAIN}"
@@ -134,7 +128,7 @@ def _check_labels(policy: Policy) -> None:
     videos = [census.videos[number] for number in np.unique(census.video_numbers[policy.own_rows])]
     goals = {json.loads(video.settings)["episodes"]["goal"] for video in videos}
     true_end = np.column_stack([census["end_x_m"], census["end_y_m"]])[policy.own_rows]
-    misses_m = np.hypot(*(points(table["waypoints"])[own, -1] - true_end).T)
+    misses_m = np.hypot(*(policy.predictions.waypoints[own, -1] - true_end).T)
     fits = np.isclose(misses_m, table["fde"].to_numpy()[own], atol=SAME_PLACE_M) | ~np.isfinite(misses_m)
     if policy.tables.scores and not (fits.all() and goals <= {policy.predictions.goal}):
         raise UsageError(

@@ -13,7 +13,17 @@ from wildnav_data.errors import UsageError
 from wildnav_data.longtail.columns import highest_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.census import Census
-from wildnav_data.report.facets import Facet, Value, any_of, binned, numbers_in, one_of, rows_by_name, words
+from wildnav_data.report.facets import (
+    Facet,
+    Value,
+    any_of,
+    binned,
+    numbers_in,
+    one_of,
+    rows_by_name,
+    scene_words,
+    words,
+)
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
 
 AGAIN = "Mine this dataset, or give the one that was mined."
@@ -112,7 +122,7 @@ class MinedTail:
             "removed": summary["episodes"] - len(self.rows),
             "cells": self._cells(facets["rarity"], facets["mined_error"]),
             "map": self._map(),
-            "clusters": self.tail.table("clusters").to_pylist(),
+            "clusters": [row | {"name": scene_words(row["name"])} for row in self.tail.table("clusters").to_pylist()],
             "enrichment": self.tail.table("enrichment").to_pylist(),
             "patterns": self._first("patterns"),
             "collect": self._first("collect"),
@@ -121,7 +131,8 @@ class MinedTail:
 
     def sampled(self, sample: np.ndarray) -> dict[int, Row]:
         chosen = np.flatnonzero(np.isin(self.rows, sample))
-        found = self.episodes.select(SHOWN).take(chosen).to_pylist()
+        shown = self.episodes.select(SHOWN).take(chosen).to_pylist()
+        found = [row | {"pattern_label": scene_words(row["pattern"])} for row in shown]
         return dict(zip(self.rows[chosen].tolist(), found, strict=True))
 
     def _first(self, name: str) -> list[Row]:
@@ -156,7 +167,7 @@ class MinedTail:
         values = [
             Value(
                 str(row["cluster"]),
-                f"C{row['cluster']}: {words(row['name'])}",
+                f"C{row['cluster']}: {scene_words(row['name'])}",
                 self._where(f"cluster = {row['cluster']}"),
             )
             for row in self.tail.table("clusters", ["cluster", "name"]).sort_by("cluster").to_pylist()
@@ -170,7 +181,7 @@ class MinedTail:
         return one_of("cluster", "Cluster", values, self.census.spread(self.rows, numbers, -1))
 
     def _named(self, column: str, title: str, names: list[str]) -> Facet:
-        values = [Value(name, words(name), self._where(equals(column, name))) for name in names]
+        values = [Value(name, scene_words(name), self._where(equals(column, name))) for name in names]
         return one_of(
             column, title, values, self.census.spread(self.rows, numbers_in(names, self.episodes[column]), -1)
         )
@@ -180,7 +191,7 @@ class MinedTail:
         for row in self._first("collect"):
             condition = self._where(f"pattern IN ({', '.join(map(literal, row['patterns']))})")
             found = numbers_in(row["patterns"], self.episodes["pattern"]) >= 0
-            members.append((Value(str(row["rank"]), words(row["pattern"]), condition), self.rows[found]))
+            members.append((Value(str(row["rank"]), scene_words(row["pattern"]), condition), self.rows[found]))
         return any_of("collect", "To film", members, len(self.census))
 
     def _benchmark(self) -> Facet:

@@ -24,9 +24,10 @@ function tiles(items) {
   return html("div.tiles", items.filter(Boolean).map(tile));
 }
 
-/** Messages mark commands as `this`. */
+/** Messages mark commands as `this`. Options are set as code too, so that no line breaks after their dashes. */
 function withCode(text) {
-  return text.split("`").map((part, index) => (index % 2 ? html("code", part) : part));
+  const parts = text.split(/(`[^`]*`|--[a-z][a-z-]*)/);
+  return parts.map((part, index) => (index % 2 ? html("code.word", part.replaceAll("`", "")) : part));
 }
 
 function notice(text) {

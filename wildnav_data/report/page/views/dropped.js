@@ -28,7 +28,7 @@ function reasonPanel({ name, meaning, advice, seconds, count, spans }) {
       link(href, counted(count, "span")),
     ),
     meaning && html("p", `${words(meaning)}.`),
-    html("p.caption", advice),
+    html("p.caption", withCode(advice)),
   );
   return html(
     "section.panel.reason",
@@ -45,7 +45,7 @@ function reasonView({ name, meaning, advice, seconds, count, spans, query }) {
   const shown = partial ? `The longest ${number(spans.length)} of ${counted(count, "span")}` : counted(count, "span");
   return [
     html("div.spread", link(address("dropped"), "← Dropped footage")),
-    heading(words(name), meaning && `${words(meaning)}. ${advice}`),
+    heading(words(name), meaning && withCode(`${words(meaning)}. ${advice}`)),
     html("p.count", html("strong", shown), ` · ${duration(seconds)} in all`),
     html(
       "div.cards.small",

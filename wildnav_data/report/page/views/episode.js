@@ -32,7 +32,7 @@ async function episodeView(choices, id) {
           switcher(
             "map",
             [
-              ["", "Close"],
+              ["", "Nearby"],
               ["far", "To the goal"],
             ],
             close ? "" : "far",
@@ -155,7 +155,8 @@ function labelsPanel(episode) {
   );
 }
 
-function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect, causes, cause_source, reflection }) {
+function episodeTailPanel(tail) {
+  const { rarity, is_rare, is_hard, cluster, pattern, pattern_label, suspect, causes, cause_source, reflection } = tail;
   const set = `${is_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
   const judge = html("small", cause_source === "teacher" ? "as judged by the teacher" : "from geometric checks alone");
   return panel(
@@ -164,7 +165,7 @@ function episodeTailPanel({ rarity, is_rare, is_hard, cluster, pattern, suspect,
     facts([
       ["Kind", facetLink("set", set)],
       ["Rarity", number(rarity, 2)],
-      ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : words(pattern)],
+      ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : pattern_label],
       ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
       [
         "Causes",

@@ -172,9 +172,9 @@ function comparisonPanel(policies) {
 
 function baselinesPanel(policy, index) {
   const row = (score) =>
-    score.role === "policy"
+    score.role === "policy" // the report holds only its errors, so only its row is a link
       ? { ...score, label: policy.name, colour: barColour(index), href: worstFirst(policy) }
-      : { ...score, label: score.policy, note: ROLES[score.role], colour: "var(--neutral)", href: worstFirst(policy) };
+      : { ...score, label: score.policy, note: ROLES[score.role], colour: "var(--neutral)" };
   const caption = "On the same episodes. Ranges are 95% confidence intervals, from resampling whole videos.";
   return panel("Against the baselines", caption, scoresTable("Policy", scoresOf(policy, "all").map(row)));
 }

@@ -72,7 +72,7 @@ function objectsPanel() {
   if (!detected) {
     const explanation =
       "No detector ran. Build the videos again into a new dataset, without --no-detect, for objects and blurred heads.";
-    return emptyState("Objects in view", explanation, ["wildnav build walk.mp4 --out with-objects"]);
+    return emptyState("Objects in view", withCode(explanation), ["wildnav build walk.mp4 --out with-objects"]);
   }
   const coverage = detected < episodes ? ` A detector ran on ${number(detected)} of them.` : "";
   const found = facetOf("object").values.length ? facetBars("object") : html("p", "The detector found nothing.");

@@ -91,7 +91,7 @@ function rarityPanel(tail) {
 
 function clusterMapPanel(tail) {
   if (!tail.map.length)
-    return emptyState("No clusters", tail.notes.clusters ?? "The hard episodes are too few to cluster.");
+    return emptyState("No clusters", withCode(tail.notes.clusters ?? "The hard episodes are too few to cluster."));
   return panel(
     "Map of the hard episodes",
     tail.notes.clusters ?? "Similar scenes lie together. Click a point for its cluster's episodes.",

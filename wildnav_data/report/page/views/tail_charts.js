@@ -117,5 +117,5 @@ function enrichmentBubbles({ clusters, enrichment }) {
 
 function clusterName({ cluster, name }) {
   const mark = html("i.swatch", { style: { background: clusterColour(cluster) } });
-  return link(episodesAddress({ cluster }), mark, html("strong", `C${cluster} `), words(name));
+  return link(episodesAddress({ cluster }), mark, html("strong", `C${cluster} `), name);
 }
