@@ -11,9 +11,10 @@ RUN apt-get update \
     && python3 -m venv /opt/wildnav \
     && install --directory --owner 1000 /work /home/wildnav /home/wildnav/.cache
 ENV PATH=/opt/wildnav/bin:$PATH
+# torch's public list of architectures can be empty without a GPU, as during a build.
 RUN --mount=type=bind,target=/source --mount=type=cache,target=/root/.cache/pip \
     pip install --constraint /source/constraints-v100.txt "/source[deepspeed,s3]" \
-    && python -c "import torch; assert 'sm_70' in torch.__config__.show(), 'this torch has no V100 kernels'"
+    && python -c "import torch; assert 'sm_70' in torch._C._cuda_getArchFlags(), 'this torch has no V100 kernels'"
 
 ENV HOME=/home/wildnav \
     PYTHONUNBUFFERED=1 \

@@ -1,13 +1,13 @@
 # The factory on Kubernetes, with the KubeRay operator (1.6 or later). docs/infrastructure.md explains it.
-# Set your registry and your bucket here, and then: ../make-secrets.sh .env && kubectl apply -k .
+# Set your registry, tag and bucket here, and then: ../make-secrets.sh .env && kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: wildnav
 resources: [namespace.yaml, prefect.yaml, ray.yaml, flows.yaml, teacher.yaml, training.yaml]
 
 images:
-  - {name: wildnav-factory, newName: registry.example.com/wildnav-factory, newTag: 0.1.0}
-  - {name: wildnav-training, newName: registry.example.com/wildnav-training, newTag: 0.1.0}
+  - {name: wildnav-factory, newName: registry.example.com/wildnav-factory, newTag: your-tag}
+  - {name: wildnav-training, newName: registry.example.com/wildnav-training, newTag: your-tag}
 
 configMapGenerator:
   - name: locations
