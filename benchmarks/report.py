@@ -1,7 +1,6 @@
-"""The cost of `wildnav report` in docs/report.md: python -m benchmarks.report FOLDER [--episodes N...] [--dataset D]
+"""How long a report takes to open: python -m benchmarks.report [--episodes N...] [--dataset D]
 
-Each corpus is made and mined once, and kept in FOLDER/N, where benchmarks.longtail keeps it too. Its pictures are
-tiny, so --dataset adds a dataset of your own, to show what real ones cost.
+The made-up corpus has tiny pictures, so --dataset adds a dataset of your own, to show what real ones cost.
 """
 
 import argparse
@@ -9,9 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness.command import command, wildnav
+from benchmarks.harness.command import wildnav
 from benchmarks.harness.corpus import make_corpus
-from benchmarks.longtail import measured
 from tests.browser import chromium, watched_page
 from tests.report.reports import drawn
 
@@ -32,9 +30,9 @@ def opening_s(browser, address: str) -> float:
 
 def measure(name: str, *inputs: object) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        written = measured(command("report", *inputs, "--out", folder), {})
+        cpu_s = wildnav("report", *inputs, "--out", folder)
         size_mb = sum(path.stat().st_size for path in Path(folder).rglob("*.*")) / 1e6
-        print(f"{name}: written in {written}; {size_mb:.0f} MB on disk", flush=True)
+        print(f"{name}: written in {cpu_s:.1f} CPU-s; {size_mb:.0f} MB on disk", flush=True)
         with chromium() as browser:
             for view in VIEWS:
                 seconds = opening_s(browser, f"{Path(folder, 'index.html').as_uri()}#/{view}")
@@ -43,16 +41,13 @@ def measure(name: str, *inputs: object) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
     parser.add_argument("--episodes", type=int, nargs="*", default=[50_000, 500_000], metavar="N")
     parser.add_argument("--dataset")
     given = parser.parse_args()
     for size in given.episodes:
-        data, predictions, tail = (given.folder / str(size) / name for name in ("data", "predictions.parquet", "tail"))
-        if not predictions.exists():
-            make_corpus(data.parent, size)
-        if not tail.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            (data, predictions), tail = make_corpus(Path(scratch), size), Path(scratch, "tail")
             wildnav("mine", data, predictions, "--out", tail)
-        measure(f"{size:,} episodes", data, "--predictions", predictions, "--tail", tail)
+            measure(f"{size:,} episodes", data, "--predictions", predictions, "--tail", tail)
     if given.dataset:
         measure(given.dataset, given.dataset)
