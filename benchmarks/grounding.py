@@ -1,4 +1,4 @@
-"""What GroundingDINO costs by batch size: python benchmarks/grounding.py [--device cuda] [--batches 1 4 8]
+"""What GroundingDINO costs by batch size: python -m benchmarks.grounding [--device cuda] [--batches 1 4 8]
 
 The network is the default model's at full size with random weights, so nothing is downloaded. Each word of the urban
 vocabulary is one token here, which makes its prompt a little shorter than with BERT's tokenizer.

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -140,6 +141,15 @@ def test_an_accent_is_found_however_it_is_stored(tmp_path, stored, typed):
     touch(tmp_path, f"{stored}/東京 1.mp4", f"{stored}.txt")
     (source,) = from_manifest(tmp_path, f"path,poses\n{typed}/東京 1.mp4,{typed}.txt")
     assert (source.name, source.path.exists(), source.poses.exists()) == ("São/東京 1.mp4", True, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere names are Unicode in any locale")
+def test_a_locale_that_cannot_spell_a_name_is_blamed(tmp_path):
+    from_manifest(tmp_path, "path\n東京.mp4")
+    code = "from wildnav_data.video.sources import find_sources; import sys; find_sources(sys.argv[1:])"
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    run = subprocess.run([sys.executable, "-c", code, tmp_path / "list.CSV"], env=ascii_only, capture_output=True)
+    assert run.stderr.endswith(b"set PYTHONUTF8=1\n")
 
 
 def test_a_workbook_is_not_taken_for_a_video(tmp_path):

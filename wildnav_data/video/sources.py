@@ -138,6 +138,12 @@ def _named(cell: str, row: Row) -> Location:
     path = locate(cell, row.manifest.parent)
     if cell.isascii() or isinstance(path, RemotePath):
         return path
+    try:
+        os.fsencode(cell)
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"{row.manifest}: line {row.line} names a file in letters that this locale lacks; set PYTHONUTF8=1"
+        ) from None
     forms = (locate(unicodedata.normalize(form, cell), row.manifest.parent) for form in ("NFC", "NFD"))
     return next((each for each in (path, *forms) if each.exists()), path)
 
