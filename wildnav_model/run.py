@@ -38,6 +38,8 @@ class RunInfo(Section):
     steps: int = 0
     """Of the last checkpoint."""
     finished: bool = False
+    merged: bool = False
+    """Whether `export` has added its LoRA adapters into its backbone."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +99,8 @@ class Run:
         info = self.info()
         policy = info.settings.policy.build(self.backbone, info.task)
         self.load_weights(policy)
+        if info.merged:
+            merge_adapters(policy)  # they are new, so they add nothing but time
         return policy.eval()
 
     def policy_on(self, device: torch.device) -> Policy:
@@ -116,6 +120,8 @@ class Run:
         except safetensors.SafetensorError as error:
             raise UsageError(f"{self.weights_path} is damaged ({error}). Copy it again.") from None
         wanted = {name: value.shape for name, value in trained_parameters(policy).items()}
+        if self.info().merged:
+            wanted = {name: shape for name, shape in wanted.items() if ".lora_" not in name}
         if differing := wanted.items() ^ {name: value.shape for name, value in weights.items()}.items():
             raise UsageError(
                 f"The weights of {self.folder} do not fit this network (at {min(differing)[0]}). "
@@ -126,6 +132,16 @@ class Run:
 
 def trained_parameters(policy: nn.Module) -> dict[str, nn.Parameter]:
     return {name: parameter for name, parameter in policy.named_parameters() if parameter.requires_grad}
+
+
+def merge_adapters(policy: nn.Module) -> None:
+    """Each adapted layer becomes a plain one that gives the same."""
+    from peft.tuners.lora import LoraLayer
+
+    for name, layer in list(policy.named_modules()):
+        if isinstance(layer, LoraLayer):
+            layer.merge()
+            policy.set_submodule(name, layer.get_base_layer())
 
 
 @contextlib.contextmanager

@@ -120,7 +120,7 @@ def evaluate(**given: Any) -> None:
 @commands.command()
 @click.argument("policy")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen at.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes any free one.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
 @platform
 @click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N (default: a GPU, if any).")
 def serve(policy: str, **given: Any) -> None:
@@ -133,6 +133,21 @@ def serve(policy: str, **given: Any) -> None:
     from wildnav_model.serving.server import serve as run_serve
 
     run_serve(policy, **given)
+
+
+@commands.command()
+@click.argument("run", type=PATH)
+@click.option("--out", required=True, type=PATH, metavar="FOLDER", help="A new folder.")
+@platform
+def export(run: Path, out: Path, platform: str | None) -> None:
+    """Write CityWalker as ONNX, or WILD-Nav with merged weights.
+
+    The files are checked against the run before they appear. ONNX needs only onnxruntime and NumPy, and is made for
+    one platform.
+    """
+    from wildnav_model.serving.export.exporting import export as run_export
+
+    run_export(run, out, platform)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Reading a request for a plan: multipart/form-data, within a limit on its size."""
+"""Reading a request for a plan, which is multipart/form-data."""
 
 import json
 from dataclasses import dataclass
@@ -7,11 +7,9 @@ from typing import Any
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.types import Message
 
 from wildnav_model.serving.inputs import InputError
 
-MOST_BYTES = 32_000_000
 MOST_PARTS = 32
 MOST_TEXT_BYTES = 4096
 PARTS = ("frames", "history", "goal", "platform")
@@ -31,8 +29,7 @@ class Question:
 async def read_question(request: Request) -> Question:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise HTTPException(415, _FORM)
-    form: FormData
-    async with _limited(request).form(max_files=MOST_PARTS, max_fields=MOST_PARTS) as form:
+    async with request.form(max_files=MOST_PARTS, max_fields=MOST_PARTS) as form:
         if unknown := set(form) - set(PARTS):  # a misspelt platform must not become the default one
             raise InputError(f"There is no part named {min(unknown)!r:.40}. The parts are {', '.join(PARTS)}.")
         files = [part for part in form.getlist("frames") if isinstance(part, UploadFile)]
@@ -41,26 +38,6 @@ async def read_question(request: Request) -> Question:
         platform = (await _text(form, "platform")).decode(errors="replace") if "platform" in form else None
         history, goal = await _json(form, "history"), await _json(form, "goal")
         return Question([await file.read() for file in files], history, goal, platform)
-
-
-def _limited(request: Request) -> Request:
-    """Starlette's own limit answers in plain text, which the protocol's clients would not read."""
-    too_large = HTTPException(
-        413, f"The request is larger than {MOST_BYTES // 10**6} MB. Frames of 640 px on the long side are enough."
-    )
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
-        raise too_large
-    received = 0
-
-    async def receive() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        if received > MOST_BYTES:
-            raise too_large
-        return message
-
-    return Request(request.scope, receive)
 
 
 async def _text(form: FormData, name: str) -> bytes:

@@ -17,10 +17,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp
 from torch import Tensor
 
 from wildnav_model.data.batch import Observations
 from wildnav_model.errors import RunError, UsageError
+from wildnav_model.serving.bodies import limited
 from wildnav_model.serving.frames import each_frame
 from wildnav_model.serving.inputs import InputError
 from wildnav_model.serving.policy import Plan, Policy
@@ -40,10 +42,10 @@ class Service:
         self._policy, self._thread = policy, ThreadPoolExecutor(1)
         self._features: OrderedDict[bytes, Tensor | None] = OrderedDict()
 
-    def app(self) -> Starlette:
+    def app(self) -> ASGIApp:
         routes = [Route("/", self._describe), Route("/plan", self._answer, methods=["POST"])]
         handlers = dict.fromkeys([HTTPException, InputError, ClientDisconnect, RunError, Exception], _error)
-        return Starlette(routes=routes, exception_handlers=handlers)
+        return limited(Starlette(routes=routes, exception_handlers=handlers))
 
     def warm_up(self) -> None:
         """The first plan takes many times as long as the others."""

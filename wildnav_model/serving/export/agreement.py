@@ -1,0 +1,72 @@
+"""Comparing ONNX files with the policy that they came from."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from wildnav_model.errors import RunError
+from wildnav_model.policies.steps import LEAST_STEP_M
+from wildnav_model.serving.policy import Policy
+from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
+
+ENCODER_FILE, PLANNER_FILE = "encoder.onnx", "planner.onnx"
+PICTURE_SIZES = ((640, 360), (360, 640), (1280, 720), (640, 480), (160, 90))
+BEARINGS_RAD = (0, 0.4, -1.5, np.pi)
+PACES = (0, 0.5, 1.4)
+"""In the platform's least steps."""
+TOLERANCE_M = 0.01
+_REMEDY = "Nothing was written. Upgrade torch, onnxscript and onnxruntime, or use `wildnav-model serve`."
+
+
+def open_session(path: Path) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Or one graph's idle threads take the cores from the other graph.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def checked_miss_m(policy: Policy, folder: Path) -> float:
+    """The largest distance between their waypoints. More than the tolerance is an error."""
+    given, features = {}, []
+    if (folder / ENCODER_FILE).exists():
+        encoded, pictures = zip(*_encoded(policy, open_session(folder / ENCODER_FILE)), strict=True)
+        given["features"], features = np.stack(encoded), [policy.encode(picture) for picture in pictures]
+    planner, misses_m = open_session(folder / PLANNER_FILE), []
+    for history, goal in _situations(LEAST_STEP_M[policy.platform(None)]):
+        (waypoints,) = planner.run(["waypoints"], given | {"history": history, "goal": goal})
+        planned = policy.decide(policy.observe(history, goal, None), features).waypoints
+        misses_m.append(np.linalg.norm(waypoints - planned, axis=1))
+    if not (miss_m := float(np.max(misses_m))) <= TOLERANCE_M:
+        raise RunError(f"The ONNX graphs plan {miss_m:.3g} m from torch. {_REMEDY}")
+    return miss_m
+
+
+def _encoded(policy: Policy, encoder: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The graph's features and fitted picture, for a picture of each shape."""
+    random = np.random.default_rng(0)
+    for size in PICTURE_SIZES:
+        picture = cv2.resize(random.integers(0, 256, (18, 32, 3), np.uint8), size)
+        features, fitted = encoder.run(["features", "fitted"], {"picture": picture})
+        if np.abs(fitted.astype(int) - policy.picture(picture)).max() > 1:
+            raise RunError(f"The ONNX encoder scales a {size[0]}x{size[1]} picture otherwise than training. {_REMEDY}")
+        yield features, fitted
+
+
+def _situations(least_step_m: float) -> list[tuple[np.ndarray, np.ndarray]]:
+    """With those in which angles are undefined: standing, and being at the goal."""
+    seconds, situations = np.arange(1 - HISTORY_STEPS, 1), []
+    for bearing in BEARINGS_RAD:
+        history = least_step_m * np.stack([seconds, 0.05 * bearing * seconds**2], axis=1)
+        goal = least_step_m * FUTURE_STEPS * np.array([np.cos(bearing), np.sin(bearing)]).round(6)
+        situations += [(pace * history, share * goal) for pace in PACES for share in (0, 1.5)]
+    return [(history.astype(np.float32), goal.astype(np.float32)) for history, goal in situations]
