@@ -46,7 +46,7 @@ def checked_history(given: ArrayLike) -> np.ndarray:
             f"history moves {speed_mps:.4g} m in a second, and the limit is {MOST_SPEED_MPS}. Give metres, and check "
             "that the odometry did not jump."
         )
-    return history
+    return _as_stored(history)
 
 
 def checked_goal(given: ArrayLike) -> np.ndarray:
@@ -56,7 +56,7 @@ def checked_goal(given: ArrayLike) -> np.ndarray:
             f"goal is {distance_m:.4g} m from the camera, and the limit is {MOST_GOAL_M:,}. Give metres, in the same "
             "axes as the other positions."
         )
-    return goal
+    return _as_stored(goal)
 
 
 def checked_platform(given: str) -> str:
@@ -74,6 +74,11 @@ def check_paper_goal(history: np.ndarray, goal: np.ndarray, platform: str) -> No
             f"{distance_m:.1f} m away. Give the point of your route that is {FUTURE_STEPS} s ahead (at this pace, "
             f"within {reach_m:.1f} m), or train on a dataset built with --goal far."
         )
+
+
+def _as_stored(positions_m: np.ndarray) -> np.ndarray:
+    """To the millimetre, as datasets keep them. Five seconds on, half a millimetre of history is several."""
+    return positions_m.round(3) + 0.0
 
 
 def _top_speed_mps(history: np.ndarray) -> float:

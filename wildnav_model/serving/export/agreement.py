@@ -67,6 +67,6 @@ def _situations(least_step_m: float) -> list[tuple[np.ndarray, np.ndarray]]:
     seconds, situations = np.arange(1 - HISTORY_STEPS, 1), []
     for bearing in BEARINGS_RAD:
         history = least_step_m * np.stack([seconds, 0.05 * bearing * seconds**2], axis=1)
-        goal = least_step_m * FUTURE_STEPS * np.array([np.cos(bearing), np.sin(bearing)]).round(6)
+        goal = least_step_m * FUTURE_STEPS * np.array([np.cos(bearing), np.sin(bearing)])
         situations += [(pace * history, share * goal) for pace in PACES for share in (0, 1.5)]
-    return [(history.astype(np.float32), goal.astype(np.float32)) for history, goal in situations]
+    return [(history.round(3).astype(np.float32), goal.round(3).astype(np.float32)) for history, goal in situations]

@@ -1,0 +1,37 @@
+"""From waypoints to the forward and turning speeds of a wheeled robot, as in a ROS Twist. Copy it and adapt it."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from wildnav_model import Policy
+
+MOST_SPEED_MPS, MOST_TURN_RADPS = 1.5, 1.0
+LEAST_STEP_M = 0.05
+ARRIVAL_M = 1.0
+
+
+def velocity(waypoints: np.ndarray) -> tuple[float, float]:
+    """Pure pursuit: metres and radians (to the left) a second, along the arc that meets the first waypoint in 1 s."""
+    x, y = waypoints[0]
+    distance_m, bearing_rad = math.hypot(x, y), math.atan2(y, x)
+    if distance_m < LEAST_STEP_M:
+        return 0.0, 0.0
+    if x <= 0:  # the camera cannot see what it would back into
+        return 0.0, math.copysign(MOST_TURN_RADPS, bearing_rad)
+    speed_mps, turn_radps = distance_m / float(np.sinc(bearing_rad / math.pi)), 2 * bearing_rad
+    # Both by one factor, so that the robot stays on the arc.
+    excess = max(1, speed_mps / MOST_SPEED_MPS, abs(turn_radps) / MOST_TURN_RADPS)
+    return speed_mps / excess, turn_radps / excess
+
+
+def commands(policy: Policy, camera: Iterable[tuple], goal_odom: tuple[float, float]) -> Iterator[tuple[float, float]]:
+    """A velocity for each (frame, seconds, (x, y, yaw)) of the camera. The last is a stop."""
+    stream = policy.stream()
+    for frame, t_s, pose in camera:
+        if math.dist(pose[:2], goal_odom) < ARRIVAL_M:
+            break
+        stream.add(frame, t_s, pose)
+        yield velocity(stream.plan(goal_odom=goal_odom).waypoints)
+    yield 0.0, 0.0
