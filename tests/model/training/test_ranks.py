@@ -20,10 +20,10 @@ from wildnav_model.run import Run
 PATIENCE_S = 900
 
 
-def start(*arguments, ranks=1, in_fp16=False):
-    module = "wildnav_model" if ranks == 1 else "tests.model.training.two_ranks"
+def start(*arguments, by=None):
+    """`by` names a module of this folder that runs the command."""
     return subprocess.Popen(
-        [sys.executable, "-m", "tests.model.training.in_fp16" if in_fp16 else module, *map(str, arguments)],
+        [sys.executable, "-m", f"tests.model.training.{by}" if by else "wildnav_model", *map(str, arguments)],
         cwd=Path(__file__).parents[3],
         env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
         start_new_session=True,
@@ -50,9 +50,9 @@ def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown
     dataset = shutil.copytree(walks, tmp_path / "dataset")
     settings = config(tmp_path, tiny_citywalker | {"dropout": 0.1}, batch_size=16, checkpoint_minutes=0)
     command = "train", dataset, "--recipe", "citywalker-small", "--config", settings, "--steps", 30, "--resume"
-    # Each in a new process: other tests leave this one with settings, such as threads, that change the last bit.
-    assert start(*command, "--out", tmp_path / "whole").wait(PATIENCE_S) == 0
-    kill_after_a_checkpoint(start(*command, "--out", tmp_path / "killed"), Run(tmp_path / "killed"))
+    # Not in this process: other tests leave it with settings, such as threads, that change the last bit.
+    both = start(*command, f"--out={tmp_path / 'whole'}", f"--out={tmp_path / 'killed'}", by="in_turn")
+    kill_after_a_checkpoint(both, Run(tmp_path / "killed"))
     publish(dataset, "a new city", "train")
     assert start(*command, "--out", tmp_path / "killed").wait(PATIENCE_S) == 0
     assert "Resuming after step" in capfd.readouterr().out
@@ -69,7 +69,7 @@ def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stag
         return "train", walks, "--recipe", "blind", "--config", settings, "--steps", 20, "--out", tmp_path / name
 
     model(*command("one"))
-    assert start(*command("two", zero_stage=zero_stage), ranks=2).wait(PATIENCE_S) == 0
+    assert start(*command("two", zero_stage=zero_stage), by="two_ranks").wait(PATIENCE_S) == 0
     assert Run(tmp_path / "two").info().ranks == 2
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
 
@@ -86,12 +86,12 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
         return "train", walks, "--recipe", "wildnav-inst", *options, "--out", tmp_path / name
 
     model(*command("one", zero_stage=None))
-    assert start(*command("two"), ranks=2).wait(PATIENCE_S) == 0
-    kill_after_a_checkpoint(start(*command("killed"), ranks=2), Run(tmp_path / "killed"))
+    assert start(*command("two"), by="two_ranks").wait(PATIENCE_S) == 0
+    kill_after_a_checkpoint(start(*command("killed"), by="two_ranks"), Run(tmp_path / "killed"))
     saved = Run(tmp_path / "killed").checkpoints / f"step-{Run(tmp_path / 'killed').info().steps}"
     kept = torch.load(saved / "mp_rank_00_model_states.pt", weights_only=False)["module"]
     assert kept.keys() == weights(tmp_path / "killed").keys()
-    assert start(*command("killed"), ranks=2).wait(PATIENCE_S) == 0
+    assert start(*command("killed"), by="two_ranks").wait(PATIENCE_S) == 0
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
 
@@ -112,7 +112,7 @@ def test_fp16_under_zero_loses_no_step_to_its_loss_scale_and_follows_fp32(walks,
         return [event.value for event in EventAccumulator(str(tmp_path / name / "tensorboard")).Reload().Scalars(tag)]
 
     model(*command("full", "fp32", zero_stage=None))
-    assert start(*command("half", "fp16"), in_fp16=True).wait(PATIENCE_S) == 0
+    assert start(*command("half", "fp16"), by="in_fp16").wait(PATIENCE_S) == 0
     for tag in "train/skipped_steps", "train/loss", "val/ade_m":
         assert curve("half", tag) == pytest.approx(curve("full", tag), rel=0.01)
     assert all(not value.equal(value.half().float()) for value in weights(tmp_path / "half").values())
