@@ -129,7 +129,7 @@ def _plan_url(text: str) -> httpx2.URL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65_535:
         raise UsageError(
-            f"{without_secrets(text)} is not a policy's URL, such as http://127.0.0.1:8642. "
+            f"{without_secrets(text)} is not a policy's URL, such as http://127.0.0.1:8000. "
             "To get one for a run or a baseline, start `wildnav-model serve POLICY`."
         )
     return url.copy_with(path=url.path.rstrip("/").removesuffix(PLAN_PATH) + PLAN_PATH)

@@ -12,8 +12,8 @@ from wildnav_data.simulate.walk import Walk
 def predict(folder, seconds):
     """The policy is a formula in this process, so the cost is the command's own."""
     video = folder / "walk.mp4"
-    write_walk(Walk.generate(WalkSpec(1, seconds, width=640, height=360, fps=10)), video)
+    write_walk(Walk.generate(WalkSpec(1, seconds, width=384, height=216, fps=10)), video)
     with PolicyServer() as server:
-        call = "predict", server.url, video, "--out", folder / "plans.mp4", "--cache", folder / "cache"
-        yield "`predict --no-detect --fps 1`", command(*call, "--no-detect", "--keep-faces", "--fps", 1)
-        yield "the same, tracked before, at 10 fps", command(*call, "--no-detect", "--keep-faces")
+        options = "--out", folder / "plans.mp4", "--cache", folder / "cache", "--no-detect", "--keep-faces", "--fps", 1
+        yield "`predict --no-detect --fps 1`", command("predict", server.url, video, *options)
+        yield "`predict` again, with the tracking cached", command("predict", server.url, video, *options)

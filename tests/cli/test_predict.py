@@ -1,3 +1,4 @@
+import itertools
 import shutil
 from types import SimpleNamespace
 
@@ -15,7 +16,7 @@ from wildnav_data.perceive.objects import Detection
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.work import detection
-from wildnav_data.policy_client import Plan
+from wildnav_data.policy_client import Plan, PolicyError
 from wildnav_data.predict import drawing
 from wildnav_data.predict.asking import Answer, Second
 from wildnav_data.predict.pictures import Picture, steady_pictures
@@ -39,6 +40,10 @@ def refused(*arguments, status=2):
     result = CliRunner().invoke(commands, ["predict", *map(str, arguments)])
     assert result.exit_code == status, result.output
     return result.output
+
+
+def write_blank(out, seconds):
+    write_plans(out, iter(seconds), itertools.repeat(Picture(0, np.zeros((36, 64, 3), np.uint8))), 1, print)
 
 
 def frames_of(path):
@@ -81,27 +86,39 @@ def test_the_policy_is_asked_the_datasets_episodes_and_its_plan_lies_on_the_grou
         assert (columns[rows == rows.min()].mean(), rows.min() + 4) == pytest.approx((column, row), abs=4)
 
 
-def test_a_failing_policy_leaves_the_last_result_and_a_rerun_replaces_it(built, tmp_path):
-    video, out = built.videos / "[bold] 路/short 100%.mp4", tmp_path / "new/-100% [a]*.MP4"
-    write_plans(out, iter([CUT]), iter([Picture(0, np.zeros((36, 64, 3), np.uint8))]), 1, print)
-    before = snapshot(out.parent)
+@pytest.mark.slow
+def test_the_goal_is_of_the_kind_that_the_policy_learnt_or_fixed(built, tmp_path):
+    call = built.videos / "[bold] 路/short 100%.mp4", "--out", tmp_path / "plans.mp4", "--fps", 1
     with PolicyServer(lambda _: (413, {"error": "too large"})) as server:
         server.description = {"goal": "paper"}
-        said = predict(built, server.url, video, "--out", out, "--fps", 1, status=1)
+        said = predict(built, server.url, *call, status=1)
+        assert said.startswith(f"Error: The policy at {server.url}/plan answered 413: too large")
         first = next(row for row in table(built.rows(), "episodes") if row["source"] != "long.mp4")
         assert first["goal_horizon_s"] > 5 and server.requests[0].goal == pytest.approx(first["future"][-1], abs=1e-5)
-        assert said.startswith(f"Error: The policy at {server.url}/plan answered 413: too large")
-        assert snapshot(out.parent) == before
         server.policy = lambda _: TO_THE_LEFT * 1e300
-        said = predict(built, server.url, video, "--out", out, "--fps", 1, "--goal-at", 7, -2)
+        said = predict(built, server.url, *call, "--goal-at", 7, -2)
     assert "Warning" not in said and "faces are not blurred" in said
     assert server.requests[-1].goal.tolist() == [7, -2]
-    assert len(frames_of(out)) == 12 and list(out.parent.iterdir()) == [out]
+
+
+def test_a_failure_leaves_the_last_result_and_a_rerun_replaces_it(tmp_path):
+    def failing():
+        yield CUT
+        raise PolicyError
+
+    out = tmp_path / "new/-100% [a].MP4"
+    write_blank(out, [CUT])
+    before = snapshot(tmp_path)
+    with pytest.raises(PolicyError):
+        write_blank(out, failing())
+    assert snapshot(tmp_path) == before
+    write_blank(out, [CUT, CUT])
+    assert len(frames_of(out)) == 2 and list(out.parent.iterdir()) == [out]
 
 
 def test_wrong_calls_are_refused_before_the_video_is_read(tmp_path):
     video, theirs, cache = tmp_path / "walk.mp4", tmp_path / "theirs.mp4", tmp_path / "cache"
-    write_plans(video, iter([CUT]), iter([Picture(0, np.zeros((36, 64, 3), np.uint8))]), 1, print)
+    write_blank(video, [CUT])
     write_video(theirs, frames_of(video), 1)
     (tmp_path / "link.mp4").hardlink_to(video)
     before = snapshot(tmp_path)
