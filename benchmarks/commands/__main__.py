@@ -34,7 +34,9 @@ def measure(command: list[str]) -> Cost:
             with contextlib.suppress(psutil.Error):
                 processes = [driver, *driver.children(recursive=True)]
                 peak_mb = max(peak_mb, sum(process.memory_info().rss for process in processes) / 1e6)
-            time.sleep(min(0.01 + (time.monotonic() - start_s) / 50, 0.25))
+            # Listing the processes costs CPU, so a long command is looked at less often.
+            with contextlib.suppress(psutil.TimeoutExpired):
+                driver.wait(min(0.01 + (time.monotonic() - start_s) / 50, 1))
         if driver.returncode:
             output.seek(0)
             sys.exit(f"{command} failed:\n{output.read().decode(errors='replace')}")

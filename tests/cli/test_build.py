@@ -145,7 +145,7 @@ def test_a_video_without_episodes_gets_a_reason_advice_and_a_thumbnail(tmp_path)
         ({"data/dataset.json": "[1]"}, ["walk.mp4"], "another program"),
         ({"data/dataset.json": json.dumps({"format": "wildnav", "format_version": 2})}, ["walk.mp4"], "Upgrade"),
         ({"c.yaml": "episodes: {gaol: paper}"}, ["walk.mp4", "--config", "c.yaml"], "episodes.gaol"),
-        ({"c.yaml": "episodes: ["}, ["walk.mp4", "--config", "c.yaml"], "cannot be read as YAML"),
+        ({"c.yaml": "episodes: ["}, ["walk.mp4", "--config", "c.yaml"], "is not YAML"),
     ],
 )
 def test_a_wrong_call_is_refused_and_changes_nothing(tmp_path, files, arguments, words):

@@ -73,10 +73,12 @@ def enter(job: Job, footage: Footage, spans: list[Span], made: Search) -> None:
     signature = _signature(job, viewing, [span for span in spans if span.verdict == DUPLICATE])
     # Only where a person fills the picture could a glimpse show a face.
     close_up = within(signature.seconds.t, (span for span in spans if span.verdict == "close_up"))
-    probes = [] if made.indexes is None else list(probes_of(viewing.glimpses))
+    probes = functools.cache(lambda: list(probes_of(viewing.glimpses)))
+    if made.indexes is not None and signatures.index_files(dataset).keys() - made.indexes:
+        probes()  # now, and not while others wait for the lease
     with signatures.signing(dataset) as lease:
-        for index in _unread_indexes(dataset, set(made.indexes or ())) if probes else ():
-            if any(lead.video_id not in made.considered for lead in index.leads(probes)):
+        for index in () if made.indexes is None else _unread_indexes(dataset, set(made.indexes)):
+            if any(lead.video_id not in made.considered for lead in index.leads(probes())):
                 raise Overtaken
         signatures.add_signature(dataset, replace(signature, seconds=signature.seconds[~close_up]), lease)
 
