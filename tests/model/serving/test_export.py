@@ -34,7 +34,7 @@ def by_onnx(folder, episodes):
     for episode in episodes:
         said = sessions.plan(episode.jpegs, episode.row["history"], episode.row["goal"])
         action = names[said["meta_action"]] if "meta_action" in said else None
-        yield SimpleNamespace(**said | {"meta_action": action, "rationale": None})
+        yield SimpleNamespace(**{"arrived": None} | said | {"meta_action": action, "rationale": None})
 
 
 def test_onnx_plans_as_eval_does(exported, episodes):

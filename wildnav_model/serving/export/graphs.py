@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from wildnav_model.run import Run
 from wildnav_model.serving.export.agreement import ENCODER_FILE, PLANNER_FILE, checked_miss_m
 from wildnav_model.serving.export.modules import Encoding, Planning
+from wildnav_model.serving.export.operators import OPSET, TRANSLATIONS
 from wildnav_model.serving.policy import Policy
 from wildnav_model.task import HISTORY_STEPS
-
-OPSET = 18
 
 
 def write_graphs(run: Run, folder: Path, platform: str | None) -> tuple[str, float]:
@@ -42,7 +41,13 @@ def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path, sides: Any 
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            module, kwargs=inputs, output_names=list(outputs), dynamic_shapes=sides, opset_version=OPSET, verbose=False
+            module,
+            kwargs=inputs,
+            output_names=list(outputs),
+            dynamic_shapes=sides,
+            opset_version=OPSET,
+            custom_translation_table=TRANSLATIONS,
+            verbose=False,
         )
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths

@@ -1,5 +1,6 @@
 """WILD-Nav as a run whose backbone is a plain Hugging Face checkpoint, with the LoRA adapters added in."""
 
+import os
 import shutil
 
 import torch
@@ -42,4 +43,5 @@ def _write_backbone(settings: WildNavSettings, run: Run, merged: Run, weights: d
     for name, weight in weights.items():
         family.decoder(model).get_submodule(name).weight.data = weight.data
     shutil.copytree(run.backbone, merged.backbone, ignore=shutil.ignore_patterns("*.safetensors*"))
+    os.environ.setdefault("DS_ACCELERATOR", "cpu")  # saving imports DeepSpeed, which would warn of having no GPU
     model.save_pretrained(merged.backbone)

@@ -45,12 +45,14 @@ def fit_by_products(picture: Tensor, size: tuple[int, int]) -> Tensor:
     """`fit` to within a grey level, channels first. ONNX cannot scale by area, so this multiplies by two matrices."""
     rows, columns = (torch.arange(side + 1, dtype=torch.float64) for side in picture.shape[:2])
     scale = torch.minimum(size[0] / columns[-1], size[1] / rows[-1])
-    values = picture.permute(2, 0, 1).float() - PADDING_GREY
-    return (_shares(rows, scale, size[1]) @ values @ _shares(columns, scale, size[0]).T + PADDING_GREY).round()
+    down, across = _shares(rows, scale, size[1]), _shares(columns, scale, size[0])
+    # Across first, as OpenCV does, so that most halves are rounded the same way.
+    scaled = (down @ (picture.permute(2, 0, 1).float() @ across.T)).round()
+    return torch.where(down.sum(dim=1)[:, None] * across.sum(dim=1) > 0.5, scaled, PADDING_GREY)
 
 
 def _shares(edges: Tensor, scale: Tensor, wanted: int) -> Tensor:
     """(wanted, given): how much of each new pixel each old one covers. The padding is covered by none."""
     covered = (edges[-1] * scale).round().clamp(min=1)
-    places = (edges / edges[-1] * covered + ((wanted - covered) / 2).floor()).float()
-    return (places - torch.arange(wanted)[:, None]).clamp(0, 1).diff(dim=1)
+    places = edges / edges[-1] * covered + ((wanted - covered) / 2).floor()
+    return (places - torch.arange(wanted)[:, None]).float().clamp(0, 1).diff(dim=1)
