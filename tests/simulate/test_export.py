@@ -67,7 +67,7 @@ def test_a_platform_and_a_split_reach_the_manifest(tmp_path):
 
 
 def test_walks_with_whims_are_other_videos_in_the_same_towns():
-    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", whims=True)
+    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", manner="whims")
     assert (steady.spec.stops, whimsical.spec.stops) == (False, True)
     assert steady.spec.seed == whimsical.spec.seed and steady.video_id != whimsical.video_id
 

@@ -2,43 +2,50 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from wildnav_data.cli.terminal import progress_bars, say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
 from wildnav_data.platforms import Platform
+from wildnav_data.simulate.series import CITY, Manner
 
 
-def run_simulate(out: Path, minutes: float, seed: int, platform: Platform, split: str | None, whims: bool) -> int:
-    manifest = render(out, minutes, seed, platform, split, whims)
+def run_simulate(out: Path, minutes: float, seed: int, platform: Platform, split: str | None, manner: Manner) -> int:
+    manifest = render(out, minutes, seed, platform, split, manner)
     say(f"Rendered {minutes:g} min with true poses. Give `wildnav build` this manifest: {manifest}")
     return 0
 
 
 def render(
-    folder: Path, minutes: float, seed: int, platform: Platform = "walk", split: str | None = None, whims: bool = True
+    folder: Path,
+    minutes: float,
+    seed: int,
+    platform: Platform = "walk",
+    split: str | None = None,
+    manner: Manner = "whims",
 ) -> Path:
     """The defaults are the demo's, whose whims show more kinds of meta-action."""
     from wildnav_data.simulate.export import write_walks
 
     with progress_bars() as bars:
         task = bars.add_task("Rendering", total=minutes * 60)
-        return write_walks(folder, minutes, seed, lambda seconds: bars.advance(task, seconds), platform, split, whims)
+        return write_walks(folder, minutes, seed, lambda seconds: bars.advance(task, seconds), platform, split, manner)
 
 
-def run_into_dataset(given: Given, minutes: float, seed: int, whims: bool) -> int:
+def run_into_dataset(given: Given, minutes: float, seed: int, manner: Manner) -> int:
     from wildnav_data.cli.exchange import run_import
     from wildnav_data.dataset.layout import Dataset
     from wildnav_data.simulate.recording import rendered_walks
-    from wildnav_data.simulate.series import CITY
 
     dataset, platform = Dataset.open_or_new(given.out), given.platform or "walk"
-    walks = rendered_walks(minutes, seed, platform, whims)
-    # Every series of one seed starts in the same town, with whims or without.
-    same = dataset.record(walks[0].video_id)
-    other = dataset.record(rendered_walks(minutes, seed, platform, not whims)[0].video_id)
+    walks = rendered_walks(minutes, seed, platform, manner)
+    # Every series of one seed starts in the same town, whatever its manner.
+    manners = get_args(Manner)[: 2 if platform == "drive" else None]
+    firsts = {each: dataset.record(rendered_walks(minutes, seed, platform, each)[0].video_id) for each in manners}
+    same = firsts.pop(manner)
     would_move = same and given.split not in (None, same.given_split)
-    would_part = other and (given.split is None or given.split != other.given_split)
+    would_part = any(other and (given.split is None or given.split != other.given_split) for other in firsts.values())
     if would_move or would_part:
         raise UsageError(f"The towns of seed {seed} could end up in two splits. Give these walks their own --seed.")
     return run_import(replace(given, city=CITY), walks)

@@ -15,7 +15,7 @@ import numpy as np
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.local import available_cores
 from wildnav_data.platforms import Platform
-from wildnav_data.simulate.series import CITY, walk_series
+from wildnav_data.simulate.series import CITY, Manner, walk_series
 from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
 
@@ -43,10 +43,10 @@ def write_walks(
     on_progress: Callable[[float], object] = lambda seconds: None,
     platform: Platform = "walk",
     split: str | None = None,
-    whims: bool = False,
+    manner: Manner = "steady",
 ) -> Path:
     """Returns the manifest. `on_progress` is told of each further piece of video, in seconds, one call at a time."""
-    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform, whims).items()}
+    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform, manner).items()}
     manifest = folder / "manifest.csv"
     _require_ours(folder, [manifest, *specs, *map(reference_path, specs)])
     cancelled, progress_lock = threading.Event(), threading.Lock()

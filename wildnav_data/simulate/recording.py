@@ -13,7 +13,7 @@ from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_data.platforms import Platform
-from wildnav_data.simulate.series import walk_series
+from wildnav_data.simulate.series import Manner, walk_series
 from wildnav_data.simulate.spec import WalkSpec
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ POSE_RATE_HZ = 10
 """At 1 Hz, screening could not tell a quick turn back from a jump."""
 
 
-def rendered_walks(minutes: float, seed: int, platform: Platform, whims: bool = False) -> list["RenderedWalk"]:
-    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform, whims).items()]
+def rendered_walks(minutes: float, seed: int, platform: Platform, manner: Manner = "steady") -> list["RenderedWalk"]:
+    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform, manner).items()]
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class RenderedWalk:
     @property
     def video_id(self) -> str:
         """By its town, so that walks of two lengths through one town cannot lie in two splits."""
-        return fingerprint("rendered", self.spec.platform, self.spec.seed, *([] if self.spec.stops else ["no whims"]))
+        manner = [] if self.spec.stops else ["recoveries" if self.spec.lapses else "no whims"]
+        return fingerprint("rendered", self.spec.platform, self.spec.seed, *manner)
 
     def identify(self, cache: Cache) -> Identity:
         return Identity(self.video_id, fingerprint(self.spec), "")

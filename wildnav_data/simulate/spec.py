@@ -89,11 +89,17 @@ class WalkSpec:
     """False gives one straight street."""
     stops: bool = True
     """False leaves out unscripted stops, changes of pace and turning back."""
+    tidy: bool = False
+    """Keep to the middle of the pavement, take all corners alike, and pass on the right where that is free."""
+    lapses: bool = False
+    """Veer off every few seconds, and come back."""
     script: tuple[Event, ...] = ()
 
     def __post_init__(self) -> None:
         if self.platform not in get_args(Platform):
             raise UsageError(f"There is no platform {self.platform!r}. Use one of: {', '.join(get_args(Platform))}.")
+        if self.platform == "drive" and (self.tidy or self.lapses):
+            raise UsageError("Recoveries are for the pavement. Choose the platform walk or robot.")
         for name, (low, high) in LIMITS.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:

@@ -17,18 +17,24 @@ from wildnav_data.platforms import Platform
 @click.option("--platform", default="walk", type=click.Choice(get_args(Platform)), help="What carries the camera.")
 @click.option("--split", type=click.Choice(SPLITS), help="Put all these walks in one split. Give each its own seed.")
 @click.option("--whims", is_flag=True, help="Add stops, changes of pace and turning back, which have no visible cause.")
+@click.option("--recoveries", is_flag=True, help="Veer off and come back, in busy streets: to train for `rollout`.")
 @click.option("--dataset", is_flag=True, help="Add the walks to a dataset with their true poses and boxes; no video.")
 @options.cache
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="With --dataset (default: one a core).")
-def simulate(out: str, minutes: float, seed: int, platform: Platform, whims: bool, dataset: bool, **given: Any) -> int:
+def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
     """Render walks with their true poses: as videos and a manifest.csv for build, or straight into a dataset."""
     from wildnav_data.cli.simulate import run_into_dataset, run_simulate
+    from wildnav_data.simulate.series import Manner
 
+    whims, recoveries = given.pop("whims"), given.pop("recoveries")
+    if whims and recoveries:
+        raise click.UsageError("Give --whims or --recoveries, not both.")
+    manner: Manner = "whims" if whims else "recoveries" if recoveries else "steady"
     if dataset:
-        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, whims)
+        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, manner)
     if given["cache"] or given["workers"]:
         raise click.UsageError("--cache and --workers go with --dataset.")
-    return run_simulate(Path(out), minutes, seed, platform, given["split"], whims)
+    return run_simulate(Path(out), minutes, seed, platform, given["split"], manner)
 
 
 COMMANDS = (simulate,)

@@ -14,6 +14,7 @@ FORESIGHT_S = np.arange(0.25, 3.6, 0.25)
 SETTLING_M = 1.2
 """The distance in which steering closes all but 1/e of the way to a new line. It shrinks with the pace."""
 NOTICE_M = 11.0
+REACTION_S = 1.5
 
 
 def clearance_m(points: np.ndarray, props: np.ndarray) -> np.ndarray:
@@ -28,6 +29,12 @@ def within(props: np.ndarray, point: complex, reach_m: float) -> np.ndarray:
     return (props["x"] - point.real) ** 2 + (props["y"] - point.imag) ** 2 < reach_m**2
 
 
+def is_clear(point: complex, velocity: complex, props: np.ndarray, velocities: np.ndarray) -> bool:
+    """Whether going straight on touches nothing before there is time to turn."""
+    path = point + (velocity - velocities) * FORESIGHT_S[FORESIGHT_S <= REACTION_S, None]
+    return bool((clearance_m(path, props) > COMFORT_M / 2).all())
+
+
 def choose_line(
     leg: Leg,
     point: complex,
@@ -36,6 +43,7 @@ def choose_line(
     current_m: float,
     props: np.ndarray,
     velocities: np.ndarray,
+    is_tidy: bool,
 ) -> tuple[float, float]:
     """The line to steer for and the share of `speed_mps` to go at, by trying each a few seconds ahead."""
     local = (point - leg.start) / leg.direction
@@ -49,5 +57,7 @@ def choose_line(
     # People may be gone by then, or give way; obstacles will not.
     danger = (intrusion**2 * np.where(velocities == 0, 12, 2) / (1 + FORESIGHT_S[:, None] ** 2)).sum(axis=(2, 3))
     effort = 0.04 * np.abs(lines_m - liked_m) + 0.06 * np.abs(lines_m - current_m) + 1.5 * (1 - PACES[:, None])
+    if is_tidy:  # it comes back as soon as it can, and would rather pass on the right
+        effort += 0.08 * np.abs(lines_m - liked_m) + 0.08 * (lines_m > liked_m + 0.3)
     pace, line = np.unravel_index(np.argmin(danger + effort), danger.shape)
     return float(lines_m[line]), float(PACES[pace])

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from wildnav_data.simulate.carrier.steering import STEP_S, Path, smooth_step
+from wildnav_data.simulate.carrier.handling import STEP_S
+from wildnav_data.simulate.carrier.steering import Path, smooth_step
 from wildnav_data.simulate.spec import LookAside, WalkSpec
 from wildnav_data.simulate.world.crowd import STATURE_M
 from wildnav_data.simulate.world.street import random_stream

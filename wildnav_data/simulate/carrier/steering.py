@@ -6,37 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.platforms import Platform
 from wildnav_data.simulate.carrier import dodging
+from wildnav_data.simulate.carrier.handling import HANDLING, STEP_S
+from wildnav_data.simulate.carrier.lapses import FARTHEST_M, Lapse, Lapses
 from wildnav_data.simulate.carrier.route import Leg
 from wildnav_data.simulate.spec import Event, LookAside, TurnOnSpot, WalkBackwards, WalkSpec
 from wildnav_data.simulate.world.models import joined
 from wildnav_data.simulate.world.street import indices_around, random_stream
 from wildnav_data.simulate.world.town import Town
 
-STEP_S = 0.05
 STEPS_PER_LOOK = 4
 LIKED_LINES_M = 1.0
+TIDY_CUT_M = 1.4
 BACKWARDS_PACE = 0.6
 DRIVING_MPS = (5.0, 14.0)
-
-
-@dataclass(frozen=True, slots=True)
-class Handling:
-    acceleration_mps2: float
-    turn_rate_rad_s: float
-    cornering_mps2: float
-    aim_m: float
-    """How far ahead on its line the carrier steers for."""
-    corner_cut_m: tuple[float, float]
-    """How far before a right angle it starts to turn: late makes a sharp turn, early a gentle one."""
-
-
-HANDLING: dict[Platform, Handling] = {
-    "walk": Handling(1.0, 1.3, 2.5, dodging.SETTLING_M, (1.0, 2.4)),
-    "robot": Handling(0.7, 1.0, 1.5, dodging.SETTLING_M, (1.0, 2.4)),
-    "drive": Handling(2.5, 0.9, 3.0, 5.0, (8.0, 9.0)),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,48 +39,57 @@ def smooth_step(share: float | np.ndarray) -> np.ndarray:
 
 
 def follow(legs: list[Leg], town: Town, spec: WalkSpec, cruise_mps: float) -> Path:
-    carrier = _Carrier(legs, town, spec, cruise_mps)
+    carrier = Carrier(legs, town, spec, cruise_mps)
     states = np.empty((5, math.ceil(spec.duration_s / STEP_S) + 1))
     for step in range(states.shape[1]):
         t = step * STEP_S
         states[:, step] = t, carrier.point.real, carrier.point.imag, carrier.heading, carrier.speed_mps
-        carrier.advance(t, looks=step % STEPS_PER_LOOK == 0)
+        carrier.advance(step)
     return Path(*states)
 
 
-class _Carrier:
-    def __init__(self, legs: list[Leg], town: Town, spec: WalkSpec, cruise_mps: float) -> None:
-        self.legs, self.town, self.spec, self.cruise_mps = legs, town, spec, cruise_mps
+class Carrier:
+    """It knows its route, and where everyone is."""
+
+    def __init__(self, legs: list[Leg], town: Town, spec: WalkSpec, cruise_mps: float, is_spared: bool = True) -> None:
+        """If it `is_spared`, whoever would bump into it is taken out of the town."""
+        self.legs, self.town, self.spec, self.cruise_mps, self.is_spared = legs, town, spec, cruise_mps, is_spared
+        self.lapses, self.is_clear = Lapses(spec.seed) if spec.lapses else None, True
         self.handling = HANDLING[spec.platform]
         self.drives = spec.platform == "drive"
         self.rng = random_stream(spec.seed, "whims")
         self.moves = sorted((e for e in spec.script if not isinstance(e, LookAside)), key=lambda e: e.at_s)
         self.pace_mps, self.next_whim_s, self.dodging_pace = cruise_mps, self.rng.uniform(6, 12), 1.0
         self._enter(0)
-        self.line_m = self.liked_m = self._some_line()
-        self.point = legs[0].start + 1j * legs[0].direction * self.line_m
+        start_m = self._some_line()
+        self.line_m = self.liked_m = 0.0 if spec.tidy else start_m
+        self.point = legs[0].start + 1j * legs[0].direction * start_m
         self.heading, self.turn_rate = cmath.phase(legs[0].direction), 0.0
         self.speed_mps = 0.0 if self._scripted(0) else cruise_mps
 
-    def advance(self, t: float, looks: bool) -> None:
+    def advance(self, step: int) -> None:
+        t = step * STEP_S
         event = self._scripted(t)
         backwards = isinstance(event, WalkBackwards) and t >= event.at_s
         to_go_m = self._progress(t, backwards)
         if self.spec.stops and t >= self.next_whim_s:
             self._change_pace(t, may_stop=not self.leg.crosses_road)
         wanted_mps = -BACKWARDS_PACE * self.cruise_mps if backwards else 0.0 if event else self.pace_mps
-        if looks and not self.drives:
+        if step % STEPS_PER_LOOK == 0 and not self.drives:
             self._look(t, wanted_mps)
 
-        off_line_m = self.line_m - ((self.point - self.leg.start) / self.leg.direction).imag
+        left_m = ((self.point - self.leg.start) / self.leg.direction).imag
+        lapse = self.lapses.at(t, self.is_clear and abs(left_m) < FARTHEST_M) if self.lapses else Lapse()
+        off_line_m = self.line_m - left_m
         ahead_m = max(self.handling.aim_m * self.dodging_pace, 0.7 * self.speed_mps)
         aim = complex(ahead_m, -off_line_m if backwards else off_line_m)
+        if lapse.veer_rad:
+            aim = cmath.rect(1, lapse.veer_rad)
         error = math.remainder(cmath.phase(aim * self.leg.direction) - self.heading, math.tau)
-        wanted_mps = min(wanted_mps, self._corner_limit(to_go_m)) * self.dodging_pace
+        wanted_mps = min(wanted_mps, self._corner_limit(to_go_m)) * self.dodging_pace * lapse.pace
         if not self.drives:
             wanted_mps *= min(max(1.7 - abs(error), 0.1), 1)
-        most = self.handling.acceleration_mps2
-        self.speed_mps += min(max(4 * (wanted_mps - self.speed_mps), -most), most) * STEP_S
+        self.speed_mps = self.handling.next_speed(self.speed_mps, wanted_mps)
         if wanted_mps == 0 and abs(self.speed_mps) < 0.03:
             self.speed_mps = 0.0
         self._turn(t, error, event, wants_to_go=wanted_mps != 0)
@@ -111,8 +103,8 @@ class _Carrier:
         else:
             # A car cannot pivot, and nobody does while waiting.
             pivots = wants_to_go and not self.drives
-            most = self.handling.turn_rate_rad_s * (1 if pivots else min(abs(self.speed_mps) / self.handling.aim_m, 1))
-            self.turn_rate += (min(max(3 * error, -most), most) - self.turn_rate) * STEP_S / 0.15
+            share = 1 if pivots else min(abs(self.speed_mps) / self.handling.aim_m, 1)
+            self.turn_rate = self.handling.next_turn_rate(self.turn_rate, 3 * error, share)
             self.heading += self.turn_rate * STEP_S * (self.speed_mps != 0)
 
     def _scripted(self, t: float) -> Event | None:
@@ -124,7 +116,7 @@ class _Carrier:
     def _enter(self, index: int) -> None:
         self.index, self.leg = index, self.legs[index]
         self.turn = abs(self.leg.turn_to(self.legs[index + 1]))
-        cut_m = self.rng.uniform(*self.handling.corner_cut_m)
+        cut_m = TIDY_CUT_M if self.spec.tidy else self.rng.uniform(*self.handling.corner_cut_m)
         self.cut_m = (
             0.0 if self.turn > 2.5 else cut_m * min(0.4 + 0.6 * math.tan(self.turn / 2), 1.4 if self.drives else 1.1)
         )
@@ -140,7 +132,9 @@ class _Carrier:
         elif to_go_m <= 0:
             ahead = self.point + self.cut_m * self.leg.direction
             self._enter(self.index + 1)
-            if not self.drives:
+            if self.spec.tidy:
+                self.line_m = 0.0
+            elif not self.drives:
                 # Keep to the line that it is about to reach, or it would swing wide to get to the old one.
                 reached_m = ((ahead - self.leg.start) / self.leg.direction).imag
                 self.line_m = self.liked_m = min(max(reached_m, -LIKED_LINES_M), LIKED_LINES_M)
@@ -174,7 +168,7 @@ class _Carrier:
         else:
             self.pace_mps = self.cruise_mps * self.rng.uniform(0.9, 1.15)
             self.next_whim_s = t + self.rng.uniform(7, 16)
-            if self.spec.turns and self.rng.random() < 0.4:
+            if self.spec.turns and not self.spec.tidy and self.rng.random() < 0.4:
                 self.liked_m = self._some_line()
         if self.drives and self.pace_mps > 0:
             low, high = DRIVING_MPS
@@ -190,8 +184,14 @@ class _Carrier:
             velocities = np.concatenate([np.zeros(len(fixed)), self.town.crowd.velocities(blocks, people)[near]])
             props = joined([fixed, people[near]])
             self.line_m, self.dodging_pace = dodging.choose_line(
-                self.leg, self.point, wanted_mps, self.liked_m, self.line_m, props, velocities
+                self.leg, self.point, wanted_mps, self.liked_m, self.line_m, props, velocities, self.spec.tidy
             )
+            if self.lapses:
+                self.is_clear = dodging.is_clear(
+                    self.point, cmath.rect(self.speed_mps, self.heading), props, velocities
+                )
+        if not self.is_spared:
+            return
         # People do not react, and a carrier that stands still cannot. Whoever would bump into it never sets out.
         near[near] = dodging.clearance_m(np.array(self.point), people[near]) < 0.06
         if near.any():

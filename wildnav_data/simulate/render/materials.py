@@ -19,7 +19,7 @@ from wildnav_data.simulate.render.patterns import (
     triple,
 )
 from wildnav_data.simulate.render.records import SIGHT_M, SUN, TILE_PIXELS
-from wildnav_data.simulate.world.street import KERB_M, WALKWAY_M
+from wildnav_data.simulate.world.street import CROSSING_HALF_WIDTH_M, KERB_M, WALKWAY_M
 
 HAZE = tuple(np.array([206, 216, 226], np.float32))
 HAZE_PER_M2 = np.float32(SIGHT_M**-2)
@@ -27,7 +27,7 @@ SOFTNESS = np.float32(1.25)
 """Footprints are this many pixels wide, as a real lens is no sharper."""
 KERB_RADIUS_M = np.float32(2.5)
 KERB_CENTRE_M = np.float32(KERB_M + KERB_RADIUS_M)
-CROSSING_M = np.float32(WALKWAY_M)
+CROSSING_FROM_M, CROSSING_TO_M = (np.float32(WALKWAY_M + side * CROSSING_HALF_WIDTH_M) for side in (-1, 1))
 
 
 @per_pixel
@@ -91,7 +91,7 @@ def paint_ground(surface: Record, tile: Record) -> None:
         blur, sharp, sharp_along = max(d_setback, d_along), 1.0 / d_setback, 1.0 / d_along
 
         dashes = band(setback, sharp, -0.07, 0.07) * stripes(along * 0.2, d_along * 0.2, 0.45) * clamp(second - 12.0)
-        zebra = stripes(setback + 0.5, d_setback, 0.5) * band(second, sharp_along, CROSSING_M - 1.6, CROSSING_M + 1.6)
+        zebra = stripes(setback + 0.5, d_setback, 0.5) * band(second, sharp_along, CROSSING_FROM_M, CROSSING_TO_M)
         road = mix((88.0, 89.0, 93.0), (206.0, 205.0, 198.0), dashes + zebra * clamp((4.0 - setback) * 4.0 + 1.0))
 
         u, v, du, dv = along * per_length, setback * per_width, d_along * per_length, d_setback * per_width

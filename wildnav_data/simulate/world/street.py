@@ -18,6 +18,7 @@ KERB_M = 5.0
 FURNITURE_M = 5.5
 WALKWAY_M = 8.0
 """The middle of the pavement, and of the crossings."""
+CROSSING_HALF_WIDTH_M = 1.6
 FACADE_M = 10.4
 SHOPFRONT_HEIGHT_M = 3.8
 SQUARE_SHARE = 0.16
