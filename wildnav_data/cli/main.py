@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from wildnav_data.cli.commands import build, exchange, mine, predict, report, simulate
+from wildnav_data.cli.commands import build, exchange, mine, predict, report, rollout, simulate
 from wildnav_data.errors import SourceError, UsageError
 
 
@@ -45,6 +45,6 @@ def main() -> None:
     commands(windows_expand_args=False)
 
 
-for module in (build, exchange, mine, predict, report, simulate):
+for module in (build, exchange, mine, predict, report, rollout, simulate):
     for command in module.COMMANDS:
         commands.add_command(command)

@@ -1,10 +1,12 @@
 """Who goes through a course: a served policy, and the two that it is shown beside."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.simulate.carrier.steering import Carrier
 from wildnav_data.simulate.render.view import View
 from wildnav_data.simulate.rollout.courses import RUN_UP_S, Course
@@ -12,10 +14,9 @@ from wildnav_data.simulate.rollout.robot import Moment, Robot
 from wildnav_data.video.pictures import encode_jpeg
 from wildnav_data.video.settings import VideoSettings
 
-if TYPE_CHECKING:
-    from wildnav_data.policy_client import PolicyClient
-
-WAYPOINT_S = np.arange(1, 6)
+Ask = Callable[[Sequence[bytes], np.ndarray, np.ndarray], np.ndarray]
+"""From five JPEGs, the history and the goal to waypoints."""
+WAYPOINT_S = np.arange(1, FUTURE_STEPS + 1)
 
 
 class Pilot(Protocol):
@@ -39,14 +40,14 @@ def straight_to_goal(course: Course, rate_hz: int) -> Robot:
     return Robot(course, plan, rate_hz)
 
 
-def served(course: Course, rate_hz: int, client: "PolicyClient") -> Robot:
+def served(course: Course, rate_hz: int, ask: Ask) -> Robot:
     @lru_cache(maxsize=(RUN_UP_S + 1) * rate_hz)
     def jpeg(moment: Moment) -> bytes:
         return encode_jpeg(picture(course, moment), VideoSettings().jpeg_quality)
 
     def plan(past: list[Moment], goal: np.ndarray) -> np.ndarray:
         history = past[-1].seen(np.array([moment.point for moment in past]))
-        return client.plan([jpeg(moment) for moment in past], history, goal, course.spec.platform).waypoints
+        return ask([jpeg(moment) for moment in past], history, goal)
 
     return Robot(course, plan, rate_hz)
 

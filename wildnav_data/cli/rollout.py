@@ -1,0 +1,71 @@
+"""wildnav rollout."""
+
+import contextlib
+from collections import Counter
+from itertools import count as numbers
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Column, Table
+
+from wildnav_data.cli.terminal import console, progress_bars, say
+from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.local import available_cores
+from wildnav_data.policy_client import PolicyClient
+
+if TYPE_CHECKING:
+    from wildnav_data.simulate.rollout.results import Score
+
+USUAL_WORKERS = 4
+"""More would only queue at the server."""
+
+
+def run_rollout(policy_url: str, out: Path | None, given: dict[str, Any]) -> int:
+    with PolicyClient(policy_url) as client:
+        client.check_listening()
+        from wildnav_data.simulate.rollout.results import POLICY
+        from wildnav_data.simulate.rollout.running import FAILURES, RESULTS, Request, roll_out
+
+        request = Request(**given | {"workers": given["workers"] or min(available_cores(), USUAL_WORKERS)})
+        folder = _own_folder(out)
+        try:
+            with progress_bars() as bars:
+                task = bars.add_task("Walking the streets", total=request.streets)
+                rollouts = roll_out(client, request, folder, lambda: bars.advance(task))
+        finally:
+            with contextlib.suppress(OSError):
+                folder.rmdir()  # only if it stayed empty
+    console.print(_table(rollouts.scores))
+    failures = Counter(t.outcome for t in rollouts.trials if t.pilot == POLICY and t.outcome != "arrived")
+    if failures:
+        kinds = ", ".join(f"{outcome} {number}" for outcome, number in failures.most_common())
+        say(f"The policy's failures: {kinds}." + f" Videos: {folder / FAILURES}" * request.videos)
+    say(f"Every trial: {folder / RESULTS}")
+    return 0
+
+
+def _own_folder(out: Path | None) -> Path:
+    if out is None:
+        for number in numbers(1):
+            with contextlib.suppress(FileExistsError):
+                (folder := Path(f"rollout-{number}")).mkdir()
+                return folder
+    assert out is not None
+    if "://" in str(out) or ":/" in out.as_posix()[2:]:
+        raise UsageError(f"--out must be a folder on this machine, not a URL.")
+    folder = out.expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is already there, and is not an empty folder. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _table(scores: list["Score"]) -> Table:
+    figures = (Column(name, justify="right") for name in ("Streets", "Success", "Collisions", "Off walkway", "SPL"))
+    table = Table("Scenario", "Pilot", *figures, box=None, pad_edge=False)
+    last = None
+    for score in scores:
+        shares = f"{score.success:.0%}", f"{score.collisions:.0%}"
+        scenario, last = "" if score.scenario == last else score.scenario, score.scenario
+        table.add_row(scenario, score.pilot, str(score.streets), *shares, f"{score.off_walkway_s:.1f} s", f"{score.spl:.2f}")
+    return table
