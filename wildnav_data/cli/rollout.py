@@ -52,7 +52,7 @@ def _own_folder(out: Path | None) -> Path:
                 return folder
     assert out is not None
     if "://" in str(out) or ":/" in out.as_posix()[2:]:
-        raise UsageError(f"--out must be a folder on this machine, not a URL.")
+        raise UsageError("--out must be a folder on this machine, not a URL.")
     folder = out.expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is already there, and is not an empty folder. Choose another --out.")
@@ -67,5 +67,7 @@ def _table(scores: list["Score"]) -> Table:
     for score in scores:
         shares = f"{score.success:.0%}", f"{score.collisions:.0%}"
         scenario, last = "" if score.scenario == last else score.scenario, score.scenario
-        table.add_row(scenario, score.pilot, str(score.streets), *shares, f"{score.off_walkway_s:.1f} s", f"{score.spl:.2f}")
+        table.add_row(
+            scenario, score.pilot, str(score.streets), *shares, f"{score.off_walkway_s:.1f} s", f"{score.spl:.2f}"
+        )
     return table

@@ -1,10 +1,24 @@
 """What a policy is given."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+
+
+class Objects(NamedTuple):
+    """The nearest in each episode's last picture."""
+
+    places: Tensor
+    """(episodes, objects, 2) float32, in metres. Unused ones lie far away."""
+    are_people: Tensor
+    """(episodes, objects) bool."""
+    were_sought: Tensor
+    """(episodes,) bool: whether a detector ran."""
+
+    def to(self, device: torch.device) -> "Objects":
+        return Objects(*(part.to(device) for part in self))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +35,7 @@ class Observations:
 
     def to(self, device: torch.device) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: v.to(device) for name, v in values.items() if isinstance(v, Tensor)})
+        return replace(self, **{name: v.to(device) for name, v in values.items() if isinstance(v, Tensor | Objects)})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +54,8 @@ class Batch(Observations):
     """(episodes, 5, 2): the five seconds after the waypoints, and NaN where the route has ended."""
     has_own_goal: Tensor | None = None
     """(episodes,) of 1, or 0 where the goal was redrawn, so that `arrived` does not apply."""
+    objects: Objects | None = None
+    """Only for a policy that `heeds_objects`."""
     future_features: Tensor | None = None
     """As `features`, of the next five pictures. Only for a policy that `foresees`."""
     pictures: Tensor | None = None

@@ -18,12 +18,7 @@ class Part:
     """Ascending; a range where it can be, so that memory does not grow with the episodes."""
 
     def read(self, columns: Sequence[str]) -> pa.Table:
-        with self.shard.episodes.open() as parquet:
-            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-            starts = np.cumsum([0, *sizes])
-            first, last = np.searchsorted(starts, [self.rows[0], self.rows[-1]], side="right") - 1
-            table = parquet.read_row_groups(range(first, last + 1), list(columns), use_threads=False)
-        return table.take(np.asarray(self.rows) - starts[first])
+        return self.shard.episodes.take(self.rows, columns)
 
 
 class Episodes:

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from wildnav_model.data.batch import Batch
+from wildnav_model.data.batch import Batch, Objects
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
+from wildnav_model.data.objects import nearest_objects
 from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
 from wildnav_model.data.stacking import stacked
 from wildnav_model.data.variation import Variant, mirrored
@@ -45,6 +46,7 @@ class _Sample:
     goal: np.ndarray
     route: np.ndarray
     """It begins with the waypoints."""
+    objects: tuple[np.ndarray, ...]
     frames: Callable[[range, bool], Iterator[np.ndarray]] | None
 
 
@@ -58,8 +60,9 @@ class Reader:
         frames: Frames | None,
         offsets: range = SEEN,
         with_rationales: bool = False,
+        with_objects: bool = False,
     ) -> None:
-        self._sets, self._frames, self._offsets = sets, frames, offsets
+        self._sets, self._frames, self._offsets, self._with_objects = sets, frames, offsets, with_objects
         self._meta_actions = {name: index for index, name in enumerate(task.meta_actions)}
         self._columns = ["episode_id", "t", "platform", "meta_action", "arrived"] + ["rationale_text"] * with_rationales
         self._chunks: list[OrderedDict[int, list[_Sample]]] = [OrderedDict() for _ in sets]
@@ -71,7 +74,8 @@ class Reader:
         goals = [s.goal if index is None else s.route[index] for (s, _), index in zip(shown, redrawn, strict=True)]
         sides = torch.tensor([[1.0, -1.0 if variant.is_mirrored else 1.0] for _, variant in shown])
         actions = [mirrored(s.row["meta_action"]) if v.is_mirrored else s.row["meta_action"] for s, v in shown]
-        routes = torch.from_numpy(np.stack([_first(sample.route, 2 * FUTURE_STEPS) for sample, _ in shown]))
+        ends = [index if variant.is_near else None for (_, variant), index in zip(shown, redrawn, strict=True)]
+        routes = torch.from_numpy(np.stack([_path(s.route, end) for (s, _), end in zip(shown, ends, strict=True)]))
         future, onward = (routes * sides[:, None]).split(FUTURE_STEPS, dim=1)
         return Batch(
             history=torch.from_numpy(np.stack([sample.history for sample, _ in shown])) * sides[:, None],
@@ -84,6 +88,7 @@ class Reader:
             arrived=torch.tensor([row["arrived"] for row in rows]),
             has_own_goal=torch.tensor([float(index is None) for index in redrawn]),
             rationales=[row.get("rationale_text") for row in rows],
+            objects=_objects([sample for sample, _ in shown], sides) if self._with_objects else None,
             **self._frames_of(shown),
         )
 
@@ -116,21 +121,29 @@ class Reader:
         return chunks[chunk][place]
 
     def _read(self, part: Part) -> Iterator[_Sample]:
-        table = part.read([*self._columns, "history", "goal", "route"])
+        table = part.read([*self._columns, "history", "goal", "route", *["objects"] * self._with_objects])
         rows = table.select(self._columns).to_pylist()
         seconds = {row["t"] + offset for row in rows for offset in self._offsets}
         frames = self._frames.fetch(part.shard, seconds) if self._frames else None
         history, routes = points(table["history"], HISTORY_STEPS, 2), table["route"].combine_chunks()
         route = np.split(points(routes.flatten(), 2), np.cumsum(routes.value_lengths()))
+        objects = nearest_objects(table["objects"]) if self._with_objects else ()
         for index, goal in enumerate(points(table["goal"], 2)):
-            yield _Sample(rows[index], history[index], goal, route[index], frames)
+            yield _Sample(rows[index], history[index], goal, route[index], tuple(of[index] for of in objects), frames)
 
 
-def _first(route: np.ndarray, count: int) -> np.ndarray:
-    """Filled up with NaN."""
-    filled = np.full((count, 2), np.nan, np.float32)
-    filled[: len(route)] = route[:count]
-    return filled
+def _path(route: np.ndarray, end: int | None) -> np.ndarray:
+    """The waypoints and as many again. It stays at `end`, or is NaN once the route has run out."""
+    path = np.full((2 * FUTURE_STEPS, 2), np.nan, np.float32)
+    path[: len(route)] = route[: len(path)]
+    if end is not None:
+        path[end:] = route[end]
+    return path
+
+
+def _objects(samples: list[_Sample], sides: Tensor) -> Objects:
+    places, *rest = (torch.from_numpy(np.stack(of)) for of in zip(*(s.objects for s in samples), strict=True))
+    return Objects(places * sides[:, None], *rest)
 
 
 def seen_and_coming(features: Tensor) -> dict[str, Any]:

@@ -48,6 +48,8 @@ class Policy(nn.Module):
     """Whether training needs the features of the future pictures."""
     explains: bool = False
     """Whether it learns from rationales."""
+    heeds_objects: bool = False
+    """Whether it learns from where the objects are."""
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:

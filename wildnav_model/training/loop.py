@@ -37,7 +37,7 @@ def run_steps(
         engine.load(run.checkpoints / f"step-{info.steps}")
     steps = range(info.steps, info.planned_steps)
     offsets = SEEN_AND_COMING if policy.foresees else SEEN
-    reader = Reader(mixture.sets, info.task, sight.frames, offsets, policy.explains)
+    reader = Reader(mixture.sets, info.task, sight.frames, offsets, policy.explains, policy.heeds_objects)
     batches = map(sight.ready, reader.batches(_picks(mixture, settings, steps, ranks), settings.loader_workers))
     saved_at, overflows = time.monotonic(), 0
     policy.train()
@@ -79,10 +79,10 @@ def _picks(mixture: Mixture, settings: TrainingSettings, steps: range, ranks: Pa
     order = Order([len(episodes) for episodes in mixture.sets], mixture.weights, settings.seed)
     size = device_batch_size(settings, ranks.num_processes)
     starts = range(steps.start * settings.batch_size, steps.stop * settings.batch_size, size)
-    redrawn_share = settings.redrawn_goal_share if mixture.task.goal == "far" else 0
+    goal_shares = settings.redrawn_goal_share if mixture.task.goal == "far" else 0, settings.near_goal_share
     for start in starts[ranks.process_index :: ranks.num_processes]:
         yield [
-            Pick(*order[position], Variant.at(settings.seed, position, settings.mirror, redrawn_share))
+            Pick(*order[position], Variant.at(settings.seed, position, settings.mirror, *goal_shares))
             for position in range(start, start + size)
         ]
 

@@ -33,6 +33,8 @@ class TrainingSettings(Section):
     """Half the episodes are shown with left and right swapped. A policy then learns no side of the road."""
     redrawn_goal_share: float = Field(default=0, ge=0, le=1)
     """Of the episodes that get a new far goal from their route each time they are shown."""
+    near_goal_share: float = Field(default=0, ge=0, le=1)
+    """Of those, the ones whose goal is a waypoint, at which the path then ends. A robot has to get all the way."""
     cache_features: bool = True
     loader_workers: int = Field(default=0, ge=0)
     checkpoint_minutes: float = Field(default=10, ge=0)

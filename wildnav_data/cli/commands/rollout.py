@@ -19,7 +19,9 @@ MOST_STREETS = 10_000
     metavar="N",
     help=f"The first so many (default: {FROZEN_STREETS}).",
 )
-@click.option("--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="0 is the benchmark; tune on others.")
+@click.option(
+    "--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="0 is the benchmark; tune on others."
+)
 @click.option("--platform", default="walk", type=click.Choice(["walk", "robot"]), help="The camera's height and pace.")
 @click.option("--rate", "rate_hz", default=2, type=click.Choice([1, 2, 4, 5, 10]), help="Plans a second (default: 2).")
 @click.option("--workers", type=click.IntRange(1, 64), metavar="N", help="Streets at once (default: one a core, to 4).")

@@ -63,13 +63,17 @@ def _from_above(trial: Trial, step: int, planned: np.ndarray, walked: Trial) -> 
         cv2.fillPoly(rgb, [sketching.subpixels(pixels(outline))], colour, cv2.LINE_AA, sketching.SUBPIXEL_BITS)
 
     def line(points: np.ndarray, colour: Colour) -> None:
-        cv2.polylines(rgb, [sketching.subpixels(pixels(points))], False, colour, 2, cv2.LINE_AA, sketching.SUBPIXEL_BITS)
+        cv2.polylines(
+            rgb, [sketching.subpixels(pixels(points))], False, colour, 2, cv2.LINE_AA, sketching.SUBPIXEL_BITS
+        )
 
     reach_m = MAP_PX / PX_A_METRE
     for corners in scenery.grounds["corners"]:
         if abs(corners.mean() - now.point) < abs(corners[0] - corners[2]):
             fill(inset(corners, KERB_M), GRID)
-    for wall in scenery.walls[(scenery.walls["bottom_m"] == 0) & (abs(scenery.walls["start"] - now.point) < 2 * reach_m)]:
+    for wall in scenery.walls[
+        (scenery.walls["bottom_m"] == 0) & (abs(scenery.walls["start"] - now.point) < 2 * reach_m)
+    ]:
         line(np.array([wall["start"], wall["end"]]), FAINT)
     line(walked.points, WALKED)
     for prop in scenery.props[within(scenery.props, now.point, reach_m)]:

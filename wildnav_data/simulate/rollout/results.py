@@ -55,7 +55,9 @@ class Rollouts(msgspec.Struct, frozen=True):
 
 def scores(results: Sequence[Result]) -> list[Score]:
     groups = {
-        (scenario, pilot): [result for result in results if result.pilot == pilot and scenario in (ALL, result.scenario)]
+        (scenario, pilot): [
+            result for result in results if result.pilot == pilot and scenario in (ALL, result.scenario)
+        ]
         for scenario in (ALL, *SCENARIOS)
         for pilot in PILOTS
     }

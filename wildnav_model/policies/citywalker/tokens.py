@@ -1,5 +1,7 @@
 """Pictures and coordinates as the transformer's tokens."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +12,7 @@ from wildnav_model.task import HISTORY_STEPS, GoalKind
 FREQUENCIES = 6
 PATCH_WIDTH, MAP_WIDTH, MAP_CELLS = 16, 32, (3, 4)
 PATCH_DROPOUT = 0.25
+FINE_PATCH_WIDTH, FINE_DROPOUT = 24, 0.08
 
 
 class CoordinateToken(nn.Module):
@@ -62,3 +65,28 @@ class PatchToken(nn.Module):
         """(episodes, pictures, patches, feature width) to (episodes, pictures, width)."""
         patches = self.drop(self.narrow(features.flatten(0, 1)) + self.place)
         return self.layers(patches.unflatten(1, self._grid).permute(0, 3, 1, 2)).unflatten(0, features.shape[:2])
+
+
+class FinePatchToken(nn.Module):
+    """The same without pooling, for steering round things. It needs hours of walks."""
+
+    def __init__(self, feature_width: int, grid: tuple[int, int], width: int) -> None:
+        super().__init__()
+        columns, rows = grid
+        self._grid = rows, columns
+        self.narrow = nn.Linear(feature_width, FINE_PATCH_WIDTH, bias=False)
+        self.place = nn.Parameter(torch.zeros(rows * columns, FINE_PATCH_WIDTH))
+        self.drop = nn.Dropout1d(FINE_DROPOUT)
+        self.maps = nn.Sequential(
+            *(nn.GELU(), nn.Conv2d(FINE_PATCH_WIDTH, MAP_WIDTH, 3, padding=1)),
+            *(nn.GELU(), nn.Conv2d(MAP_WIDTH, MAP_WIDTH, 3, stride=2, padding=1), nn.GELU()),
+        )
+        cells = math.ceil(rows / 2) * math.ceil(columns / 2)
+        self.token = nn.Sequential(nn.Linear(MAP_WIDTH * cells, width), nn.LayerNorm(width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        patches = self.narrow(features.flatten(0, 1))
+        # What all of a picture's patches share is most of their size, and says only what colour the street is.
+        patches = self.drop(patches - patches.mean(dim=1, keepdim=True) + self.place)
+        maps = self.maps(patches.unflatten(1, self._grid).permute(0, 3, 1, 2))
+        return self.token(maps.permute(0, 2, 3, 1).flatten(1)).unflatten(0, features.shape[:2])
