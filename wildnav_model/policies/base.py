@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wildnav_model.data.batch import Batch, Observations
+from wildnav_model.task import HISTORY_STEPS
 
 PICTURES_AT_ONCE = 16
 
@@ -44,6 +45,8 @@ class FrameEncoder(nn.Module):
 class Policy(nn.Module):
     """A run saves the parameters that require gradients; the rest comes from its backbone."""
 
+    latest_pictures: int = HISTORY_STEPS
+    """How many it looks at. Training may give it no more."""
     foresees: bool = False
     """Whether training needs the features of the future pictures."""
     explains: bool = False

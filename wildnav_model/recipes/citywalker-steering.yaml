@@ -23,8 +23,8 @@ policy:
 training:
   epochs: 16
   least_steps: 100
-  batch_size: 64
-  device_batch_size: 64
+  batch_size: 48
+  device_batch_size: 48
   learning_rate: 2.5e-3
   weight_decay: 0.1
   redrawn_goal_share: 1.0

@@ -36,7 +36,7 @@ def run_steps(
     if info.steps:
         engine.load(run.checkpoints / f"step-{info.steps}")
     steps = range(info.steps, info.planned_steps)
-    offsets = SEEN_AND_COMING if policy.foresees else SEEN
+    offsets = SEEN_AND_COMING if policy.foresees else SEEN[-policy.latest_pictures :]
     reader = Reader(mixture.sets, info.task, sight.frames, offsets, policy.explains, policy.heeds_objects)
     batches = map(sight.ready, reader.batches(_picks(mixture, settings, steps, ranks), settings.loader_workers))
     saved_at, overflows = time.monotonic(), 0

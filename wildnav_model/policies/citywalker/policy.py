@@ -39,6 +39,7 @@ class CityWalker(Policy):
     def __init__(self, settings: CityWalkerSettings, backbone: Path, task: Task) -> None:
         super().__init__()
         self.settings, self.foresees, self._goal_kind = settings, settings.feature_weight > 0, task.goal
+        self.latest_pictures = settings.latest_pictures
         self.heeds_objects = bool(settings.occupancy_weight or settings.clearance_weight)
         # Not through transformers, whose import takes longer than evaluating from cached features.
         features, width = json.loads((backbone / "config.json").read_bytes())["hidden_size"], settings.width
@@ -91,7 +92,7 @@ class CityWalker(Policy):
         if self.settings.clearance_weight:
             losses["clearance"] = clearance_loss(waypoints * step_m(batch), batch)
         if self.foresight is not None and batch.future_features is not None:
-            coming = batch.future_features[:, : self.settings.latest_pictures].mean(dim=2).float()
+            coming = batch.future_features[:, : self.latest_pictures].mean(dim=2).float()
             losses["feature"] = mse_loss(self.foresight(picture_tokens).float(), coming)
         total = torch.stack([getattr(self.settings, f"{name}_weight") * loss for name, loss in losses.items()]).sum()
         return {"loss": total} | losses
@@ -104,7 +105,7 @@ class CityWalker(Policy):
 
     def _outputs(self, seen: Observations) -> _Outputs:
         assert seen.features is not None
-        features = seen.features[:, -self.settings.latest_pictures :].to(self.action.weight.dtype)
+        features = seen.features[:, -self.latest_pictures :].to(self.action.weight.dtype)
         pictures = self.pictures(features if self.settings.grid else features[:, :, 0])
         tokens = torch.cat([pictures, self.coordinates(seen)[:, None]], dim=1)
         tokens = self.transformer(tokens + self.places.to(features.dtype))
