@@ -1,8 +1,8 @@
 """wildnav rollout."""
 
 import contextlib
+import itertools
 from collections import Counter
-from itertools import count as numbers
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +20,18 @@ USUAL_WORKERS = 4
 """More would only queue at the server."""
 
 
-def run_rollout(policy_url: str, out: Path | None, given: dict[str, Any]) -> int:
+def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
     with PolicyClient(policy_url) as client:
-        client.check_listening()
+        if client.check_listening() == "paper":
+            raise UsageError(
+                f"The policy at {client.url} learnt goals that lie five seconds ahead, and would sprint for one at the "
+                "end of a street. Train it on a dataset with `far` goals."
+            )
         from wildnav_data.simulate.rollout.results import POLICY
         from wildnav_data.simulate.rollout.running import FAILURES, RESULTS, Request, roll_out
 
         request = Request(**given | {"workers": given["workers"] or min(available_cores(), USUAL_WORKERS)})
-        folder = _own_folder(out)
+        folder = _given_folder(out) if out else _numbered_folder()
         try:
             with progress_bars() as bars:
                 task = bars.add_task("Walking the streets", total=request.streets)
@@ -44,19 +48,19 @@ def run_rollout(policy_url: str, out: Path | None, given: dict[str, Any]) -> int
     return 0
 
 
-def _own_folder(out: Path | None) -> Path:
-    if out is None:
-        for number in numbers(1):
-            with contextlib.suppress(FileExistsError):
-                (folder := Path(f"rollout-{number}")).mkdir()
-                return folder
-    assert out is not None
-    if "://" in str(out) or ":/" in out.as_posix()[2:]:
+def _given_folder(out: str) -> Path:
+    if "://" in out:
         raise UsageError("--out must be a folder on this machine, not a URL.")
-    folder = out.expanduser()
+    folder = Path(out).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is already there, and is not an empty folder. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _numbered_folder() -> Path:
+    folder = next(path for number in itertools.count(1) if not (path := Path(f"rollout-{number}")).exists())
+    folder.mkdir()
     return folder
 
 

@@ -17,6 +17,7 @@ from wildnav_model.data.dataset import Dataset, TableFile
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.files import Folder
 from wildnav_model.data.loader import SEEN_AND_COMING, Pick, Reader
+from wildnav_model.data.objects import NEAREST, NOWHERE_M, nearest_objects
 from wildnav_model.data.order import Order
 from wildnav_model.data.pictures import PADDING_GREY, Pictures, fit
 from wildnav_model.data.variation import Variant
@@ -139,6 +140,28 @@ def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arriva
     ]
     assert batch.goal.tolist() == [routes[0][5], routes[0][49], routes[90][4]]
     assert batch.has_own_goal.tolist() == [0, 0, 1]
+
+
+def test_the_path_to_a_near_goal_ends_there(walks):
+    source, _ = reader(walks)
+    route = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()[0]
+    batch = source[[Pick(0, 0, Variant(goal_place=0.5, is_near=True))]]
+    assert batch.goal.tolist() == [route[2]]
+    assert batch.future[0].tolist() + batch.onward[0].tolist() == route[:2] + route[2:3] * 8
+    variants = [Variant.at(0, position, False, 0.5, 0.2) for position in range(4000)]
+    assert sum(variant.is_near for variant in variants) == pytest.approx(400, abs=60)
+
+
+def test_objects_are_the_nearest_that_have_a_place():
+    def thing(x_m, category="bin"):
+        return {"category": category, "x_m": x_m, "y_m": x_m and -x_m}
+
+    rows = [[thing(9.0)], None, [], [thing(None), thing(1.0, "person"), *(thing(2.0 + n) for n in range(20))]]
+    places, are_people, were_sought = nearest_objects(pa.chunked_array([pa.array(rows)[1:]]))
+    assert were_sought.tolist() == [False, True, True]
+    assert (places[:2] == NOWHERE_M).all()
+    assert places[2].tolist() == [[x_m, -x_m] for x_m in range(1, NEAREST + 1)]
+    assert np.argwhere(are_people).tolist() == [[2, 0]]
 
 
 def test_a_workers_error_comes_without_its_traceback(tmp_path):

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,7 @@ from wildnav_model.task import Task
 TASK = Task(goal="far", meta_actions=("a", "b"))
 
 
-@pytest.fixture(params=["citywalker", "citywalker-small"])
+@pytest.fixture(params=["citywalker", "citywalker-small", "citywalker-steering"])
 def policy(request, tiny_citywalker, dinov2):
     torch.manual_seed(0)
     settings = resolve_recipe(named_layer(request.param), {"policy": tiny_citywalker}).policy
@@ -23,8 +24,8 @@ def policy(request, tiny_citywalker, dinov2):
 def observations(policy, speeds_mps, platform="walk"):
     speeds = torch.tensor(speeds_mps)[:, None, None]
     history = speeds * torch.tensor([[-4, 0.4], [-3, 0.2], [-2, 0.1], [-1, 0], [0, 0]])
-    has_grid = hasattr(policy, "pictures") and policy.settings.grid
-    features = torch.randn(len(speeds), 5, 40 if has_grid else 1, 16).half()
+    grid = hasattr(policy, "pictures") and policy.settings.grid
+    features = torch.randn(len(speeds), 5, math.prod(grid or [1]), 16).half()
     return Observations(
         history=history, goal=speeds[:, 0] * torch.tensor([9, 3]), platforms=[platform] * len(speeds), features=features
     )

@@ -1,6 +1,5 @@
 """The options of rollout."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -11,7 +10,7 @@ MOST_STREETS = 10_000
 
 @click.command()
 @click.argument("policy_url")
-@click.option("--out", type=Path, metavar="FOLDER", help="New or empty (default: rollout-1, rollout-2, ...).")
+@click.option("--out", metavar="FOLDER", help="New or empty (default: rollout-1, rollout-2, ...).")
 @click.option(
     "--streets",
     default=FROZEN_STREETS,
@@ -26,7 +25,7 @@ MOST_STREETS = 10_000
 @click.option("--rate", "rate_hz", default=2, type=click.Choice([1, 2, 4, 5, 10]), help="Plans a second (default: 2).")
 @click.option("--workers", type=click.IntRange(1, 64), metavar="N", help="Streets at once (default: one a core, to 4).")
 @click.option("--videos/--no-videos", default=True, help="Film each failure (default).")
-def rollout(policy_url: str, out: Path | None, **given: Any) -> int:
+def rollout(policy_url: str, out: str | None, **given: Any) -> int:
     """Let a served policy steer through rendered streets, beside straight-to-goal and the renderer's own walker.
 
     POLICY_URL is what `wildnav-model serve` prints.
