@@ -5,7 +5,7 @@ import pytest
 
 from tests.policy_server import DROP, HANG, PolicyServer
 from wildnav_data.errors import UsageError
-from wildnav_data.policy_client import PolicyClient, PolicyError
+from wildnav_data.policy_client import PolicyClient, PolicyError, Served
 
 JPEGS = [np.random.default_rng(seed).bytes(3000) + b"\r\n" for seed in range(5)]
 HISTORY = np.array([[-4, 0.5], [-3, 0.25], [-2, 0], [-1, 0], [0, 0]], np.float32)
@@ -45,12 +45,18 @@ def test_optional_fields_are_kept_only_where_they_mean_what_ours_do():
 
 
 @pytest.mark.parametrize(
-    ("description", "kind"), [({"goal": "paper"}, "paper"), ({"goal": [1]}, None), ([1], None), (None, None)]
+    ("description", "served"),
+    [
+        ({"policy": "a", "goal": "paper", "platforms": ["robot"]}, Served("paper", ("robot",))),
+        ({"goal": [1]}, Served()),
+        ([1], Served()),
+        (None, Served()),
+    ],
 )
-def test_a_server_may_say_which_goals_it_learnt(description, kind):
+def test_a_server_may_say_what_it_learnt(description, served):
     with PolicyServer() as server, PolicyClient(server.url + "/plan") as client:
         server.description = description
-        assert client.check_listening() == kind
+        assert client.check_listening() == served
 
 
 def test_loopback_goes_past_the_proxy(monkeypatch, unused_url):

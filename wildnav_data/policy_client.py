@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import httpx2
 import msgspec
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from wildnav_data.addresses import scrubbed, without_secrets
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.platforms import Platform
 
 PLAN_PATH = "/plan"
 TIMEOUT_S = 120
@@ -35,6 +36,13 @@ class Plan:
     meta_action: str | None = None
     arrived: bool | None = None
     rationale: str | None = None
+
+
+class Served(msgspec.Struct, frozen=True):
+    """What the policy learnt, if its server says so at GET / as ours does."""
+
+    goal: Literal["far", "paper"] | None = None
+    platforms: tuple[Platform, ...] = ()
 
 
 class _Reply(msgspec.Struct):
@@ -65,16 +73,12 @@ class PolicyClient:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def check_listening(self) -> str | None:
-        """For before long work. Any answer will do, even a closed connection.
-
-        Returns the kind of goal that the policy learnt, `far` or `paper`, if its server says so at GET / as ours does.
-        """
+    def check_listening(self) -> Served:
+        """For before long work. Any answer will do, even a closed connection."""
         root = self._url.copy_with(path=self._url.path.removesuffix(PLAN_PATH) + "/")
-        with self._explained_failures(), suppress(*_DROPPED, ValueError, KeyError, TypeError):
-            kind = self._http.get(root).json()["goal"]
-            return kind if kind in ("far", "paper") else None
-        return None
+        with self._explained_failures(), suppress(*_DROPPED, msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(self._http.get(root).content, type=Served)
+        return Served()
 
     def plan(self, jpegs: Sequence[bytes], history: ArrayLike, goal: ArrayLike, platform: str | None = None) -> Plan:
         """Five pictures and positions 1 s apart, oldest first. Positions are in the plan's own frame."""

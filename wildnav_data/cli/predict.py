@@ -30,7 +30,7 @@ def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | 
         if isinstance(source.path, Path) and source.path.exists() and out.exists() and out.samefile(source.path):
             raise UsageError(f"{out} is the video itself. Give another --out.")
         check_out(out)
-        learnt_goal = client.check_listening()
+        learnt_goal = client.check_listening().goal
         settings = settings_of(replace(given, goal=given.goal or learnt_goal))
 
         with working_on(given, source, settings) as (footage, workers, on_progress):

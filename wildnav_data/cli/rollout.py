@@ -22,7 +22,7 @@ USUAL_WORKERS = 4
 
 def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
     with PolicyClient(policy_url) as client:
-        if client.check_listening() == "paper":
+        if client.check_listening().goal == "paper":
             raise UsageError(
                 f"The policy at {client.url} learnt goals that lie five seconds ahead, and would sprint for one at the "
                 "end of a street. Train it on a dataset with `far` goals."
