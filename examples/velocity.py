@@ -9,7 +9,7 @@ from wildnav_model import Policy
 
 MOST_SPEED_MPS, MOST_TURN_RADPS = 1.5, 1.0
 LEAST_STEP_M = 0.05
-ARRIVAL_M = 1.0
+ARRIVAL_M, PASSED_M = 1.0, 3.0
 
 
 def velocity(waypoints: np.ndarray) -> tuple[float, float]:
@@ -26,11 +26,18 @@ def velocity(waypoints: np.ndarray) -> tuple[float, float]:
     return speed_mps / excess, turn_radps / excess
 
 
+def is_there(pose: tuple[float, float, float], goal_odom: tuple[float, float]) -> bool:
+    """At the goal, or just past it. Walkers go on through their goals, so a policy neither stops nor turns back."""
+    x, y, yaw = pose
+    ahead_m = (goal_odom[0] - x) * math.cos(yaw) + (goal_odom[1] - y) * math.sin(yaw)
+    return math.dist((x, y), goal_odom) < (ARRIVAL_M if ahead_m > 0 else PASSED_M)
+
+
 def commands(policy: Policy, camera: Iterable[tuple], goal_odom: tuple[float, float]) -> Iterator[tuple[float, float]]:
     """A velocity for each (frame, seconds, (x, y, yaw)) of the camera. The last is a stop."""
     stream = policy.stream()
     for frame, t_s, pose in camera:
-        if math.dist(pose[:2], goal_odom) < ARRIVAL_M:
+        if is_there(pose, goal_odom):
             break
         stream.add(frame, t_s, pose)
         yield velocity(stream.plan(goal_odom=goal_odom).waypoints)

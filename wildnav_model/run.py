@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from wildnav_model.errors import UsageError
-from wildnav_model.policies.base import FrameEncoder, Policy
+from wildnav_model.policies.base import FrameEncoder, Network
 from wildnav_model.recipes.recipe import Recipe
 from wildnav_model.task import Section, Task
 
@@ -95,7 +95,7 @@ class Run:
     def encoder(self) -> FrameEncoder | None:
         return self.info().settings.policy.build_encoder(self.backbone)
 
-    def policy(self) -> Policy:
+    def policy(self) -> Network:
         info = self.info()
         policy = info.settings.policy.build(self.backbone, info.task)
         self.load_weights(policy)
@@ -103,7 +103,7 @@ class Run:
             merge_adapters(policy)  # they are new, so they add nothing but time
         return policy.eval()
 
-    def policy_on(self, device: torch.device) -> Policy:
+    def policy_on(self, device: torch.device) -> Network:
         """As it plans there."""
         from wildnav_model.ranks import precision_on
 
@@ -112,7 +112,7 @@ class Run:
             policy.float()  # its frozen weights may have been loaded as fp16
         return policy.to(device)
 
-    def load_weights(self, policy: Policy) -> None:
+    def load_weights(self, policy: Network) -> None:
         try:
             weights = load_file(self.weights_path)
         except FileNotFoundError:

@@ -3,7 +3,7 @@ import cmath
 import numpy as np
 import pytest
 
-from examples.velocity import MOST_SPEED_MPS, MOST_TURN_RADPS, commands, velocity
+from examples.velocity import MOST_SPEED_MPS, MOST_TURN_RADPS, commands, is_there, velocity
 from wildnav_model import Policy
 
 
@@ -36,3 +36,9 @@ def test_a_robot_that_obeys_reaches_a_goal_off_to_its_side_and_stops():
             speed, turn = command
     assert abs(position - goal) < 1
     assert (speed, turn) == (0, 0)
+
+
+def test_a_robot_that_has_just_missed_its_goal_stops():
+    facing_north = 10, 10, np.pi / 2
+    goals = {(10, 10.9): True, (11.5, 10.5): False, (11.5, 9.5): True, (10, 5): False}
+    assert {goal: is_there(facing_north, goal) for goal in goals} == goals

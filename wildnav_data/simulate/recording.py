@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,7 +43,9 @@ class RenderedWalk:
         return fingerprint("rendered", self.spec.platform, self.spec.seed, *manner)
 
     def identify(self, cache: Cache) -> Identity:
-        return Identity(self.video_id, fingerprint(self.spec), "")
+        # Stored walks that use neither were identified without these two, and must not count as changed.
+        spec = {name: value for name, value in asdict(self.spec).items() if value or name not in ("tidy", "lapses")}
+        return Identity(self.video_id, fingerprint(spec), "")
 
     def survey(self) -> Survey:
         walk, spec = _walk(self.spec), self.spec

@@ -1,6 +1,6 @@
 """What a policy is given."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import torch
@@ -34,8 +34,8 @@ class Observations:
     """(episodes, 5, tokens, width) float16: the five pictures through the frozen encoder, the oldest first."""
 
     def to(self, device: torch.device) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: v.to(device) for name, v in values.items() if isinstance(v, Tensor | Objects)})
+        movable = [name for name, value in vars(self).items() if isinstance(value, Tensor | Objects)]
+        return replace(self, **{name: getattr(self, name).to(device) for name in movable})
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.loader import Pick, Reader
 from wildnav_model.data.sight import Sight
 from wildnav_model.evaluation.predictions import Predictions
-from wildnav_model.policies.base import Policy
+from wildnav_model.policies.base import Network
 from wildnav_model.task import Task
 from wildnav_model.terminal import tracked
 
@@ -23,7 +23,7 @@ from wildnav_model.terminal import tracked
 class Planner:
     """Every rank calls it, plans a share of the episodes, and gets all the results."""
 
-    policy: Policy
+    policy: Network
     sight: Sight
     task: Task
     batch_size: int

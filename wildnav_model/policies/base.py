@@ -42,7 +42,7 @@ class FrameEncoder(nn.Module):
         return torch.cat([self(some.to(device)).half() for some in pictures.split(PICTURES_AT_ONCE)])
 
 
-class Policy(nn.Module):
+class Network(nn.Module):
     """A run saves the parameters that require gradients; the rest comes from its backbone."""
 
     latest_pictures: int = HISTORY_STEPS

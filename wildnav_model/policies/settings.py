@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from wildnav_model.task import Section, Task
 
 if TYPE_CHECKING:
-    from wildnav_model.policies.base import FrameEncoder, Policy
+    from wildnav_model.policies.base import FrameEncoder, Network
 
 
 class PolicySettings(Section):
@@ -19,5 +19,5 @@ class PolicySettings(Section):
         return None
 
     @abstractmethod
-    def build(self, backbone: Path, task: Task) -> "Policy":
+    def build(self, backbone: Path, task: Task) -> "Network":
         """Untrained, on the CPU. The parameters that it trains are float32."""

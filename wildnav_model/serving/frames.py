@@ -17,7 +17,8 @@ from wildnav_model.task import HISTORY_STEPS
 
 Frame = bytes | bytearray | memoryview | str | os.PathLike[str] | np.ndarray | Image.Image
 """A picture file or its content, an RGB array or a Pillow image."""
-Given, Made = TypeVar("Given"), TypeVar("Made")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 FORMATS = ("JPEG", "PNG", "WEBP")
 MOST_PIXELS = 40_000_000

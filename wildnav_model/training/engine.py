@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wildnav_model.data.batch import Batch
 from wildnav_model.errors import UsageError
-from wildnav_model.policies.base import Policy
+from wildnav_model.policies.base import Network
 from wildnav_model.ranks import precision_on
 from wildnav_model.run import trained_parameters
 from wildnav_model.training.settings import TrainingSettings
@@ -34,7 +34,7 @@ def device_batch_size(settings: TrainingSettings, ranks: int) -> int:
 
 
 class Engine:
-    def __init__(self, policy: Policy, settings: TrainingSettings, ranks: PartialState, rate_factor: float) -> None:
+    def __init__(self, policy: Network, settings: TrainingSettings, ranks: PartialState, rate_factor: float) -> None:
         self.policy, self._settings = policy, settings
         self.precision = precision_on(ranks.device, settings.precision)
         size = device_batch_size(settings, ranks.num_processes)
@@ -106,13 +106,13 @@ class Engine:
             self.accelerator.scaler.load_state_dict(state["scaler"])
 
 
-def _keep_trained(policy: Policy, state: dict[str, Tensor], *_: object) -> None:
+def _keep_trained(policy: Network, state: dict[str, Tensor], *_: object) -> None:
     """DeepSpeed leaves a frozen weight out under one name only, and Qwen's output layer is also its embedding."""
     for name in state.keys() - trained_parameters(policy).keys():
         del state[name]
 
 
-def _adam(policy: Policy, settings: TrainingSettings) -> torch.optim.AdamW:
+def _adam(policy: Network, settings: TrainingSettings) -> torch.optim.AdamW:
     heads = policy.head_parameters()
     in_heads = set(map(id, heads))
     body = [parameter for parameter in trained_parameters(policy).values() if id(parameter) not in in_heads]

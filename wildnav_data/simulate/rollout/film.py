@@ -33,7 +33,8 @@ def write_film(path: Path, trial: Trial, plans: list[tuple[Moment, np.ndarray]],
         now, course = trial.moments[step], trial.course
         then, waypoints = plans[bisect.bisect(plans, now.t, key=lambda plan: plan[0].t) - 1]
         seen = picture(course, now)
-        pose = (*then.seen(now.point).tolist(), now.heading - then.heading)
+        ahead_m, left_m = then.seen(now.point)
+        pose = ahead_m, left_m, now.heading - then.heading
         sketching.draw_path(seen, course.mount, waypoints, PREDICTED_WIDTH_M, PLANNED, pose=pose)
         above = Image.fromarray(_from_above(trial, step, then.placed(waypoints), walked))
         ending = f": {ENDINGS[trial.outcome]}" if now is trial.moments[-1] else ""

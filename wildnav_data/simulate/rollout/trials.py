@@ -52,8 +52,8 @@ class Trial:
 def walker_trial(course: Course) -> tuple[Trial, float]:
     """With the time that the course allows. The walker is timed to its nearest approach, even if it touched someone."""
     moments = list(_moments(course, walker(course), WALKER_PATIENCE_S))
-    nearest = min(moments, key=lambda moment: abs(moment.point - course.goal))
-    return _judged(course, moments), TIME_FACTOR * nearest.t
+    allowed_s = TIME_FACTOR * min(moments, key=lambda moment: abs(moment.point - course.goal)).t
+    return _judged(course, (moment for moment in moments if moment.t <= allowed_s)), allowed_s
 
 
 def attempt(course: Course, pilot: Pilot, limit_s: float) -> Trial:

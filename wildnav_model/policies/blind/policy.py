@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from wildnav_model.data.batch import Batch, Observations
-from wildnav_model.policies.base import Plans, Policy
+from wildnav_model.policies.base import Network, Plans
 from wildnav_model.policies.blind.settings import BlindSettings
 from wildnav_model.policies.formulas import constant_velocity
 from wildnav_model.policies.onward import OnwardLoss
@@ -15,7 +15,7 @@ from wildnav_model.task import FUTURE_STEPS, Task
 WEIGHTS = {"trajectory": 1.0, "onward": 0.5, "meta_action": 0.02, "arrival": 0.02}
 
 
-class Blind(Policy):
+class Blind(Network):
     def __init__(self, settings: BlindSettings, task: Task) -> None:
         super().__init__()
         self._goal_kind, width = task.goal, settings.width

@@ -9,7 +9,7 @@ from wildnav_model.policies.settings import PolicySettings
 from wildnav_model.task import Task
 
 if TYPE_CHECKING:
-    from wildnav_model.policies.base import Policy
+    from wildnav_model.policies.base import Network
 
 
 class BlindSettings(PolicySettings):
@@ -17,7 +17,7 @@ class BlindSettings(PolicySettings):
     width: PositiveInt = 128
     dropout: float = Field(default=0.0, ge=0, lt=1)
 
-    def build(self, backbone: Path, task: Task) -> "Policy":
+    def build(self, backbone: Path, task: Task) -> "Network":
         from wildnav_model.policies.blind.policy import Blind
 
         return Blind(self, task)

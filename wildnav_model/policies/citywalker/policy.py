@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy, mse_loss, pad
 
 from wildnav_model.data.batch import Batch, Observations
-from wildnav_model.policies.base import Plans, Policy
+from wildnav_model.policies.base import Network, Plans
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
 from wildnav_model.policies.citywalker.surroundings import OccupancyLoss, clearance_loss
 from wildnav_model.policies.citywalker.tokens import CoordinateToken, FinePatchToken, MotionToken, PatchToken
@@ -35,7 +35,7 @@ class _Outputs(NamedTuple):
     """Before it."""
 
 
-class CityWalker(Policy):
+class CityWalker(Network):
     def __init__(self, settings: CityWalkerSettings, backbone: Path, task: Task) -> None:
         super().__init__()
         self.settings, self.foresees, self._goal_kind = settings, settings.feature_weight > 0, task.goal

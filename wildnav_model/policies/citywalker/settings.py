@@ -9,7 +9,7 @@ from wildnav_model.policies.settings import PolicySettings
 from wildnav_model.task import HISTORY_STEPS, Task
 
 if TYPE_CHECKING:
-    from wildnav_model.policies.base import FrameEncoder, Policy
+    from wildnav_model.policies.base import FrameEncoder, Network
 
 
 class CityWalkerSettings(PolicySettings):
@@ -69,7 +69,7 @@ class CityWalkerSettings(PolicySettings):
 
         return Dinov2(self, backbone)
 
-    def build(self, backbone: Path, task: Task) -> "Policy":
+    def build(self, backbone: Path, task: Task) -> "Network":
         from wildnav_model.policies.citywalker.policy import CityWalker
 
         return CityWalker(self, backbone, task)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from wildnav_model.data.batch import Batch, Observations
-from wildnav_model.policies.base import Plans, Policy
+from wildnav_model.policies.base import Network, Plans
 from wildnav_model.policies.steps import step_m
 from wildnav_model.policies.wildnav.expert import ActionExpert
 from wildnav_model.policies.wildnav.language import LanguageModel
@@ -25,7 +25,7 @@ class Dialogue:
     """The places of the tokens that get the language loss."""
 
 
-class WildNav(Policy):
+class WildNav(Network):
     def __init__(self, settings: WildNavSettings, backbone: Path, task: Task) -> None:
         super().__init__()
         self.settings = settings

@@ -9,7 +9,7 @@ from wildnav_model.policies.settings import PolicySettings
 from wildnav_model.task import Task
 
 if TYPE_CHECKING:
-    from wildnav_model.policies.base import FrameEncoder, Policy
+    from wildnav_model.policies.base import FrameEncoder, Network
 
 
 class WildNavSettings(PolicySettings):
@@ -74,7 +74,7 @@ class WildNavSettings(PolicySettings):
         family, model = load(self, backbone)
         return family.encoder(model, backbone, self.vision_layers).float().requires_grad_(False).eval()
 
-    def build(self, backbone: Path, task: Task) -> "Policy":
+    def build(self, backbone: Path, task: Task) -> "Network":
         from wildnav_model.policies.wildnav.policy import WildNav
 
         return WildNav(self, backbone, task)

@@ -15,7 +15,8 @@ def _hypot(x: Any, y: Any) -> Any:
 
 def _atan2(y: Any, x: Any) -> Any:
     """The exporter's gives -pi for a point straight behind, where torch gives pi."""
-    zero, pi = (op.CastLike(op.Constant(value_float=value), x) for value in (0.0, math.pi))
+    constants: list[Any] = [op.Constant(value_float=value) for value in (0.0, math.pi)]
+    zero, pi = (op.CastLike(constant, x) for constant in constants)
     angle = op.Where(op.Equal(y, zero), zero, op.Atan(op.Abs(op.Div(y, x))))
     angle = op.Where(op.Less(x, zero), op.Sub(pi, angle), angle)
     return op.Where(op.Less(y, zero), op.Neg(angle), angle)
