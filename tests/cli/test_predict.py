@@ -10,8 +10,10 @@ from click.testing import CliRunner
 
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.policy_server import PolicyServer
+from tests.video.site import serving
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.rows import camera_of
+from wildnav_data.errors import SourceError
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
@@ -56,9 +58,11 @@ def is_planned(rgb):
 
 
 def test_the_policy_is_asked_the_datasets_episodes_and_its_plan_lies_on_the_ground(built, tmp_path):
+    """The video comes from the web, so its download must last until it is drawn, and no longer."""
     stages = snapshot(built.cache / "stages")
-    with PolicyServer(lambda _: {"waypoints": TO_THE_LEFT, "rationale": "[red] 路 " * 200}) as server:
-        said = predict(built, server.url, built.videos / "long.mp4", "--fps", 2, cwd=tmp_path)
+    reply = {"waypoints": TO_THE_LEFT, "rationale": "[red] 路 " * 200}
+    with PolicyServer(lambda _: reply) as server, serving(built.videos) as site:
+        said = predict(built, server.url, f"{site.url}/long.mp4", "--fps", 2, cwd=tmp_path)
     assert snapshot(built.cache / "stages") == stages
     assert "Planned at 17 of 26 seconds" in said
     assert "4 s without a plan: a plan needs five" in said and "5 s without a plan: under five seconds" in said
@@ -114,6 +118,12 @@ def test_a_failure_leaves_the_last_result_and_a_rerun_replaces_it(tmp_path):
     assert snapshot(tmp_path) == before
     write_blank(out, [CUT, CUT])
     assert len(frames_of(out)) == 2 and list(out.parent.iterdir()) == [out]
+
+
+def test_a_result_is_no_footage_under_any_name(tmp_path):
+    write_blank(tmp_path / "walk.mp4", [CUT] * 3)
+    with pytest.raises(SourceError, match="has painted paths on it"):
+        probe(tmp_path / "walk.mp4")
 
 
 def test_wrong_calls_are_refused_before_the_video_is_read(tmp_path):

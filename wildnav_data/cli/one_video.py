@@ -41,9 +41,12 @@ def settings_of(given: Given) -> Settings:
 
 
 @contextmanager
-def named_failures(source: Source) -> Iterator[None]:
+def opened(given: Given, source: Source, settings: Settings) -> Iterator[Footage]:
+    """A web video can be read only within this. Failures get the video's name."""
+    cache = Cache.at(given.cache)
     try:
-        yield
+        with runs.lone_footage(source, settings, cache) as footage:
+            yield footage
     except (UsageError, PolicyError):
         raise
     except Exception as error:
@@ -51,16 +54,11 @@ def named_failures(source: Source) -> Iterator[None]:
 
 
 @contextmanager
-def working_on(
-    given: Given, source: Source, settings: Settings, *shared: SharedFolder
-) -> Iterator[tuple[Footage, Workers, OnProgress]]:
+def working_on(given: Given, footage: Footage, *shared: SharedFolder) -> Iterator[tuple[Workers, OnProgress]]:
     """`shared` are the folders that workers need besides the cache."""
-    cache = Cache.at(given.cache)
     with (
-        named_failures(source),
-        runs.lone_footage(source, settings, cache) as footage,
-        ready_workers(given, [footage], [SharedFolder("the cache", cache.store), *shared], STATUS) as workers,
+        ready_workers(given, [footage], [SharedFolder("the cache", footage.cache.store), *shared], STATUS) as workers,
         progress_bars() as bars,
-        bar(bars, source.name) as on_progress,
+        bar(bars, footage.video.source) as on_progress,
     ):
-        yield footage, workers, on_progress
+        yield workers, on_progress

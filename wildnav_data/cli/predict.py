@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from wildnav_data.cli.one_video import local_out, named_failures, one_source, settings_of, working_on
+from wildnav_data.cli.one_video import local_out, one_source, opened, settings_of, working_on
 from wildnav_data.cli.terminal import bar, progress_bars, say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
@@ -32,15 +32,17 @@ def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | 
         check_out(out)
         learnt_goal = client.check_listening().goal
         settings = settings_of(replace(given, goal=given.goal or learnt_goal))
-
-        with working_on(given, source, settings) as (footage, workers, on_progress):
-            info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)
         # Each further picture is one more run of the detector, and one more chance that it misses a head.
         fps = fps or (SMOOTH_FPS if keeps_faces else 1)
-        with named_failures(source), progress_bars() as bars, bar(bars, source.name) as on_progress:
-            seconds = ask_each_second(client, footage, info, goal_at_m)
-            pictures = steady_pictures(footage, info, fps)
-            counts = write_plans(out, seconds, pictures, fps, lambda t: on_progress("planning", t / info.duration_s))
+
+        with opened(given, source, settings) as footage:
+            with working_on(given, footage) as (workers, on_progress):
+                info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)
+            seconds, pictures = ask_each_second(client, footage, info, goal_at_m), steady_pictures(footage, info, fps)
+            with progress_bars() as bars, bar(bars, source.name) as on_progress:
+                counts = write_plans(
+                    out, seconds, pictures, fps, lambda t: on_progress("planning", t / info.duration_s)
+                )
     _print_summary(counts, out, keeps_faces)
     if fps == 1:
         say(f"It has one picture a second, as the policy sees them. --fps {SMOOTH_FPS} makes it smooth.")

@@ -1,6 +1,6 @@
 """wildnav track."""
 
-from wildnav_data.cli.one_video import local_out, one_source, settings_of, working_on
+from wildnav_data.cli.one_video import local_out, one_source, opened, settings_of, working_on
 from wildnav_data.cli.terminal import say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline import runs
@@ -15,7 +15,10 @@ def run_track(given: Given) -> int:
     if not is_replaceable(out):
         raise UsageError(f"{out} exists, and `wildnav track` did not write it. Give another --out.")
     folder = SharedFolder("the folder of --out", Store.at(str(out.parent)))
-    with working_on(given, source, settings_of(given), folder) as (footage, workers, on_progress):
+    with (
+        opened(given, source, settings_of(given)) as footage,
+        working_on(given, footage, folder) as (workers, on_progress),
+    ):
         tracked_s, duration_s = runs.track(footage, workers, on_progress, out)
     say(f"Tracked {tracked_s:.1f} s of {duration_s:.1f} s. The poses are in {given.out}")
     if not tracked_s:

@@ -15,9 +15,7 @@ from wildnav_data.predict.drawing import drawn_frame, drawn_panel
 from wildnav_data.predict.pictures import Picture
 from wildnav_data.screen.reasons import Reason
 from wildnav_data.video.encode import write_video
-
-MARK = b"\0\0\0\x17freewildnav predict"
-"""An MP4 box that players skip. Unlike metadata, it does not pass into a file that someone edits from ours."""
+from wildnav_data.video.painted import MARK, is_painted
 
 
 def check_out(out: Path) -> None:
@@ -56,8 +54,7 @@ def write_plans(
 
 
 def _is_ours(path: Path) -> bool:
-    if not path.is_file() or path.stat().st_size < len(MARK):
+    if not path.is_file():
         return False
-    with path.open("rb") as file:
-        file.seek(-len(MARK), os.SEEK_END)
-        return file.read() == MARK
+    with path.open("rb", buffering=0) as file:
+        return is_painted(file)

@@ -9,6 +9,7 @@ from av.container import InputContainer
 from wildnav_data.errors import SourceError
 from wildnav_data.locations import Location
 from wildnav_data.video.files import open_file
+from wildnav_data.video.painted import is_painted
 from wildnav_data.video.truncation import check_whole
 
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv"
@@ -22,9 +23,11 @@ JUMP_S = 20
 
 @contextmanager
 def open_container(path: Location, *, check: bool = False) -> Iterator[InputContainer]:
-    """With `check`, a file that is empty or cut short is refused."""
+    """With `check`, a file that is empty, cut short or painted on is refused."""
     with open_file(path) as file:
         if check:
+            if is_painted(file):
+                raise SourceError("`wildnav predict` has painted paths on it; give the video that it was made from")
             check_whole(file)
         file.name = "video"  # so that the content decides the format, and the suffix does not
         try:
