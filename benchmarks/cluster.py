@@ -16,7 +16,7 @@ from benchmarks.harness.command import command
 from tests.cli.command import QUICK, table
 from tests.dataset.made import all_rows
 from tests.ray_cluster import Node, ray_cluster
-from wildnav_data.pipeline.local import available_cores
+from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk

@@ -26,7 +26,7 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_i
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.vocabulary import HISTORY_STEPS, LABEL_RULES_VERSION
 from wildnav_data.longtail.columns import points
-from wildnav_data.pipeline.labelling import explained_by_rules
+from wildnav_data.pipeline.work.labelling import explained_by_rules
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings

@@ -6,7 +6,7 @@ import numpy as np
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.scan import Pictures
+from wildnav_data.pipeline.work.scan import Pictures
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk

@@ -6,7 +6,9 @@ import pytest
 
 from tests.cli.command import wildnav
 from tests.policy_server import PolicyServer, straight_to_goal
+from wildnav_data.errors import SourceError
 from wildnav_data.video.pictures import decode_jpeg
+from wildnav_data.video.probe import probe
 
 
 def test_a_served_policy_is_scored_beside_the_two_and_each_failure_is_filmed(tmp_path):
@@ -26,6 +28,8 @@ def test_a_served_policy_is_scored_beside_the_two_and_each_failure_is_filmed(tmp
 
     (film,) = (tmp_path / "rollout-2" / "failures").iterdir()
     assert film.name == "002-right-wall.mp4"
+    with pytest.raises(SourceError, match="painted"):
+        probe(film)
     with av.open(str(film)) as video:
         assert video.duration / 1e6 == pytest.approx(results["trials"][6]["time_s"] + 2, abs=0.3)
 
@@ -39,5 +43,9 @@ def test_a_failing_server_leaves_no_results_and_a_used_folder_is_left_alone(tmp_
     (tmp_path / "notes.txt").write_text("mine")
     with PolicyServer(lambda request: (400, {"error": "no such [platform]"})) as server:
         assert "not an empty folder" in wildnav("rollout", server.url, "--out", tmp_path, status=2)
+        server.description = {"goal": "paper"}
+        assert "would sprint" in wildnav("rollout", server.url, cwd=tmp_path, status=2)
+        server.description = {"goal": "far", "platforms": ["robot", "drive"]}
         assert "no such [platform]" in wildnav("rollout", server.url, "--workers", 1, cwd=tmp_path, status=1)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+    assert server.requests[0].platform == "robot"

@@ -16,9 +16,9 @@ from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.dataset.schema import MeasuredVideo, Seconds, Video
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.pipeline import labelling
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job, footage_id
+from wildnav_data.pipeline.work import labelling
 from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings

@@ -12,9 +12,10 @@ from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.schema import Video
 from wildnav_data.dataset.verify import verify
 from wildnav_data.errors import SourceError
-from wildnav_data.pipeline import labelling, runs
+from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.work import labelling
 from wildnav_data.settings import resolve_settings
 
 _watchers = []

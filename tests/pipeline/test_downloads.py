@@ -16,10 +16,11 @@ from wildnav_data.addresses import scrubbed
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.verify import verify
 from wildnav_data.errors import SourceError, TeacherError
-from wildnav_data.pipeline import labelling, runs
+from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.building import Build
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.pipeline.work import labelling
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe

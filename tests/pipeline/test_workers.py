@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from wildnav_data.errors import SourceError
-from wildnav_data.pipeline.local import LocalWorkers
+from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.pipeline.workers import each
 
 
@@ -59,7 +59,7 @@ def test_workers_start_only_when_needed_and_use_one_thread():
 def test_no_worker_outlives_a_killed_driver():
     script = """if True:
         import functools, os, time
-        from wildnav_data.pipeline.local import LocalWorkers
+        from wildnav_data.pipeline.scheduling.local import LocalWorkers
         workers = LocalWorkers(2, 600)
         workers.submit(os.getpid).result()
         busy = workers.submit(functools.partial(time.sleep, 600))

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from rich.table import Column, Table
 
-from wildnav_data.cli.terminal import console, progress_bars, say
+from wildnav_data.cli.terminal import console, count, progress_bars, say
 from wildnav_data.errors import UsageError
-from wildnav_data.pipeline.local import available_cores
+from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_data.policy_client import PolicyClient
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ USUAL_WORKERS = 4
 
 def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
     with PolicyClient(policy_url) as client:
-        if client.check_listening().goal == "paper":
+        served = client.check_listening()
+        if served.goal == "paper":
             raise UsageError(
                 f"The policy at {client.url} learnt goals that lie five seconds ahead, and would sprint for one at the "
                 "end of a street. Train it on a dataset with `far` goals."
@@ -30,7 +31,9 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
         from wildnav_data.simulate.rollout.results import POLICY
         from wildnav_data.simulate.rollout.running import FAILURES, RESULTS, Request, roll_out
 
-        request = Request(**given | {"workers": given["workers"] or min(available_cores(), USUAL_WORKERS)})
+        given["platform"] = given["platform"] or _platform(served.platforms)
+        given["workers"] = given["workers"] or min(available_cores(), USUAL_WORKERS)
+        request = Request(**given)
         folder = _given_folder(out) if out else _numbered_folder()
         try:
             with progress_bars() as bars:
@@ -39,6 +42,7 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
         finally:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
+    say(f"{count(request.streets, 'street')} of seed {request.seed}, on the platform {request.platform}:")
     console.print(_table(rollouts.scores))
     failures = Counter(t.outcome for t in rollouts.trials if t.pilot == POLICY and t.outcome != "arrived")
     if failures:
@@ -46,6 +50,13 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
         say(f"The policy's failures: {kinds}." + f" Videos: {folder / FAILURES}" * request.videos)
     say(f"Every trial: {folder / RESULTS}")
     return 0
+
+
+def _platform(learnt: tuple[str, ...]) -> str:
+    on_the_pavement = [platform for platform in learnt or ["walk"] if platform != "drive"]
+    if len(on_the_pavement) != 1:
+        raise UsageError(f"The policy learnt {' and '.join(learnt)}. Try it as --platform walk or --platform robot.")
+    return on_the_pavement[0]
 
 
 def _given_folder(out: str) -> Path:

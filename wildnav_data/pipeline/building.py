@@ -22,10 +22,10 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import NEW, Plan, Remark, plan_build
 from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server
 from wildnav_data.pipeline.runs import cause, may_pass, recover
+from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.pipeline.sources.downloads import delete_download
 from wildnav_data.pipeline.stages import OnProgress, build_video
 from wildnav_data.pipeline.status import SILENT, Status

@@ -10,9 +10,9 @@ from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.local import LocalWorkers
 from wildnav_data.pipeline.plan import Plan
 from wildnav_data.pipeline.scheduling.cluster.joining import checked_address, join
+from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.pipeline.scheduling.pool import Pool
 from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status

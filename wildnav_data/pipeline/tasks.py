@@ -51,7 +51,7 @@ def read_poses(footage: Footage, info: VideoInfo) -> None:
 
 
 def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
-    from wildnav_data.pipeline.scan import scan_clip
+    from wildnav_data.pipeline.work.scan import scan_clip
 
     scan_clip(footage, info, clip, with_pictures, detector_threads)
 
@@ -59,7 +59,7 @@ def scan(footage: Footage, info: VideoInfo, with_pictures: bool, detector_thread
 def view(footage: Footage, info: VideoInfo, with_pictures: bool, detector_threads: int, clip: Clip) -> None:
     """The part of a scan that needs the detector."""
     if not footage.entry("sightings", clip).is_whole():
-        from wildnav_data.pipeline.scan import scan_clip
+        from wildnav_data.pipeline.work.scan import scan_clip
 
         scan_clip(footage, info, clip, with_pictures, detector_threads, with_tracks=False)
 
@@ -124,9 +124,8 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> None:
 
 
 def publish(job: Job, footage: Footage, info: VideoInfo, searched: Search) -> VideoRecord:
-    from wildnav_data.pipeline import labelling, measuring
     from wildnav_data.pipeline.duplicates import searching
-    from wildnav_data.pipeline.work import geometry
+    from wildnav_data.pipeline.work import geometry, labelling, measuring
 
     segments, spans = geometry.screen(footage, info)
     return labelling.publish(
@@ -139,8 +138,7 @@ def publish(job: Job, footage: Footage, info: VideoInfo, searched: Search) -> Vi
 
 
 def write_frames(footage: Footage, info: VideoInfo, name_in_cache: str) -> None:
-    from wildnav_data.pipeline import measuring
-    from wildnav_data.pipeline.work import geometry
+    from wildnav_data.pipeline.work import geometry, measuring
 
     with footage.cache.store.create(name_in_cache) as file, closing(RowWriter(file, FRAMES)) as writer:
         for row in measuring.frame_rows(footage, info, *geometry.screen(footage, info)):
@@ -148,7 +146,7 @@ def write_frames(footage: Footage, info: VideoInfo, name_in_cache: str) -> None:
 
 
 def relabel(job: Job) -> VideoRecord:
-    from wildnav_data.pipeline import labelling
+    from wildnav_data.pipeline.work import labelling
 
     return labelling.relabel(job)
 

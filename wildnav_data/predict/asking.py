@@ -11,9 +11,8 @@ from wildnav_data.dataset.rows import moment_of
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.pipeline import measuring
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.work import geometry
+from wildnav_data.pipeline.work import geometry, measuring
 from wildnav_data.policy_client import Plan, PolicyClient
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.reasons import REASONS, Reason

@@ -45,9 +45,7 @@ def write_plans(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".wildnav-", dir=out.parent) as folder:
         draft = Path(folder, "draft")
-        write_video(draft, frames(), fps)
-        with draft.open("ab") as file:
-            file.write(MARK)
+        write_video(draft, frames(), fps, ending=MARK)
         check_out(out)  # again, as all this may have taken hours
         draft.replace(out)
     return counts

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from wildnav_data.errors import UsageError
-from wildnav_data.pipeline.local import available_cores
+from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_data.platforms import Platform
 from wildnav_data.simulate.series import CITY, Manner, walk_series
 from wildnav_data.simulate.walk import Walk

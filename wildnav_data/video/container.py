@@ -27,7 +27,7 @@ def open_container(path: Location, *, check: bool = False) -> Iterator[InputCont
     with open_file(path) as file:
         if check:
             if is_painted(file):
-                raise SourceError("`wildnav predict` has painted paths on it; give the video that it was made from")
+                raise SourceError("`wildnav predict` or `rollout` has painted paths on it; give the footage itself")
             check_whole(file)
         file.name = "video"  # so that the content decides the format, and the suffix does not
         try:

@@ -13,7 +13,7 @@ BT709 = 1
 X264_OPTIONS = {"preset": "veryfast", "crf": "20", "threads": "1"}
 
 
-def write_video(path: Path, rgb_frames: Iterable[np.ndarray], fps: float) -> None:
+def write_video(path: Path, rgb_frames: Iterable[np.ndarray], fps: float, ending: bytes = b"") -> None:
     """Write an MP4 file, which appears only once it is whole. An odd last row or column is left out."""
     unfinished = path.with_name(f".{path.name}.part")
     try:
@@ -37,6 +37,8 @@ def write_video(path: Path, rgb_frames: Iterable[np.ndarray], fps: float) -> Non
                 frame.pts = index
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
+        with unfinished.open("ab") as file:
+            file.write(ending)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from tests.teacher.vlm.server import HANG, MODEL, completion, error, rationale, 
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.verify import verify
 from wildnav_data.pipeline import preparing
-from wildnav_data.pipeline.local import LocalWorkers
+from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE
 
 KEY = "sk-0123456789secret"

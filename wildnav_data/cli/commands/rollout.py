@@ -21,7 +21,7 @@ MOST_STREETS = 10_000
 @click.option(
     "--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="0 is the benchmark; tune on others."
 )
-@click.option("--platform", default="walk", type=click.Choice(["walk", "robot"]), help="The camera's height and pace.")
+@click.option("--platform", type=click.Choice(["walk", "robot"]), help="Default: the one that it learnt.")
 @click.option("--rate", "rate_hz", default=2, type=click.Choice([1, 2, 4, 5, 10]), help="Plans a second (default: 2).")
 @click.option("--workers", type=click.IntRange(1, 64), metavar="N", help="Streets at once (default: one a core, to 4).")
 @click.option("--videos/--no-videos", default=True, help="Film each failure (default).")

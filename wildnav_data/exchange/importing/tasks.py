@@ -28,7 +28,7 @@ def survey(footage: RecordingFootage) -> float:
 
 def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) -> None:
     """Detects, blurs and caches the clips' pictures, in one reading of the recording."""
-    from wildnav_data.pipeline.scan import Viewer
+    from wildnav_data.pipeline.work.scan import Viewer
 
     found, recording, settings = footage.entry("poses").load(Survey), footage.recording, footage.settings
     stages: list[Stage] = ["pictures", "sightings"] if settings.perceive.detect else ["pictures"]
@@ -65,8 +65,8 @@ def _fits_lens(rgb: np.ndarray, found: Survey) -> bool:
 
 def publish(job: Job, footage: RecordingFootage) -> VideoRecord:
     from wildnav_data.exchange.importing.screening import screen
-    from wildnav_data.pipeline import labelling, measuring
-    from wildnav_data.pipeline.scan import Pictures
+    from wildnav_data.pipeline.work import labelling, measuring
+    from wildnav_data.pipeline.work.scan import Pictures
 
     found, settings = footage.entry("poses").load(Survey), footage.settings
     entries = [footage.entry("pictures", clip) for clip in plan_clips(found.duration_s, settings.video)]

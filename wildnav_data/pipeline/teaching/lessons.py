@@ -13,8 +13,8 @@ from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.labelling import episodes_of, explained_by_rules
 from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.pipeline.work.labelling import episodes_of, explained_by_rules
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Picture
 from wildnav_data.teacher.vlm.rationales import RATIONALE_SOURCE, Lesson

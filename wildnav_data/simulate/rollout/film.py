@@ -21,6 +21,7 @@ from wildnav_data.simulate.rollout.trials import Trial
 from wildnav_data.simulate.world.models import HALF_SIZES_M, MODEL_INDEX
 from wildnav_data.simulate.world.street import KERB_M, inset
 from wildnav_data.video.encode import write_video
+from wildnav_data.video.painted import MARK
 
 FPS, LAST_FRAME_S = 5, 2
 MAP_PX, PX_A_METRE, ROBOT_ON_MAP_PX = 360, 20, complex(180, 250)
@@ -47,7 +48,7 @@ def write_film(path: Path, trial: Trial, plans: list[tuple[Moment, np.ndarray]],
         yield from map(frame, range(0, len(trial.moments) - 1, round(1 / FPS / STEP_S)))
         yield from [frame(len(trial.moments) - 1)] * FPS * LAST_FRAME_S
 
-    write_video(path, frames(), FPS)
+    write_video(path, frames(), FPS, ending=MARK)
 
 
 def _from_above(trial: Trial, step: int, planned: np.ndarray, walked: Trial) -> np.ndarray:

@@ -16,8 +16,8 @@ from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.pipeline.jobs import Footage, footage_id
-from wildnav_data.pipeline.scan import Pictures
 from wildnav_data.pipeline.work.detection import confident_sightings
+from wildnav_data.pipeline.work.scan import Pictures
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.video.clips import plan_clips
