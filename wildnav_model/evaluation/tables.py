@@ -11,7 +11,7 @@ from rich.text import Text
 from wildnav_model.evaluation.metrics import LEAST_WAY_M
 from wildnav_model.evaluation.scores import Score
 from wildnav_model.evaluation.truth import Truth
-from wildnav_model.terminal import console, say
+from wildnav_model.terminal import console, count, say
 
 LEAST_WIDTH = 120
 """Or a log would get numbers that are cut short."""
@@ -21,9 +21,10 @@ TITLES = {"benchmark": "Benchmark", "scenario": "Scenario", "meta_action": "Meta
 def print_scores(summary: dict[str, Any], truth: Truth) -> None:
     scores: list[Score] = summary["scores"]
     overall = [row for row in scores if row["group"] == "all"]
+    intervals = " In brackets: 95% intervals, by video." * (overall[0]["ade_interval"] is not None)
     say(
-        f"{summary['episodes']:,} episodes of {summary['videos']:,} videos ({', '.join(summary['splits'])}), with "
-        f"'{summary['goal']}' goals. In brackets: 95% intervals, by video."
+        f"{count(summary['episodes'], 'episode')} of {count(summary['videos'], 'video')} "
+        f"({', '.join(summary['splits'])}), with '{summary['goal']}' goals.{intervals}"
     )
     _print(
         ["Policy", "ADE m", "FDE m", "MAOE deg", "by scenario"],
@@ -36,7 +37,7 @@ def print_scores(summary: dict[str, Any], truth: Truth) -> None:
             for row in overall
         ],
     )
-    say(f"MAOE leaves out {overall[0]['maoe_excluded']:,} episodes that end within {LEAST_WAY_M:g} m.")
+    say(f"MAOE leaves out episodes that end within {LEAST_WAY_M:g} m: {overall[0]['maoe_excluded']:,} here.")
     _say_labels(overall[0], truth)
     if summary["goal"] == "paper":
         say("These goals are the fifth waypoint, so FDE says nothing about a policy.")

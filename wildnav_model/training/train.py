@@ -20,7 +20,7 @@ from wildnav_model.evaluation.planner import Planner
 from wildnav_model.ranks import check_gpus, is_launched, join, launch
 from wildnav_model.run import Run, RunInfo
 from wildnav_model.task import FUTURE_STEPS
-from wildnav_model.terminal import say
+from wildnav_model.terminal import count, say
 from wildnav_model.training.engine import Engine, check_engine
 from wildnav_model.training.journal import Journal
 from wildnav_model.training.loop import run_steps
@@ -86,7 +86,8 @@ def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
     batch_size = info.settings.training.batch_size
     videos = len({part.shard.video_id for episodes in mixture.sets for part in episodes.parts})
     say(
-        f"{info.recipe}: {info.episodes:,} episodes of {videos:,} videos, with '{info.task.goal}' goals. "
+        f"{info.recipe}: {count(info.episodes, 'episode')} of {count(videos, 'video')}, "
+        f"with '{info.task.goal}' goals. "
         f"{info.planned_steps:,} steps of {batch_size} ({info.planned_steps * batch_size / info.episodes:.3g} epochs) "
         f"on {ranks.num_processes} x {ranks.device.type}."
     )

@@ -35,8 +35,8 @@ class Clustering:
 
 def cluster(features: Features, hard: HardSet, is_scored: np.ndarray, seed: int) -> Clustering:
     too_few = (
-        f"Too few hard episodes to cluster: the {len(hard.rows):,} count as {hard.pieces} without their overlaps, "
-        f"and most patterns take {ENOUGH_TO_CLUSTER} to show. Predict more episodes."
+        f"Too few hard episodes to cluster: {len(hard.rows):,}, or {hard.pieces} without their overlaps, "
+        f"where most patterns take {ENOUGH_TO_CLUSTER} to show. Predict more episodes."
     )
     if hard.pieces < LEAST_TO_CLUSTER:
         return not_clustered(hard, too_few)
