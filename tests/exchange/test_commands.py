@@ -127,6 +127,7 @@ def test_walks_go_into_a_dataset_with_their_true_poses_and_boxes(tmp_path):
     assert_sound(out)
     for more in [(), ("--whims",)]:
         assert "their own --seed" in wildnav(*command, "--split", "train", *more, status=2)
+    assert "change perceive.keep_faces" in wildnav(*command, "--keep-faces", status=2)
 
 
 @pytest.mark.slow

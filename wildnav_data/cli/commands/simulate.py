@@ -19,6 +19,7 @@ from wildnav_data.platforms import Platform
 @click.option("--whims", is_flag=True, help="Add stops, changes of pace and turning back, which have no visible cause.")
 @click.option("--recoveries", is_flag=True, help="Veer off and come back, in busy streets: to train for `rollout`.")
 @click.option("--dataset", is_flag=True, help="Add the walks to a dataset with their true poses and boxes; no video.")
+@click.option("--keep-faces", is_flag=True, default=None, help="With --dataset: leave heads as a robot would see them.")
 @options.cache
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="With --dataset (default: one a core).")
 def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
@@ -32,8 +33,8 @@ def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: b
     manner: Manner = "whims" if whims else "recoveries" if recoveries else "steady"
     if dataset:
         return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, manner)
-    if given["cache"] or given["workers"]:
-        raise click.UsageError("--cache and --workers go with --dataset.")
+    if given["cache"] or given["workers"] or given["keep_faces"]:
+        raise click.UsageError("--keep-faces, --cache and --workers go with --dataset.")
     return run_simulate(Path(out), minutes, seed, platform, given["split"], manner)
 
 

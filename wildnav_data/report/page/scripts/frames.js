@@ -78,7 +78,7 @@ function framePicture(episode, large) {
 
 function frameLegend(policies) {
   return legend([
-    ["var(--truth)", "True path"],
+    ["var(--truth)", "Walked path"],
     ...policies.map((index) => [policyColour(index), `Predicted by ${summary.policies[index].name}`]),
     ["var(--goal)", "Goal"],
     summary.totals.detected > 0 && ["var(--object)", "Objects"],

@@ -20,7 +20,7 @@ function evaluationView(choices) {
   const policy = policies[index];
   const removed = `${counted(policy.removed, "scored episode")} left the dataset since. The tables still count them.`;
   return [
-    heading("Evaluation", "Errors of the five predicted waypoints against the true path. Lower is better."),
+    heading("Evaluation", "Errors of the five predicted waypoints against the walked path. Lower is better."),
     policies.length > 1 && [
       comparisonPanel(policies),
       switcher(

@@ -153,7 +153,7 @@ function doubtsPanel() {
     href: episodesAddress({ suspect: id, ...WORST_FIRST }),
   });
   const caption = values.length
-    ? "Mined episodes whose true path may be wrong, by the reason for doubt."
+    ? "Mined episodes whose walked path may be wrong, by the reason for doubt."
     : "No label is doubted.";
   return panel("Doubted labels", caption, values.length > 0 && bars(values.map(row)));
 }
