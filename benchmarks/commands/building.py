@@ -40,7 +40,7 @@ def phone(folder, seconds):
     yield "`build`, a phone's clip repeated", build(folder, video)
 
 
-@case(30, "s of 720p30")
+@case(12, "s of 720p30")
 def with_detector(folder, seconds):
     yield "`build`", build(folder, render(folder / "walk.mp4", 1, seconds, width=1280, height=720))
 

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
+from examples.fitting import fitted
 from wildnav_data.policy_client import PolicyClient
 from wildnav_model.serving.export.agreement import ENCODER_FILE, PLANNER_FILE, open_session
 
@@ -89,7 +90,8 @@ class Graphs:
         return {output.name: value for output, value in zip(self._planner.get_outputs(), said, strict=True)}
 
     def _encode(self, jpeg: bytes) -> np.ndarray:
-        return self._encoder.run(["features"], {"picture": np.asarray(Image.open(io.BytesIO(jpeg)))})[0]
+        picture = fitted(np.asarray(Image.open(io.BytesIO(jpeg))), *self._encoder.get_inputs()[0].shape[:2])
+        return self._encoder.run(["features"], {"picture": picture})[0]
 
 
 @contextlib.contextmanager

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from safetensors.torch import load_file
 
 from benchmarks.harness.deployed import Graphs, by_api
+from examples.fitting import fitted
 from tests.model.datasets import model
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, picture, trained
 from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
@@ -17,7 +17,6 @@ from wildnav_model.data.pictures import fit
 from wildnav_model.recipes.names import RECIPES
 from wildnav_model.serving.export import graphs
 from wildnav_model.serving.export.agreement import checked_miss_m, open_session
-from wildnav_model.serving.export.modules import fit_by_products
 
 OTHER_CITYWALKERS = [name for name in RECIPES if name.startswith("citywalker") and name != "citywalker-small"]
 
@@ -66,12 +65,11 @@ def test_the_blind_network_is_a_planner_alone(robot_walks, tmp_path):
     assert waypoints == pytest.approx(planned.waypoints, abs=1e-3)
 
 
-def test_the_graph_fits_a_picture_of_any_shape_as_training_does():
+def test_the_example_fits_a_picture_of_any_shape_as_training_does():
     random = np.random.default_rng(0)
     for height, width in [(126, 224), (252, 448), (1, 500), *random.integers(8, 500, (20, 2))]:
         noise = random.integers(0, 256, (height, width, 3), np.uint8)
-        fitted = fit_by_products(torch.from_numpy(noise), (224, 126)).permute(1, 2, 0).numpy()
-        assert np.abs(fitted - fit(noise, (224, 126))).max() <= 1, (height, width)
+        assert np.array_equal(fitted(noise, 126, 224), fit(noise, (224, 126))), (height, width)
 
 
 def test_graphs_that_plan_otherwise_than_the_run_are_not_published(run, exported, tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """Comparing ONNX files with the policy that they came from."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +38,9 @@ def checked_miss_m(policy: Policy, folder: Path) -> float:
     """The largest distance between their waypoints. More than the tolerance is an error."""
     given, features = {}, []
     if (folder / ENCODER_FILE).exists():
-        encoded, pictures = zip(*_encoded(policy, open_session(folder / ENCODER_FILE)), strict=True)
-        given["features"], features = np.stack(encoded), [policy.encode(picture) for picture in pictures]
+        encoder, pictures = open_session(folder / ENCODER_FILE), _pictures(policy)
+        given["features"] = np.stack([encoder.run(["features"], {"picture": picture})[0] for picture in pictures])
+        features = [policy.encode(picture) for picture in pictures]
     planner, misses_m = open_session(folder / PLANNER_FILE), []
     for history, goal in _situations(LEAST_STEP_M[policy.platform(None)]):
         (waypoints,) = planner.run(["waypoints"], given | {"history": history, "goal": goal})
@@ -51,15 +51,9 @@ def checked_miss_m(policy: Policy, folder: Path) -> float:
     return miss_m
 
 
-def _encoded(policy: Policy, encoder: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The graph's features and fitted picture, for a picture of each shape."""
+def _pictures(policy: Policy) -> list[Any]:
     random = np.random.default_rng(0)
-    for size in PICTURE_SIZES:
-        picture = cv2.resize(random.integers(0, 256, (18, 32, 3), np.uint8), size)
-        features, fitted = encoder.run(["features", "fitted"], {"picture": picture})
-        if np.abs(fitted.astype(int) - policy.picture(picture)).max() > 1:
-            raise RunError(f"The ONNX encoder scales a {size[0]}x{size[1]} picture otherwise than training. {_REMEDY}")
-        yield features, fitted
+    return [policy.picture(cv2.resize(random.integers(0, 256, (18, 32, 3), np.uint8), size)) for size in PICTURE_SIZES]
 
 
 def _situations(least_step_m: float) -> list[tuple[np.ndarray, np.ndarray]]:

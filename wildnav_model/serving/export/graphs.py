@@ -4,7 +4,6 @@ import json
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,8 +22,8 @@ def write_graphs(run: Run, folder: Path, platform: str | None) -> tuple[str, flo
     platform = policy.platform(None)
     inputs = {"history": torch.zeros(HISTORY_STEPS, 2), "goal": torch.ones(2)}
     if encoder := run.encoder():
-        picture, sides = torch.zeros(360, 640, 3, dtype=torch.uint8), {"picture": {0: "height", 1: "width"}}
-        encoded = _trace(Encoding(encoder), {"picture": picture}, folder / ENCODER_FILE, sides)
+        picture = torch.zeros(*encoder.size[::-1], 3, dtype=torch.uint8)
+        encoded = _trace(Encoding(encoder), {"picture": picture}, folder / ENCODER_FILE)
         inputs["features"] = torch.stack([encoded["features"]] * HISTORY_STEPS)
     _trace(Planning(run.policy(), platform), inputs, folder / PLANNER_FILE)
     card = {"policy": policy.name, "platform": platform} | policy.task.model_dump()
@@ -33,7 +32,7 @@ def write_graphs(run: Run, folder: Path, platform: str | None) -> tuple[str, flo
 
 
 @torch.no_grad()
-def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path, sides: Any = None) -> dict[str, Tensor]:
+def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path) -> dict[str, Tensor]:
     """Returns the module's outputs for these inputs."""
     outputs = module.eval()(**inputs)
     # The exporter remarks on its own internals. What counts is the comparison with torch.
@@ -44,7 +43,6 @@ def _trace(module: nn.Module, inputs: dict[str, Tensor], path: Path, sides: Any 
             module,
             kwargs=inputs,
             output_names=list(outputs),
-            dynamic_shapes=sides,
             opset_version=OPSET,
             custom_translation_table=TRANSLATIONS,
             verbose=False,
