@@ -24,6 +24,7 @@ def sources(built):
     return {row["source"] for row in table(built.rows(), "videos")}
 
 
+@pytest.mark.slow
 def test_a_build_killed_twice_on_one_worker_ends_as_an_undisturbed_one_on_two(unbuilt, reference):
     shutil.rmtree(unbuilt.cache)
     unbuilt.first_build("--workers", 1, fault=["os.rename", "/solution-", "kill"], status=KILLED)
@@ -71,6 +72,7 @@ def test_a_killed_removal_is_finished_and_honoured(built, reference):
 
 
 @pytest.mark.parametrize(("action", "words"), [("crash", "a worker died twice"), ("hang", "a step gave no result")])
+@pytest.mark.slow
 def test_a_decoder_that_crashes_or_hangs_costs_only_its_video(unbuilt, action, words):
     shutil.rmtree(unbuilt.cache / "stages" / content_id(unbuilt.videos / "long.mp4"))
     output = unbuilt.first_build("--workers", 2, "--timeout", 20, fault=["open", "long.mp4", action], status=1)

@@ -60,6 +60,7 @@ def test_a_gpu_that_is_not_there_stops_the_build_before_it_starts(video, tmp_pat
     assert not (tmp_path / "data").exists()
 
 
+@pytest.mark.slow
 def test_a_pose_file_is_used_and_a_changed_one_reruns_only_what_it_changes(walk, video, tmp_path, private_cache):
     rows, poses, manifest = tum_rows(walk, np.arange(100) / 5), tmp_path / "my poses.txt", tmp_path / "videos.csv"
     rows[:, 0] = np.arange(100)

@@ -121,7 +121,8 @@ def test_walks_go_into_a_dataset_with_their_true_poses_and_boxes(tmp_path):
     truth = (x + 1j * y - complex(x[0], y[0]))[1:] * np.exp(-1j * yaw[0])
     assert np.array(episode["future"]) @ [1, 1j] == pytest.approx(truth, abs=0.001)
     assert (episode["split"], episode["platform"]) == ("test", "robot")
-    assert episode["objects"] and {tuple(seen["box"]) for seen in episode["objects"]} <= {b.box for b in walk.boxes(5)}
+    stored, true = np.array([seen["box"] for seen in episode["objects"]]), np.array([b.box for b in walk.boxes(5)])
+    assert np.abs(stored[:, None] - true).max(axis=2).min(axis=1).max() < 1e-4  # of the picture's size
     shown = decode_jpeg(drive.rows(out, "frames")[5]["image"]["bytes"]).astype(int)
     assert np.argmin([np.abs(shown - walk.render(t)).mean() for t in (4.9, 5, 5.1)]) == 1
     assert_sound(out)

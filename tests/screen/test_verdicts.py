@@ -108,6 +108,7 @@ def test_a_frozen_picture_is_not_a_wait(streets, tmp_path):
     assert [span.verdict for span in spans_of(tmp_path, streets[0][:1] * 120)] == ["static_camera"]
 
 
+@pytest.mark.slow
 def test_looking_aside_and_backing_up_cost_their_own_time(tmp_path):
     walk = make_walk(13, 32, script=(LookAside(10, 6, 70), WalkBackwards(26, 5)), stops=False)
     _, spans = solve_walk(tmp_path, walk)[1].screened()

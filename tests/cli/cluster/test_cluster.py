@@ -122,6 +122,7 @@ def test_a_killed_worker_and_a_killed_driver_leave_the_rows_of_a_local_build(unb
     assert_whole(unbuilt, reference)
 
 
+@pytest.mark.slow
 def test_each_gpu_has_one_actor_which_loads_its_model_once_and_ends_on_cancelling(cluster):
     with driving(cluster, "two_gpus") as driver:
         finish(driver)

@@ -79,6 +79,7 @@ def test_rows_are_taken_from_groups_of_any_size_and_neighbours_cost_no_second_re
     assert file.take([2999], ["t"])["t"].to_pylist() == [2999]
 
 
+@pytest.mark.slow
 def test_s3_gives_what_the_disk_gives_also_in_workers(walks, s3):  # noqa: F811
     files = s3fs.S3FileSystem(skip_instance_cache=True)
     for path in filter(lambda path: path.is_file(), walks.rglob("*")):

@@ -44,6 +44,7 @@ def weights(run):
     return load_file(Run(run).weights_path)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown(
     walks, tiny_citywalker, tmp_path, capfd
 ):
