@@ -71,7 +71,6 @@ def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, browser):  
     assert not any("Traceback" in line for line in served.logs(run))
 
 
-@pytest.mark.slow
 def test_the_scheduled_sweep_adds_a_city_and_leaves_the_first_alone(served):
     inbox = served.root / "inbox"
     (inbox / "Lisbon" / f"bad {ODD}.mp4").unlink()
@@ -90,7 +89,6 @@ def test_the_scheduled_sweep_adds_a_city_and_leaves_the_first_alone(served):
     assert "Oslo/arriving.mp4" in served.artifact(run)["data"]
 
 
-@pytest.mark.slow
 def test_training_logs_resumes_and_stops_when_cancelled(served):
     run = served.start("train", datasets=["data"], run="policy", recipe="blind")
     resumed = until(lambda: re.search(r"resumed at 100% by (\d+) (\d+)", "\n".join(served.logs(run))))
