@@ -3,11 +3,12 @@
 import contextlib
 import email
 import json
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
+
+from tests.loopback import LoopbackServer
 
 HANG, DROP = "hang", "drop"
 
@@ -25,26 +26,17 @@ def straight_to_goal(request, speed_mps=1.3):
     return np.minimum(speed_mps * np.arange(1, 6), distance_m)[:, None] * request.goal / max(distance_m, 1e-9)
 
 
-class PolicyServer(ThreadingHTTPServer):
+class PolicyServer(LoopbackServer):
     """`with PolicyServer(policy) as server`, and then `server.url`.
 
     The policy gets a Request. It returns waypoints, a whole reply as a dict, (status, dict or bytes), HANG or DROP.
     """
 
     def __init__(self, policy=straight_to_goal):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.policy, self.requests, self.connections = policy, [], 0
-        self.closing, self.description = threading.Event(), None
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
+        self.description = None
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -8,7 +8,9 @@ import re
 import threading
 import time
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.loopback import LoopbackServer
 
 MODEL = "Qwen/Qwen3.6-27B"
 INPUT_TOKENS, OUTPUT_TOKENS = 355, 30
@@ -80,28 +82,19 @@ def sensible(request):
     return completion({"labels": ["clear"] * len(request.pictures)} if request.is_screening else rationale(request))
 
 
-class Teacher(ThreadingHTTPServer):
+class Teacher(LoopbackServer):
     """Gives the replies in `script`, and then whatever `answer` returns."""
 
     request_queue_size = 256
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.models = 200, {"object": "list", "data": [{"id": MODEL, "object": "model", "owned_by": "vllm"}]}
         self.script, self.answer = [], sensible
         self.requests, self.contacts = [], 0
         self.in_flight = self.most_in_flight = 0
-        self.lock, self.closing = threading.Lock(), threading.Event()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
+        self.lock = threading.Lock()
 
     def die_after(self, answers):
         """From then on every connection is dropped, until `revive`."""
