@@ -39,7 +39,10 @@ def split(video: Path, scratch: Path) -> None:
     with av.open(str(video)) as source, av.open(str(scratch / "split.mp4"), "w") as out:
         original = source.streams.video[0]
         stream = out.add_stream("libx264", original.base_rate, {"threads": "1"})
-        stream.width, stream.height = original.width, original.height
+        stream.codec_context.width, stream.codec_context.height = (
+            original.codec_context.width,
+            original.codec_context.height,
+        )
         for index, frame in enumerate(frames(video)):
             frame.pts, frame.time_base, frame.pict_type = index, 1 / original.base_rate, 0
             out.mux(stream.encode(frame))

@@ -34,7 +34,7 @@ SIZES = {360: (640, 360), 720: (1280, 720), 1080: (1920, 1080)}
 def record(path, size=(64, 48), shade=90):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 10, {"preset": "ultrafast"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         for _ in range(4):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((*size[::-1], 3), shade, np.uint8))))
         container.mux(stream.encode())

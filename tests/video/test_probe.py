@@ -50,7 +50,7 @@ def write_tracks(path, *tracks, audio=False):
         streams = []
         for codec, scale, _, is_cover in tracks:
             stream = container.add_stream(codec, 30, width=int(WIDTH * scale), height=int(HEIGHT * scale))
-            stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+            stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
             if is_cover:
                 stream.disposition = av.stream.Disposition.attached_pic
             streams.append(stream)

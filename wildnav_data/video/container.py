@@ -31,7 +31,7 @@ def open_container(path: Location, *, check: bool = False) -> Iterator[InputCont
             check_whole(file)
         file.name = "video"  # so that the content decides the format, and the suffix does not
         try:
-            container = av.open(file, "r", container_options=OPEN_OPTIONS, metadata_errors="replace")
+            container = av.open(file, "r", container_options=OPEN_OPTIONS)
         except (av.FFmpegError, OSError):
             raise SourceError(
                 "it is not a video, or its header is destroyed; give the recording itself, such as an MP4, MOV or MKV"

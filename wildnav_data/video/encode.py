@@ -9,8 +9,8 @@ import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 BT709 = 1
-# One thread, because x264's output depends on the thread count, and a video's id on its bytes.
-X264_OPTIONS = {"preset": "veryfast", "crf": "20", "threads": "1"}
+# A video's id depends on its bytes. x264's depend on the thread count, and with AVX-512 vary from call to call.
+X264_OPTIONS = {"preset": "veryfast", "crf": "20", "threads": "1", "x264-params": "cpu-independent=1"}
 
 
 def write_video(path: Path, rgb_frames: Iterable[np.ndarray], fps: float, ending: bytes = b"") -> None:
@@ -26,7 +26,7 @@ def write_video(path: Path, rgb_frames: Iterable[np.ndarray], fps: float, ending
             for index, rgb in enumerate(rgb_frames):
                 height, width = rgb.shape[0] // 2 * 2, rgb.shape[1] // 2 * 2
                 if index == 0:
-                    stream.width, stream.height = width, height
+                    codec.width, codec.height = width, height
                 frame = reformatter.reformat(
                     av.VideoFrame.from_ndarray(rgb[:height, :width], format="rgb24"),
                     format="yuv420p",

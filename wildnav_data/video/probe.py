@@ -61,8 +61,8 @@ def refuse_by_header(path: Location) -> None:
 
 def _streams_within_limits(container: InputContainer) -> list[av.VideoStream]:
     streams = _video_streams(container)
-    if streams[0].width:  # 0 when no header states it
-        check_size(streams[0].width, streams[0].height)
+    if streams[0].codec_context.width:  # 0 when no header states it
+        check_size(streams[0].codec_context.width, streams[0].codec_context.height)
     check_claimed_duration(container, streams[0])
     return streams
 
@@ -80,11 +80,12 @@ def _video_streams(container: InputContainer) -> list[av.VideoStream]:
     streams = [stream for stream in streams if stream.codec_context is not None]
     if not streams:
         raise SourceError("its video is in a codec that FFmpeg cannot decode; export it as H.264")
-    return sorted(streams, key=lambda stream: -stream.width * stream.height)
+    return sorted(streams, key=lambda stream: -stream.codec_context.width * stream.codec_context.height)
 
 
 def _describe(stream: av.VideoStream, timeline: Timeline, first: Decoded, second: Decoded) -> VideoInfo:
-    assert stream.time_base
+    time_base = stream.time_base
+    assert time_base
     picture = first.picture
     check_size(picture.width, picture.height)
     layout = Layout(
@@ -100,9 +101,9 @@ def _describe(stream: av.VideoStream, timeline: Timeline, first: Decoded, second
     begin = int(timeline.timestamps[0]) if has_decode_times_only(stream) else first.timestamp
     return VideoInfo(
         *((height, width) if layout.transpose else (width, height)),
-        duration_s=round((int(timeline.timestamps[-1]) - begin + step) * stream.time_base, 3),
-        fps=1 / (step * packets_per_frame * stream.time_base),
-        track=Track(stream.index, stream.time_base.as_integer_ratio(), first.timestamp, bool(picture.interlaced_frame)),
+        duration_s=float(round((int(timeline.timestamps[-1]) - begin + step) * time_base, 3)),
+        fps=float(1 / (step * packets_per_frame * time_base)),
+        track=Track(stream.index, (time_base.num, time_base.den), first.timestamp, bool(picture.interlaced_frame)),
         layout=layout,
     )
 

@@ -51,12 +51,12 @@ def _write_clip(path: Path, jpegs: Iterable[bytes]) -> None:
     """As Motion JPEG. The pictures are not encoded again, and the loader can seek to each without decoding others."""
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("mjpeg", 1)
-        stream.pix_fmt = "yuvj420p"
+        stream.codec_context.pix_fmt = "yuvj420p"
         for second, jpeg in enumerate(jpegs):
             picture = Image.open(BytesIO(jpeg), formats=["JPEG"])
             if not second:
-                stream.width, stream.height = picture.size
-            size = stream.width, stream.height
+                stream.codec_context.width, stream.codec_context.height = picture.size
+            size = stream.codec_context.width, stream.codec_context.height
             # A recording's pictures may differ a little in shape, and a video's may not.
             data = jpeg if picture.size == size else encode_jpeg(np.array(picture.resize(size)), RESIZED_QUALITY)
             packet = av.Packet(data)
