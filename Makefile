@@ -1,23 +1,30 @@
 PYTHON ?= python3
-BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+VENV ?= .venv
+LOCKED ?= --constraint constraints.txt
+SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN := $(VENV)/$(SCRIPTS)
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-all lint bench
+.PHONY: install demo test test-slow test-all lint bench
 
-install: .venv/installed
+install: $(VENV)/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable ".[dev]"
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) $(LOCKED) --editable ".[dev]"
 	touch $@
 
 demo: install
 	$(BIN)/wildnav demo
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 test-all: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check
@@ -26,8 +33,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python -m pip install --quiet $(LOCKED) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.cost
 
-include mk/v100.mk mk/vllm.mk
+include mk/lock.mk mk/v100.mk mk/vllm.mk

@@ -8,7 +8,7 @@ FROM python:3.11-slim-bookworm
 ARG PI3=""
 # hadolint ignore=DL3013
 RUN --mount=type=bind,target=/source --mount=type=cache,target=/root/.cache/pip \
-    pip install "/source[flows,ros,s3,web]" ${PI3:+"$PI3"}
+    pip install --constraint /source/constraints.txt "/source[flows,ros,s3,web]" ${PI3:+"$PI3"}
 COPY --chmod=755 docker/ray-and-flows.sh /usr/local/bin/ray-and-flows
 
 # Without that file a Ray head asks the clouds' metadata addresses where it runs, even with usage stats off.

@@ -1,6 +1,8 @@
 # `make install-v100`: a training node with V100s. They need an older torch, so it has a venv of its own (about 7 GB).
 
 V100_VENV ?= .venv-v100
+# PyPI's later builds of torch have no kernels for the V100 (sm_70).
+V100_PINS := torch==2.10.0 torchvision==0.25.0
 
 .PHONY: install-v100
 install-v100: $(V100_VENV)/installed
