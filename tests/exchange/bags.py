@@ -2,6 +2,7 @@
 
 import functools
 import math
+import struct
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -20,7 +21,8 @@ PICTURE_DELAY_S = 0.7
 def typestore(is_ros1):
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.ROS2_HUMBLE)
     if is_ros1:
-        store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage"))
+        for name in "tf2_msgs/msg/TFMessage", "tf/msg/tfMessage":
+            store.register(get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name))
     return store
 
 
@@ -79,7 +81,7 @@ class Bag:
         self.messages.append((0, "/cam/camera_info", message))
         return self
 
-    def mount(self, topic="/tf_static"):
+    def mount(self, topic="/tf_static", kind="tf2_msgs/TFMessage"):
         turned = Rotation.from_euler("ZY", [MOUNT["yaw_deg"], PITCH_DEG], degrees=True)
         links = [
             ("base_footprint", "base_link", (0, 0, 0.2), Rotation.identity()),
@@ -87,7 +89,7 @@ class Bag:
             ("cam", "cam_optical", (0, 0, 0), Rotation.from_quat([-0.5, 0.5, -0.5, 0.5])),
         ]
         for t in [-1] if topic == "/tf_static" else self.times(0.5):
-            message = self.make("tf2_msgs/TFMessage", [self.transform(t, *link) for link in links])
+            message = self.make(kind, [self.transform(t, *link) for link in links])
             self.messages.append((t, topic, message))
         return self
 
@@ -115,7 +117,8 @@ class Bag:
             self.messages.append((t + 0.01, topic, message))
         return self
 
-    def write(self):
+    def write(self, definitions=None):
+        """`definitions` has, by topic, what a ROS 1 connection declares in place of the truth."""
         if self.is_ros1:
             writer, serialize = rosbag1.Writer(self.path), self.store.serialize_ros1
         else:
@@ -125,8 +128,35 @@ class Bag:
         connections = {}
         with writer:
             for arrival_s, topic, message in sorted(self.messages, key=lambda one: one[0]):
-                if topic not in connections:
-                    connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=self.store)
+                if (key := (topic, message.__msgtype__)) not in connections:
+                    declared = (definitions or {}).get(topic, {"typestore": self.store})
+                    connections[key] = writer.add_connection(*key, **declared)
                 arrival_ns = round(arrival_s * 1e9) + START_S * 10**9
-                writer.write(connections[topic], arrival_ns, serialize(message, message.__msgtype__))
+                writer.write(connections[key], arrival_ns, serialize(message, message.__msgtype__))
         return self.path.with_suffix("") / self.path.name if self.path.suffix == ".mcap" else self.path
+
+
+def as_ros1_mcap(path):
+    """What `mcap convert` makes of a ROS 1 bag, by the specification, with a channel of JSON beside its own."""
+
+    def text(value):
+        return struct.pack("<I", len(value.encode())) + value.encode()
+
+    def record(code, *parts):
+        return struct.pack("<BQ", code, sum(map(len, parts))) + b"".join(parts)
+
+    def channel(number, topic, encoding, *schema):
+        key = struct.pack("<H", number + 1)
+        return record(3, key, *map(text, schema)) + record(4, key, key, text(topic), text(encoding), bytes(4))
+
+    magic = b"\x89MCAP0\r\n"
+    records = [magic, record(1, text("ros1"), text("")), channel(99, "/notes", "json", "Note", "jsonschema", "{}")]
+    with rosbag1.Reader(path) as reader:
+        for one in reader.connections:
+            records.append(
+                channel(one.id, one.topic, "ros1", one.msgtype.replace("/msg/", "/"), "ros1msg", one.msgdef.data)
+            )
+        for one, arrival_ns, raw in reader.messages():
+            records.append(record(5, struct.pack("<HIQQ", one.id + 1, 0, arrival_ns, arrival_ns), raw))
+    path.with_suffix(".mcap").write_bytes(b"".join([*records, record(15, bytes(4)), record(2, bytes(20)), magic]))
+    return path.with_suffix(".mcap")

@@ -58,6 +58,51 @@ def test_a_ros2_bag_without_message_definitions(tmp_path):
     assert_imports_whole(path, tmp_path / "out")
 
 
+@pytest.mark.parametrize("topic", ["/battery", "/odom"])
+@pytest.mark.parametrize("fault", ["stale md5", "empty", "not a definition", "lacks its parts"])
+def test_a_bad_definition_costs_nothing(tmp_path, topic, fault):
+    bag = Bag(tmp_path / "a.bag").images().camera_info().mount().poses()
+    bag.messages.append((0, "/battery", bag.make("std_msgs/Float32", 0.5)))
+    true, md5 = bag.store.generate_msgdef(next(one.__msgtype__ for _, name, one in bag.messages if name == topic))
+    text = {"stale md5": true, "empty": "", "not a definition": "?!", "lacks its parts": "nowhere/Part part"}[fault]
+    path = bag.write({topic: {"msgdef": text, "md5sum": "0" * 32 if fault == "stale md5" else md5}})
+    assert_imports_whole(path, tmp_path / "out")
+
+
+def test_a_message_that_is_not_what_it_is_declared_to_be_names_its_topic(tmp_path):
+    path = Bag(tmp_path / "a.bag", 3).images().poses().write({"/odom": {"msgdef": "float64[999] x", "md5sum": "0"}})
+    with pytest.raises(SourceError, match="a message of /odom is no nav_msgs/msg/Odometry"):
+        found(path, CAMERA)[0].survey()
+
+
+def test_a_ros1_mcap(tmp_path):
+    path = Bag(tmp_path / "a.bag").images().camera_info().mount().poses().write()
+    assert_imports_whole(bags.as_ros1_mcap(path), tmp_path / "out")
+
+
+def test_tf_from_publishers_of_both_its_types(tmp_path):
+    bag = Bag(tmp_path / "a.bag").images().camera_info().mount("/tf", "tf/tfMessage").poses("/tf")
+    assert_imports_whole(bag.write(), tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("declared", "kind"),
+    [
+        ("bayer_rggb8; jpeg compressed ", "JPEG"),
+        ("bayer_gbrg16; png compressed bayer_gbrg16", "PNG"),
+        ("bayer_rggb8; jpeg compressed bgr8", "JPEG"),
+    ],
+)
+def test_compressed_bayer_images_keep_their_colours(tmp_path, declared, kind):
+    bag = Bag(tmp_path / "a.bag").images("/cam/image_raw/compressed")
+    for arrival_s, _, message in bag.messages:
+        pixels = drive.picture(arrival_s - bags.PICTURE_DELAY_S)
+        pixels = pixels if declared.endswith("bgr8") else raw_bytes(declared, pixels)[..., 0]
+        pixels = pixels.astype(np.uint16) * 257 if "16" in declared else pixels
+        message.format, message.data = declared, np.frombuffer(drive.encoded(pixels, kind), np.uint8)
+    assert_imports_whole(bag.camera_info().mount().poses().write(), tmp_path / "out")
+
+
 def test_what_a_bag_lacks_is_asked_for_and_can_be_given(tmp_path):
     path = Bag(tmp_path / "a.bag").images().images("/rear/image", picture=lambda t: drive.picture(0)).poses("/pose")
     path = path.poses("/wheel_odom").write()

@@ -19,6 +19,10 @@ def fitted(picture: Image.Image, long_side_px: int) -> np.ndarray:
     scale = long_side_px / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     picture.draft("RGB", size)  # a large JPEG is then decoded at a fraction of its size
-    if picture.mode.startswith("I;16"):  # or all but the darkest would be clipped to white
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    return np.array(picture.convert("RGB").resize(size, Image.Resampling.BILINEAR))
+    return np.array(in_eight_bits(picture).convert("RGB").resize(size, Image.Resampling.BILINEAR))
+
+
+def in_eight_bits(picture: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip all but the darkest to white."""
+    is_deep = picture.mode.startswith("I;16")
+    return Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)) if is_deep else picture

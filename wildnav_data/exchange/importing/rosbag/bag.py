@@ -77,14 +77,10 @@ class Bag:
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator["Topics"]:
-        from rosbags.highlevel import AnyReader
-        from rosbags.typesys import Stores, get_typestore
-
+        from wildnav_data.exchange.importing.rosbag.readers import open_bag
         from wildnav_data.exchange.importing.rosbag.topics import Topics, reading
 
         with contextlib.ExitStack() as stack:
             with reading():
-                # Bags from before ROS 2 Iron do not hold the definitions of their messages.
-                reader = AnyReader([self.path], default_typestore=get_typestore(Stores.ROS2_HUMBLE))
-                stack.enter_context(reader)
+                reader = stack.enter_context(open_bag(self.path))
             yield Topics(reader)
