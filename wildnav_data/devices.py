@@ -1,16 +1,35 @@
 """Whether a device can run a model, and at what precision."""
 
+import warnings
+
 import torch
 
 from wildnav_data.errors import UsageError
 
 LEAST_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
 """What one picture or the smallest window took on an H100, at the default size, rounded up."""
+DRIVER_ADVICE = "A build for CUDA 13 needs NVIDIA's driver 580 or later; torch==2.10.0 runs on older ones."
 V100_ADVICE = "For a V100, install torch==2.10.0, the last on PyPI with its kernels."
 
 
+def driver_fault() -> str | None:
+    """Why the GPUs that are there cannot be used. Counting them works with any driver; starting CUDA does not."""
+    with warnings.catch_warnings(action="ignore"):  # torch would say it too, at length
+        try:
+            if torch.cuda.device_count():
+                torch.cuda.get_device_properties(0)
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0].partition(". ")[0]
+            return f"torch {torch.__version__} cannot use the GPU's driver ({cause}). {DRIVER_ADVICE}"
+    return None
+
+
 def usable_device(name: str, backend: str) -> torch.device:
-    """`auto` never means the CPU, where a minute of video takes hours."""
+    """On a machine with no GPU, `auto` is refused: a minute of video takes hours on the CPU."""
+    if name != "cpu" and (fault := driver_fault()):
+        if name != "auto":
+            raise UsageError(fault)
+        name = "cpu"
     device = torch.device("cuda" if name == "auto" else name)
     if device.type == "cpu":
         return device

@@ -9,7 +9,7 @@ import msgspec
 from wildnav_data.dataset.description import Description
 from wildnav_data.dataset.intent import builds, digest
 from wildnav_data.dataset.layout import DESCRIPTION, STAGING, Dataset
-from wildnav_data.dataset.publishing import has_complete_draft
+from wildnav_data.dataset.publishing import has_complete_draft, has_held_draft
 from wildnav_data.dataset.schema import TABLES, VideoRecord
 from wildnav_data.errors import UsageError
 
@@ -48,6 +48,10 @@ def write_description(dataset: Dataset, description: Description) -> None:
             raise UsageError(
                 "Another run is publishing to this dataset with its present settings. Run this again when it has ended."
             )
+        if intent and intent.changes_blurring:
+            for video_id, record in dataset.records().items():
+                if not (description.has_blurring(record) or has_held_draft(dataset, video_id)):
+                    raise UsageError(f"The blurring is unchanged, since {record.source} was not built again with it.")
         lease.confirm()
         text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
         dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")

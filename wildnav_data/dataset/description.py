@@ -43,6 +43,14 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         built = _recorded_values(record.settings, record.label_rules_version)
         return {name: built[name] for name, value in self.values.items() if built.get(name, value) != value}
 
+    @property
+    def blurring(self) -> float | None:
+        return _blurring(self.values)
+
+    def has_blurring(self, record: VideoRecord) -> bool:
+        """Whether the video was blurred as these settings ask."""
+        return _blurring(self.values | self.old_values(record)) == self.blurring
+
 
 def describe(settings: dict[str, Any]) -> Description:
     return Description(
@@ -65,6 +73,10 @@ def describe(settings: dict[str, Any]) -> Description:
 def _recorded_values(settings: str, label_rules_version: int) -> dict[str, Any]:
     """Thousands of videos have the same."""
     return _values(json.loads(settings), label_rules_version)
+
+
+def _blurring(values: dict[str, Any]) -> float | None:
+    return None if values["perceive.keep_faces"] else values["perceive.blur_score"]
 
 
 def _values(settings: dict[str, Any], label_rules_version: int) -> dict[str, Any]:

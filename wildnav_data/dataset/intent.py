@@ -25,13 +25,21 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True):
     description_found: str
     description_wanted: str
     videos_found: str
+    changes_blurring: bool
     replaces: Video | None = None
     """For one video's job: the published version that it was planned against."""
     origin: Origin | None = None
+    is_held: bool = False
+    """Its draft is binding only once the dataset has the wanted settings."""
 
     @classmethod
     def of(cls, found: Description | None, wanted: Description, records: dict[str, VideoRecord]) -> "Intent":
-        return cls(description_found=digest(found), description_wanted=digest(wanted), videos_found=builds(records))
+        return cls(
+            description_found=digest(found),
+            description_wanted=digest(wanted),
+            videos_found=builds(records),
+            changes_blurring=found is not None and found.blurring != wanted.blurring,
+        )
 
 
 def digest(value: object) -> str:

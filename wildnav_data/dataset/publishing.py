@@ -2,6 +2,8 @@
 
 A video's files are first written to `.staging/VIDEO_ID/`, its videos row last. Until that row is there the draft can
 be thrown away. From then on it is complete, and whoever next holds the video's lease finishes publishing it.
+
+In a change of blurring the row is named `held` instead. That draft is complete once `dataset.json` has its blurring.
 """
 
 import contextlib
@@ -19,6 +21,8 @@ from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import drop_signature
 from wildnav_data.errors import SourceError
 from wildnav_data.storage import Busy, Lease, Store, at_once
+
+_HOLDING = f"{STAGING}/holding.mark"
 
 
 class Draft:
@@ -59,19 +63,23 @@ class Draft:
 
     def publish(self, record: VideoRecord) -> None:
         row, intent = io.BytesIO(), self._dataset.intent
+        is_held = bool(intent and intent.is_held)
         with contextlib.closing(RowWriter(row, TABLES["videos"])) as writer:
             writer.add(msgspec.to_builtins(record))
         self._refuse_if_overtaken(record)
         with self._dataset.lease() as settings_lease:
-            if intent and digest(self._dataset.description()) != intent.description_wanted:
+            expected = intent and (intent.description_found if is_held else intent.description_wanted)
+            if intent and digest(self._dataset.description()) != expected:
                 raise SourceError("another run changed the dataset's settings while it was being built; run again")
             settings_lease.confirm()
             self._lease.confirm()
             if intent and intent.origin:
                 text = msgspec.json.encode(intent.origin) + b"\n"
                 self._store.put(origin_path(self._video_id), text, via=f"{self._prefix}origin")
-            self._store.put(f"{self._prefix}videos", row.getvalue(), via=f"{self._prefix}videos.part")
-        _move_into_place(self._dataset, record, self._prefix, self._lease)
+            name = self._prefix + ("held" if is_held else "videos")
+            self._store.put(name, row.getvalue(), via=f"{name}.part")
+        if not is_held:
+            _move_into_place(self._dataset, record, self._prefix, self._lease)
 
     def _refuse_if_overtaken(self, record: VideoRecord) -> None:
         _refuse_if_removed(self._dataset, self._video_id)
@@ -100,6 +108,29 @@ def drafting(dataset: Dataset, video_id: str) -> Iterator[Draft]:
             _settle(dataset, video_id, lease)
 
 
+@contextlib.contextmanager
+def holding_drafts(dataset: Dataset) -> Iterator[None]:
+    """Held drafts last only within this. At its end they are all published, or all discarded."""
+
+    def release() -> None:
+        dataset.store.delete_file(_HOLDING)
+        for video_id in drafted_ids(dataset):
+            with at_rest(dataset, video_id):
+                pass
+
+    with dataset.store.lease(f"{_HOLDING}.lock"):
+        release()  # a dead run's must not pass for this one's
+        try:
+            dataset.store.put(_HOLDING, b"", via=f"{_HOLDING}.part")
+            yield
+        finally:
+            release()
+
+
+def has_held_draft(dataset: Dataset, video_id: str) -> bool:
+    return bool(_drafts(dataset, video_id, "held"))
+
+
 def drafted_ids(dataset: Dataset) -> list[str]:
     """Videos that a run is publishing, or was when it died."""
     # Some stores go on listing a folder for a while after its last file has gone.
@@ -111,7 +142,7 @@ def drafted_ids(dataset: Dataset) -> list[str]:
 
 
 def has_complete_draft(dataset: Dataset) -> bool:
-    return any(_complete_drafts(dataset, video_id) for video_id in drafted_ids(dataset))
+    return any(_drafts(dataset, video_id, "videos") for video_id in drafted_ids(dataset))
 
 
 def finish_drafts(dataset: Dataset) -> None:
@@ -121,6 +152,9 @@ def finish_drafts(dataset: Dataset) -> None:
         with contextlib.suppress(Busy), _lease(dataset, video_id, wait=False) as lease:
             _settle(dataset, video_id, lease)
 
+    if dataset.store.is_file(_HOLDING):
+        with contextlib.suppress(Busy), dataset.store.lease(f"{_HOLDING}.lock", wait=False):
+            dataset.store.delete_file(_HOLDING)
     # On a store, each dead run's lease takes a while to expire.
     at_once(finish, drafted_ids(dataset))
 
@@ -153,18 +187,35 @@ def _settle(dataset: Dataset, video_id: str, lease: Lease) -> None:
     store, folder = dataset.store, f"{STAGING}/{video_id}"
     if not store.is_folder(folder):
         return
-    for prefix in _complete_drafts(dataset, video_id):
+    waiting = _settle_held(dataset, video_id, lease)
+    for prefix in _drafts(dataset, video_id, "videos"):
         record = dataset.read_record(f"{prefix}videos")
         if not store.is_file(tombstone_path(video_id)) and all(_is_at_hand(store, prefix, f) for f in record.files):
             _move_into_place(dataset, record, prefix, lease)
     lease.confirm()
-    store.delete(folder)
+    for path in [f"{folder}/{name}" for name in store.listing(folder)] if waiting else [folder]:
+        if not path.startswith(waiting):
+            store.delete(path)
 
 
-def _complete_drafts(dataset: Dataset, video_id: str) -> list[str]:
-    """The prefixes of their files' names."""
+def _settle_held(dataset: Dataset, video_id: str, lease: Lease) -> tuple[str, ...]:
+    """Completes the held drafts whose settings are the dataset's now. Returns those that must go on waiting."""
+    waiting = []
+    for prefix in _drafts(dataset, video_id, "held"):
+        # In this order, since the settings are written before the mark goes.
+        may_wait, description = dataset.store.is_file(_HOLDING), dataset.description()
+        if description and description.has_blurring(dataset.read_record(f"{prefix}held")):
+            lease.confirm()
+            dataset.store.move(f"{prefix}held", f"{prefix}videos")
+        elif may_wait:
+            waiting.append(prefix)
+    return tuple(waiting)
+
+
+def _drafts(dataset: Dataset, video_id: str, row: str) -> list[str]:
+    """Those that have a row of that name, as the prefixes of their files' names."""
     names = dataset.store.listing(f"{STAGING}/{video_id}")
-    return [f"{STAGING}/{video_id}/{name.removesuffix('videos')}" for name in names if name.endswith("videos")]
+    return [f"{STAGING}/{video_id}/{name.removesuffix(row)}" for name in names if name.endswith(row)]
 
 
 def _is_at_hand(store: Store, prefix: str, file: TableFile) -> bool:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
@@ -16,19 +16,20 @@ from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import TeacherError, UsageError
+from wildnav_data.errors import UsageError
 from wildnav_data.locations import StoreError
+from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, refuse_partial_change
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
 from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.jobs import Job, pictures_prefix
 from wildnav_data.pipeline.plan import NEW, Plan, Remark, plan_build
 from wildnav_data.pipeline.preparing import cluster_address, ready_teacher, ready_workers, teacher_server
-from wildnav_data.pipeline.runs import cause, may_pass, recover
+from wildnav_data.pipeline.runs import cause, recover
 from wildnav_data.pipeline.scheduling.local import LocalWorkers
-from wildnav_data.pipeline.sources.downloads import delete_download
 from wildnav_data.pipeline.stages import OnProgress, build_video
 from wildnav_data.pipeline.status import SILENT, Status
+from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import SharedFolder, Workers, WorkersLost
 from wildnav_data.video.sources import Source, find_sources
 
@@ -63,7 +64,10 @@ def make_plan(given: Given, sources: list[Source] | None = None, status: Status 
         raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")
     with status.waiting("Identifying the videos"):
         dataset, cache = open_stores(given, may_be_new=bool(sources))
-        return plan_build(sources, dataset, cache, given.settings_layers(), given.reprocess, given.dry_run)
+        layers = given.settings_layers()
+        plan = plan_build(sources, dataset, cache, layers, given.reprocess, given.dry_run, given.published_only)
+    refuse_partial_change(plan)
+    return plan
 
 
 def open_stores(given: Given, may_be_new: bool) -> tuple[Dataset, Cache]:
@@ -86,15 +90,16 @@ def open_build(given: Given, plan: Plan, status: Status = SILENT) -> Iterator["B
     ]
     # With nothing to do, no process is started and no cluster is joined.
     starting = ready_workers(given, footages, folders, status) if plan.jobs else LocalWorkers(1, given.timeout_s)
-    with ready_teacher(given, plan, status) as client, starting as workers:
-        yield Build(plan, workers, client)
+    with ExitStack() as stack:
+        if plan.downloaded:
+            stack.callback(plan.downloaded.close)
+        client = stack.enter_context(ready_teacher(given, plan, status))
+        yield Build(plan, stack.enter_context(starting), client)
 
 
 class Build:
     def __init__(self, plan: Plan, workers: Workers, client: "Client | None") -> None:
         self._plan, self.workers, self._client = plan, workers, client
-        self._waiting = deque(plan.jobs)
-        self._lineup = Lineup(plan.jobs)
         self._outcome = Outcome(failures=list(plan.failures), teacher_usage=client.usage if client else None)
         # One more than the workers, so that one video's last steps overlap the next one's first.
         self._at_once = max(1, min(len(plan.jobs), workers.count + 1))
@@ -106,12 +111,27 @@ class Build:
 
         `around` is called in threads that have the caller's context variables.
         """
-        write_description(self._plan.dataset, self._plan.description)
+        plan, outcome = self._plan, self._outcome
+        held, others = [job for job in plan.jobs if job.is_held], [job for job in plan.jobs if not job.is_held]
+        with changing_blurring(plan) if plan.changes_blurring else nullcontext():
+            if held:
+                self._run(held, around)
+            if len(outcome.built) < len(held):
+                spared = [*outcome.built, *(job.video for job in others)]
+                outcome.failures += [Remark(video.source, NOT_CHANGED) for video in spared]
+                outcome.built.clear()
+                return outcome
+            write_description(plan.dataset, plan.description)
+        self._run(others, around)
+        return outcome
+
+    def _run(self, jobs: list[Job], around: Around) -> None:
+        work = partial(self._work, deque(jobs), Lineup(jobs), around)
         # A video that only waits for the teacher gives up its turn, so that even short ones fill the server.
         lanes = self._at_once + (self._client.requests if self._client else 0)
         threads = ThreadPoolExecutor(lanes)
         try:
-            running = [threads.submit(contextvars.copy_context().run, self._work, around) for _ in range(lanes)]
+            running = [threads.submit(contextvars.copy_context().run, work) for _ in range(lanes)]
             interval_s: float = CARD_INTERVAL_S
             while True:
                 done, working = wait(running, interval_s, FIRST_EXCEPTION)
@@ -132,7 +152,6 @@ class Build:
             threads.shutdown()
             finish_drafts(self._plan.dataset)
             refresh_card(self._plan.dataset)
-        return self._outcome
 
     def cancel(self) -> None:
         """From any thread. Attempts, and then `run`, raise CancelledError. What is published stays."""
@@ -141,15 +160,15 @@ class Build:
         if self._client:
             self._client.cancel()
 
-    def _work(self, around: Around) -> None:
+    def _work(self, waiting: deque[Job], lineup: Lineup, around: Around) -> None:
         turn = _Turn(self._turns)
         while not self._cancelled.is_set():
             try:
-                job = self._waiting.popleft()
+                job = waiting.popleft()
             except IndexError:
                 return
             try:
-                with self._lineup.place(job, turn.give_up) as place:
+                with lineup.place(job, turn.give_up) as place:
                     turn.take()
                     if not self._cancelled.is_set():
                         self._outcome.built.append(around(job, partial(self._attempt, job, place, turn)))
@@ -159,6 +178,8 @@ class Build:
                 self._outcome.failures.append(Remark(job.video.source, _clean_up(job, error)))
             finally:
                 turn.give_up()
+                if self._plan.downloaded:
+                    self._plan.downloaded.discard(job.video.video_id)
 
     def _attempt(self, job: Job, place: Place, turn: "_Turn", on_progress: OnProgress) -> VideoRecord:
         turn.take()
@@ -177,9 +198,8 @@ def _clean_up(job: Job, error: Exception) -> str:
     with suppress(OSError, StoreError):
         if not isinstance(error, CancelledError) and job.forget_if_removed():
             return "it was removed from the dataset while it was being built"
-        # A download is not blurred. It waits for a rerun only if the fault was not the video's.
-        if job.reason == NEW and not (may_pass(error) or isinstance(error, CancelledError | TeacherError)):
-            delete_download(job.cache, job.video.video_id)
+        if job.reason == NEW and job.settings.perceive.keep_faces:  # no dataset holds these faces
+            delete_starting_with(job.cache.store, [pictures_prefix(job.video.video_id)])
     return cause(error)
 
 

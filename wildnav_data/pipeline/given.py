@@ -34,6 +34,8 @@ class Given:
     ray: str | None = None
     timeout_s: float = 900
     reprocess: bool = False
+    published_only: bool = False
+    """Sources that are not in the dataset are passed over."""
     dry_run: bool = False
     teacher: str | None = None
     teacher_model: str | None = None

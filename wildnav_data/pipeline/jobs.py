@@ -12,8 +12,9 @@ from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
-from wildnav_data.video.clips import Clip
+from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.files import stamp
+from wildnav_data.video.info import VideoInfo
 
 Stage = Literal[
     "probe",
@@ -95,6 +96,11 @@ def build_id(video: Video, footage: str, settings: Settings) -> str:
     return fingerprint(video, footage, settings.episodes, LABEL_RULES_VERSION, teacher)
 
 
+def pictures_prefix(video_id: str) -> str:
+    """Of the names of its images in the cache, under any settings."""
+    return f"stages/{video_id}/pictures-"
+
+
 @dataclass(frozen=True, slots=True)
 class Footage:
     """A video file on its way through the cached stages."""
@@ -120,6 +126,19 @@ class Footage:
         name = f"{stage}-{fingerprints(self.video, self.settings, self.repeats)[stage]}"
         return self.cache.entry(self.video.video_id, f"{name}/{clip.index}" if clip else name)
 
+    def is_cached(self) -> bool:
+        """Whether every stage that reads the file is done, so that a build can do without it."""
+        if (info := self.entry("probe").find(VideoInfo)) is None:
+            return False
+        needed: dict[Stage, bool] = {
+            "tracks": True,
+            "pictures": True,
+            "sightings": self.settings.perceive.detect,
+            "inference": self.needs_model,
+        }
+        clips = plan_clips(info.duration_s, self.settings.video)
+        return all(self.entry(stage, clip).is_whole() for stage in needed if needed[stage] for clip in clips)
+
     def dropped_intervals(self) -> list[Span]:
         """What the teacher screened out, and the duplicates that it was spared. No pose model looks at them."""
         return self.entry("vlm_screen").load(list[Span]) if self.settings.vlm_screen.enabled else []
@@ -141,6 +160,10 @@ class Job:
     """None where the published frames and spans are good, and only the labels are made again."""
     reason: str
     cache: Cache
+
+    @property
+    def is_held(self) -> bool:
+        return bool(self.dataset.intent and self.dataset.intent.is_held)
 
     def forget_if_removed(self) -> bool:
         """For a job that failed. If `wildnav remove` was the cause, what was cached since then must go too."""

@@ -11,13 +11,14 @@ from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.dataset.originals import has_lost_original
+from wildnav_data.dataset.originals import has_lost_original, settled_repeats
 from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
-from wildnav_data.pipeline.sources.downloads import Copy, Downloads
+from wildnav_data.pipeline.sources.downloads import NO_FILE, Copy, Downloads
 from wildnav_data.pipeline.sources.identifying import identify_all
+from wildnav_data.pipeline.temporary import TemporaryFolder
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
 
@@ -56,10 +57,22 @@ class Plan:
     failures: list[Remark] = field(default_factory=list)
     downloads: list[str] = field(default_factory=list)
     """In a dry run, the web videos that would be downloaded and built. They have no id yet, and so no job."""
+    downloaded: TemporaryFolder | None = None
+    """The web videos that the jobs read, by id."""
+
+    @property
+    def changes_blurring(self) -> bool:
+        return bool(self.dataset.intent and self.dataset.intent.changes_blurring)
 
 
 def plan_build(
-    sources: list[Source], dataset: Dataset, cache: Cache, asked: list[Layer], reprocess: bool, dry_run: bool = False
+    sources: list[Source],
+    dataset: Dataset,
+    cache: Cache,
+    asked: list[Layer],
+    reprocess: bool,
+    dry_run: bool = False,
+    published_only: bool = False,
 ) -> Plan:
     """Writes nothing to the dataset. `asked` are the settings that the user gave."""
     before, records = dataset.description(), dataset.records()
@@ -77,8 +90,13 @@ def plan_build(
 
     files, removed = dataset.files(), dataset.removed_ids()
     by_content = defaultdict(list)
-    for copy in _identify(plan, sources) + _download(plan, sources, records, files, dry_run):
-        by_content[copy.video_id].append(copy)
+    for copy in _identify(plan, sources) + _download(plan, sources, records, files, dry_run, published_only):
+        if copy.video_id in records or not published_only:
+            by_content[copy.video_id].append(copy)
+    if published_only:
+        # An address that was given may be the playlist of published videos.
+        names = [*(record.source for record in records.values()), *(each.name for each in sources if each.address)]
+        plan.failures = [each for each in plan.failures if any(_ends_alike(each.source, name) for name in names)]
     for video_id, copies in by_content.items():
         if video_id in removed:
             undo = f"it was removed; delete {tombstone_path(video_id)} in the dataset to allow it again"
@@ -94,13 +112,17 @@ def plan_build(
         if published and not reprocess:
             refuse_moving(published, video, settings)
         poses = winner.poses if winner else None
-        footages = (Footage(video, c.source.path, c.stamp, settings, cache, poses) for c in copies if c.stamp)
+        best = min(copies, key=lambda copy: copy.stamp == NO_FILE)
+        footage = Footage(video, best.source.path, best.stamp, settings, cache, poses)
         origin = next((copy.origin for copy in copies if copy.source is winner), None)
-        add_job(plan, video, published, files, next(footages, None), origin)
+        add_job(plan, video, published, files, footage, origin)
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):
             add_job(plan, video_of(published), published, files, None)
+    if plan.downloaded:
+        for video_id in by_content.keys() - {job.video.video_id for job in plan.jobs if job.footage}:
+            plan.downloaded.discard(video_id)
     return plan
 
 
@@ -120,8 +142,9 @@ def add_job(
     origin: Origin | None = None,
 ) -> None:
     """The least work that brings a video up to date."""
+    is_held = plan.changes_blurring and old is not None and not plan.description.has_blurring(old)
     intent = plan.dataset.intent and msgspec.structs.replace(
-        plan.dataset.intent, replaces=old and video_of(old), origin=origin
+        plan.dataset.intent, replaces=old and video_of(old), origin=origin, is_held=is_held
     )
     job = partial(Job, video, plan.settings, replace(plan.dataset, intent=intent), cache=plan.cache)
     if old is None:
@@ -173,18 +196,34 @@ def _identify(plan: Plan, sources: list[Source]) -> list[Copy]:
 
 
 def _download(
-    plan: Plan, sources: list[Source], records: dict[str, VideoRecord], files: dict[str, int], dry_run: bool
+    plan: Plan,
+    sources: list[Source],
+    records: dict[str, VideoRecord],
+    files: dict[str, int],
+    dry_run: bool,
+    published_only: bool,
 ) -> list[Copy]:
-    def needs_file(source: Source, record: VideoRecord) -> bool:
-        video = described(video_of(record), source, plan.cache)
-        is_outdated = _has_lost_footage(record, files) or record.footage_id != footage_id(video, plan.settings)
-        return is_outdated or has_lost_original(plan.dataset, record)
+    def needs_file(source: Source, video_id: str) -> bool:
+        record = records.get(video_id)
+        video = video_of(record) if record else Video(video_id=video_id, source=source.name)
+        if _ends_alike(source.name, video.source):  # another address of the same file says nothing about it
+            video = described(video, source, plan.cache)
+        is_settled = record is not None and not has_lost_original(plan.dataset, record)
+        is_current = record and record.footage_id == footage_id(video, plan.settings)
+        if record and is_settled and is_current and not _has_lost_footage(record, files):
+            return False
+        repeats = tuple(settled_repeats(plan.dataset, video_id) or ())
+        footage = Footage(video, source.path, NO_FILE, plan.settings, plan.cache, repeats=repeats)
+        # What the pose model looks at then depends on duplicates that are yet to be found.
+        may_infer = footage.needs_model and plan.settings.vlm_screen.enabled and not is_settled
+        return may_infer or plan.changes_blurring or not footage.is_cached()
 
     if not (sources := [source for source in sources if source.address]):
         return []
     published = {record.source: record for record in records.values()}
     height_px, removed = plan.settings.video.download_height_px, plan.dataset.removed_sources()
-    downloads = Downloads(plan.cache, height_px, dry_run, removed, published, needs_file)
+    downloads = Downloads(plan.cache, height_px, dry_run, removed, published, needs_file, published_only)
+    plan.downloaded = downloads.folder
     downloads.fetch(sources)
     plan.failures += [Remark(*failure) for failure in downloads.failures]
     plan.downloads += downloads.wanted

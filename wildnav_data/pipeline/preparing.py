@@ -89,6 +89,8 @@ def _model_steps(footages: list[Footage]) -> list[Step]:
                 failure=f"The detector {perceive.model} could not be prepared",
             )
         )
+    if any(step.on_device for step in steps) and footages[0].settings.device == "auto":
+        steps.insert(0, Step(tasks.check_driver, True, "Checking the GPU", "The GPU could not be checked"))
     return steps
 
 

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.plan import footage_of
-from wildnav_data.pipeline.sources.downloads import Downloads, delete_abandoned, delete_download, downloaded_ids
+from wildnav_data.pipeline.sources.downloads import Downloads, delete_leftovers, downloaded_ids
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
@@ -27,7 +27,7 @@ from wildnav_data.video.sources import Source, web_name
 def recover(dataset: Dataset, cache: Cache) -> None:
     """Finishes what a killed run left half done."""
     finish_drafts(dataset)
-    delete_abandoned(cache)
+    delete_leftovers(cache)
     for video_id in half_removed_ids(dataset):
         cache.forget(video_id)
         unpublish(dataset, video_id)
@@ -35,18 +35,21 @@ def recover(dataset: Dataset, cache: Cache) -> None:
 
 @contextmanager
 def lone_footage(source: Source, settings: Settings, cache: Cache) -> Iterator[Footage]:
-    """One video outside any dataset. No `wildnav remove` would find its download, so that does not stay."""
+    """One video outside any dataset. Its download and its unblurred images last only within this."""
+    delete_leftovers(cache)
     downloads = Downloads(cache, settings.video.download_height_px, takes_playlists=False)
-    try:
+    with closing(downloads.folder):
         if source.address:
             downloads.fetch([source])
             if downloads.failures:
                 raise SourceError(downloads.failures[0][1])
             source = downloads.copies[0].source
-        yield footage_of(source, settings, cache)
-    finally:
-        for video_id in downloads.fetched_ids:
-            delete_download(cache, video_id)
+        footage = footage_of(source, settings, cache)
+        pictures = footage.entry("pictures").name
+        # Those that are there already belong to a dataset that keeps faces.
+        if settings.perceive.keep_faces and not cache.store.is_folder(pictures):
+            downloads.folder.delete_too([pictures])
+        yield footage
 
 
 def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path) -> tuple[float, float]:
@@ -59,7 +62,7 @@ def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path
 def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]:
     """Returns the video's id and source, and whether the cache held anything of it."""
     finish_drafts(dataset)
-    delete_abandoned(cache)
+    delete_leftovers(cache)
     # A folder without a description must get no tombstone, or it would no longer pass for new.
     downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
     video_id, source = find_video(dataset, wanted, next(iter(downloaded), None))

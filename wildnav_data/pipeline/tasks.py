@@ -20,6 +20,12 @@ from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
 
 
+def check_driver() -> str | None:
+    from wildnav_data.devices import driver_fault
+
+    return (fault := driver_fault()) and f"{fault} Using the CPU, where the paper's models are very slow."
+
+
 def prepare_models(settings: PerceiveSettings, device: str) -> None:
     from wildnav_data.pipeline.work import detection
 

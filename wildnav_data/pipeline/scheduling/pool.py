@@ -192,6 +192,8 @@ class Pool:
         else:
             if seat.state is State.PREPARING:
                 seat.steps.popleft()
+                if isinstance(note := answer.result(), str):
+                    self._status.note(f"{seat.machine}: {note}" if seat.machine else note)
             if seat.steps:
                 self._run(seat, State.PREPARING, seat.steps[0].task, DOWNLOAD_WEIGHT * self._timeout_s)
             else:

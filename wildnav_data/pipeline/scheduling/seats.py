@@ -38,6 +38,7 @@ class Step:
     """Getting a model ready, which each new worker does before it takes a task."""
 
     task: Callable[[], object]
+    """Text that it returns is shown to the user."""
     on_device: bool
     doing: str
     failure: str

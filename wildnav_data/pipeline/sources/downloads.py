@@ -1,8 +1,9 @@
-"""Web videos into the cache, each once. A download lies with its video's results, so `wildnav remove` takes it too."""
+"""Web videos into a temporary folder of the cache. They are not blurred, so each is kept only while it is built."""
 
 import threading
+import uuid
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -12,15 +13,18 @@ from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError
 from wildnav_data.locations import Stamp
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
-from wildnav_data.storage import Busy, at_once
+from wildnav_data.pipeline.folders import machine_store
+from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
+from wildnav_data.storage import at_once
 from wildnav_data.video.files import stamp
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
 from wildnav_data.video.sources import Source, web_name
 from wildnav_data.video.web import Info, Site, is_playlist
 
-NOTES = "downloads"
-"""The cache's folder of what each address gave, and of downloads under way."""
+NOTES = "addresses"
+"""The cache's folder of what each address gave."""
+NO_FILE = Stamp(0, 0, "")
 DOWNLOADS_AT_ONCE = 4
 DEEPEST_PLAYLIST = 3
 """A channel holds tabs, which hold playlists, which hold videos."""
@@ -34,8 +38,8 @@ class Copy:
 
     source: Source
     video_id: str
-    stamp: Stamp | None
-    """None for a web video whose file is not needed."""
+    stamp: Stamp
+    """NO_FILE for a web video whose file is not needed."""
     origin: Origin | None = None
 
 
@@ -48,15 +52,22 @@ class Downloads:
     """Sources by video id, from the dataset's tombstones."""
     published: dict[str, VideoRecord] = field(default_factory=dict)
     """By source."""
-    needs_file: Callable[[Source, VideoRecord], bool] = lambda source, record: True
+    needs_file: Callable[[Source, str], bool] = lambda source, video_id: True
+    published_only: bool = False
     takes_playlists: bool = True
     copies: list[Copy] = field(default_factory=list)
     failures: list[tuple[str, str]] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)
     """What a dry run left on the web."""
-    fetched_ids: set[str] = field(default_factory=set)
-    """Of the files that the cache did not have before."""
+    folder: TemporaryFolder = field(init=False)
+    """Holds the files by their ids, until it is closed."""
+    _local: TemporaryFolder = field(init=False)
+    _taking: threading.Lock = field(default_factory=threading.Lock)
     _stopped: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self.folder = TemporaryFolder(self.cache.store)
+        self._local = TemporaryFolder(machine_store("downloads")) if self.cache.store.is_remote else self.folder
 
     def fetch(self, sources: list[Source]) -> None:
         links: list[Link] = [(source, {"_type": "url", "url": source.address}) for source in sources]
@@ -70,6 +81,8 @@ class Downloads:
                 links = list(chain.from_iterable(playlists))
         finally:
             self._stopped.set()
+            if self._local is not self.folder:
+                self._local.close()
         self.failures += [(source.name, "it lies too deep in playlists; give its own address") for source, _ in links]
         self.copies.sort(key=lambda copy: copy.source.name)
         self.failures.sort()
@@ -88,11 +101,12 @@ class Downloads:
                     raise SourceError("it is a playlist; give one of its videos")
                 if is_playlist(info):
                     return _entries(source, site.entries(info))
+                if self.published_only and source.name not in self.published:
+                    return []
                 if self.dry_run:
                     self.wanted.append(source.name)
-                    return []
-                with self.cache.lease(self._note(source).name):  # another run may be downloading it
-                    self.copies.append(self._known(source) or self._download(source, site, info))
+                else:
+                    self.copies.append(self._download(source, site, info))
         except SourceError as error:
             self.failures.append((source.name, str(error)))
         except OSError as error:
@@ -101,56 +115,41 @@ class Downloads:
 
     def _known(self, source: Source) -> Copy | None:
         """Without asking the site."""
-        if record := self.published.get(source.name):
-            if not self.needs_file(source, record):
-                return Copy(source, record.video_id, None)
-            return self._cached(source, record.video_id)
         if video_id := next((key for key, name in self.removed.items() if name == source.name), None):
-            return Copy(source, video_id, None)
-        if (origin := self._note(source).find(Origin)) is None:
+            return Copy(source, video_id, NO_FILE)
+        if record := self.published.get(source.name):
+            copy = Copy(source, record.video_id, NO_FILE)
+        elif origin := self._note(source).find(Origin):
+            copy = Copy(_credited(source, origin), origin.video_id, NO_FILE, origin)
+        else:
             return None
-        if origin.video_id in self.removed:
-            return Copy(source, origin.video_id, None)
-        return self._cached(source, origin.video_id, origin)
-
-    def _cached(self, source: Source, video_id: str, origin: Origin | None = None) -> Copy | None:
-        name = _file(self.cache, video_id)
-        if not self.cache.store.is_file(name):
-            return None
-        source = replace(source, path=self.cache.store.location(name))
-        if origin:
-            source = replace(source, url=source.url or origin.url, license=source.license or origin.license)
-        return Copy(source, video_id, stamp(source.path), origin)
+        return copy if copy.video_id in self.removed or not self.needs_file(copy.source, copy.video_id) else None
 
     def _download(self, source: Source, site: Site, info: Info) -> Copy:
         from wildnav_data.video.container import open_container
 
-        note, record = self._note(source), self.published.get(source.name)
-        with self.cache.store.scratch(f"{note.name}.part") as folder:
+        record = self.published.get(source.name)
+        with self._local.store.scratch(self._local.path(uuid.uuid4().hex)) as folder:
             file = site.download(info, folder)
-            with open_container(file, check=True):  # or an error page would be kept for good
+            with open_container(file, check=True):  # or an error page would get an id
                 origin = _origin(content_id(file), source, info)
             if record and record.video_id != origin.video_id:
                 raise SourceError(
                     f"its file is needed again, and the site now gives another. Give the --max-height that it was "
                     f"built with; or `wildnav remove` {record.video_id}, delete its tombstone, and build again"
                 )
-            note.save(origin)  # first, so that no download is ever out of the reach of `wildnav remove`
-            name = _file(self.cache, origin.video_id)
-            if origin.video_id not in self.removed and not self.cache.store.is_file(name):
-                self.cache.store.take(file, name)
-                self.fetched_ids.add(origin.video_id)
-        if (copy := self._known(source)) is None:
-            raise SourceError("its download was deleted from the cache during the run; run again")
-        return copy
+            self._note(source).save(origin)  # first, so that nothing cached is ever out of reach of `wildnav remove`
+            name = self.folder.path(origin.video_id)
+            with self._taking:  # two addresses can give one file, whose stamp must not change
+                if not self.cache.store.is_file(name):
+                    self.cache.store.take(file, name)
+        source = replace(source, path=self.cache.store.location(name))
+        if record:
+            return Copy(source, record.video_id, stamp(source.path))
+        return Copy(_credited(source, origin), origin.video_id, stamp(source.path), origin)
 
     def _note(self, source: Source) -> Entry:
         return Entry(self.cache.store, f"{NOTES}/{fingerprint(source.name, self.height_px)}")
-
-
-def delete_download(cache: Cache, video_id: str) -> None:
-    """It is not blurred. The results that were made from it stay."""
-    cache.store.delete_file(_file(cache, video_id))
 
 
 def downloaded_ids(cache: Cache, name: str) -> list[str]:
@@ -160,18 +159,19 @@ def downloaded_ids(cache: Cache, name: str) -> list[str]:
     return sorted({origin.video_id for origin in origins if origin and origin.url == without_secrets(name)})
 
 
-def delete_abandoned(cache: Cache) -> None:
-    """The partial downloads of runs that were killed."""
-    if cache.store.is_remote:  # it takes a download only when that is whole
-        return
-    for name, is_file in cache.store.listing(NOTES).items():
-        if name.endswith(".part") and not is_file:
-            with suppress(Busy), cache.lease(f"{NOTES}/{name.removesuffix('.part')}", wait=False):
-                cache.store.delete(f"{NOTES}/{name}")
+def delete_leftovers(cache: Cache) -> None:
+    """What dead runs have left unblurred, and the downloads that releases up to 0.3 kept for good."""
+    delete_abandoned(cache.store)
+    delete_abandoned(machine_store("downloads"))
+    for name, is_file in cache.store.listing("downloads").items():
+        if is_file and (origin := Entry(cache.store, f"downloads/{name}").find(Origin)):
+            cache.store.delete_file(cache.entry(origin.video_id, "download").name)
+            Entry(cache.store, f"{NOTES}/{name}").save(origin)
+        cache.store.delete(f"downloads/{name}")
 
 
-def _file(cache: Cache, video_id: str) -> str:
-    return cache.entry(video_id, "download").name
+def _credited(source: Source, origin: Origin) -> Source:
+    return replace(source, url=source.url or origin.url, license=source.license or origin.license)
 
 
 def _entries(playlist: Source, entries: list[tuple[str | None, Info]]) -> list[Link]:

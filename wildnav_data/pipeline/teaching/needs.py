@@ -10,6 +10,7 @@ from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.stages import explained_mark
 from wildnav_data.teacher.vlm.screening import WINDOW_PICTURES
+from wildnav_data.video.info import VideoInfo
 
 PATCH_PX = 32
 """Qwen spends one token on a square of this side."""
@@ -36,7 +37,7 @@ def estimate(jobs: list[Job]) -> Estimate:
     total = Estimate()
     for job in filter(has_questions, jobs):
         try:
-            info = probe(job.footage.path) if job.footage else None
+            info = job.footage and (job.footage.entry("probe").find(VideoInfo) or probe(job.footage.path))
         except SourceError:
             continue  # it would fail, and so cost nothing
         if info:

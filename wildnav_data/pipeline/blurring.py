@@ -1,0 +1,47 @@
+"""A change of blurring takes effect for all of a dataset's videos or for none.
+
+Their new versions are held as drafts. Writing the new settings is the one step that makes them all binding.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from wildnav_data.dataset.publishing import holding_drafts
+from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.jobs import pictures_prefix
+from wildnav_data.pipeline.plan import NEW, Plan
+from wildnav_data.pipeline.temporary import TemporaryFolder, delete_starting_with
+
+MAX_NAMED = 5
+NOT_CHANGED = "it is left as it was, since the blurring changes for all videos or none, and another video failed"
+
+
+def refuse_partial_change(plan: Plan) -> None:
+    if not plan.changes_blurring:
+        return
+    rebuilt = {job.video.video_id for job in plan.jobs if job.footage}
+    left = sorted(
+        record.source
+        for video_id, record in plan.dataset.records().items()
+        if not (plan.description.has_blurring(record) or video_id in rebuilt or record.source in plan.downloads)
+    )
+    if left:
+        causes = {failure.source: f" ({failure.text})" for failure in plan.failures}
+        names = ", ".join(name + causes.get(name, "") for name in left[:MAX_NAMED])
+        more = f" and {len(left) - MAX_NAMED:,} more" if len(left) > MAX_NAMED else ""
+        raise UsageError(
+            f"The blurring changes for all videos or none, and this lacks the source of {names}{more}. "
+            "Give every video's source, or first `wildnav remove` those that are gone. Nothing was changed."
+        )
+
+
+@contextmanager
+def changing_blurring(plan: Plan) -> Iterator[None]:
+    """Around building the held jobs and writing the settings. Whichever blurring loses, its cached images go."""
+    pictures = [pictures_prefix(job.video.video_id) for job in plan.jobs if job.is_held or job.reason == NEW]
+    with closing(TemporaryFolder(plan.cache.store, plan.dataset.store.root)) as temporary, holding_drafts(plan.dataset):
+        temporary.delete_too(pictures)
+        delete_starting_with(plan.cache.store, pictures)
+        yield
+        if plan.dataset.description() == plan.description:
+            temporary.delete_too([])

@@ -1,0 +1,22 @@
+"""Cleans up after a run that was killed: python -m wildnav_data.pipeline.watchdog STORE FOLDER DATASET
+
+A run that ends by itself writes to the watchdog's input. The system closes that when the run dies.
+"""
+
+import sys
+
+
+def clean_up(store: str, folder: str, dataset: str) -> None:
+    # Imported this late, a watchdog that is never needed costs next to nothing.
+    from wildnav_data.dataset.layout import Dataset
+    from wildnav_data.dataset.publishing import finish_drafts
+    from wildnav_data.pipeline.temporary import delete_folder
+    from wildnav_data.storage import Store
+
+    delete_folder(Store.at(store), folder)
+    if dataset:
+        finish_drafts(Dataset.open(dataset))
+
+
+if __name__ == "__main__" and not sys.stdin.read():
+    clean_up(*sys.argv[1:])
