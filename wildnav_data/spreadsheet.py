@@ -1,8 +1,11 @@
-"""Read a CSV table as people and spreadsheets save it. Faults are ValueErrors until `blaming` names the file."""
+"""Read a CSV table as people and spreadsheets save it, and write one that is safe to open in a spreadsheet.
+
+Faults in reading are ValueErrors until `blaming` names the file.
+"""
 
 import csv
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from io import StringIO
@@ -16,6 +19,16 @@ MOST_TITLE_ROWS = 50
 INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
 """Marks that come along when text is copied from a web page or a Windows dialog."""
 FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+# A spreadsheet that splits at semicolons or tabs, as many do, begins a cell there whatever our quotes say.
+_FORMULA_START = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it. Numbers stay as they are."""
+    text = StringIO()
+    inert = ([_FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(inert)
+    return text.getvalue()
 
 
 @contextmanager

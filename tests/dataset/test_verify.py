@@ -6,10 +6,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
+from tests.dataset.made import ID, OTHER_ID, SETTINGS, jpeg, new_dataset, walk
 from wildnav_data.dataset.card import write_description
 from wildnav_data.dataset.description import describe
 from wildnav_data.dataset.verify import verify
+from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.jobs import Job
+from wildnav_data.pipeline.work.labelling import relabel
 from wildnav_data.settings import resolve_settings
 
 FRAMES, SPANS, VIDEOS = (f"{table}/{ID}.parquet" for table in ("frames", "spans", "videos"))
@@ -117,7 +121,14 @@ BREAKAGES = {
     "a file among the splits": (lambda folder: (folder / "episodes/x.parquet").touch(), "does not belong"),
     "any other change": (set_first(SPANS, detail="edited"), "changed since it was published"),
     "a lost file": (lambda folder: (folder / TRAIN).unlink(), "is missing"),
+    "a lost row": (lambda folder: (folder / VIDEOS).unlink(), f"{VIDEOS} is missing"),
 }
+
+
+def unfinish(folder, video_id):
+    """As a kill leaves it just before the last step of publishing."""
+    (folder / ".staging" / video_id).mkdir()
+    (folder / f"videos/{video_id}.parquet").rename(folder / f".staging/{video_id}/0a1b2c3d-videos")
 
 
 def test_a_sound_dataset_has_no_findings(folder):
@@ -134,15 +145,25 @@ def test_a_broken_invariant_is_named(folder, name):
     assert words in "\n".join(verify(new_dataset(folder)).faults)
 
 
+def test_a_damaged_image_is_not_copied_into_a_new_file_that_passes(folder):
+    data = bytearray((folder / FRAMES).read_bytes())
+    data[data.index(jpeg(7)) + len(jpeg(7)) - 4] ^= 1
+    (folder / FRAMES).write_bytes(data)
+    job = Job(walk(city="Oslo").video, resolve_settings(SETTINGS), new_dataset(folder), None, "", Cache.at(None))
+    with pytest.raises(SourceError, match="damaged"):
+        relabel(job)
+    assert FRAMES in verify(new_dataset(folder)).faults[0]
+
+
 def test_an_unfinished_video_is_listed_and_passes(folder):
-    (folder / VIDEOS).unlink()
+    unfinish(folder, ID)
     findings = verify(new_dataset(folder))
     assert findings.faults == []
     assert f"{ID} is unfinished" in findings.notices[0]
 
 
 def test_an_unfinished_video_may_not_have_episodes_without_frames(folder):
-    (folder / VIDEOS).unlink()
+    unfinish(folder, ID)
     (folder / FRAMES).unlink()
     assert "lacks some of its frames" in verify(new_dataset(folder)).faults[0]
 

@@ -13,6 +13,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from tests.cli.command import wildnav
+from tests.dataset.made import new_dataset, walk
 from tests.exchange import drive
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.dataset.layout import Dataset
@@ -133,6 +134,24 @@ def test_socialnav(dataset, tmp_path):
         assert sample["conversations"][0]["value"].count("<image>") == 5
 
 
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        ('=HYPERLINK("#A1")', '\'=HYPERLINK("#A1")'),
+        ("+1+1", "'+1+1"),
+        ("-1+1", "'-1+1"),
+        (" @SUM(A1)", "' @SUM(A1)"),
+        ("CC0;=1+1", "CC0;'=1+1"),
+        ("CC-BY 4.0; see a=b", "CC-BY 4.0; see a=b"),
+    ],
+)
+def test_no_text_becomes_a_formula_in_a_spreadsheet(tmp_path, given, written):
+    walk(source=given, license=given, url=given).publish(new_dataset(tmp_path / "data"))
+    exported("vint", tmp_path / "data", tmp_path / "out")
+    (row,) = csv.DictReader((tmp_path / "out/sources.csv").read_text().splitlines())
+    assert [row["source"], row["license"], row["url"]] == [written] * 3
+
+
 def test_nothing_is_overwritten_or_left_half_done(dataset, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "not at a URL" in wildnav("export", "vint", dataset, "--out", "memory://exports/vint", status=2)
@@ -140,7 +159,8 @@ def test_nothing_is_overwritten_or_left_half_done(dataset, tmp_path):
     with pytest.raises(UsageError, match="no episodes in mine"):
         exported("vint", dataset, tmp_path / "out", splits=["mine"])
     damaged = shutil.copytree(dataset, tmp_path / "damaged")
-    max((damaged / "frames").iterdir()).write_bytes(b"cut")
+    last = max((damaged / "frames").iterdir())
+    last.write_bytes(bytes(last.stat().st_size))
     with pytest.raises(SourceError, match="wildnav verify"):
         exported("vint", damaged, tmp_path / "out")
     assert not list((tmp_path / "out").iterdir())

@@ -20,7 +20,7 @@ def own(small, tmp_path):
 
 @pytest.fixture(scope="session")
 def large(tmp_path_factory):
-    return Inputs(*make_corpus(tmp_path_factory.mktemp("large"), 6000))
+    return Inputs(*make_corpus(tmp_path_factory.mktemp("large"), 9000))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Runs `wildnav mine` in this process, so that UMAP is compiled once, and changes its inputs."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,10 +27,18 @@ class Inputs:
     def table(self):
         return pq.read_table(self.predictions)
 
-    def labels(self):
+    def labels(self, columns=("split", "meta_action", "objects")):
         """The dataset's rows, in the order of the predictions."""
-        by_id = {row["episode_id"]: row for row in pq.read_table(self.data / "episodes").to_pylist()}
+        table = pq.read_table(self.data / "episodes", columns=["episode_id", *columns])
+        by_id = {row["episode_id"]: row for row in table.to_pylist()}
         return [by_id[key] for key in self.table()["episode_id"].to_pylist()]
+
+    def in_split(self, split):
+        return np.array([row["split"] == split for row in self.labels(["split"])])
+
+    def mining_set(self):
+        """The labels and the predictions of the mine split."""
+        return [row for row in self.labels() if row["split"] == "mine"], self.table().filter(self.in_split("mine"))
 
     def saved(self, path, table=None, **columns):
         table = self.table() if table is None else table
@@ -61,9 +70,22 @@ def contents(folder):
 
 
 def rewrite(path, change):
-    """Has `change` alter each row of a Parquet file in place."""
+    """Has `change` alter each row of a dataset's file in place, as if it had been published so."""
     table = pq.ParquetFile(path).read()
     changed = table.to_pylist()
     for row in changed:
         change(row)
     pq.write_table(pa.Table.from_pylist(changed, table.schema), path)
+    if path.parent.name != "videos":
+        reseal(path)
+
+
+def reseal(path):
+    """Makes a video's row describe its file as that now is."""
+    data = next(folder for folder in path.parents if (folder / "dataset.json").exists())
+
+    def describe(record):
+        (file,) = (file for file in record["files"] if data / file["path"] == path)
+        file.update(bytes=path.stat().st_size, sha256=hashlib.sha256(path.read_bytes()).hexdigest())
+
+    rewrite(data / "videos" / path.name, describe)

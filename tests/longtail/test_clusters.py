@@ -17,9 +17,9 @@ def in_runs(size, share, seed, length=8):
 
 @pytest.fixture(scope="module")
 def features(large, mined):
-    """In the order of the predictions."""
+    """In the order of the predictions. The benchmark's episodes have none."""
     by_id = {row["episode_id"]: row["features"] for row in rows(mined)}
-    return [by_id[key] for key in large.table()["episode_id"].to_pylist()]
+    return [by_id.get(key, []) for key in large.table()["episode_id"].to_pylist()]
 
 
 def test_each_planted_pattern_is_found_in_its_own_quadrant_and_cluster(mined):
@@ -44,7 +44,7 @@ def test_a_hard_set_of_identical_rows_is_one_cluster(large, features, tmp_path):
 
 
 def test_bystanders_do_not_split_a_cluster(large, features, tmp_path):
-    is_hard = np.array(["direction:sharp_right" in own for own in features]) & in_runs(6000, 0.4, 0)
+    is_hard = np.array(["direction:sharp_right" in own for own in features]) & in_runs(9000, 0.4, 0)
     large.hard_where(tmp_path / "p", is_hard).mine(tmp_path / "tail")
     assert [row["features"] for row in rows(tmp_path / "tail", "clusters")] == [["direction:sharp_right"]]
     assert [row["pattern"] for row in rows(tmp_path / "tail", "collect")] == ["sharp_right_keep"]
@@ -53,14 +53,14 @@ def test_bystanders_do_not_split_a_cluster(large, features, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_no_cluster_is_found_in_noise(large, tmp_path, seed):
     random = np.random.default_rng(seed)
-    ade, fde = (np.repeat(random.random(1500), 4) + 0.01 * random.random(6000) for _ in range(2))
+    ade, fde = (np.repeat(random.random(2250), 4) + 0.01 * random.random(9000) for _ in range(2))
     assert "than chance explains" in large.saved(tmp_path / "p", ade=ade, fde=fde).mine(tmp_path / "tail")
     assert summary(tmp_path / "tail")["clusters"] == 0
 
 
 def test_episodes_that_share_a_frame_are_one_event(small, tmp_path):
-    # Each video has 100 episodes, from t=4.
-    is_hard = np.isin(range(600), [0, 1, 10, 20, 99, 100])
+    # Each video has 100 episodes, from t=4. The second is the benchmark's.
+    is_hard = np.isin(range(600), [0, 1, 10, 20, 99, 200])
     small.hard_where(tmp_path / "p", is_hard).mine(tmp_path / "tail")
     events = rows(tmp_path / "tail", "events")
     found = Counter((row["start_s"], row["end_s"], row["episodes"]) for row in events)

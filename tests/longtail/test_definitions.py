@@ -35,13 +35,14 @@ def flagged(tail, column):
 
 
 def test_rarity_and_the_hard_set_equal_a_naive_computation(large, mined):
-    features = {episode["episode_id"]: naive_features(episode) for episode in large.labels()}
+    labels, predictions = large.mining_set()
+    features = {episode["episode_id"]: naive_features(episode) for episode in labels}
     frequency = Counter(feature for own in features.values() for feature in own)
     rarity = {
         key: sum(math.log((len(features) + 1) / (frequency[feature] + 1)) for feature in own) / math.sqrt(len(own))
         for key, own in features.items()
     }
-    predicted = large.table().to_pylist()
+    predicted = predictions.to_pylist()
     by_ade, by_fde = (naive_top({row["episode_id"]: row[name] for row in predicted}, 0.03) for name in ("ade", "fde"))
 
     found = rows(mined)
@@ -55,13 +56,13 @@ def test_rarity_and_the_hard_set_equal_a_naive_computation(large, mined):
 
 
 def test_the_risks_of_the_patterns_add_up_to_the_mean_error(large, mined):
-    errors = defaultdict(list)
-    for episode, ade in zip(large.labels(), large.table()["ade"].to_pylist(), strict=True):
+    errors, (labels, predictions) = defaultdict(list), large.mining_set()
+    for episode, ade in zip(labels, predictions["ade"].to_pylist(), strict=True):
         nearest = [f"{seen['category']} {seen['depth']}" for seen in episode["objects"]] or ["nothing detected"]
         errors[f"{episode['meta_action']}, {nearest[0]}"].append(ade)
     patterns = rows(mined, "patterns")
     assert {row["pattern"]: row["ade"] for row in patterns} == pytest.approx({k: fmean(v) for k, v in errors.items()})
-    assert sum(row["risk"] for row in patterns) == pytest.approx(fmean(large.table()["ade"].to_pylist()))
+    assert sum(row["risk"] for row in patterns) == pytest.approx(fmean(predictions["ade"].to_pylist()))
 
 
 @pytest.mark.parametrize(
@@ -88,9 +89,9 @@ def test_errors_that_are_not_numbers_are_left_unranked(small, tmp_path):
     ade = small.table()["ade"].to_pylist()
     said = small.saved(tmp_path / "p", ade=[None, math.nan, math.inf] * 100 + ade[300:]).mine(tmp_path / "tail")
     unscored = [row for row in rows(tmp_path / "tail") if row["ade"] is None]
-    assert len(unscored) == 300 and not any(row["is_hard"] for row in unscored)
-    assert 9 <= summary(tmp_path / "tail")["hard"] <= 18
-    assert summary(tmp_path / "tail")["ade"] == pytest.approx(fmean(ade[300:]))
+    assert len(unscored) == 200 and not any(row["is_hard"] for row in unscored)
+    assert 6 <= summary(tmp_path / "tail")["hard"] <= 12
+    assert summary(tmp_path / "tail")["ade"] == pytest.approx(fmean(np.array(ade)[300:][small.in_split("mine")[300:]]))
     assert "300 episodes have a null or non-finite" in said
 
 
@@ -100,7 +101,7 @@ def test_without_a_detector_motion_alone_counts(own, tmp_path):
     assert "without the detector" in own.mine(tmp_path / "tail")
     found = rows(tmp_path / "tail")
     assert all(len(row["features"]) in (1, 3) and "," not in row["pattern"] for row in found)
-    assert 0 < len(flagged(tmp_path / "tail", "is_rare")) <= 30
+    assert 0 < len(flagged(tmp_path / "tail", "is_rare")) <= 20
 
 
 def test_a_faultless_policy_and_a_single_episode_have_no_tail(small, tmp_path):
@@ -112,7 +113,7 @@ def test_a_faultless_policy_and_a_single_episode_have_no_tail(small, tmp_path):
 
 
 def test_the_order_of_the_rows_changes_nothing(large, mined, tmp_path):
-    shuffled = large.table().take(np.random.default_rng(1).permutation(6000))
+    shuffled = large.table().take(np.random.default_rng(1).permutation(9000))
     large.saved(tmp_path / "shuffled", shuffled).mine(tmp_path / "tail")
     assert contents(tmp_path / "tail") == contents(mined)
 
@@ -127,6 +128,6 @@ def test_the_installed_command_says_what_it_found(small, tmp_path):
     assert "every invariant holds" in wildnav("verify", small.data)
     out = tmp_path / "[red] tail"
     said = wildnav("mine", small.data, small.predictions, "--out", out)
-    for words in ("on 600 episodes", "Too few hard episodes to cluster", "geometric checks alone", f"'{out}'"):
+    for words in ("on 400 episodes", "Too few hard episodes to cluster", "geometric checks alone", f"'{out}'"):
         assert words in said
     assert {row["cluster"] for row in rows(out)} == {-1}

@@ -4,6 +4,7 @@ import polars
 import pyarrow as pa
 import pytest
 
+from tests.cli.command import wildnav
 from tests.longtail.mined import Inputs, contents, rewrite, rows, summary
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.storage import Store
@@ -41,7 +42,7 @@ def test_what_is_no_parquet_file_is_refused(small, tmp_path, name):
 
 
 def test_predictions_of_a_video_that_is_gone_are_refused(own, tmp_path):
-    next(own.data.glob("episodes/mine/*")).unlink()
+    wildnav("remove", own.data, next(own.data.glob("episodes/mine/*")).stem)
     assert "100 of the 600 episodes" in own.mine(tmp_path / "tail", status=2)
 
 

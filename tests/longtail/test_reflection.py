@@ -89,6 +89,7 @@ def test_stopping_dead_and_turning_back_are_not_suspect(own, tmp_path, future):
 
 def test_errors_rarity_and_rank_never_reach_the_teacher(small, teacher, taught, tmp_path):
     """Another selection of episodes, with other errors in the opposite order, brings the very same requests."""
+    small = small.saved(tmp_path / "alike", fde=small.table()["ade"].to_numpy())
     small.mine(tmp_path / "a", *taught, "--teacher-requests", 1)
     first, teacher.requests = teacher.requests, []
     table, hard = small.table(), {row["episode_id"] for row in hard_rows(tmp_path / "a")}

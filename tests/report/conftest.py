@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.harness import corpus
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
+from tests.longtail.mined import reseal
 from tests.report.reports import MARKUP, report
 from wildnav_data.longtail.clustering import embedding
 from wildnav_data.longtail.mining import Request, mine
@@ -64,6 +65,8 @@ def marked_up(tmp_path_factory):
                 row["rationale"]["planning"]["text"] = f"plan {MARKUP}"
                 row["objects"][0]["category"] = row["rationale"]["perception"][0]["category"] = MARKUP
         pq.write_table(pa.Table.from_pylist(rows, table.schema), path)
+        if path.parent.name != "videos":
+            reseal(path)
     episodes = pq.read_table(root / "data/episodes").to_pylist()
     said = {"ade": 0.0, "fde": 0.0, "rationale": f"said {MARKUP}", "meta_action": MARKUP}
     rows = [{"episode_id": row["episode_id"], "waypoints": row["future"], **said} for row in episodes]

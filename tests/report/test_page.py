@@ -118,9 +118,9 @@ def test_the_keyboard_opens_the_worst_episode_and_steps_to_the_next(window, stud
         page.focus(".card")
         page.keyboard.press("Enter")
         page.wait_for_selector(f"code:text('{worst[0]}')")
-        assert "In the long tail" in page.inner_text("main")
         page.keyboard.press("ArrowRight")
         page.wait_for_selector(f"code:text('{worst[1]}')")
+        assert "In the long tail" in go(page, f"episode/{data_file(study.out, 'tail')['worst'][0]}")
 
 
 @pytest.mark.slow

@@ -15,6 +15,8 @@ import pytest
 
 from tests.cli.command import wildnav
 from tests.dataset.made import ID, OTHER_ID, MadeWalk, new_dataset, walk
+from tests.dataset.test_verify import unfinish
+from tests.longtail.mined import reseal
 from tests.report.reports import contents, data_file, report
 from tests.s3_server import SECRET, s3, s3_server  # noqa: F401
 from wildnav_data.report.sql import Paths
@@ -74,7 +76,7 @@ def test_other_peoples_files_are_never_replaced_or_deleted(data, tmp_path):
 def test_a_damaged_dataset_is_named_and_leaves_the_earlier_report(data, tmp_path):
     report(data, "--out", tmp_path / "report")
     before = contents(tmp_path / "report")
-    (data / f"frames/{ID}.parquet").write_bytes(b"damaged")
+    (data / f"frames/{ID}.parquet").write_bytes(bytes((data / f"frames/{ID}.parquet").stat().st_size))
     assert f"frames/{ID}.parquet cannot be read" in report(data, "--out", tmp_path / "report", status=1)
     assert contents(tmp_path / "report") == before
 
@@ -84,12 +86,13 @@ def test_an_id_in_someones_dataset_cannot_lead_out_of_the_folder(data, tmp_path)
     table = pq.ParquetFile(path).read()
     ids = pa.array([f"../../../../../escaped-{t}" for t in range(len(table))])
     pq.write_table(table.set_column(table.column_names.index("episode_id"), "episode_id", ids), path)
+    reseal(path)
     assert "cannot name a file" in report(data, "--out", tmp_path / "report", status=1)
     assert not list(tmp_path.rglob("escaped*"))
 
 
 def test_an_unfinished_video_is_left_out_of_the_figures_and_the_query(data, tmp_path):
-    (data / f"videos/{ID}.parquet").unlink()
+    unfinish(data, ID)
     report(data, "--out", tmp_path / "report")
     summary = data_file(tmp_path / "report", "summary")
     with contextlib.chdir(tmp_path):
@@ -110,10 +113,11 @@ def test_files_of_another_dataset_or_build_are_refused_before_anything_is_writte
     assert "another build" in report(study.data, *out, "--predictions", tmp_path / "stale.parquet", status=2)
 
     rebuilt = shutil.copytree(study.data, tmp_path / "rebuilt")
-    path = next(rebuilt.glob("episodes/*/*.parquet"))
+    path = next(rebuilt.glob("episodes/mine/*.parquet"))
     table = pq.ParquetFile(path).read()
     waits = pa.repeat("wait", len(table))
     pq.write_table(table.set_column(table.column_names.index("meta_action"), "meta_action", waits), path)
+    reseal(path)
     assert "another build" in report(rebuilt, *out, "--tail", study.tail, status=2)
     damaged = shutil.copytree(study.tail, tmp_path / "damaged")
     (damaged / "clusters.parquet").write_bytes(b"")

@@ -120,6 +120,7 @@ def _print_products(found: Summary, dataset: str, out: str) -> None:
     say()
     if benchmark := found.benchmark:
         say(f"Benchmark {benchmark.version}: Test-all {benchmark.episodes:,} episodes, Test-hard {benchmark.hard:,}")
+        say("  Its episodes are held out: nothing else here was learnt from them.")
         say(f"  wildnav-model eval POLICY {shlex.quote(dataset)} --benchmark {shlex.quote(out)} --out scores.parquet")
     if sets := found.sets:
         say(f"Fine-tuning sets random, hard and hard_random: {count(sets.episodes, 'episode')} each, from {sets.split}")

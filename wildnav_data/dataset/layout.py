@@ -4,6 +4,7 @@ import io
 import json
 import posixpath
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -25,6 +26,8 @@ ORIGINS = "origins"
 # File browsers drop these into any folder that they show.
 LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _TABLE_FILE = re.compile(r"(episodes/\w+|frames|spans|videos)/[0-9a-f]{16}\.parquet")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_MAX_POINTER_BYTES = 200
 
 
 def table_path(table: str, video_id: str, split: str | None = None) -> str:
@@ -63,9 +66,19 @@ class Dataset:
         dataset = cls(Store.at(location))
         others = sorted(dataset.store.sizes().keys() - LITTER - {STAGING})
         if dataset.description() is None and others:
+            if dataset.files():
+                raise UsageError(
+                    f"{location} is incomplete, as if copied in part: {DESCRIPTION} is missing. Copy it again."
+                )
             raise UsageError(
                 f"{location} is not a dataset, and holds other files ({others[0]}). Give a new or empty folder."
             )
+        # A build would take pointers for damage, and replace or delete them.
+        for folder in (name for name in (*TABLES, "signatures", REMOVED) if name in others):
+            for name, stamp in dataset.store.files(folder).items():
+                if stamp.size <= _MAX_POINTER_BYTES and not name.endswith(".txt"):
+                    with suppress(FileNotFoundError):  # another run has just moved it
+                        dataset._read_content(f"{folder}/{name}")
         return dataset
 
     def lease(self) -> Lease:
@@ -77,7 +90,7 @@ class Dataset:
             return None
         where = f"{self.store.root}/{DESCRIPTION}"
         try:
-            found = json.loads(self.store.read(DESCRIPTION))
+            found = json.loads(self._read_content(DESCRIPTION))
             if not isinstance(found, dict) or found.get("format") != FORMAT:
                 raise UsageError(f"{where} belongs to another program. Give a new or empty folder.")
             if found.get("format_version") != FORMAT_VERSION:
@@ -89,12 +102,29 @@ class Dataset:
         except (ValueError, msgspec.ValidationError) as error:
             raise UsageError(f"{where} cannot be read ({error}). Restore it, or build into a new folder.") from None
 
+    def _read_content(self, path: str) -> bytes:
+        if (data := self.store.read(path)).startswith(_LFS_POINTER):
+            raise UsageError(
+                f"{self.store.root} was cloned without its data: {path} is only a Git LFS pointer. "
+                "Install Git LFS, and run `git lfs pull` in the clone."
+            )
+        return data
+
     def episode_folders(self) -> list[str]:
         return [f"episodes/{split}" for split, stamp in self.store.listing("episodes").items() if stamp is None]
 
     def files(self) -> dict[str, int]:
         """The tables' files, with their sizes in bytes."""
         return {path: size for path, size in self._entries().items() if _TABLE_FILE.fullmatch(path)}
+
+    def files_of(self, video_id: str) -> dict[str, int]:
+        """The same for one video, without listing the others."""
+        sizes = {}
+        for folder in [*self.episode_folders(), *(table for table in TABLES if table != "episodes")]:
+            with suppress(FileNotFoundError):
+                path = table_path(folder, video_id)
+                sizes[path] = self.store.location(path).stat().st_size
+        return sizes
 
     def strays(self) -> list[str]:
         """Whatever else lies in the tables' folders."""
@@ -150,7 +180,8 @@ class Dataset:
             return msgspec.convert(row, VideoRecord)
         except (pa.ArrowException, OSError, ValueError, msgspec.ValidationError) as error:
             raise UsageError(
-                f"{self.store.root}/{path} is not one video's row ({error}). Delete it and build that video again."
+                f"{self.store.root}/{path} is not one video's row ({error}). "
+                "Copy it again, or delete it and build that video again."
             ) from None
 
     def removed_ids(self) -> set[str]:

@@ -1,16 +1,39 @@
 """Rows to and from Parquet, a few at a time, so that memory does not grow with a video's length."""
 
+import io
+import os
+import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wildnav_data.dataset.schema import FRAMES, Row
+from wildnav_data.errors import SourceError
 
 FRAMES_PER_GROUP = 16
 """A training loader reads a whole group for any one picture."""
 ROWS_PER_GROUP = 1024
+FOOTER_CHECKSUM = b"footer-crc32="
+"""In a footer, before eight hex digits: the CRC-32 of the rest of it. It also says that the pages have checksums."""
+
+
+class DamagedFile(SourceError, pa.ArrowException):
+    """Arrow reports a failed checksum as an OSError, which would blame the machine."""
+
+
+class _Sink(io.RawIOBase):
+    """Lets the footer be held back, since Parquet has no checksum for it."""
+
+    def __init__(self, target: BinaryIO) -> None:
+        self.target = target
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self.target.write(data)
 
 
 class RowWriter:
@@ -21,11 +44,11 @@ class RowWriter:
         is_frames = schema.equals(FRAMES)
         self._group = FRAMES_PER_GROUP if is_frames else ROWS_PER_GROUP
         # Frames are nearly all JPEG, which gains nothing from compression, dictionaries or statistics.
-        self._writer = (
-            pq.ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=["video_id", "t"])
-            if is_frames
-            else pq.ParquetWriter(file, schema, compression="zstd")
-        )
+        plain = {"compression": "none", "use_dictionary": False, "write_statistics": ["video_id", "t"]}
+        options = plain if is_frames else {"compression": "zstd"}
+        self._sink = _Sink(file)
+        self._writer = pq.ParquetWriter(self._sink, schema, write_page_checksum=True, **options)
+        self._writer.add_key_value_metadata({"wildnav.checksums": FOOTER_CHECKSUM + b"0" * 8})
 
     def add(self, row: Row) -> None:
         self.rows += 1
@@ -35,7 +58,13 @@ class RowWriter:
 
     def close(self) -> None:
         self._flush()
+        held = io.BytesIO()
+        file, self._sink.target = self._sink.target, held
         self._writer.close()
+        end = held.getvalue()
+        before, mark, after = end.rpartition(FOOTER_CHECKSUM)
+        footer = before[len(end) - _footer_bytes(end) :] + mark + after[8:]
+        file.write(before + mark + _crc32(footer) + after[8:])
 
     def _flush(self) -> None:
         rows, self._waiting = self._waiting, []
@@ -49,10 +78,34 @@ def read_rows(file: BinaryIO, without: str | None = None) -> Iterator[Row]:
 
 def open_parquet(file: BinaryIO) -> pq.ParquetFile:
     # Reading ahead leaves Python's buffers to Arrow's threads, which abort the process if it is exiting by then.
-    return pq.ParquetFile(file, pre_buffer=False)
+    return pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+
+
+def checks_itself(file: BinaryIO) -> bool:
+    """Whether its footer is sound, and reading any damaged page of it would raise."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - 8, 0))
+    file.seek(max(size - _footer_bytes(file.read(8)), 0))
+    before, mark, after = file.read().rpartition(FOOTER_CHECKSUM)
+    return bool(mark) and after[:8] == _crc32(before + mark + after[8:])
+
+
+def _footer_bytes(end: bytes) -> int:
+    """With the eight that end the file: the footer's length, and PAR1."""
+    return int.from_bytes(end[-8:-4], "little") + 8
+
+
+def _crc32(data: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(data)
 
 
 def rows_of(parquet: pq.ParquetFile, without: str | None = None) -> Iterator[Row]:
     columns = [name for name in parquet.schema_arrow.names if name != without]
     for group in range(parquet.num_row_groups):
-        yield from parquet.read_row_group(group, columns, use_threads=False).to_pylist()
+        try:
+            table = parquet.read_row_group(group, columns, use_threads=False)
+        except OSError as error:
+            if error.errno:
+                raise
+            raise DamagedFile(f"a Parquet file is damaged: {str(error).strip()}") from None
+        yield from table.to_pylist()

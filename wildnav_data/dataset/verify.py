@@ -1,6 +1,5 @@
 """Checks every invariant of the format, one video at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,7 +13,8 @@ from wildnav_data.dataset.layout import Dataset, table_path, video_id_of
 from wildnav_data.dataset.originals import repeats_in, stands
 from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
 from wildnav_data.dataset.publishing import drafted_ids, measure
-from wildnav_data.dataset.schema import TABLES, Row, VideoRecord
+from wildnav_data.dataset.reading import files_by_video, is_changing, listed_ids, missing_row
+from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import signed_ids
 from wildnav_data.errors import UsageError
 from wildnav_data.screen.spans import original_id
@@ -30,6 +30,12 @@ class Findings:
     notices: list[str] = field(default_factory=list)
     """What an interrupted or partial run may leave. No reader is misled by it."""
 
+    def add(self, other: "Findings") -> None:
+        self.videos += other.videos
+        self.episodes += other.episodes
+        self.faults += other.faults
+        self.notices += other.notices
+
 
 class _Broken(Exception):
     """Completes a sentence that begins with a file's path."""
@@ -37,27 +43,36 @@ class _Broken(Exception):
 
 def verify(dataset: Dataset) -> Findings:
     findings = Findings()
-    files: dict[str, list[str]] = defaultdict(list, {video_id: [] for video_id in drafted_ids(dataset)})
-    for path in dataset.files():
-        files[video_id_of(path)].append(path)
+    drafted: dict[str, dict[str, int]] = {video_id: {} for video_id in drafted_ids(dataset)}
+    files = drafted | files_by_video(dataset)
     findings.faults += [f"{path} does not belong in a table's folder; move it out" for path in dataset.strays()]
     removed, description = dataset.removed_ids(), dataset.description()
     for video_id, paths in sorted(files.items()):
-        rows: dict[str, list[Row]] = {}
-        for path in paths:
-            try:
-                rows[path] = _read_sound_file(dataset, path)
-            except _Broken as fault:
-                findings.faults.append(f"{path} {fault}")
+        own, earlier = _verify_files(dataset, description, video_id, list(paths)), None
+        # A run may have been replacing its files. A true fault stays.
+        while own.faults and own != earlier:
+            own, earlier = _verify_files(dataset, description, video_id, list(dataset.files_of(video_id))), own
         if video_id in removed:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
-        if len(rows) == len(paths):
-            _verify_video(dataset, description, video_id, rows, findings)
+        findings.add(own)
     findings.faults += signature_checks.index_faults(dataset)
     for video_id in sorted(signed_ids(dataset) - files.keys()):
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     if not findings.faults and not card_is_current(dataset):
         findings.notices.append("README.md is out of date; `wildnav build --out DATASET` rewrites it")
+    return findings
+
+
+def _verify_files(dataset: Dataset, description: Description | None, video_id: str, paths: list[str]) -> Findings:
+    findings = Findings()
+    rows: dict[str, list[Row]] = {}
+    for path in sorted(paths):
+        try:
+            rows[path] = _read_sound_file(dataset, path)
+        except _Broken as fault:
+            findings.faults.append(f"{path} {fault}")
+    if not findings.faults:
+        _verify_video(dataset, description, video_id, rows, findings)
     return findings
 
 
@@ -72,7 +87,10 @@ def _verify_video(
     frames, spans = (rows.get(table_path(table, video_id), []) for table in ("frames", "spans"))
     episodes = {path.split("/")[1]: own for path, own in rows.items() if path.startswith("episodes/")}
     faults = [*invariants.frames_and_episodes(frames, episodes)]
-    if record is None:
+    # A first build that was killed while it wrote has published nothing, and so lacks nothing.
+    if record is None and (rows or video_id in listed_ids(dataset)) and not is_changing(dataset, video_id):
+        findings.faults.append(missing_row(video_id, bool(rows)))
+    elif record is None:
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     else:
         # These checks take well-formed episodes for granted.
@@ -110,7 +128,7 @@ def _read_sound_file(dataset: Dataset, path: str) -> list[Row]:
                 row.pop("image", None)
                 rows.append(row)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise _Broken(f"cannot be read ({error}); delete it and build that video again") from None
+        raise _Broken(f"cannot be read ({error}); copy it again, or delete it and build that video again") from None
     return rows
 
 
@@ -130,11 +148,18 @@ def _is_jpeg(image: Row | None) -> bool:
     return data.startswith(JPEG_START) and data.endswith(JPEG_END)
 
 
+def _is_unchanged(dataset: Dataset, file: TableFile) -> bool:
+    try:
+        return measure(dataset.store, file.path) == (file.bytes, file.sha256)
+    except FileNotFoundError:  # a run has just deleted it
+        return False
+
+
 def _changed_files(dataset: Dataset, record: VideoRecord, paths: list[str]) -> Iterator[str]:
     for file in record.files:
         if file.path not in paths:
-            yield f"{file.path} is missing; build the video again"
-        elif measure(dataset.store, file.path) != (file.bytes, file.sha256):
-            yield f"{file.path} has changed since it was published; delete it and build the video again"
+            yield f"{file.path} is missing; copy it again, or build the video again"
+        elif not _is_unchanged(dataset, file):
+            yield f"{file.path} has changed since it was published; copy it again, or delete it and build it again"
     for path in sorted(set(paths) - {file.path for file in record.files} - {table_path("videos", record.video_id)}):
         yield f"{path} was not published with it; move it out"

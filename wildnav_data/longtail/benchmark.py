@@ -8,14 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.columns import points
-from wildnav_data.longtail.corpus import Corpus, find_episodes
+from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, Corpus, find_episodes
 from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import Benchmark
-
-SPLIT = "tail_test"
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,25 +26,24 @@ class Frozen:
         said = pq.ParquetFile(pa.BufferReader(file)).metadata.metadata[METADATA_KEY]
         return cls(msgspec.json.decode(said, type=Benchmark), file)
 
-    def fits(self, dataset: Dataset, goal: str) -> bool:
+    def fits(self, snapshot: Snapshot, goal: str) -> bool:
         """Whether the dataset still has all its episodes, in their split and with the same labels."""
         frozen = pq.ParquetFile(pa.BufferReader(self.file)).read(use_threads=False)
-        table, found = find_episodes(dataset, frozen["episode_id"].combine_chunks(), ["split", "future", "goal"])
+        table, found = find_episodes(snapshot, frozen["episode_id"].combine_chunks(), ["split", "future", "goal"])
         if found.null_count:
             return False
         table = table.take(found)
         version = _version(frozen, goal, points(table["future"]), points(table["goal"]))
-        return version == self.about.version and table["split"].unique().to_pylist() == [SPLIT]
+        return version == self.about.version and table["split"].unique().to_pylist() == [BENCHMARK_SPLIT]
 
 
-def freeze(corpus: Corpus, policy: str) -> Frozen | None:
-    rows = np.flatnonzero(corpus.split.equals(SPLIT))
-    if not corpus.is_scored[rows].any():
+def freeze(held_out: Corpus | None, policy: str) -> Frozen | None:
+    if held_out is None or not held_out.is_scored.any():
         return None
-    is_hard, goal = ranking.hard(corpus.ade[rows], corpus.fde[rows]), corpus.settings.episodes.goal
-    table = pa.table({"episode_id": corpus.ids.take(rows), "is_hard": is_hard})
-    version = _version(table, goal, corpus.future[rows], corpus.goal[rows])
-    about = Benchmark(version=version, goal=goal, policy=policy, episodes=len(rows), hard=int(is_hard.sum()))
+    is_hard, goal = ranking.hard(held_out.ade, held_out.fde), held_out.settings.episodes.goal
+    table = pa.table({"episode_id": held_out.ids, "is_hard": is_hard})
+    version = _version(table, goal, held_out.future, held_out.goal)
+    about = Benchmark(version=version, goal=goal, policy=policy, episodes=len(table), hard=int(is_hard.sum()))
     file = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata({METADATA_KEY: msgspec.json.encode(about)}), file, compression="zstd")
     return Frozen(about, file.getvalue().to_pybytes())

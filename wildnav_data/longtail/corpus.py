@@ -1,20 +1,22 @@
 """The predicted episodes with their labels, as arrays. Rows are in order of episode_id, so by video and time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
+from wildnav_data.dataset.schema import TableFile
 from wildnav_data.errors import UsageError
 from wildnav_data.longtail.columns import Coded, coded, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.storage import at_once
 
+MINING_SPLIT, BENCHMARK_SPLIT = "mine", "tail_test"
+PREDICT_BOTH = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."
 _NAMES = ("video_id", "city", "split", "platform", "meta_action")
 _OBJECT_FIELDS = [f"objects.list.element.{name}" for name in ("category", "position", "depth", "x_m", "y_m")]
 
@@ -63,36 +65,62 @@ class Corpus:
         return ~np.isnan(self.ade)
 
 
-def join(dataset: Dataset, predictions: Predictions) -> Corpus:
-    """Refuses predictions that were not made for this dataset as it now is."""
-    description = dataset.description()
+def join(snapshot: Snapshot, predictions: Predictions) -> tuple[Corpus, Corpus | None, list[str]]:
+    """The mining set, the benchmark's episodes if any were predicted, and the predicted splits that are in neither.
+
+    Refuses predictions that were not made for this dataset as it now is.
+    """
+    description = snapshot.dataset.description()
     settings = resolve_settings(description.settings if description else {})
     if predictions.goal not in (None, settings.episodes.goal):
         raise UsageError(
             f"{predictions.location} was made with --goal {predictions.goal}, but the dataset now has --goal "
             f"{settings.episodes.goal}. Run `wildnav-model eval` on it again."
         )
-    given = predictions.table
-    ids = given["episode_id"].combine_chunks()
+    ids = predictions.table["episode_id"].combine_chunks()
     columns = [*_NAMES, "t", "history", "future", "goal", "pose_confidence", *_OBJECT_FIELDS]
-    table, found = find_episodes(dataset, ids, columns)
+    table, found = find_episodes(snapshot, ids, columns)
     if found.null_count:
         raise UsageError(
             f"{found.null_count:,} of the {len(ids):,} episodes in {predictions.location} are not in the dataset, such "
             f"as {ids.filter(found.is_null())[0].as_py()!r}. They were predicted on another dataset, or before this "
             "one was changed. Run `wildnav-model eval` on it again."
         )
-    order = found.to_numpy()
+    split = coded(table["split"].take(found))
+    others = [name for name in split.names if name != BENCHMARK_SPLIT]
+    if not others:
+        raise UsageError(
+            f"{predictions.location} holds only {BENCHMARK_SPLIT}, which is kept for the benchmark and never mined. "
+            + PREDICT_BOTH
+        )
+    mined = [MINING_SPLIT] if MINING_SPLIT in others else others
+
+    def corpus_of(splits: list[str]) -> Corpus:
+        is_in = split.map(splits.__contains__)
+        own = replace(predictions, table=predictions.table.filter(is_in))
+        return _corpus(settings, own, table, found.to_numpy()[is_in])
+
+    mining_set = corpus_of(mined)
+    if not mining_set.is_scored.any():
+        raise UsageError(
+            f"{predictions.location} has no finite ade and fde in {', '.join(mined)}. "
+            "Check whether the policy has diverged."
+        )
+    held_out = corpus_of([BENCHMARK_SPLIT]) if BENCHMARK_SPLIT in split.names else None
+    return mining_set, held_out, [name for name in others if name not in mined]
+
+
+def _corpus(settings: Settings, predictions: Predictions, table: pa.Table, order: np.ndarray) -> Corpus:
+    """`order` is each prediction's row in the table of labels."""
+    given = predictions.table
     waypoints, errors = predictions.waypoints, np.array([given["ade"].to_numpy(), given["fde"].to_numpy()])
     errors[:, ~(np.isfinite(errors).all(axis=0) & np.isfinite(waypoints).all(axis=(1, 2)))] = np.nan
-    if np.isnan(errors).all():
-        raise UsageError(f"{predictions.location} has no finite ade and fde. Check whether the policy has diverged.")
     labels: dict[str, Any] = {name: coded(table[name].take(order)) for name in _NAMES}
     labels |= {name: table[name].to_numpy()[order] for name in ("t", "pose_confidence")}
     labels |= {name: points(table[name])[order] for name in ("history", "future", "goal")}
     return Corpus(
         settings=settings,
-        ids=ids,
+        ids=given["episode_id"].combine_chunks(),
         **labels,
         had_detector=table["objects"].is_valid().to_numpy()[order],
         objects=_objects(table["objects"], order),
@@ -103,24 +131,20 @@ def join(dataset: Dataset, predictions: Predictions) -> Corpus:
     )
 
 
-def find_episodes(dataset: Dataset, ids: pa.Array, columns: list[str]) -> tuple[pa.Table, pa.Array]:
+def find_episodes(snapshot: Snapshot, ids: pa.Array, columns: list[str]) -> tuple[pa.Table, pa.Array]:
     """The files that hold any of the episodes, as one table, and the row of each id in it (null if it has none)."""
     wanted = frozenset(ids.to_numpy(zero_copy_only=False))
 
-    def read(path: str) -> pa.Table | None:
-        with dataset.store.open(path) as file:
-            try:
-                parquet = pq.ParquetFile(file, pre_buffer=False)
-                if wanted.isdisjoint(parquet.read(["episode_id"], use_threads=False)[0].to_numpy()):
-                    return None
-                return parquet.read(["episode_id", *columns], use_threads=False)
-            except (pa.ArrowException, OSError) as error:
-                raise UsageError(
-                    f"{dataset.store.root}/{path} cannot be read ({error}). Run `wildnav verify`."
-                ) from None
+    def read(file: TableFile) -> pa.Table | None:
+        with open_checked(snapshot.dataset, file) as parquet:
+            if wanted.isdisjoint(parquet.read(["episode_id"], use_threads=False)[0].to_numpy()):
+                return None
+            return parquet.read(["episode_id", *columns], use_threads=False)
 
-    paths = [path for path in dataset.files() if path.startswith("episodes/")]
-    tables = [table for table in at_once(read, paths) if table is not None]
+    # An episode's id begins with its video's.
+    videos = snapshot.videos.keys() & {key.rpartition("-")[0] for key in wanted}
+    files = [file for key in sorted(videos) for file in table_files(snapshot.videos[key], "episodes")]
+    tables = [table for table in at_once(read, files) if table is not None]
     if not tables:
         return pa.table({}), pa.nulls(len(ids), pa.int32())
     table = pa.concat_tables(tables)

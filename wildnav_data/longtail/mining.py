@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.errors import UsageError
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.benchmark import Frozen, freeze
@@ -20,7 +21,14 @@ from wildnav_data.longtail.predictions import Predictions, read_predictions
 from wildnav_data.longtail.reflection.geometric import reflect_by_geometry
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
 from wildnav_data.longtail.sets import draw_sets, pool_of
-from wildnav_data.longtail.summary import benchmark_note, findings_notes, sets_note, summarise
+from wildnav_data.longtail.summary import (
+    benchmark_note,
+    errors_notes,
+    findings_notes,
+    sets_note,
+    splits_note,
+    summarise,
+)
 from wildnav_data.longtail.suspects import REASONS, TRUSTED, suspect_labels
 from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
 from wildnav_data.teacher.vlm.server import Server
@@ -48,20 +56,21 @@ class Request:
 
 def mine(request: Request, on_progress: OnProgress) -> None:
     on_progress("reading", 0)
-    dataset, predictions = Dataset.open(request.dataset), read_predictions(request.predictions)
+    snapshot, predictions = Snapshot.take(Dataset.open(request.dataset)), read_predictions(request.predictions)
     folder = Folder.claim(request.out)
-    corpus = join(dataset, predictions)
+    # Only the benchmark and the notes are given its episodes, so nothing can be learnt from them.
+    corpus, held_out, unused = join(snapshot, predictions)
     kept = Frozen.read(folder.benchmark) if folder.benchmark else None
-    if kept and not kept.fits(dataset, corpus.settings.episodes.goal):
+    if kept and not kept.fits(snapshot, corpus.settings.episodes.goal):
         raise UsageError(
             f"The benchmark that is frozen in {request.out} ({kept.about.version}) has episodes that this dataset "
             "lacks, or labels differently. Mine into a new folder; scores on the two will not be comparable."
         )
-    findings = _find(request, dataset, predictions, corpus, on_progress)
+    findings = _find(request, snapshot, predictions, corpus, on_progress)
 
     on_progress("writing", 0)
     files = {table_path(name): table_bytes(table) for name, table in findings.tables().items()}
-    fresh = freeze(corpus, predictions.policy)
+    fresh = freeze(held_out, predictions.policy)
     if benchmark := kept or fresh:
         files[BENCHMARK] = benchmark.file
     split = pool_of(corpus)
@@ -69,8 +78,11 @@ def mine(request: Request, on_progress: OnProgress) -> None:
     for name, rows in sets.items():
         files[set_path(name)] = "\n".join([*corpus.ids.take(rows).to_pylist(), ""]).encode()
     model = _model(request.teacher, corpus) if request.teacher else None
-    notes = findings_notes(findings, model) | {
-        "benchmark": benchmark_note(dataset, kept, fresh),
+    notes = {
+        "splits": splits_note(corpus.split.names, unused),
+        **errors_notes([corpus, *([held_out] if held_out else [])]),
+        **findings_notes(findings, model),
+        "benchmark": benchmark_note(snapshot, kept, fresh),
         "sets": sets_note(split, bool(sets)),
     }
     summary = summarise(
@@ -86,7 +98,7 @@ def mine(request: Request, on_progress: OnProgress) -> None:
 
 
 def _find(
-    request: Request, dataset: Dataset, predictions: Predictions, corpus: Corpus, on_progress: OnProgress
+    request: Request, snapshot: Snapshot, predictions: Predictions, corpus: Corpus, on_progress: OnProgress
 ) -> Findings:
     on_progress("ranking", 0)
     features, suspects = features_of(corpus), suspect_labels(corpus)
@@ -96,7 +108,7 @@ def _find(
     is_suspect = suspects.codes[hard.rows] != TRUSTED
     verdicts = reflect_by_geometry(corpus, hard.rows, is_suspect)
     if request.teacher:
-        verdicts = _ask(request.teacher, dataset, predictions, corpus, hard.rows, verdicts, on_progress)
+        verdicts = _ask(request.teacher, snapshot, predictions, corpus, hard.rows, verdicts, on_progress)
         suspects.codes[hard.rows[verdicts.causes[:, BAD_LABEL] & ~is_suspect]] = REASONS.index("teacher")
 
     on_progress("clustering (slow the first time, while UMAP is compiled)", 0)
@@ -110,7 +122,7 @@ def _find(
 
 def _ask(
     teacher: Teacher,
-    dataset: Dataset,
+    snapshot: Snapshot,
     predictions: Predictions,
     corpus: Corpus,
     rows: np.ndarray,
@@ -123,7 +135,7 @@ def _ask(
 
     settings = corpus.settings.teacher.model_copy(update={"model": _model(teacher, corpus)})
     rationales = predictions.rationales(corpus.ids.take(rows))
-    review = Review(dataset, corpus, rows, rationales, settings, Cache.at(teacher.cache))
+    review = Review(snapshot, corpus, rows, rationales, settings, Cache.at(teacher.cache))
     with Client(teacher.server, settings.model) as client:
         review.ask(client, lambda share: on_progress(f"asking the teacher about {len(rows):,} episodes", share))
     return review.verdicts(geometric)

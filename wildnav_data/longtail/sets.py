@@ -3,9 +3,9 @@
 import numpy as np
 
 from wildnav_data.longtail import ranking
-from wildnav_data.longtail.corpus import Corpus
+from wildnav_data.longtail.corpus import MINING_SPLIT, Corpus
 
-POOLS = ("mine", "train")
+POOLS = (MINING_SPLIT, "train")
 """The first that was predicted is drawn from."""
 
 
@@ -20,7 +20,7 @@ def draw_sets(
     in_split = corpus.split.equals(split)
     in_pool = in_split & ~is_suspect
     if not (is_hard & in_pool).any():
-        # In a small corpus, a few events elsewhere can fill the whole hard set.
+        # Where several splits stand in for the mining set, a few events in another can fill the whole hard set.
         is_hard = ranking.hard(np.where(in_split, corpus.ade, np.nan), np.where(in_split, corpus.fde, np.nan))
     hard = np.flatnonzero(is_hard & in_pool)
     if not len(hard):

@@ -4,17 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
-from wildnav_data.longtail.benchmark import SPLIT, Frozen
+from wildnav_data.longtail.benchmark import Frozen
 from wildnav_data.longtail.columns import as_complex
+from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, MINING_SPLIT, PREDICT_BOTH, Corpus
 from wildnav_data.longtail.findings import Findings
 from wildnav_data.longtail.predictions import SAME_PLACE_M
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL
 from wildnav_data.longtail.tail import Summary
 from wildnav_data.teacher.causes import CAUSES
-
-_PREDICT = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."
 
 
 def summarise(findings: Findings, **rest: Any) -> Summary:
@@ -43,24 +42,47 @@ def summarise(findings: Findings, **rest: Any) -> Summary:
     )
 
 
-def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | None]:
-    corpus, verdicts = findings.corpus, findings.verdicts
-    unscored, blind = _count(~corpus.is_scored), _count(~corpus.had_detector)
-    unanswered = _count(~np.array(verdicts.explanations, bool) & ~verdicts.causes[:, BAD_LABEL])
+def splits_note(mined: list[str], unused: list[str]) -> str | None:
+    if unused:
+        return f"Only {MINING_SPLIT} was mined. The predictions of {' and '.join(unused)} were not used."
+    if mined == [MINING_SPLIT]:
+        return None
+    scored = " and ".join(split for split in mined if split != "train")
+    spoilt = f" If you act on the findings, scores on {scored} will flatter the next policy." if scored else ""
+    return (
+        f"The {MINING_SPLIT} split was not predicted, so all this was learnt from {' and '.join(mined)}.{spoilt} "
+        f"For a mining set of its own, build footage with --split {MINING_SPLIT} and predict that."
+    )
+
+
+def errors_notes(corpora: list[Corpus]) -> dict[str, str]:
+    unscored = sum(_count(~corpus.is_scored) for corpus in corpora)
+    stale = sum(map(_count_stale, corpora))
+    notes = {}
+    if stale:
+        notes["labels"] = (
+            f"The fde of {stale:,} episodes does not fit their waypoints and the dataset's paths. The errors were used "
+            "as given; if the dataset has been rebuilt since, run `wildnav-model eval` again."
+        )
+    if unscored:
+        notes["unscored"] = (
+            f"{unscored:,} episodes have a null or non-finite error or waypoint, so they cannot be ranked as hard. "
+            "Check whether the policy has diverged."
+        )
+    return notes
+
+
+def _count_stale(corpus: Corpus) -> int:
     # Not a metric: it only tells whether the errors were measured against these labels.
     end_m = np.abs(as_complex(corpus.waypoints[:, -1] - corpus.future[:, -1]))
-    stale = _count(np.abs(end_m - corpus.fde) > SAME_PLACE_M)
+    return _count(np.abs(end_m - corpus.fde) > SAME_PLACE_M)
+
+
+def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | None]:
+    corpus, verdicts = findings.corpus, findings.verdicts
+    blind = _count(~corpus.had_detector)
+    unanswered = _count(~np.array(verdicts.explanations, bool) & ~verdicts.causes[:, BAD_LABEL])
     possible = {
-        "labels": (
-            stale,
-            f"The fde of {stale:,} episodes does not fit their waypoints and the dataset's paths. The errors were used "
-            "as given; if the dataset has been rebuilt since, run `wildnav-model eval` again.",
-        ),
-        "unscored": (
-            unscored,
-            f"{unscored:,} episodes have a null or non-finite error or waypoint, so they cannot be ranked as hard. "
-            "Check whether the policy has diverged.",
-        ),
         "detector": (
             blind,
             f"{blind:,} episodes were built without the detector, so only their motion counts towards rarity. Build "
@@ -92,7 +114,7 @@ def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | N
     return {topic: note for topic, (applies, note) in possible.items() if applies}
 
 
-def benchmark_note(dataset: Dataset, kept: Frozen | None, fresh: Frozen | None) -> str | None:
+def benchmark_note(snapshot: Snapshot, kept: Frozen | None, fresh: Frozen | None) -> str | None:
     if kept:
         if fresh and fresh.about.version == kept.about.version:
             return None
@@ -100,19 +122,22 @@ def benchmark_note(dataset: Dataset, kept: Frozen | None, fresh: Frozen | None) 
             f"The benchmark stays as it was frozen, from the errors of {kept.about.policy}, so that scores remain "
             "comparable. For a new one, mine into a new folder."
         )
-    there = sum(record.episodes_by_split.get(SPLIT, 0) for record in dataset.records().values())
+    split = BENCHMARK_SPLIT
+    there = sum(record.episodes_by_split.get(split, 0) for record in snapshot.videos.values())
     if not there:
-        return f"No benchmark: the dataset has no {SPLIT} episodes. Add footage, or build some with --split {SPLIT}."
+        return f"No benchmark: the dataset has no {split} episodes. Add footage, or build some with --split {split}."
     if not fresh:
-        return f"No benchmark: {SPLIT} was not predicted. {_PREDICT}"
+        return f"No benchmark: {split} was not predicted. {PREDICT_BOTH}"
     if fresh.about.episodes < there:
-        return f"The benchmark holds only the {fresh.about.episodes:,} predicted of {there:,} {SPLIT} episodes."
+        return f"The benchmark holds only the {fresh.about.episodes:,} predicted of {there:,} {split} episodes."
     return None
 
 
 def sets_note(split: str | None, were_drawn: bool) -> str | None:
     if not split:
-        return f"No fine-tuning sets: neither mine nor train was predicted, and the others are for scoring. {_PREDICT}"
+        return (
+            f"No fine-tuning sets: neither mine nor train was predicted, and the others are for scoring. {PREDICT_BOTH}"
+        )
     if not were_drawn:
         return f"No fine-tuning sets: {split} has no hard episode with a trusted label. Add footage."
     return None

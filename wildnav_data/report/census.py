@@ -1,13 +1,13 @@
 """A few figures of every episode, from which all counts are made. A row's number stands for its episode throughout."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.layout import Dataset, video_id_of
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.reading import Snapshot, table_files
 from wildnav_data.dataset.schema import EPISODES, VideoRecord
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.errors import UsageError
@@ -64,24 +64,17 @@ class Census:
 
 
 def take_census(dataset: Dataset) -> Census:
-    removed = dataset.removed_ids()
-    records = [record for record in dataset.records().values() if record.video_id not in removed]
-    videos = sorted(records, key=lambda record: (record.source, record.video_id))
-    left_out = set(map(video_id_of, dataset.files())) - {video.video_id for video in videos}
+    snapshot = Snapshot.take(dataset)
+    videos = sorted(snapshot.videos.values(), key=lambda record: (record.source, record.video_id))
     columns = [*COPIED, *NAMES, "future", "goal", "objects.list.element.category"]
 
     def read(video: VideoRecord) -> pa.Table:
-        tables = [read_columns(dataset, path, columns) for path, _ in episode_files(video)]
+        tables = [read_columns(dataset, file, columns) for file in table_files(video, "episodes")]
         return _figures(pa.concat_tables(tables) if tables else EPISODES.empty_table())
 
     tables = each(dataset, read, videos)
     table = pa.concat_tables([_figures(EPISODES.empty_table()), *tables]).combine_chunks()
-    return Census(dataset, videos, sorted(left_out), table, np.cumsum([0, *map(len, tables)]))
-
-
-def episode_files(video: VideoRecord) -> Iterator[tuple[str, int]]:
-    """Each one's path and number of rows."""
-    return ((file.path, file.rows) for file in video.files if file.path.startswith("episodes/"))
+    return Census(dataset, videos, snapshot.left_out, table, np.cumsum([0, *map(len, tables)]))
 
 
 def as_numbers(lists: pa.ChunkedArray, *shape: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from wildnav_data.dataset.layout import table_path
+from wildnav_data.dataset.reading import table_files
 from wildnav_data.dataset.schema import SPANS, Row, VideoRecord
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import numbers_in
@@ -31,7 +31,7 @@ class Ledger:
 
 def read_ledger(census: Census) -> Ledger:
     def read(video: VideoRecord) -> pa.Table:
-        return read_columns(census.dataset, table_path("spans", video.video_id), SPAN_COLUMNS)
+        return read_columns(census.dataset, table_files(video, "spans")[0], SPAN_COLUMNS)
 
     by_video = each(census.dataset, read, census.videos)
     spans = pa.concat_tables([SPANS.empty_table().select(SPAN_COLUMNS), *by_video]).combine_chunks()

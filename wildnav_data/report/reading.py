@@ -1,17 +1,16 @@
 """Reading a few columns or rows from many of a dataset's files."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.schema import Row
-from wildnav_data.errors import SourceError
+from wildnav_data.dataset.reading import open_checked
+from wildnav_data.dataset.schema import Row, TableFile
 from wildnav_data.storage import REQUESTS_AT_ONCE
 
 LOCAL_THREADS = 4
@@ -30,26 +29,6 @@ def each(dataset: Dataset, work: Callable[[Item], Result], items: Iterable[Item]
         pool.shutdown(cancel_futures=True)
 
 
-@contextlib.contextmanager
-def opened(dataset: Dataset, path: str) -> Iterator[pq.ParquetFile]:
-    try:
-        with _open(dataset, path) as file:
-            yield pq.ParquetFile(file, pre_buffer=False)
-    except (pa.ArrowException, OSError) as error:
-        raise SourceError(
-            f"{dataset.store.root}/{path} cannot be read ({error}). "
-            "If a build is running, try again after it. Otherwise `wildnav verify` says what is wrong."
-        ) from None
-
-
-def _open(dataset: Dataset, path: str) -> BinaryIO:
-    if dataset.store.is_remote and path.startswith("frames/"):
-        from wildnav_data.report.ranges import open_in_ranges
-
-        return open_in_ranges(str(dataset.store.location(path)))
-    return dataset.store.open(path)
-
-
 def read_poses(dataset: Dataset, frames: pq.ParquetFile) -> pa.Table:
     if not dataset.store.is_remote:
         return frames.read(POSES, use_threads=False)
@@ -57,9 +36,9 @@ def read_poses(dataset: Dataset, frames: pq.ParquetFile) -> pa.Table:
     return pa.concat_tables(frames.read_row_group(n, POSES, use_threads=False) for n in range(frames.num_row_groups))
 
 
-def read_columns(dataset: Dataset, path: str, columns: list[str]) -> pa.Table:
-    with opened(dataset, path) as file:
-        return file.read(columns, use_threads=False)
+def read_columns(dataset: Dataset, file: TableFile, columns: list[str]) -> pa.Table:
+    with open_checked(dataset, file) as parquet:
+        return parquet.read(columns, use_threads=False)
 
 
 def rows_at(file: pq.ParquetFile, rows: Iterable[int], columns: list[str] | None = None) -> Iterator[Row]:

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from wildnav_data.dataset.layout import table_path
+from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import camera_of
 from wildnav_data.dataset.schema import Row, VideoRecord
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.report.census import Census, episode_files
+from wildnav_data.report.census import Census
 from wildnav_data.report.folder import Draft
 from wildnav_data.report.footage import listed
 from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_path, drawn_points
-from wildnav_data.report.reading import opened, read_poses, rows_at
+from wildnav_data.report.reading import read_poses, rows_at
 
 PATHS = ["history", "future", "route", "goal"]
 LABELS = [
@@ -45,8 +45,8 @@ class VideoWriter:
         now = {episode["t"] for episode in episodes}
         needed = [t - ago for t in now for ago in range(HISTORY_STEPS)]
         poses, frames = None, {}
-        if any(file.path.startswith("frames/") for file in video.files):
-            with opened(self.census.dataset, table_path("frames", video.video_id)) as file:
+        for published in table_files(video, "frames"):
+            with open_checked(self.census.dataset, published, in_part=True) as file:
                 poses = read_poses(self.census.dataset, file)
                 for frame in rows_at(file, np.flatnonzero(np.isin(poses["t"], needed))):
                     jpeg = frame.pop("image")["bytes"]
@@ -60,21 +60,21 @@ class VideoWriter:
         self.draft.put_data(f"videos/{video.video_id}", listed(video) | facts | {"spans": ledger, "segments": segments})
 
     def _sampled(self, video: VideoRecord, start: int) -> Iterator[Row]:
-        for path, count in episode_files(video):
-            if rows := [row for row in range(start, start + count) if row in self.extras]:
-                with opened(self.census.dataset, path) as file:
+        for published in table_files(video, "episodes"):
+            if rows := [row for row in range(start, start + published.rows) if row in self.extras]:
+                with open_checked(self.census.dataset, published) as file:
                     episodes = list(rows_at(file, np.subtract(rows, start), ["episode_id", *PATHS, *LABELS]))
                 for row, episode in zip(rows, episodes, strict=True):
                     paths = {name: np.round(episode[name], 3).tolist() for name in PATHS}
                     yield episode | paths | self.extras[row] | {"id": episode["episode_id"]}
-            start += count
+            start += published.rows
 
     def _ledger(self, video: VideoRecord, spans: pa.Table, pictured: list[Row], episode_t: np.ndarray) -> list[Row]:
         counts = np.searchsorted(episode_t, spans["end_s"]) - np.searchsorted(episode_t, spans["start_s"])
         ledger = spans.append_column("episodes", pa.array(counts)).to_pylist()
         if pictured:
             by_index = {span["index"]: span for span in pictured}
-            with opened(self.census.dataset, table_path("spans", video.video_id)) as file:
+            with open_checked(self.census.dataset, table_files(video, "spans")[0]) as file:
                 rows = list(rows_at(file, by_index, ["thumbnail"]))
             for index, row in zip(sorted(by_index), rows, strict=True):
                 if row["thumbnail"]:

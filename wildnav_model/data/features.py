@@ -22,8 +22,8 @@ from wildnav_model.data.stacking import stacked
 from wildnav_model.errors import RunError
 from wildnav_model.policies.base import FrameEncoder
 
-VERSION = 1
-"""Raise this whenever the same encoder would get other pixels."""
+VERSION = 2
+"""Raise this whenever the same encoder would get other pixels. Version 1 took images without checking them."""
 BLOCK_S = 30
 """A file's worth. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
 

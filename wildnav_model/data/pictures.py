@@ -36,7 +36,7 @@ def decode(jpeg: bytes, size: tuple[int, int], is_mirrored: bool = False) -> np.
 
 def read_jpegs(shard: Shard, seconds: Collection[int]) -> dict[int, bytes]:
     """Of those seconds that have a frame. Only their row groups are read."""
-    with shard.frames.open() as parquet:
+    with shard.frames.open(in_part=True) as parquet:
         column, groups = parquet.schema.names.index("t"), range(parquet.num_row_groups)
 
         def first_second(group: int) -> int:

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 import shutil
@@ -9,6 +10,7 @@ import pytest
 import s3fs
 import torch
 
+from tests.dataset.test_verify import unfinish
 from tests.model.datasets import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.episodes.meta_actions import meta_action
@@ -72,7 +74,9 @@ def test_only_a_window_is_kept(walks, monkeypatch):
 def test_rows_are_taken_from_groups_of_any_size_and_neighbours_cost_no_second_read(tmp_path, group):
     path = tmp_path / "rows.parquet"
     pq.write_table(pa.table({"t": range(3000)}), path, row_group_size=group)
-    file = TableFile(Folder.at(str(tmp_path)), path.name, 3000, path.stat().st_size, "")
+    file = TableFile(
+        Folder.at(str(tmp_path)), path.name, 3000, path.stat().st_size, hashlib.sha256(path.read_bytes()).hexdigest()
+    )
     for rows in range(3000), [0], [1023, 1024], [1024], [5, 2999], range(2048, 2064):
         assert file.take(rows, ["t"])["t"].to_pylist() == list(rows)
     path.unlink()
@@ -92,7 +96,8 @@ def test_s3_gives_what_the_disk_gives_also_in_workers(walks, s3):  # noqa: F811
 
 def test_an_unfinished_video_is_left_out_and_a_rebuilt_one_stops_the_run(tmp_path):
     publish(tmp_path, "whole", "train")
-    (tmp_path / "videos" / f"{publish(tmp_path, 'unfinished', 'train')}.parquet").unlink()
+    unfinish(tmp_path, video_id := publish(tmp_path, "unfinished", "train"))
+    assert f"left out: {video_id}" in Dataset.open(str(tmp_path)).notes[0]
     source, size = reader(tmp_path)
     assert size == 51
     publish(tmp_path, "whole", "train", seconds=70)

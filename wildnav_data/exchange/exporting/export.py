@@ -1,11 +1,9 @@
 """Writes a dataset in another project's layout, with the tables that lead back to our episodes and sources."""
 
-import csv
 import importlib
-import io
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,11 +15,13 @@ import yaml
 from PIL import UnidentifiedImageError
 
 from wildnav_data.dataset.layout import LITTER, Dataset
+from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.exchange.exporting.layout import Layout, Totals
 from wildnav_data.exchange.exporting.trajectories import trajectories
 from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_data.spreadsheet import csv_text
 
 STAGING = ".exporting"
 HEADERS = {
@@ -43,12 +43,12 @@ def export(
 ) -> dict[str, Totals]:
     """By split. The folder gets all of it or nothing, since a part would pass for the whole."""
     layout = cast(Layout, importlib.import_module(f"{__package__}.{format_name}"))
-    home, removed = out.expanduser().resolve(), dataset.removed_ids()
+    home = out.expanduser().resolve()
     if not dataset.store.is_remote and home.is_relative_to(dataset.store.root):
         raise UsageError(f"{out} lies inside the dataset. Give another --out.")
     if others := sorted({entry.name for entry in home.glob("*")} - LITTER - {STAGING}):
         raise UsageError(f"{out} is not empty ({others[0]}). Give a new or empty folder.")
-    published = (record for video_id, record in sorted(dataset.records().items()) if video_id not in removed)
+    published = Snapshot.take(dataset).videos.values()
     records = [record for record in published if record.episodes_by_split.keys() & splits]
     if not records:
         raise UsageError(f"The dataset has no episodes in {', '.join(splits)}. Its README.md lists its splits.")
@@ -89,7 +89,7 @@ def _write_all(
 ) -> dict[str, Totals]:
     totals: dict[str, Totals] = defaultdict(Totals)
     for name, header in HEADERS.items():
-        _append(folder / name, _csv([header]))
+        _append(folder / name, csv_text([header]))
     at_once = 4 * available_cores()
     # Threads suffice: reading Parquet and writing files both let go of the interpreter.
     with ThreadPoolExecutor(available_cores()) as threads:
@@ -106,22 +106,16 @@ def _write_all(
 def _write_video(
     layout: Layout, dataset: Dataset, splits: Collection[str], folder: Path, home: Path, record: VideoRecord
 ) -> _Written:
-    written = _Written([("sources.csv", _csv([(record.video_id, record.source, record.license, record.url)]))])
+    written = _Written([("sources.csv", csv_text([(record.video_id, record.source, record.license, record.url)]))])
     try:
         for one in trajectories(dataset, record, splits):
             places = ((row["episode_id"], one.split, one.name, row["t"] - one.start_s) for row in one.episodes)
-            written.texts += [*layout.write(one, folder, home).items(), ("episodes.csv", _csv(places))]
+            written.texts += [*layout.write(one, folder, home).items(), ("episodes.csv", csv_text(places))]
             steps = len(one.positions) - 1
             written.totals.append((one.split, Totals(1, len(one.episodes), steps, steps * one.mean_step_m)))
-    except (SourceError, FileNotFoundError, pa.ArrowInvalid, UnidentifiedImageError) as error:
+    except (pa.ArrowInvalid, UnidentifiedImageError) as error:
         raise SourceError(f"{record.source} cannot be exported ({error}). Run `wildnav verify`.") from None
     return written
-
-
-def _csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
 
 
 def _append(path: Path, text: str) -> None:

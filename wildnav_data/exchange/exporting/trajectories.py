@@ -6,8 +6,9 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from wildnav_data.dataset.layout import Dataset, table_path
-from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.parquet import rows_of
+from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.schema import Row, VideoRecord
 from wildnav_data.episodes.cutting import episode_id
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
@@ -34,27 +35,24 @@ class Trajectory:
 
 
 def trajectories(dataset: Dataset, record: VideoRecord, splits: Collection[str]) -> Iterator[Trajectory]:
-    def rows(table: str, split: str | None = None, without: str | None = None) -> Iterator[Row]:
-        with dataset.store.open(table_path(table, record.video_id, split)) as file:
-            yield from read_rows(file, without)
-
-    own_splits = record.episodes_by_split.keys() & splits
     wanted = ("episode_id", "t", "split", "history", "future", "goal", "arrived", "scenarios")
-    episodes = sorted(
-        ({name: row[name] for name in wanted} for split in own_splits for row in rows("episodes", split, "objects")),
-        key=lambda row: row["t"],
-    )
-    poses = {row["t"]: (row["x"], row["y"], row["yaw"]) for row in rows("frames", without="image")}
-    frames = rows("frames")
-    # Episodes of one stretch follow each other by a second, and those of two stretches by ten or more.
-    for _, numbered in groupby(enumerate(episodes), lambda pair: pair[1]["t"] - pair[0]):
-        own = [episode for _, episode in numbered]
-        seconds = range(own[0]["t"] - HISTORY_STEPS + 1, own[-1]["t"] + FUTURE_STEPS + 1)
-        if poses.keys() & seconds != set(seconds):
-            raise SourceError("its episodes lack frames")
-        path = np.array([poses[t] for t in seconds])
-        name = episode_id(record.video_id, seconds.start)
-        yield Trajectory(name, own[0]["split"], seconds.start, path[:, :2], path[:, 2], own, _jpegs(frames, seconds))
+    episodes = []
+    for file in (file for split in set(splits) for file in table_files(record, f"episodes/{split}")):
+        with open_checked(dataset, file) as parquet:
+            episodes += [{name: row[name] for name in wanted} for row in rows_of(parquet, without="objects")]
+    episodes.sort(key=lambda row: row["t"])
+    with open_checked(dataset, table_files(record, "frames")[0]) as parquet:
+        poses = {row["t"]: (row["x"], row["y"], row["yaw"]) for row in rows_of(parquet, without="image")}
+        frames = rows_of(parquet)
+        # Episodes of one stretch follow each other by a second, and those of two stretches by ten or more.
+        for _, numbered in groupby(enumerate(episodes), lambda pair: pair[1]["t"] - pair[0]):
+            own = [episode for _, episode in numbered]
+            seconds = range(own[0]["t"] - HISTORY_STEPS + 1, own[-1]["t"] + FUTURE_STEPS + 1)
+            if poses.keys() & seconds != set(seconds):
+                raise SourceError(f"The episodes of {record.source} lack frames. Run `wildnav verify`.")
+            path = np.array([poses[t] for t in seconds])
+            name, jpegs = episode_id(record.video_id, seconds.start), _jpegs(frames, seconds)
+            yield Trajectory(name, own[0]["split"], seconds.start, path[:, :2], path[:, 2], own, jpegs)
 
 
 def _jpegs(frames: Iterator[Row], seconds: range) -> Iterator[bytes]:

@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset.layout import Dataset, table_path
+from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
 from wildnav_data.dataset.rows import moment_of
 from wildnav_data.dataset.schema import Row
 from wildnav_data.episodes.cutting import EPISODE_STEPS
@@ -29,7 +29,7 @@ from wildnav_data.teacher.vlm.reflection import Answer, Case
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    dataset: Dataset
+    snapshot: Snapshot
     corpus: Corpus
     rows: np.ndarray
     rationales: dict[str, str]
@@ -68,18 +68,17 @@ class Review:
             return
         videos = self.corpus.video_id
         for code in np.unique(videos.codes[self.rows]):
-            record = self.dataset.record(videos.names[code])
-            if record is None or json.loads(record.settings)["perceive"]["keep_faces"]:
+            if json.loads(self.snapshot.videos[videos.names[code]].settings)["perceive"]["keep_faces"]:
                 raise UsageError(
-                    f"The video {videos.names[code]} is unfinished, or still has its faces. Build it again before the "
-                    "teacher sees it."
+                    f"The video {videos.names[code]} still has its faces. Build it again before the teacher sees it."
                 )
 
     def _conversations(self) -> Iterator[Conversation]:
         """In order of time, which says nothing of rank. Only a few pictures are in memory at once."""
         for video_id, rows in groupby(self.rows.tolist(), self.corpus.video_id.__getitem__):
-            with self.dataset.store.open(table_path("frames", video_id)) as file:
-                frame_at = _frame_reader(pq.ParquetFile(file, pre_buffer=False), video_id)
+            (file,) = table_files(self.snapshot.videos[video_id], "frames")
+            with open_checked(self.snapshot.dataset, file, in_part=True) as frames:
+                frame_at = _frame_reader(frames, video_id)
                 for row in rows:
                     case = self._case(row, frame_at)
                     yield case.conversation(self.settings, CachedReplies(self.cache, video_id))

@@ -160,10 +160,11 @@ function doubtsPanel() {
 
 function benchmarkPanel({ sets, notes }) {
   const part = ({ id, label, count }) =>
-    link(episodesAddress({ benchmark: id, ...WORST_FIRST }), `${label}: ${counted(count, "episode")}`);
+    link(episodesAddress({ benchmark: id }), `${label}: ${counted(count, "episode")}`);
   const { benchmark } = summary.tail;
   const frozen =
     benchmark && html("span.tags", facetOf("benchmark").values.map(part), html("small", `version ${benchmark}`));
+  const heldOut = benchmark && html("p", "Its episodes are held out: nothing else here was learnt from them.");
   const drawn =
     sets &&
     html("p", `Random, hard, and both mixed: ${counted(sets.episodes, "episode")} each, from the ${sets.split} split.`);
@@ -171,7 +172,7 @@ function benchmarkPanel({ sets, notes }) {
     "Benchmark and fine-tuning",
     null,
     facts([
-      ["WILD-LongTail", [frozen, notes.benchmark && html("p", withCode(notes.benchmark))]],
+      ["WILD-LongTail", [frozen, heldOut, notes.benchmark && html("p", withCode(notes.benchmark))]],
       ["Sets", [drawn, notes.sets && html("p", withCode(notes.sets))]],
     ]),
   );
