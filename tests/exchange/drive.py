@@ -42,6 +42,17 @@ def picture(t):
     return rgb
 
 
+def elsewhere(place):
+    """The pictures of another drive. Only their right half differs, so they tell the time too."""
+
+    def pictured(t):
+        rgb, waves = picture(t), np.random.default_rng(place).uniform(-1, 1, (HEIGHT // 8, WIDTH // 16))
+        rgb[:, WIDTH // 2 :] = np.kron(128 + 100 * np.sin(3 * waves * (t + 9)), np.ones((8, 8)))[..., None]
+        return rgb
+
+    return pictured
+
+
 def encoded(rgb, kind="JPEG"):
     file = io.BytesIO()
     Image.fromarray(rgb).save(file, kind, quality=98)
@@ -55,7 +66,7 @@ def time_shown(jpeg):
     return (green - 20) / LEVELS_PER_S
 
 
-def write_vint(folder, seconds=20, rate_hz=4, start_s=0):
+def write_vint(folder, seconds=20, rate_hz=4, start_s=0, picture=picture):
     t = start_s + np.arange(seconds * rate_hz) / rate_hz
     folder.mkdir(parents=True)
     for index, moment in enumerate(t):
@@ -65,14 +76,14 @@ def write_vint(folder, seconds=20, rate_hz=4, start_s=0):
     return folder
 
 
-def write_teleop(root, number, seconds=16):
+def write_teleop(root, number, seconds=16, flags=lambda t: "0,0,0,0,0,1"):
     (pictures := root / "obs" / f"traj_{number:02}").mkdir(parents=True)
     (root / "pose_label").mkdir(exist_ok=True)
     lines = []
     for t in range(seconds):
         x, y, yaw = pose(t + number)
         vector = Rotation.from_euler("z", yaw + math.pi).as_rotvec()
-        lines += ["0,40.7,-74.0,5,10", ",".join(map(str, [0, x, y, 0, *vector, 3 * t + 7])), "0,0,0,0,0,1"]
+        lines += ["0,40.7,-74.0,5,10", ",".join(map(str, [0, x, y, 0, *vector, 3 * t + 7])), flags(t)]
         (pictures / f"forward_{3 * t + 7:04}.jpg").write_bytes(encoded(picture(t)))
     (root / "pose_label" / f"pose_traj_{number:02}.txt").write_text("\n".join(lines) + "\n")
 

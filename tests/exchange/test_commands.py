@@ -26,7 +26,7 @@ def assert_sound(dataset):
 def test_the_life_of_an_import(tmp_path):
     source, out = tmp_path / "in", tmp_path / "out"
     for name, start_s in [("day 1/[red] 100%", 0), ("long", 1), ("broken", 2)]:
-        drive.write_vint(source / name, seconds=80 if name == "long" else 20, rate_hz=2, start_s=start_s)
+        drive.write_vint(source / name, 80 if name == "long" else 20, 2, start_s, drive.elsewhere(start_s))
     shutil.copytree(source / "long", source / "long copy")
     (source / "broken" / "traj_data.pkl").write_bytes(b"not a pickle")
     command = "import", "vint", source, "--out", out, *CAMERA
@@ -83,7 +83,7 @@ def test_the_teacher_explains_imports_afterwards_and_its_work_is_kept(tmp_path):
         return wildnav("import", "vint", tmp_path / name, "--out", out, *CAMERA, "--workers", 1, *more, status=status)
 
     for start_s, name in enumerate("ab"):
-        drive.write_vint(tmp_path / name, seconds=12, rate_hz=2, start_s=start_s)
+        drive.write_vint(tmp_path / name, seconds=12, rate_hz=2, start_s=start_s, picture=drive.elsewhere(start_s))
     drive.imported(find_trajectories(str(tmp_path / "a"), 2.0, Rig(90.0, 0.5)), out)
     with Teacher() as teacher:
         wildnav("build", "--out", out, "--teacher", teacher.url, "--teacher-model", MODEL, "--workers", 1)

@@ -1,5 +1,7 @@
 import os
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +74,33 @@ def test_vint_at_any_rate_gives_the_cameras_path(tmp_path, rate_hz):
     drive.assert_is_the_drive(drive.imported(found, tmp_path / "out"), 11, **mount)
 
 
+def converter_times(image_hz, odometry_hz, seconds):
+    """When visualnav-transformer samples a bag: at the first message 0.25 s or more after its last sample."""
+    rng = np.random.default_rng(0)
+    streams = [
+        (np.arange(seconds * hz) + rng.random()) / hz + rng.normal(0, 5e-4, seconds * hz)
+        for hz in (image_hz, odometry_hz)
+    ]
+    times = [0.0]
+    for t in np.sort(np.concatenate(streams)):
+        times += [t] * bool(t - times[-1] >= 0.25)
+    return np.array(times[1:])
+
+
+def test_the_rates_that_the_manual_gives_for_vints_converter_give_true_metres(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/exchange.md").read_text()
+    example = re.search(r"import vint .*--rate ([\d.]+)", manual)[1]
+    table = re.findall(r"^\| (\d+) Hz \| (\d+) Hz \| ([\d.]+) \|", manual, re.MULTILINE)
+    for number, (image_hz, odometry_hz, rate_hz) in enumerate([(30, 10, example), *table]):
+        folder, t = drive.write_vint(tmp_path / str(number)), converter_times(int(image_hz), int(odometry_hz), 30)[:80]
+        x, y, yaw = drive.pose(t)
+        (folder / "traj_data.pkl").write_bytes(pickle.dumps({"position": np.column_stack([x, y]), "yaw": yaw}))
+        out = drive.imported(find_trajectories(str(folder), float(rate_hz), RIG), tmp_path / f"out{number}")
+        ends = np.array([row["future"][-1] for row in drive.rows(out, "episodes")])
+        assert np.hypot(*ends.T).mean() == pytest.approx(np.hypot(*drive.future()[-1]), rel=0.03)
+    assert table
+
+
 def test_a_lost_picture_costs_a_second_until_it_is_put_back(tmp_path):
     folder = drive.write_vint(tmp_path / "a", rate_hz=1)
     (folder / "15.jpg").rename(tmp_path / "15.jpg")
@@ -88,6 +117,8 @@ def test_half_of_the_teleoperation_set(tmp_path):
     saved_on_windows.write_bytes(b"\xef\xbb\xbf" + saved_on_windows.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     cut_off = saved_on_windows.with_name("pose_traj_03.txt")
     cut_off.write_text(cut_off.read_text() + "0,40.7,-74.0,5,10\n0,1.5,")
+    cut_in_its_flags = saved_on_windows.with_name("pose_traj_04.txt")
+    cut_in_its_flags.write_text(cut_in_its_flags.read_text() + "0,40.7,-74.0,5,10\n0,1,1,0,0,0,0,7\n0,1,")
     drive.assert_is_the_drive(drive.imported(find_runs(str(tmp_path), 1, RIG), tmp_path / "out"), 9)
 
 
@@ -95,7 +126,7 @@ def test_a_teleoperation_file_that_lacks_a_line_is_not_read_out_of_step(tmp_path
     drive.write_teleop(tmp_path, 1)
     file = tmp_path / "pose_label" / "pose_traj_01.txt"
     file.write_text(file.read_text().replace("0,0,0,0,0,1\n", "", 1))
-    with pytest.raises(SourceError, match="line 5"):
+    with pytest.raises(SourceError, match="line 3 is not six scenario flags"):
         find_runs(str(file), 1, RIG)[0].survey()
 
 

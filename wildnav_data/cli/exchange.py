@@ -1,6 +1,7 @@
 """wildnav import and export."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,10 @@ from wildnav_data.cli.terminal import STATUS, bar, count, progress_bars, say, wa
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.episodes.vocabulary import SPLITS
 from wildnav_data.exchange.importing.footage import RecordingFootage
+from wildnav_data.exchange.importing.originals import importing
 from wildnav_data.exchange.importing.planning import plan_import
 from wildnav_data.exchange.importing.recording import Recording
-from wildnav_data.exchange.importing.stages import import_recording
+from wildnav_data.exchange.importing.stages import import_recording, with_duplicates
 from wildnav_data.pipeline.building import Attempt, open_build
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
@@ -30,10 +32,18 @@ def run_import(given: Given, recordings: Sequence[Recording]) -> int:
     # A build prepares the detector for any footage that it is shown, and rendered walks need none.
     needs_detector = any(footage.needs_detector for footage in footages.values())
     shown = plan if needs_detector else replace(plan, jobs=[replace(job, footage=None) for job in plan.jobs])
-    with open_build(given, shown, STATUS) as build:
+    with open_build(given, shown, STATUS) as build, ExitStack() as stack:
+        searched: dict[str, RecordingFootage | Exception] = {}
+        if copyable := [footage for footage in footages.values() if footage.can_be_copied]:
+            with waiting("Waiting for another import into this dataset"):
+                stack.enter_context(importing(plan.dataset))
+            with progress_bars() as bars, bar(bars, count(len(copyable), "recording")) as on_progress:
+                searched = with_duplicates(plan.dataset, copyable, build.workers, on_progress)
 
         def attempt_of(job: Job, relabel: Attempt) -> Attempt:
-            footage = footages.get(job.video.video_id)
+            footage = searched.get(job.video.video_id) or footages.get(job.video.video_id)
+            if isinstance(footage, Exception):
+                raise footage
             return (
                 partial(import_recording, replace(job, footage=footage), footage, build.workers) if footage else relabel
             )

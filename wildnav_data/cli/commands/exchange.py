@@ -96,7 +96,10 @@ def rosbag(source: str, **given: Any) -> int:
 @_rate
 @_importing(holds_camera=False)
 def vint(source: str, rate_hz: float, **given: Any) -> int:
-    """The trajectory folders of visualnav-transformer (GNM, ViNT, NoMaD)."""
+    """The trajectory folders of visualnav-transformer (GNM, ViNT, NoMaD).
+
+    Its bag converter aims at 4 Hz, but gives 3.3 to 3.9. docs/exchange.md says which --rate is right for your bags.
+    """
     from wildnav_data.cli.exchange import run_import
     from wildnav_data.exchange.importing.vint import find_trajectories
 

@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from wildnav_data.episodes.vocabulary import Scenario
 from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.numbered import NumberedRecording
-from wildnav_data.exchange.importing.recording import Recording
+from wildnav_data.exchange.importing.numbered import NumberedRecording, Steps
+from wildnav_data.exchange.importing.recording import Identity, Recording
 from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.pipeline.cache import Cache, fingerprint
 
 LIDAR_FROM_BODY = np.diag([-1.0, -1.0, 1.0, 1.0])
 """The LiDAR, whose poses these are, is mounted facing backwards."""
+FLAGS: tuple[Scenario, ...] = ("crowd", "close_person", "turn", "detour", "crossing")
+"""Its crowd, person_close_by, turn, action_target_mismatch and crossing. The sixth flag is for none of them."""
 
 
 def find_runs(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
@@ -32,23 +36,37 @@ def find_runs(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
 class TeleopRun(NumberedRecording):
     format = "citywalker"
 
-    def read_steps(self, data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    def identify(self, cache: Cache) -> Identity:
+        """A run that was imported without its flags counts as changed."""
+        identity = super().identify(cache)
+        return identity._replace(poses=fingerprint(identity.poses, FLAGS))
+
+    def read_steps(self, data: bytes) -> Steps:
         """A step is three lines: GPS, the LiDAR's pose with a picture's number, and scenario flags."""
         from wildnav_data.exchange.importing.transforms import from_rotation_vectors
 
         numbered = enumerate(data.decode(errors="replace").splitlines(), 1)
         lines = [(number, line) for number, line in numbered if line.strip()]
-        poses, pictures = [], []
-        # Stopping before the last line leaves out a step whose pose may have been cut short.
-        for number, line in lines[1:-1:3]:
+        if len(lines) % 3 == 0 and lines and not data.endswith(b"\n") and len(_flags(lines[-1][1])) <= len(FLAGS):
+            lines.pop()
+        poses, pictures, scenarios = [], [], []
+        # A last step that was cut short lacks its flags, and is left out.
+        for (number, line), (flags_number, flags_line) in zip(lines[1::3], lines[2::3], strict=False):
             try:
                 _, x, y, z, rx, ry, rz, picture, *_ = line.split(",")
                 poses.append([float(value) for value in (x, y, z, rx, ry, rz)])
                 pictures.append(np.int64(picture))
             except (ValueError, OverflowError):
                 raise SourceError(f"line {number} is not '_,tx,ty,tz,rx,ry,rz,picture'; download it again") from None
+            if len(flags := _flags(flags_line)) != len(FLAGS) + 1 or set(flags) - {"0", "1"}:
+                raise SourceError(f"line {flags_number} is not six scenario flags of 0 or 1; download it again")
+            scenarios.append([name for name, flag in zip(FLAGS, flags, strict=False) if flag == "1"])
         positions, vectors = np.hsplit(np.reshape(poses, (-1, 6)), 2)
-        return from_rotation_vectors(positions, vectors) @ LIDAR_FROM_BODY, np.array(pictures)
+        return Steps(from_rotation_vectors(positions, vectors) @ LIDAR_FROM_BODY, np.array(pictures), scenarios)
 
     def picture_name(self, number: int) -> str:
         return f"forward_{number:04d}.jpg"
+
+
+def _flags(line: str) -> list[str]:
+    return line.replace(",", " ").split()

@@ -11,7 +11,9 @@ from wildnav_data.video.clips import Clip
 from wildnav_data.video.files import stamp
 
 IMPORT_VERSION = 1
-"""Raise it whenever the same recording and options would give other frames or spans."""
+"""Raise it to have every import that is run again rebuild what it published."""
+CACHE_VERSION = 2
+"""Raise it whenever the same recording and options would give another survey, or other pictures or hashes."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,8 +38,23 @@ class RecordingFootage(Footage):
         return self.settings.perceive.detect and not isinstance(self.recording, KnowsObjects)
 
     def entry(self, stage: Stage, clip: Clip | None = None) -> Entry:
-        own = fingerprint(fingerprints(self.video, self.settings)[stage], self.identity.pictures, IMPORT_VERSION)
+        left_out = () if stage == "poses" else [(span.start_s, span.end_s) for span in self.repeats]
+        own = fingerprint(
+            fingerprints(self.video, self.settings)[stage], self.identity.pictures, CACHE_VERSION, left_out
+        )
         return self.cache.entry(self.video.video_id, f"{stage}-{own}/{clip.index}" if clip else f"{stage}-{own}")
+
+    @property
+    def hashes_entry(self) -> Entry:
+        return self.cache.entry(self.video.video_id, f"hashes-{fingerprint(self.identity.pictures, CACHE_VERSION)}")
+
+    @property
+    def can_be_copied(self) -> bool:
+        """A rendered walk has no files, and is known by its seed."""
+        return bool(self.stamps)
+
+    def is_duplicate(self, second: int) -> bool:
+        return any(span.start_s <= second < span.end_s for span in self.repeats)
 
     def check_unchanged(self) -> None:
         if stamps_of(self.recording) != self.stamps:

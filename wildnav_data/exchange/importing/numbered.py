@@ -6,9 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from wildnav_data.episodes.vocabulary import Scenario
 from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted, open_picture
 from wildnav_data.exchange.importing.recording import Identity, Keys, Survey, keys_by_second
@@ -22,6 +24,12 @@ from wildnav_data.video.limits import LONGEST_S, check_size, too_long
 LARGEST_POSE_FILE_MB = 64
 
 
+class Steps(NamedTuple):
+    world_from_body: np.ndarray
+    picture_numbers: np.ndarray
+    scenarios: list[list[Scenario]] | None = None
+
+
 @dataclass(frozen=True)
 class NumberedRecording(ABC):
     name: str
@@ -32,8 +40,7 @@ class NumberedRecording(ABC):
     """With its field of view and height."""
 
     @abstractmethod
-    def read_steps(self, data: bytes) -> tuple[np.ndarray, np.ndarray]:
-        """For each step, the 4x4 pose of the robot's body and the number of its picture."""
+    def read_steps(self, data: bytes) -> Steps: ...
 
     @abstractmethod
     def picture_name(self, number: int) -> str: ...
@@ -55,7 +62,7 @@ class NumberedRecording(ABC):
         with open_file(self.pose_file) as file:
             if self.pose_file.stat().st_size > LARGEST_POSE_FILE_MB * 1e6:
                 raise SourceError(f"{self.pose_file.name} is larger than {LARGEST_POSE_FILE_MB} MB; split it")
-            world_from_body, numbers = self.read_steps(file.readall())
+            world_from_body, numbers, scenarios = self.read_steps(file.readall())
         t, duration_s = np.arange(len(numbers)) / self.rate_hz, len(numbers) / self.rate_hz
         if duration_s > LONGEST_S:
             raise too_long()
@@ -65,8 +72,20 @@ class NumberedRecording(ABC):
         width, height = self._size_px(numbers[present].tolist())
         check_size(width, height)
         lens = Lens.from_fov(width / height, self.rig.fov_deg)
-        keys = keys_by_second(t[present], numbers[present, None], duration_s)
-        return Survey(path, lens, self.rig.camera_height_m, (width, height), self.rate_hz, duration_s, keys)
+        image_t, image_keys = t[present], numbers[present, None]
+        nearest = np.rint(np.arange(np.ceil(duration_s)) * self.rate_hz).astype(int).clip(max=len(t) - 1)
+        return Survey(
+            path=path,
+            lens=lens,
+            camera_height_m=self.rig.camera_height_m,
+            size_px=(width, height),
+            fps=self.rate_hz,
+            duration_s=duration_s,
+            keys=keys_by_second(image_t, image_keys, duration_s),
+            image_t=image_t.tolist(),
+            image_keys=image_keys.tolist(),
+            scenarios={second: scenarios[step] for second, step in enumerate(nearest)} if scenarios else None,
+        )
 
     def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
         for second, (number,) in keys.items():

@@ -18,8 +18,9 @@ def open_picture(file: Path | BytesIO) -> Image.Image:
 def fitted(picture: Image.Image, long_side_px: int) -> np.ndarray:
     scale = long_side_px / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
-    picture.draft("RGB", size)  # a large JPEG is then decoded at a fraction of its size
-    return np.array(in_eight_bits(picture).convert("RGB").resize(size, Image.Resampling.BILINEAR))
+    # A large JPEG is decoded at a fraction of its size, which can end within a pixel.
+    _, box = picture.draft("RGB", size) or (None, None)
+    return np.array(in_eight_bits(picture).convert("RGB").resize(size, Image.Resampling.BILINEAR, box))
 
 
 def in_eight_bits(picture: Image.Image) -> Image.Image:

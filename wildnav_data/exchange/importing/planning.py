@@ -14,6 +14,7 @@ from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.footage import IMPORT_VERSION, RecordingFootage, stamps_of
 from wildnav_data.exchange.importing.recording import Identity, Recording
 from wildnav_data.locations import Stamp
+from wildnav_data.pipeline.blurring import refuse_partial_change
 from wildnav_data.pipeline.building import open_stores
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_data.pipeline.given import Given
@@ -58,6 +59,7 @@ def plan_import(given: Given, recordings: Sequence[Recording]) -> Plan:
         )
         _add(plan, published, files, footage, given.reprocess)
     plan.jobs += [job for job in others.jobs if job.video.video_id not in named and not job.settings.uses_teacher]
+    refuse_partial_change(plan)
     return plan
 
 

@@ -1,12 +1,13 @@
 """What every format is turned into: a camera's path, and pictures with their times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from wildnav_data.episodes.vocabulary import Scenario
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.perceive.objects import Sightings
 from wildnav_data.pipeline.cache import Cache
@@ -44,6 +45,11 @@ class Survey:
     fps: float
     duration_s: float
     keys: Keys
+    image_t: list[float] = field(default_factory=list)
+    image_keys: list[list[int]] = field(default_factory=list)
+    """Of every image, since a copy may have had any of them for its whole seconds."""
+    scenarios: dict[int, list[Scenario]] | None = None
+    """For each whole second, if the recording has its own."""
 
 
 class Identity(NamedTuple):
@@ -76,7 +82,7 @@ class Recording(Protocol):
     def survey(self) -> Survey: ...
 
     def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
-        """In RGB, in order, each with its second. Those that do not decode are left out."""
+        """In RGB, in order, each with its number in `keys`. Those that do not decode are left out."""
 
 
 @runtime_checkable

@@ -1,13 +1,14 @@
 """Gives each second of a recording its verdict, from the camera's path alone. A second lasts until the next."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import groupby
 
 import numpy as np
 from scipy.ndimage import median_filter
 
 from wildnav_data.episodes.cutting import EPISODE_STEPS
+from wildnav_data.episodes.recorded_scenarios import scenarios_detail
 from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
 from wildnav_data.platforms import CARRIERS, Platform
@@ -34,13 +35,18 @@ LASTING_S = 2
 
 
 def screen(
-    survey: Survey, pictured: Collection[int], platform: Platform, settings: ScreenSettings
+    survey: Survey,
+    pictured: Collection[int],
+    platform: Platform,
+    settings: ScreenSettings,
+    repeats: Iterable[Span] = (),
 ) -> tuple[list[Segment], list[Span]]:
     """The spans that tile the recording, and the segment of each one that is kept."""
     seconds = np.arange(math.ceil(survey.duration_s))
     poses = _at(survey.path, seconds)
     has_key = np.isin(seconds, list(survey.keys))
     faults: list[Fault] = [
+        *((span.verdict, span.detail, (span.start_s <= seconds) & (seconds < span.end_s)) for span in repeats),
         ("damaged", "", has_key & ~np.isin(seconds, list(pictured))),
         ("missing_frames", f"no picture lies within {FARTHEST_PICTURE_S} s of the second", ~has_key),
         ("bad_poses", "there are no poses here, or they are too far apart", _unposed(survey.path, seconds)),
@@ -62,7 +68,10 @@ def screen(
                 verdict = "static_camera"
             else:
                 segments.append(segment)
-        detail = "" if verdict == KEPT else detail or REASONS[verdict].meaning
+        if verdict != KEPT:
+            detail = detail or REASONS[verdict].meaning
+        elif survey.scenarios is not None:
+            detail = scenarios_detail({second: survey.scenarios[second] for second in own.tolist()})
         spans.append(Span(float(own[0]), min(float(own[-1] + 1), survey.duration_s), verdict, detail))
     return segments, spans
 

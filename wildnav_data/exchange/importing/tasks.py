@@ -9,8 +9,11 @@ import numpy as np
 
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.exchange.importing.footage import RecordingFootage
+from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes
+from wildnav_data.exchange.importing.originals import stored_hashes
 from wildnav_data.exchange.importing.recording import KnowsObjects, Survey
 from wildnav_data.pipeline.jobs import Job, Stage
+from wildnav_data.screen.spans import DUPLICATE
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import Layout, Track, VideoInfo
 
@@ -26,6 +29,15 @@ def survey(footage: RecordingFootage) -> float:
     return entry.load(Survey).duration_s
 
 
+def hash_images(footage: RecordingFootage) -> None:
+    if not footage.hashes_entry.is_whole():
+        found = footage.entry("poses").load(Survey)
+        images = footage.recording.pictures(dict(enumerate(found.image_keys)), IMAGE_PX)
+        hashes = Hashes.of(((found.image_t[number], rgb, ()) for number, rgb in images), found.duration_s)
+        footage.check_unchanged()
+        footage.hashes_entry.save(hashes)
+
+
 def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) -> None:
     """Detects, blurs and caches the clips' pictures, in one reading of the recording."""
     from wildnav_data.pipeline.work.scan import Viewer
@@ -33,7 +45,7 @@ def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) ->
     found, recording, settings = footage.entry("poses").load(Survey), footage.recording, footage.settings
     stages: list[Stage] = ["pictures", "sightings"] if settings.perceive.detect else ["pictures"]
     clips = [clip for clip in clips if not all(footage.entry(stage, clip).is_whole() for stage in stages)]
-    clip_of = {t: clip for clip in clips for t in _seconds(clip, found)}
+    clip_of = {t: clip for clip in clips for t in _seconds(clip, found) if not footage.is_duplicate(t)}
     pictures = recording.pictures({t: found.keys[t] for t in clip_of}, settings.video.picture_px) if clip_of else ()
     by_clip = groupby(pictures, lambda pair: clip_of[pair[0]])
     coming = next(by_clip, None)
@@ -71,14 +83,26 @@ def publish(job: Job, footage: RecordingFootage) -> VideoRecord:
     found, settings = footage.entry("poses").load(Survey), footage.settings
     entries = [footage.entry("pictures", clip) for clip in plan_clips(found.duration_s, settings.video)]
     pictured = [second for entry in entries for second in entry.load(Pictures)]
-    segments, spans = screen(found, pictured, job.video.platform, settings.screen)
+    segments, spans = screen(found, pictured, job.video.platform, settings.screen, footage.repeats)
     # There is no video file, so the track and the layout mean nothing.
     info = VideoInfo(*found.size_px, found.duration_s, found.fps, Track(0, (1, 1), 0, False), Layout(found.lens.aspect))
     measured = measuring.measured_video(footage, info, segments, spans)
     if settings.perceive.detect and not footage.needs_detector:
         measured = msgspec.structs.replace(measured, backends=measured.backends | {"detect": footage.backend})
     frames = measuring.frame_rows(footage, info, segments, spans)
-    record = labelling.publish(job, measured, frames, measuring.span_rows(footage, info, spans))
+    # A duplicate's own images were never viewed, and its neighbour's would mislead.
+    span_rows = (
+        row | {"thumbnail": None} if row["verdict"] == DUPLICATE else row
+        for row in measuring.span_rows(footage, info, spans)
+    )
+
+    def store_hashes() -> None:
+        if footage.can_be_copied:
+            hash_images(footage)
+            seconds = footage.hashes_entry.load(Hashes).each_second()
+            stored_hashes(job.dataset, job.video.video_id).save(seconds[seconds.outside(footage.repeats)])
+
+    record = labelling.publish(job, measured, frames, span_rows, store_hashes)
     if isinstance(footage.recording, KnowsObjects):  # its pictures cost too little to be worth keeping twice
         for entry in entries:
             entry.store.delete(entry.name)

@@ -7,7 +7,7 @@ import numpy as np
 from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.array_pickles import read_tables
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.numbered import NumberedRecording
+from wildnav_data.exchange.importing.numbered import NumberedRecording, Steps
 from wildnav_data.exchange.importing.recording import Recording
 from wildnav_data.exchange.importing.rig import Rig
 
@@ -23,7 +23,7 @@ def find_trajectories(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
 class VintTrajectory(NumberedRecording):
     format = "vint"
 
-    def read_steps(self, data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    def read_steps(self, data: bytes) -> Steps:
         from wildnav_data.exchange.importing.transforms import from_rotation_vectors
 
         try:
@@ -33,7 +33,7 @@ class VintTrajectory(NumberedRecording):
         except ValueError as error:
             raise SourceError(f"its {POSE_FILE} cannot be used ({error}); write it again") from None
         positions = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
-        return from_rotation_vectors(positions, np.pad(yaw, [(0, 0), (2, 0)])), np.arange(len(yaw))
+        return Steps(from_rotation_vectors(positions, np.pad(yaw, [(0, 0), (2, 0)])), np.arange(len(yaw)))
 
     def picture_name(self, number: int) -> str:
         return f"{number}.jpg"

@@ -81,6 +81,8 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
         fps=1 / period_s,
         duration_s=duration_s,
         keys=keys_by_second(picture_s - picture_s[0], keys, duration_s),
+        image_t=(picture_s - picture_s[0]).tolist(),
+        image_keys=keys.tolist(),
     )
 
 
