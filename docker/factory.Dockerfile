@@ -4,11 +4,17 @@
 # torch's wheels bring their own CUDA, so it serves CPU and GPU nodes alike. For V100s, see training.Dockerfile.
 FROM python:3.11-slim-bookworm
 
+# LoGeR uses torch.compile, which needs a compiler as it runs.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc g++ libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
+
 # Pi3X is not on PyPI, and its weights are for non-commercial use. To add it, give a URL that pip can install.
 ARG PI3=""
 # hadolint ignore=DL3013
 RUN --mount=type=bind,target=/source --mount=type=cache,target=/root/.cache/pip \
-    pip install --constraint /source/constraints.txt "/source[flows,ros,s3,web]" ${PI3:+"$PI3"}
+    pip install --constraint /source/constraints.txt "/source[flows,loger,ros,s3,web]" ${PI3:+"$PI3"}
 COPY --chmod=755 docker/ray-and-flows.sh /usr/local/bin/ray-and-flows
 
 # Without that file a Ray head asks the clouds' metadata addresses where it runs, even with usage stats off.

@@ -96,6 +96,7 @@ services:
       - --ray=auto
       - --inbox=/inbox
       - --dataset=s3://wildnav/dataset
+      - --config=/etc/wildnav/settings.yaml
       - --timezone=${TIMEZONE:-UTC}
     environment:
       <<: *store
@@ -110,6 +111,7 @@ services:
       - ${INBOX:-./inbox}:/inbox:ro
       - cache:/home/wildnav/.cache
       - work:/work
+    configs: [{source: settings, target: /etc/wildnav/settings.yaml}]
     shm_size: 4gb
     stop_grace_period: 1m
     depends_on:
@@ -117,6 +119,7 @@ services:
       bucket: {condition: service_completed_successfully}
 
   # Started by compose.gpu.yaml. vLLM has no kernels for V100s, and this model needs a card of 80 GB.
+  # A test holds every other vLLM command, in the docs and manifests, to this one.
   teacher:
     profiles: [teacher]
     image: vllm/vllm-openai:v0.36.0
@@ -134,6 +137,11 @@ services:
       DO_NOT_TRACK: "1"
     volumes: ["teacher:/root/.cache"]
     shm_size: 8gb
+    healthcheck:
+      test: [CMD, python3, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
+      interval: 15s
+      # Its first start downloads 54 GB.
+      start_period: 3h
     deploy:
       resources:
         reservations:
@@ -153,6 +161,9 @@ services:
       resources:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
+
+configs:
+  settings: {file: settings.yaml}
 
 networks:
   history: {internal: true}

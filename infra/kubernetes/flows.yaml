@@ -24,6 +24,7 @@ spec:
             - --ray=ray-head-svc:6379
             - --inbox=$(INBOX)
             - --dataset=$(DATASET)
+            - --config=/etc/wildnav/settings.yaml
           envFrom:
             - configMapRef: {name: locations}
             - secretRef: {name: store, optional: true}
@@ -31,10 +32,12 @@ spec:
             - {name: PREFECT_API_URL, value: "http://prefect:4200/api"}
             - {name: PREFECT_API_AUTH_STRING, valueFrom: {secretKeyRef: {name: passwords, key: PREFECT_LOGIN}}}
             - {name: RAY_AUTH_TOKEN, valueFrom: {secretKeyRef: {name: ray, key: auth_token}}}
-            - {name: WILDNAV_TEACHER, value: "http://teacher:8000/v1"}
-            - {name: WILDNAV_TEACHER_KEY, valueFrom: {secretKeyRef: {name: passwords, key: TEACHER_KEY}}}
-          volumeMounts: [{name: shared-memory, mountPath: /dev/shm}]
+          volumeMounts:
+            - {name: settings, mountPath: /etc/wildnav}
+            - {name: shared-memory, mountPath: /dev/shm}
           resources:
             requests: {cpu: "2", memory: 8Gi}
             limits: {memory: 8Gi}
-      volumes: [{name: shared-memory, emptyDir: {medium: Memory}}]
+      volumes:
+        - {name: settings, configMap: {name: settings}}
+        - {name: shared-memory, emptyDir: {medium: Memory}}

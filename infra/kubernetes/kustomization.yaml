@@ -3,7 +3,9 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: wildnav
-resources: [namespace.yaml, prefect.yaml, ray.yaml, flows.yaml, teacher.yaml, training.yaml]
+resources: [namespace.yaml, prefect.yaml, ray.yaml, flows.yaml, training.yaml]
+# Delete this to do without the teacher, and so without its 80 GB card.
+components: [teacher]
 
 images:
   - {name: wildnav-factory, newName: registry.example.com/wildnav-factory, newTag: your-tag}
@@ -15,6 +17,7 @@ configMapGenerator:
       - INBOX=s3://example-bucket/inbox
       - DATASET=s3://example-bucket/dataset
       - WILDNAV_CACHE=s3://example-bucket/cache
+  - {name: settings, files: [settings.yaml]}
 
 secretGenerator:
   - {name: passwords, envs: [.env]}

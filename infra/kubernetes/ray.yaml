@@ -36,7 +36,7 @@ spec:
               resources:
                 requests: {cpu: "16", memory: 24Gi}
                 limits: {cpu: "16", memory: 24Gi}
-    # For the paper's profile. Set replicas and minReplicas to 0 without it.
+    # For the models that settings.yaml names. Without them, set replicas and minReplicas to 0.
     - groupName: gpu
       replicas: 1
       minReplicas: 1

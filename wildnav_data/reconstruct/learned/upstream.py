@@ -18,6 +18,8 @@ from safetensors.torch import load_file
 from wildnav_data.errors import UsageError
 
 CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth")
+IN_THE_IMAGE = {"pi3": " In a container, build the image with PI3 set, as docs/infrastructure.md says."}
+"""How a package gets into the factory's image, where nobody can clone it."""
 
 
 def import_model(module: str, checkout: str | None, remedy: str) -> ModuleType:
@@ -30,6 +32,7 @@ def import_model(module: str, checkout: str | None, remedy: str) -> ModuleType:
         with contextlib.redirect_stdout(io.StringIO()):  # it prints advice on building an optional kernel
             return importlib.import_module(module)
     except ImportError as error:
+        remedy += IN_THE_IMAGE.get(module.partition(".")[0], "")
         raise UsageError(f"{module} cannot be imported ({error}). {remedy}") from None
     finally:
         if checkout:  # the checkout's other folders have names such as `datasets`

@@ -27,12 +27,24 @@ spec:
             - {name: VLLM_NO_USAGE_STATS, value: "1"}
             - {name: HF_HUB_DISABLE_TELEMETRY, value: "1"}
             - {name: DO_NOT_TRACK, value: "1"}
-          volumeMounts: [{name: shared-memory, mountPath: /dev/shm}]
+          volumeMounts:
+            - {name: weights, mountPath: /root/.cache}
+            - {name: shared-memory, mountPath: /dev/shm}
           readinessProbe: {httpGet: {path: /health, port: 8000}}
           resources:
-            requests: {cpu: "8", memory: 64Gi, ephemeral-storage: 80Gi}
+            requests: {cpu: "8", memory: 64Gi}
             limits: {nvidia.com/gpu: "1"}
-      volumes: [{name: shared-memory, emptyDir: {medium: Memory}}]
+      volumes:
+        - {name: weights, persistentVolumeClaim: {claimName: teacher}}
+        - {name: shared-memory, emptyDir: {medium: Memory}}
+---
+# Or every restart would download 54 GB.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: teacher}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: {requests: {storage: 100Gi}}
 ---
 apiVersion: v1
 kind: Service
