@@ -1,7 +1,7 @@
 """Whether a paper's recipe fits a 32 GB V100, and how fast it goes: python -m benchmarks.v100
 
 Qwen3.5-4B has random weights here, so nothing is downloaded; they take 9 GB in the temporary folder. A newer GPU is
-held to a V100's memory and kernels, though not to its speed. --size tiny runs the same code on a CPU, in fp32.
+held to a V100's memory, kernels and precision, though not to its speed. --size tiny runs the same code on a CPU.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from wildnav_model.data.batch import Batch
 from wildnav_model.data.sight import Sight
+from wildnav_model.precision import with_precision
 from wildnav_model.ranks import check_gpus, join, launch
 from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
@@ -28,7 +29,7 @@ CAP_BYTES = 32 * 10**9
 V100_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 NEWER_KERNELS = ["fla", "causal_conv1d", "flash_attn"]
 TASK = Task(goal="far", meta_actions=tuple(map(str, range(20))))
-TINY = {"picture_size": [64, 32], "max_rationale_tokens": 16, "frozen_precision": "fp32"}
+TINY = {"picture_size": [64, 32], "max_rationale_tokens": 16}
 
 
 def made_batch(recipe: Recipe, rationale_tokens: int) -> Batch:
@@ -90,14 +91,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--recipe", choices=["wildnav-inst", "wildnav-think"], default="wildnav-inst")
     parser.add_argument("--size", choices=["4b", "tiny"], default="4b")
+    parser.add_argument("--precision", choices=["fp32", "fp16", "bf16"], default="fp32")
     parser.add_argument("--steps", type=int, default=5)
     parser.add_argument("--rationale-tokens", type=int, default=200)
     arguments, gpus = parser.parse_args(), check_gpus(None)
     if arguments.size == "4b" and not gpus:
         parser.error("The full size needs a GPU. Try --size tiny.")
     # One rank's share of a step on eight GPUs.
-    share = {"policy": TINY if arguments.size == "tiny" else {}, "training": {"batch_size": 8}}
-    launch(partial(measure, resolve_recipe(named_layer(arguments.recipe), share), arguments, gpus), 1, gpus)
+    training = {"batch_size": 8, "precision": arguments.precision}
+    share = {"policy": TINY if arguments.size == "tiny" else {}, "training": training}
+    recipe = with_precision(
+        resolve_recipe(named_layer(arguments.recipe), share), torch.device("cuda" if gpus else "cpu")
+    )
+    launch(partial(measure, recipe, arguments, gpus), 1, gpus)
 
 
 if __name__ == "__main__":

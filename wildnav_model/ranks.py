@@ -1,7 +1,9 @@
 """The processes of a command, one for each GPU."""
 
 import os
+import re
 import tempfile
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -10,9 +12,12 @@ import torch
 from accelerate import PartialState
 
 from wildnav_model.errors import RunError, UsageError
+from wildnav_model.terminal import console
 
 PATIENCE = timedelta(hours=6)
 """The first rank may be downloading a backbone while the others wait."""
+MIN_DRIVERS = {"12": 525, "13": 580}
+"""By CUDA's major version."""
 
 
 def is_launched() -> bool:
@@ -21,7 +26,7 @@ def is_launched() -> bool:
 
 
 def check_gpus(asked: int | None) -> int:
-    """How many to use: one if there is any, unless told."""
+    """How many to use: one if there is any that works, unless told."""
     present = torch.cuda.device_count()
     if asked is not None and asked > present:
         raise UsageError(
@@ -29,20 +34,37 @@ def check_gpus(asked: int | None) -> int:
             "CUDA_VISIBLE_DEVICES, or leave the option out."
         )
     gpus = min(present, 1) if asked is None else asked
-    if gpus:
-        built_for = [int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_")]
-        major, minor = torch.cuda.get_device_capability()
-        if 10 * major + minor < min(built_for, default=0):  # AMD's are named gfx...
-            raise UsageError(
-                f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name()}. "
-                "`make install-v100` installs one that has."
-            )
+    if gpus and (fault := gpu_fault()):
+        # A rank that took the CPU by itself would leave the job's other machines waiting.
+        if asked or is_launched():
+            raise UsageError(fault)
+        console(stderr=True).print(f"{fault} Using the CPU.", soft_wrap=True)
+        return 0
     return gpus
 
 
-def precision_on(device: torch.device, asked: str) -> torch.dtype:
-    name = asked if device.type == "cuda" else "fp32"
-    return {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}[name]
+def gpu_fault(device: torch.device | None = None) -> str | None:
+    """Why torch cannot use a GPU that it counts, with the remedy. Counting asks NVML, which any driver answers."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch's own advice on missing kernels fills a screen
+            major, minor = torch.cuda.get_device_capability(device)
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+        cuda = (torch.version.cuda or "").partition(".")[0]
+        needs = (
+            f"Its CUDA {cuda} build needs NVIDIA driver {MIN_DRIVERS[cuda]} or later. " if cuda in MIN_DRIVERS else ""
+        )
+        return (
+            f"torch {torch.__version__} cannot use the GPU ({cause}). {needs}Update the driver, or install a torch "
+            "that was built for the CUDA version that nvidia-smi shows."
+        )
+    built_for = [int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_")]
+    if 10 * major + minor < min(built_for, default=0):  # AMD's are named gfx...
+        return (
+            f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)}. "
+            "`make install-v100` installs one that has."
+        )
+    return None
 
 
 def join(gpus: int) -> PartialState:

@@ -1,18 +1,21 @@
 """A run folder: all that is needed to load a policy, or to go on training it."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import safetensors
 import torch
 from pydantic import Field, ValidationError
 from safetensors.torch import load_file
 from torch import nn
 
+from wildnav_model.copies import check_copied, matching, model_files, partial_copy
 from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import FrameEncoder, Network
+from wildnav_model.precision import precision_on
 from wildnav_model.recipes.recipe import Recipe
 from wildnav_model.task import Section, Task
 
@@ -31,6 +34,9 @@ class RunInfo(Section):
     platforms: tuple[str, ...] = Field(default=("walk",), min_length=1)
     """Those of its episodes. A run that does not say is taken to walk, as a video is."""
     init: str | None
+    """The name of the run that it was fine-tuned from."""
+    init_digest: str | None = None
+    """Of that run's weights, by which it is known under another name."""
     episodes: int
     episodes_digest: str
     ranks: int
@@ -73,11 +79,19 @@ class Run:
     def checkpoints(self) -> Path:
         return self.folder / "checkpoints"
 
+    def checkpoint(self, steps: int) -> Path:
+        return self.checkpoints / f"step-{steps}"
+
+    def exists(self) -> bool:
+        """Whole or in part."""
+        return any(path.exists() for path in (self.info_path, self.learnt_path, self.weights_path))
+
     def info(self) -> RunInfo:
+        if not self.exists():
+            raise UsageError(f"{self.folder} has no run.json. `wildnav-model train` makes a run.")
+        check_copied(self.folder, [self.info_path])
         try:
             info = RunInfo.model_validate_json(self.info_path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            raise UsageError(f"{self.folder} has no run.json. `wildnav-model train` makes a run.") from None
         except ValidationError as error:
             fault = error.errors()[0]
             raise UsageError(
@@ -92,10 +106,38 @@ class Run:
         with written_whole(self.info_path) as part:
             part.write_text(info.model_dump_json(indent=2), "utf-8")
 
+    def check_weights(self) -> None:
+        """That all which a plan needs is there, and whole."""
+        info = self.info()
+        if not (info.steps or self.weights_path.exists()):
+            raise UsageError(f"{self.folder} has no weights yet. Go on training it with --resume.")
+        check_copied(self.folder, [self.weights_path])
+        if needed := info.settings.policy.backbone_files:
+            check_copied(self.folder, matching(self.backbone, needed))
+            check_copied(self.folder, model_files(self.backbone))
+
+    def check(self) -> None:
+        """The same, and the lists of its footage."""
+        self.check_weights()
+        check_copied(self.folder, [self.videos_path, self.learnt_path])
+        videos, learnt = (path.read_text("ascii", "replace") for path in (self.videos_path, self.learnt_path))
+        intervals = re.findall(r"^(\w+) (\d+) (\d+)\n", learnt, re.MULTILINE)
+        # A list that was cut between two lines still parses, but it no longer covers what the run was trained on.
+        seconds = sum(int(last) - int(first) + 1 for _, first, last in intervals)
+        if len(intervals) < len(learnt.splitlines()) or seconds < self.info().episodes:
+            raise partial_copy(self.folder, self.learnt_path)
+        if not re.fullmatch(r"(\w{16}\s*)+", videos) or intervals[-1][0] not in videos:
+            raise partial_copy(self.folder, self.videos_path)
+
+    def weights_digest(self) -> str:
+        with self.weights_path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
     def encoder(self) -> FrameEncoder | None:
         return self.info().settings.policy.build_encoder(self.backbone)
 
     def policy(self) -> Network:
+        self.check_weights()
         info = self.info()
         policy = info.settings.policy.build(self.backbone, info.task)
         self.load_weights(policy)
@@ -105,20 +147,14 @@ class Run:
 
     def policy_on(self, device: torch.device) -> Network:
         """As it plans there."""
-        from wildnav_model.ranks import precision_on
-
         policy = self.policy()
-        if precision_on(device, self.info().settings.training.precision) != torch.float16:
-            policy.float()  # its frozen weights may have been loaded as fp16
+        usable = {torch.float32, precision_on(device, self.info().settings.training.precision)}
+        if any(parameter.dtype not in usable for parameter in policy.parameters()):
+            policy.float()  # its frozen weights were loaded in 16 bits, for another device
         return policy.to(device)
 
     def load_weights(self, policy: Network) -> None:
-        try:
-            weights = load_file(self.weights_path)
-        except FileNotFoundError:
-            raise UsageError(f"{self.folder} has no weights yet. Go on training it with --resume.") from None
-        except safetensors.SafetensorError as error:
-            raise UsageError(f"{self.weights_path} is damaged ({error}). Copy it again.") from None
+        weights = load_file(self.weights_path)
         wanted = {name: value.shape for name, value in trained_parameters(policy).items()}
         if self.info().merged:
             wanted = {name: shape for name, shape in wanted.items() if ".lora_" not in name}

@@ -10,6 +10,7 @@ FUTURE_STEPS = 5
 """Seconds t+1 to t+5."""
 
 GoalKind = Literal["far", "paper"]
+Precision = Literal["auto", "fp32", "fp16", "bf16"]
 
 
 class Section(BaseModel):

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,10 @@ platform = click.option("--platform", metavar="walk|robot|drive", help="What it 
 @click.version_option(package_name="wildnav")
 def commands() -> None:
     """Train navigation policies on a wildnav dataset, evaluate them, and deploy them."""
+    # DeepSpeed would make torch go by NVML, and then even work on the CPU calls a driver that is too old.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "0"
+    # torch then warns of that driver. `check_gpus` reports it where a GPU is wanted, with the remedy.
+    warnings.filterwarnings("ignore", "CUDA initialization")
 
 
 @commands.command()

@@ -16,7 +16,7 @@ from wildnav_model.data.sight import Sight
 from wildnav_model.errors import RunError, UsageError
 from wildnav_model.evaluation.benchmark import Benchmark
 from wildnav_model.evaluation.metrics import errors
-from wildnav_model.evaluation.outside import SUFFIXES, read_predictions
+from wildnav_model.evaluation.outside import SUFFIXES, axes_hint, read_predictions
 from wildnav_model.evaluation.planner import Planner
 from wildnav_model.evaluation.predictions import Predictions, check_writable, write_predictions
 from wildnav_model.evaluation.scores import Contender, score
@@ -48,6 +48,7 @@ def evaluate(request: Request) -> None:
     episodes = _chosen(dataset, request.splits, benchmark)
     if run := Run(path) if path.is_dir() else None:
         dataset.check_task(run.info().task, f"the run {path}")
+        run.check()
         _refuse_leak(run, episodes)
         if (gpus := check_gpus(request.gpus)) > 1 and not is_launched():
             launch(partial(evaluate, request), gpus, gpus)
@@ -57,13 +58,14 @@ def evaluate(request: Request) -> None:
     truth = Truth.of(episodes, dataset.task)
     if benchmark:
         truth = replace(truth, groups=truth.groups | benchmark.groups(truth.ids))
-    baselines = _baselines(truth, dataset.task)
+    baselines, hint = _baselines(truth, dataset.task), None
     if run:
-        contenders = _run_contenders(run, episodes, request)
+        contenders = _run_contenders(run, episodes, gpus, request.cache)
     elif request.policy in baselines:
         contenders = [replace(baselines.pop(request.policy), role="policy")]
     else:
         contenders = [Contender(path.stem, "policy", read_predictions(path, truth.ids, dataset.task))]
+        hint = axes_hint(contenders[0].predictions.waypoints, truth.future)
     if not is_first_rank():
         return
     summary = {
@@ -79,6 +81,8 @@ def evaluate(request: Request) -> None:
     write_predictions(request.out, truth.ids, said, errors(said.waypoints, truth.future), dataset.task, summary)
     print_scores(summary, truth)
     say(f"\nWrote {request.out}.")
+    if hint:
+        say(hint)
 
 
 def _check_paths(request: Request, policy: Path) -> None:
@@ -121,12 +125,12 @@ def _baselines(truth: Truth, task: Task) -> dict[str, Contender]:
     }
 
 
-def _run_contenders(run: Run, episodes: Episodes, request: Request) -> list[Contender]:
-    info, ranks, name = run.info(), join(check_gpus(request.gpus)), run.folder.resolve().name
+def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:
+    info, ranks, name = run.info(), join(gpus), run.folder.resolve().name
     settings, policy = info.settings.training, run.policy_on(ranks.device)
     if not info.finished:
         say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
-    features = cache_folder(request.cache) if settings.cache_features else None
+    features = cache_folder(cache) if settings.cache_features else None
     sight = Sight.prepare(run.encoder(), features, [Need(episodes, SEEN)], ranks)
     planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
     contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]

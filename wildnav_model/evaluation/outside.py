@@ -13,11 +13,21 @@ from pydantic import BaseModel, ValidationError
 
 from wildnav_model.data.episodes import points
 from wildnav_model.errors import UsageError
+from wildnav_model.evaluation.metrics import largest_angle_deg
 from wildnav_model.evaluation.predictions import METADATA_KEY, SCHEMA, Predictions
 from wildnav_model.task import FUTURE_STEPS, Task
 
 SUFFIXES = (".parquet", ".jsonl")
 LINES_AT_ONCE = 256
+OTHER_AXES = {
+    "(right, forward)": ("(b, -a)", [[0, -1], [1, 0]]),
+    "(left, forward)": ("(b, a)", [[0, 1], [1, 0]]),
+    "(forward, right)": ("(a, -b)", [[1, 0], [0, -1]]),
+    "(right, backward)": ("(-b, -a)", [[0, -1], [-1, 0]]),
+    "(backward, right)": ("(-a, -b)", [[-1, 0], [0, -1]]),
+}
+"""What other projects use, and how each (a, b) becomes ours: in words, and as a matrix for row vectors."""
+MIN_GAIN_DEG = 5
 
 
 class _Line(BaseModel):
@@ -52,6 +62,20 @@ def read_predictions(path: Path, ids: pa.Array, task: Task) -> Predictions:
         _meta_actions(table["meta_action"], task, path) if "meta_action" in given else None,
         table["arrived"].to_numpy() if "arrived" in given else None,
         table["rationale"].to_pylist() if "rationale" in given else None,
+    )
+
+
+def axes_hint(waypoints: np.ndarray, true: np.ndarray) -> str | None:
+    """If other axes would halve MAOE. It goes by angles, since the waypoints may be in another unit as well."""
+    if np.isnan(angles_deg := largest_angle_deg(waypoints, true)).all():
+        return None
+    converted_deg = {axes: np.nanmean(largest_angle_deg(waypoints @ to, true)) for axes, (_, to) in OTHER_AXES.items()}
+    given_deg, axes = np.nanmean(angles_deg), min(converted_deg, key=converted_deg.__getitem__)
+    if converted_deg[axes] > min(given_deg / 2, given_deg - MIN_GAIN_DEG):
+        return None
+    return (
+        f"These waypoints look like {axes}: read so, their MAOE is {converted_deg[axes]:.1f} degrees, not "
+        f"{given_deg:.1f}. Give (forward, left) in metres, by writing each (a, b) as {OTHER_AXES[axes][0]}."
     )
 
 

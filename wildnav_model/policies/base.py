@@ -51,6 +51,8 @@ class Network(nn.Module):
     """Whether training needs the features of the future pictures."""
     explains: bool = False
     """Whether it learns from rationales."""
+    needs_rationales: bool = False
+    """Whether an episode without one teaches it nothing."""
     heeds_objects: bool = False
     """Whether it learns from where the objects are."""
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from wildnav_model.task import Section, Task
 
@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 
 
 class PolicySettings(Section):
+    backbone_files: ClassVar[tuple[str, ...]] = ()
+    """Patterns for what its backbone needs besides weights. Empty for a policy that has none."""
+
     def store_backbone(self, folder: Path) -> None:
         """Puts the pretrained parts in a new folder, so that a run needs neither the hub nor their first home."""
 

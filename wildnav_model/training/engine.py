@@ -9,22 +9,37 @@ import torch
 from accelerate import Accelerator, DeepSpeedPlugin, PartialState
 from torch import Tensor
 
+from wildnav_model.copies import check_copied, matching
 from wildnav_model.data.batch import Batch
 from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import Network
-from wildnav_model.ranks import precision_on
-from wildnav_model.run import trained_parameters
+from wildnav_model.precision import has_bf16, precision_on
+from wildnav_model.run import Run, RunInfo, trained_parameters
 from wildnav_model.training.settings import TrainingSettings
 
-FIRST_WITH_BF16 = 8
-"""A compute capability. torch.cuda.is_bf16_supported() also counts emulation, and so a V100."""
+STATE_FILE = "state.pt"
 
 
-def check_engine(settings: TrainingSettings, gpus: int) -> None:
+def check_engine(settings: TrainingSettings, device: torch.device) -> None:
     if settings.zero_stage and importlib.util.find_spec("deepspeed") is None:
         raise UsageError("This recipe uses DeepSpeed. Install wildnav[deepspeed], or set training.zero_stage to null.")
-    if gpus and settings.precision == "bf16" and torch.cuda.get_device_capability()[0] < FIRST_WITH_BF16:
-        raise UsageError(f"The {torch.cuda.get_device_name()} has no bf16. Set training.precision to fp16.")
+    if device.type == "cuda" and settings.precision == "bf16" and not has_bf16(device):
+        raise UsageError(
+            f"The {torch.cuda.get_device_name()} has no bf16. Set training.precision to auto. A run that began in bf16 "
+            "resumes only on a card that has it; here, start a new one from it with --init."
+        )
+
+
+def check_checkpoint(run: Run, info: RunInfo) -> None:
+    """DeepSpeed only warns of a missing file, and then trains on without what it held."""
+    folder, patterns = run.checkpoint(info.steps), [STATE_FILE]
+    if info.settings.training.zero_stage:
+        shares = (f"*zero_pp_rank_{rank}_mp_rank_00_optim_states.pt" for rank in range(info.ranks))
+        patterns = ["mp_rank_00_model_states.pt", *shares]
+    try:
+        check_copied(run.folder, matching(folder, patterns))
+    except UsageError as error:
+        raise UsageError(f"{error} Or start a new run from its weights with --init.") from None
 
 
 def device_batch_size(settings: TrainingSettings, ranks: int) -> int:
@@ -90,16 +105,14 @@ class Engine:
             scaler = self.accelerator.scaler and self.accelerator.scaler.state_dict()
             folder.mkdir(parents=True, exist_ok=True)
             state = {"weights": self.weights(), "optimizer": self._optimizer.state_dict(), "scaler": scaler}
-            torch.save(state, folder / "state.pt")
+            torch.save(state, folder / STATE_FILE)
         self.accelerator.wait_for_everyone()
 
     def load(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise UsageError(f"{folder} is missing, so the run cannot go on. Start a new one from it with --init.")
         if self._settings.zero_stage:
             self._model.load_checkpoint(folder.parent, folder.name, load_module_strict=False)
             return
-        state = torch.load(folder / "state.pt", "cpu", weights_only=True)
+        state = torch.load(folder / STATE_FILE, "cpu", weights_only=True)
         self.policy.load_state_dict(state["weights"], strict=False)
         self._optimizer.load_state_dict(state["optimizer"])
         if self.accelerator.scaler and state["scaler"]:

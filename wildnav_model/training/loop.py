@@ -34,7 +34,7 @@ def run_steps(
     """From the last checkpoint to the end."""
     settings, policy = info.settings.training, engine.policy
     if info.steps:
-        engine.load(run.checkpoints / f"step-{info.steps}")
+        engine.load(run.checkpoint(info.steps))
     steps = range(info.steps, info.planned_steps)
     offsets = SEEN_AND_COMING if policy.foresees else SEEN[-policy.latest_pictures :]
     reader = Reader(mixture.sets, info.task, sight.frames, offsets, policy.explains, policy.heeds_objects)
@@ -93,7 +93,7 @@ def _any_rank(is_true: bool, engine: Engine) -> bool:
 
 def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
     """run.json names the checkpoint only once it is whole, and the one before is kept until then."""
-    finished, current = steps == info.planned_steps, run.checkpoints / f"step-{steps}"
+    finished, current = steps == info.planned_steps, run.checkpoint(steps)
     weights = engine.weights()
     if not all(value.isfinite().all() for value in weights.values()):
         raise RunError(_divergence(steps, engine.precision))
@@ -111,8 +111,7 @@ def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
 
 
 def _divergence(step: int, precision: torch.dtype) -> str:
-    in_fp32 = "fp32 as training.precision (and WILD-Nav's policy.frozen_precision)"
-    remedy = in_fp32 if precision == torch.float16 else "a lower training.learning_rate"
+    remedy = "auto as training.precision" if precision == torch.float16 else "a lower training.learning_rate"
     return (
         f"The loss or its gradients were not finite at step {step:,}. The last checkpoint is unharmed; "
         f"start a new run with {remedy} in --config."

@@ -21,6 +21,8 @@ class Mixture:
     datasets: list[Dataset]
     sets: list[Episodes]
     weights: list[float]
+    added_videos: int = 0
+    """Those that were left out, as not among `only_videos`."""
 
     @classmethod
     def choose(
@@ -31,7 +33,9 @@ class Mixture:
         only_videos: Collection[str] | None = None,
     ) -> "Mixture":
         """Without any weight, every episode is as likely as any other."""
-        datasets = [_only(Dataset.open(location), only_videos) for location, _ in locations]
+        whole = [Dataset.open(location) for location, _ in locations]
+        datasets = [_only(dataset, only_videos) for dataset in whole]
+        added = len(video_ids(whole) - video_ids(datasets))
         for dataset in datasets[1:]:
             dataset.check_task(datasets[0].task, str(datasets[0].folder))
         _refuse_shared_videos(datasets)
@@ -52,8 +56,8 @@ class Mixture:
             total = sum(map(len, sets))
             sets = [first_hours(episodes, hours * len(episodes) / total) for episodes in sets]
         if any(weights):
-            return cls(datasets, sets, [weight or 1.0 for weight in weights])
-        return cls(datasets, [Episodes(part for episodes in sets for part in episodes.parts)], [1.0])
+            return cls(datasets, sets, [weight or 1.0 for weight in weights], added)
+        return cls(datasets, [Episodes(part for episodes in sets for part in episodes.parts)], [1.0], added)
 
     def __len__(self) -> int:
         return sum(map(len, self.sets))
@@ -76,6 +80,10 @@ class Mixture:
             for _, table in episodes.tables("rationale_source"):
                 sources.update(table.column(0).to_pylist())
         return sources
+
+
+def video_ids(datasets: list[Dataset]) -> set[str]:
+    return {shard.video_id for dataset in datasets for shard in dataset.shards}
 
 
 def _only(dataset: Dataset, videos: Collection[str] | None) -> Dataset:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from wildnav_model.task import Section
+from wildnav_model.task import Precision, Section
 
 
 class TrainingSettings(Section):
@@ -25,8 +25,8 @@ class TrainingSettings(Section):
     weight_decay: float = Field(default=0.01, ge=0)
     warmup_share: float = Field(default=0.03, ge=0, lt=1)
     clip_norm: float = Field(default=1.0, gt=0)
-    precision: Literal["fp32", "fp16", "bf16"] = "fp32"
-    """On a GPU. A CPU always trains in fp32."""
+    precision: Precision = "fp32"
+    """On a GPU; a CPU always trains in fp32. `auto` is bf16 on a card that has it, and fp32 on any other."""
     zero_stage: Literal[1, 2] | None = None
     """Of DeepSpeed; without it, ranks use plain data parallelism."""
     mirror: bool = False

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -29,14 +30,16 @@ from wildnav_model.training.request import Request
 
 
 def train(request: Request) -> None:
-    gpus, (_, recipe) = check_gpus(request.gpus), request.settings()
-    check_engine(recipe.training, gpus)
+    gpus = check_gpus(request.gpus)
+    device = torch.device("cuda" if gpus else "cpu")
+    _, recipe = request.settings(device)
+    check_engine(recipe.training, device)
     if not is_launched() and (gpus > 1 or recipe.training.zero_stage):
         request.check_out()
-        launch(partial(train, request), max(gpus, 1), gpus)
+        launch(partial(train, replace(request, gpus=gpus)), max(gpus, 1), gpus)
         return
     ranks = join(gpus)
-    info, mixture = request.plan(ranks.num_processes)
+    info, mixture = request.plan(ranks.num_processes, device)
     if info.finished:
         say(f"{request.out} has finished its {info.steps:,} steps.")
         return
@@ -57,15 +60,21 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
         Run(request.init).load_weights(policy)
     if policy.explains:
         sources = mixture.rationale_sources()
+        if policy.needs_rationales and sources[None] == sources.total():
+            raise UsageError(
+                f"think learns only from episodes with a rationale, and none of these {info.episodes:,} has one. "
+                "Their rationale_failure says why. Set policy.variant to inst, or build them with another teacher."
+            )
+        fate = "are left out of the losses" if policy.needs_rationales else "train the heads only"
         say(
             f"Rationales: {sources['teacher']:,} teacher-written, {sources['rules']:,} rule-written, "
-            f"{sources[None]:,} missing (those train the heads only)."
+            f"{sources[None]:,} missing (those {fate})."
         )
     validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), CHUNK)
     needs = [Need(episodes, SEEN_AND_COMING if policy.foresees else SEEN, settings.mirror) for episodes in mixture.sets]
     cache = cache_folder(request.cache) if settings.cache_features else None
     sight = Sight.prepare(run.encoder(), cache, [*needs, Need(validation, SEEN)], ranks)
-    engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if request.init else 1)
+    engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if info.init else 1)
     planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
     validate = partial(_ade_m, planner, validation) if len(validation) else None
     with contextlib.closing(Journal(run, info, validate, writes=ranks.is_main_process)) as journal:
@@ -83,16 +92,18 @@ def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
     for dataset in mixture.datasets:
         for note in dataset.notes:
             say(note)
-    batch_size = info.settings.training.batch_size
+    batch_size, precision = info.settings.training.batch_size, info.settings.training.precision
     videos = len({part.shard.video_id for episodes in mixture.sets for part in episodes.parts})
     say(
         f"{info.recipe}: {count(info.episodes, 'episode')} of {count(videos, 'video')}, "
         f"with '{info.task.goal}' goals. "
         f"{info.planned_steps:,} steps of {batch_size} ({info.planned_steps * batch_size / info.episodes:.3g} epochs) "
-        f"on {ranks.num_processes} x {ranks.device.type}."
+        f"on {ranks.num_processes} x {ranks.device.type}{f', in {precision}' * (ranks.device.type == 'cuda')}."
     )
     if info.steps:
         say(f"Resuming after step {info.steps:,}.")
+    if mixture.added_videos:
+        say(f"It leaves out the {count(mixture.added_videos, 'video')} added since it began. A new run would not.")
 
 
 @contextlib.contextmanager

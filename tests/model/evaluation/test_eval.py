@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +59,25 @@ def test_another_models_file_is_scored(walks, tmp_path, answers, suffix):
     row = scores(tmp_path / "p.parquet")["vint", "all"]
     assert (row["episodes"], row["ade"], row["meta_action_accuracy"], row["meta_action_f1"]) == (93, 0, 1, 1)
     assert row["arrival_accuracy"] is None
+
+
+@pytest.mark.parametrize(
+    ("convert", "hint"),
+    [
+        (lambda x, y: [-y, x], r"look like \(right, forward\).* as \(b, -a\)"),
+        (lambda x, y: [-y / 4, x / 4], r"look like \(right, forward\)"),
+        (lambda x, y: [y, x], r"look like \(left, forward\)"),
+        (lambda x, y: [x, -y], r"look like \(forward, right\)"),
+        (lambda x, y: [x, y], None),
+        (lambda x, y: [x, 0.0], None),
+        (lambda x, y: [0.0, 0.0], None),
+    ],
+)
+def test_waypoints_in_other_axes_get_a_hint_and_poor_ones_do_not(walks, tmp_path, answers, convert, hint):
+    rows = [row | {"waypoints": [convert(*point) for point in row["waypoints"]]} for row in answers]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "theirs.parquet")
+    printed = model("eval", tmp_path / "theirs.parquet", walks, "--out", tmp_path / "p.parquet")
+    assert re.search(hint, printed) if hint else "look like" not in printed
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_qwen
+from wildnav_model.errors import UsageError
 from wildnav_model.run import Run
+from wildnav_model.training.engine import check_checkpoint
 
 PATIENCE_S = 900
 
@@ -92,13 +94,19 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
     saved = Run(tmp_path / "killed").checkpoints / f"step-{Run(tmp_path / 'killed').info().steps}"
     kept = torch.load(saved / "mp_rank_00_model_states.pt", weights_only=False)["module"]
     assert kept.keys() == weights(tmp_path / "killed").keys()
+    [share] = saved.glob("*zero_pp_rank_1_*")
+    hidden = share.rename(tmp_path / "hidden")
+    with pytest.raises(UsageError, match=r"copied in part: .*zero_pp_rank_1.* is missing"):
+        check_checkpoint(Run(tmp_path / "killed"), Run(tmp_path / "killed").info())
+    hidden.rename(share)
     assert start(*command("killed"), by="two_ranks").wait(PATIENCE_S) == 0
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
 
 
 @pytest.mark.slow
-def test_fp16_under_zero_loses_no_step_to_its_loss_scale_and_follows_fp32(walks, tmp_path):
+@pytest.mark.parametrize(("precision", "dtype", "share"), [("fp16", "float16", 0.01), ("bf16", "bfloat16", 0.05)])
+def test_16_bits_under_zero_lose_no_step_and_follow_fp32(walks, tmp_path, precision, dtype, share):
     pytest.importorskip("deepspeed")
     policy = {"backbone": str(tiny_qwen(tmp_path / "qwen")), "picture_size": [64, 32], "instruction": ""}
     policy |= {"max_rationale_tokens": 4}
@@ -113,8 +121,8 @@ def test_fp16_under_zero_loses_no_step_to_its_loss_scale_and_follows_fp32(walks,
         return [event.value for event in EventAccumulator(str(tmp_path / name / "tensorboard")).Reload().Scalars(tag)]
 
     model(*command("full", "fp32", zero_stage=None))
-    assert start(*command("half", "fp16"), by="in_fp16").wait(PATIENCE_S) == 0
+    assert start(dtype, *command("half", precision, precision=precision), by="in_16_bits").wait(PATIENCE_S) == 0
     for tag in "train/skipped_steps", "train/loss", "val/ade_m":
-        assert curve("half", tag) == pytest.approx(curve("full", tag), rel=0.01)
+        assert curve("half", tag) == pytest.approx(curve("full", tag), rel=share)
     assert all(not value.equal(value.half().float()) for value in weights(tmp_path / "half").values())
     torch.testing.assert_close(weights(tmp_path / "half"), weights(tmp_path / "full"), atol=3e-3, rtol=0)

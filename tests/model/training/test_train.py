@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_qwen
+from wildnav_data.pipeline.work import labelling
 from wildnav_model.policies.blind.policy import Blind
 from wildnav_model.policies.citywalker.encoder import Dinov2
 from wildnav_model.run import Run
@@ -115,6 +116,16 @@ def test_wildnav_trains_and_is_scored_on_its_own_rationales(walks, tmp_path, rec
     assert all(len(row["rationale"] or "") <= 4 for row in rows)
 
 
+def test_think_refuses_a_dataset_whose_rationales_all_failed(tmp_path, monkeypatch):
+    monkeypatch.setattr(labelling, "check_rationale", lambda *_: ["trajectory: it ends elsewhere"])
+    publish(tmp_path / "data", "failed", "train", seconds=12)
+    policy = {"backbone": str(tiny_qwen(tmp_path / "qwen")), "picture_size": [64, 32]}
+    options = "--config", config(tmp_path, policy, zero_stage=None, batch_size=1), "--steps", 1, "--out", tmp_path / "r"
+    assert "none of these 3 has one" in model(
+        "train", tmp_path / "data", "--recipe", "wildnav-think", *options, status=2
+    )
+
+
 def test_fine_tuning_starts_from_its_run_and_leaves_it_alone(walks, seeing, tmp_path):
     before = weights(seeing)
     listed = tmp_path / "ids.txt"
@@ -203,7 +214,7 @@ def test_fine_tuning_refuses_a_backbone_that_it_would_not_use(walks, seeing, tmp
 
 
 def test_fine_tuning_by_another_recipe_records_the_backbone_that_it_has(seeing, tmp_path):
-    _, recipe = Request((), tmp_path, "citywalker", seeing).settings()
+    _, recipe = Request((), tmp_path, "citywalker", seeing).settings(torch.device("cpu"))
     assert recipe.policy.backbone == Run(seeing).info().settings.policy.backbone
 
 

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 from torch.testing import assert_close
@@ -84,13 +85,32 @@ def test_splitting_a_batch_or_checkpointing_changes_no_gradient(backbone, varian
     )
 
 
-@both_variants
-def test_a_missing_rationale_masks_only_the_language_loss(qwen, variant):
-    policy, batch = made.policy(qwen, variant=variant, **made.SHORTCUTS), replace(made.batch(), rationales=[None] * 3)
+def test_for_inst_a_missing_rationale_masks_only_the_language_loss(qwen):
+    policy, batch = made.policy(qwen, **made.SHORTCUTS), replace(made.batch(), rationales=[None] * 3)
     losses = policy(batch)
     assert losses["language"] == 0 and losses["trajectory"] > 0 and losses["meta_action"] > 0
     # Data parallelism waits for every parameter's gradient.
     assert all(gradient.isfinite().all() for gradient in gradients(policy, batch).values())
+
+
+def test_think_learns_nothing_from_an_episode_without_a_rationale(qwen):
+    policy = made.policy(qwen, variant="think", **made.SHORTCUTS)
+    batch = replace(made.batch(), rationales=["Left.", None, None])
+    alone = {name: gradient / 3 for name, gradient in gradients(policy, made.rows(batch, slice(1))).items()}
+    assert_close(gradients(policy, batch), alone, atol=1e-4, rtol=1e-3)
+    assert not any(gradient.any() for gradient in gradients(policy, made.rows(batch, slice(1, 3))).values())
+
+
+@both_variants
+def test_a_datasets_action_label_is_neither_taught_as_text_nor_read_by_the_query(qwen, walks, variant):
+    row = pq.read_table(walks / "episodes" / "val").to_pylist()[0]
+    assert row["meta_action"] in row["rationale_text"]
+    policy, read = made.policy(qwen, variant=variant, max_rationale_tokens=2000), []
+    policy.language.register_forward_pre_hook(lambda _, given: read.extend(given[0]))
+    policy(replace(made.rows(made.batch(), slice(1)), rationales=[row["rationale_text"]]))
+    text = policy.wording.decode([token for token in read[0] if token >= 0])
+    assert text.endswith(row["rationale"]["planning"]["text"])
+    assert row["meta_action"] not in text
 
 
 @torch.no_grad()

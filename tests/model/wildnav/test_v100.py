@@ -26,8 +26,8 @@ def test_the_benchmark_runs_at_a_tiny_size():
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("recipe", ["wildnav-inst", "wildnav-think"])
-def test_the_full_size_steps_in_fp16_within_32_gb(recipe):
+def test_the_full_size_steps_in_a_v100s_precision_within_32_gb(recipe):
     figures = benchmark("--recipe", recipe)
-    assert figures["precision"] == "torch.float16"
+    assert figures["precision"] == "torch.float32"
     assert figures["parameters"] > 4e9
     assert figures["peak_gb"] <= 32

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, layer_norm
 from transformers import AutoConfig, Dinov2Model
 
+from wildnav_model.copies import check_copied, model_files
 from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import FrameEncoder
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
@@ -17,6 +18,8 @@ IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 def store(settings: CityWalkerSettings, folder: Path) -> None:
     """Only the layers that are used."""
     backbone = str(Path(settings.backbone).expanduser()) if settings.backbone.startswith("~") else settings.backbone
+    if any((source := Path(backbone)).glob("*.safetensors")):
+        check_copied(source, model_files(source))
     try:
         config = AutoConfig.from_pretrained(backbone)
         if config.model_type != "dinov2":

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class CityWalkerSettings(PolicySettings):
+    backbone_files = ("config.json",)
+
     kind: Literal["citywalker"] = "citywalker"
     backbone: str = Field(default="facebook/dinov2-base", min_length=1)
     """A hub id or a folder, of DINOv2."""

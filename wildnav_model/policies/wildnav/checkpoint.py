@@ -7,6 +7,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from transformers import AutoConfig, AutoModelForImageTextToText, PreTrainedConfig, PreTrainedModel
 
+from wildnav_model.copies import check_copied, model_files
 from wildnav_model.errors import UsageError
 from wildnav_model.policies.wildnav.families.base import Family
 from wildnav_model.policies.wildnav.families.qwen import Qwen
@@ -19,13 +20,16 @@ FILES = ["*.json", "*.jinja", "*.safetensors", "merges.txt", "LICENSE"]
 
 def store(settings: WildNavSettings, folder: Path) -> None:
     """Copies the files as they are: that keeps their dtype and takes no memory."""
-    _family(settings, _find(settings.backbone, ["config.json"]))  # Before gigabytes are fetched.
+    source = _find(settings.backbone, ["config.json"])
+    check_copied(source, source.glob("config.json"))
+    _family(settings, source)  # Before gigabytes are fetched.
     source = _find(settings.backbone, FILES)
-    for needed in ("*.safetensors", "tokenizer.json", "*processor_config.json"):
+    for needed in ("*.safetensors", *settings.backbone_files):
         if not any(source.glob(needed)):
             raise UsageError(
                 f"The backbone {settings.backbone} has no {needed}. Save its model and processor with save_pretrained."
             )
+    check_copied(source, model_files(source))
     folder.mkdir(parents=True, exist_ok=True)
     for pattern in FILES:
         for file in source.glob(pattern):

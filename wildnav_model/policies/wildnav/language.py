@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from wildnav_model.policies.wildnav.checkpoint import load
 from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.policies.wildnav.wording import QUERY, Wording
+from wildnav_model.precision import DTYPES
 from wildnav_model.task import HISTORY_STEPS
 
 
@@ -27,7 +28,7 @@ class LanguageModel(nn.Module):
         self.width: int = self.decoder.config.hidden_size
         if settings.layers:
             del self.decoder.layers[settings.layers :]
-        self.requires_grad_(False).to(torch.float16 if settings.frozen_precision == "fp16" else torch.float32)
+        self.requires_grad_(False).to(DTYPES.get(settings.frozen_precision, torch.float32))
 
         adapted = self.decoder.layers[-(settings.lora_layers or 0) :]
         self._adapt(adapted)

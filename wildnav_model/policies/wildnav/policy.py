@@ -1,6 +1,7 @@
 """WILD-Nav's two variants and three losses."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,9 @@ from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.policies.wildnav.wording import QUERY
 from wildnav_model.task import Task
 
+ACTION_LABEL = re.compile(r" Action: \w+\.$")
+"""Ends a dataset's rationale. It is the meta-action head's target, which `think` would learn to copy from the text."""
+
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
@@ -31,7 +35,7 @@ class WildNav(Network):
         self.settings = settings
         self.thinks = settings.variant == "think"
         self.teaches = settings.language_weight > 0 and settings.rationale_share > 0
-        self.explains = self.thinks or self.teaches
+        self.explains, self.needs_rationales = self.thinks or self.teaches, self.thinks
         self.language = LanguageModel(settings, backbone)
         self.wording = self.language.wording
         self.expert = ActionExpert(settings, task, self.language.width, len(self.language.newest_picture))
@@ -43,11 +47,13 @@ class WildNav(Network):
         ]
         states, language = self._read(dialogues, batch.features)
         logits, waypoints = self.expert(states, batch)
-        meta_action = cross_entropy(logits, batch.meta_action)
+        # `think` always plans after a rationale, so an episode without one has nothing to teach it.
+        counts = logits.new_tensor([bool(rationale) or not self.thinks for rationale in batch.rationales])
+        meta_action = (counts * cross_entropy(logits, batch.meta_action, reduction="none")).mean()
         # In the unit that the head predicts, or a few cars would outweigh all the walkers.
         misses = (waypoints - batch.future) / (step_m(batch) if self.settings.corrects else 1)
         squared = self.settings.trajectory_loss == "squared"
-        trajectory = (misses.square().sum(dim=-1) if squared else misses.norm(dim=-1)).mean()
+        trajectory = (counts[:, None] * (misses.square().sum(dim=-1) if squared else misses.norm(dim=-1))).mean()
         loss = (
             self.settings.language_weight * language
             + self.settings.meta_action_weight * meta_action
@@ -77,10 +83,10 @@ class WildNav(Network):
 
     def _lesson(self, prompt: list[int], rationale: str | None, episode_id: str) -> Dialogue:
         limit = self.settings.max_rationale_tokens
-        taught = bool(rationale) and self.teaches and _draw(episode_id) < self.settings.rationale_share
-        if not (taught or self.thinks):
+        taught = self.teaches and _draw(episode_id) < self.settings.rationale_share
+        if not (rationale and (taught or self.thinks)):
             return Dialogue([*prompt, QUERY])
-        reply = self.wording.encode(rationale or "")
+        reply = self.wording.encode(ACTION_LABEL.sub("", rationale))
         # With its end token, unless it was cut: stopping in mid-sentence is not to be learnt.
         count = (len(reply) + 1 if len(reply) <= limit else limit) if taught else 0
         if self.thinks:

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from wildnav_model.policies.settings import PolicySettings
-from wildnav_model.task import Task
+from wildnav_model.task import Precision, Task
 
 if TYPE_CHECKING:
     from wildnav_model.policies.base import FrameEncoder, Network
 
 
 class WildNavSettings(PolicySettings):
+    backbone_files = ("config.json", "tokenizer.json", "tokenizer_config.json", "*processor_config.json")
+
     kind: Literal["wildnav"] = "wildnav"
     backbone: str = Field(default="Qwen/Qwen3.5-4B", min_length=1)
     """A hub id or a folder, of Qwen3.5 or SmolVLM."""
@@ -35,8 +37,8 @@ class WildNavSettings(PolicySettings):
     """Only the last so many of those. The backward pass stops there, so the query's embedding stays as it starts."""
     lora_rank: PositiveInt = 16
     lora_alpha: PositiveInt = 32
-    frozen_precision: Literal["fp32", "fp16"] = "fp32"
-    """Of the language model's own weights, from the moment they are loaded."""
+    frozen_precision: Precision = "fp32"
+    """Of the language model's own weights, from the moment they are loaded. `auto` is that of training."""
     activation_checkpointing: bool = False
 
     language_weight: float = Field(default=1.0, ge=0)

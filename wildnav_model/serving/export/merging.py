@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 from wildnav_model.errors import RunError, UsageError
 from wildnav_model.policies.wildnav import checkpoint
 from wildnav_model.policies.wildnav.settings import WildNavSettings
+from wildnav_model.recipes.recipe import resolve_recipe
 from wildnav_model.run import Run, merge_adapters, trained_parameters
 
 
@@ -17,8 +18,13 @@ def write_merged(run: Run, merged: Run) -> None:
     info = run.info()
     if info.merged:
         raise UsageError(f"{run.folder} is already merged. Copy the folder to use it elsewhere.")
+    run.check()
     settings, policy = info.settings.policy, run.policy()
     assert isinstance(settings, WildNavSettings)
+    if settings.frozen_precision == "bf16":  # it would round most of an adapter away
+        in_fp32 = {"policy": {"frozen_precision": "fp32"}, "training": {"precision": "fp32"}}
+        info = info.model_copy(update={"settings": resolve_recipe(info.settings.model_dump(), in_fp32)})
+        policy.float()
     decoder = policy.language.decoder
     adapted = [name for name, module in decoder.named_modules() if isinstance(module, LoraLayer)]
     merge_adapters(policy)

@@ -1,4 +1,4 @@
-"""The command in one rank on the CPU, in fp16 as on a GPU."""
+"""The command in one rank on the CPU, in fp16 or bf16 as on a GPU."""
 
 import os
 import sys
@@ -11,14 +11,14 @@ from tests.model.training.two_ranks import run
 from wildnav_model.ranks import launch
 
 
-def run_in_fp16(arguments):
+def run_in(precision, arguments):
     os.environ["DS_ACCELERATOR"] = "cpu"
     from deepspeed.accelerator import get_accelerator
 
     get_accelerator().is_fp16_supported = lambda: True
-    with mock.patch("wildnav_model.training.engine.precision_on", return_value=torch.float16):
+    with mock.patch("wildnav_model.training.engine.precision_on", return_value=getattr(torch, precision)):
         run(arguments)
 
 
 if __name__ == "__main__":
-    launch(partial(run_in_fp16, sys.argv[1:]), 1, gpus=0)
+    launch(partial(run_in, sys.argv[1], sys.argv[2:]), 1, gpus=0)
