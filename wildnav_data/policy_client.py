@@ -29,6 +29,10 @@ class PolicyError(SourceError):
     """The server gave no usable plan."""
 
 
+class OdometryRefusedError(PolicyError):
+    """The server took the history for a jump in odometry. It may accept the next."""
+
+
 @dataclass(frozen=True, slots=True)
 class Plan:
     waypoints: np.ndarray
@@ -85,7 +89,9 @@ class PolicyClient:
         fields = {"history": _as_json(history), "goal": _as_json(goal)} | ({"platform": platform} if platform else {})
         response = self._post(fields, [("frames", (f"{at}.jpg", jpeg, "image/jpeg")) for at, jpeg in enumerate(jpegs)])
         if not response.is_success:
-            raise PolicyError(f"The policy at {self.url} answered {response.status_code}: {_complaint(response)}")
+            kind = OdometryRefusedError if _field(response, "code") == "odometry" else PolicyError
+            complaint = _quoted(_field(response, "error") or response.text) or response.reason_phrase
+            raise kind(f"The policy at {self.url} answered {response.status_code}: {complaint}")
         try:
             reply = msgspec.json.decode(response.content, type=_Reply)  # which refuses NaN and infinity too
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -151,11 +157,11 @@ def _as_json(positions_m: ArrayLike) -> str:
     return json.dumps(np.asarray(positions_m, float).tolist())
 
 
-def _complaint(response: httpx2.Response) -> str:
+def _field(response: httpx2.Response, name: str) -> str | None:
     try:
-        return _quoted(str(response.json()["error"]))
+        return str(response.json()[name])
     except (ValueError, KeyError, TypeError):
-        return _quoted(response.text) or response.reason_phrase
+        return None
 
 
 def _quoted(text: str) -> str:

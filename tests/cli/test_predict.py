@@ -105,6 +105,15 @@ def test_the_goal_is_of_the_kind_that_the_policy_learnt_or_fixed(built, tmp_path
     assert server.requests[-1].goal.tolist() == [7, -2]
 
 
+@pytest.mark.slow
+def test_a_second_whose_history_the_policy_refuses_has_no_plan_and_the_rest_go_on(built, tmp_path):
+    refusal = 400, {"error": "history moves 11 m in a second", "code": "odometry"}
+    with PolicyServer(lambda _: refusal if len(server.requests) == 2 else TO_THE_LEFT) as server:
+        said = predict(built, server.url, built.videos / "long.mp4", "--out", tmp_path / "plans.mp4", "--fps", 1)
+    assert "Planned at 16 of 26 seconds" in said
+    assert "1 s without a plan: the policy took the path for a jump" in said
+
+
 def test_a_failure_leaves_the_last_result_and_a_rerun_replaces_it(tmp_path):
     def failing():
         yield CUT

@@ -13,7 +13,7 @@ from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import geometry, measuring
-from wildnav_data.policy_client import Plan, PolicyClient
+from wildnav_data.policy_client import OdometryRefusedError, Plan, PolicyClient
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.reasons import REASONS, Reason
 from wildnav_data.screen.spans import KEPT, Span
@@ -22,6 +22,7 @@ from wildnav_data.video.info import VideoInfo
 NO_HISTORY = Reason("a plan needs five tracked pictures, a second apart", "")
 NO_FUTURE = Reason("under five seconds of the walked path are left", "")
 NO_PICTURE = Reason("the video has no frame near one of the ten seconds around this one", "")
+REFUSED = Reason("the policy took the path for a jump in odometry", "Check --platform and --camera-height.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +51,17 @@ def ask_each_second(
     for span in spans:
         segment, answer = next(kept) if span.verdict == KEPT else None, None
         for t in range(math.ceil(span.start_s), math.ceil(span.end_s)):
+            why_no_plan: Reason | None = _why_no_plan(t, span)
             if segment and upcoming and upcoming[0].t == t:
                 episode, jpegs = upcoming
                 episode = replace(episode, goal=np.array(fixed_goal_m)) if fixed_goal_m else episode
-                answer = Answer(episode, client.plan(jpegs, episode.history, episode.goal, episode.platform), segment)
-                yield Second(t, None, answer)
+                try:
+                    plan = client.plan(jpegs, episode.history, episode.goal, episode.platform)
+                    answer, why_no_plan = Answer(episode, plan, segment), None
+                except OdometryRefusedError:
+                    why_no_plan = REFUSED
                 upcoming = next(episodes, None)
-            else:
-                yield Second(
-                    t, _why_no_plan(t, span), answer if answer and t < answer.episode.t + FUTURE_STEPS else None
-                )
+            yield Second(t, why_no_plan, answer if answer and t < answer.episode.t + FUTURE_STEPS else None)
 
 
 def _episodes_with_pictures(

@@ -1,5 +1,7 @@
 """Checking the numbers that a caller gives. A network answers nonsense with a plan that looks like any other."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,7 +9,17 @@ from wildnav_model.errors import UsageError
 from wildnav_model.policies.steps import LEAST_STEP_M
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
-MOST_SPEED_MPS = 70
+
+class Limits(NamedTuple):
+    speed_mps: float
+    acceleration_mps2: float
+    """Of speeding up."""
+    braking_mps2: float
+    """Of any change of velocity, so of turning too."""
+
+
+LIMITS = {"walk": Limits(4, 2.5, 4), "robot": Limits(5, 3, 5), "drive": Limits(70, 7, 12)}
+"""Beyond what the factory keeps of each, errors of scale included. A walker or a robot may stop dead from top speed."""
 MOST_GOAL_M = 5_000
 ORIGIN_TOLERANCE_M = 0.001
 MOST_SPEED_UP = 2
@@ -16,6 +28,10 @@ MOST_SPEED_UP = 2
 
 class InputError(UsageError, ValueError):
     """A frame or a number that cannot be planned from."""
+
+
+class OdometryError(InputError):
+    """A history that the platform cannot have travelled. A later one may be sound again."""
 
 
 def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> np.ndarray:
@@ -33,7 +49,7 @@ def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> n
     return array.astype(np.float64)
 
 
-def checked_history(given: ArrayLike) -> np.ndarray:
+def checked_history(given: ArrayLike, platform: str) -> np.ndarray:
     history = numbers(given, (HISTORY_STEPS, 2), "history", f"{HISTORY_STEPS} positions [x, y] in metres")
     if np.abs(history[-1]).max() > ORIGIN_TOLERANCE_M:
         raise InputError(
@@ -41,12 +57,14 @@ def checked_history(given: ArrayLike) -> np.ndarray:
             "first, and all of them as seen from the camera now: x forward, y left."
         )
     history[-1] = 0  # CityWalker would take the bearing of a rounding error
-    if (speed_mps := _top_speed_mps(history)) > MOST_SPEED_MPS:
-        raise InputError(
-            f"history moves {speed_mps:.4g} m in a second, and the limit is {MOST_SPEED_MPS}. Give metres, and check "
-            "that the odometry did not jump."
+    history = _as_stored(history)
+    if fault := _impossible_motion(history, LIMITS[platform]):
+        others = [name for name, limits in LIMITS.items() if not _impossible_motion(history, limits)]
+        raise OdometryError(
+            f"history {fault} for the platform {platform}. Give metres, one second apart, and check that the odometry "
+            f"did not jump.{f' If the platform is {others[-1]}, say so.' if others else ''}"
         )
-    return _as_stored(history)
+    return history
 
 
 def checked_goal(given: ArrayLike) -> np.ndarray:
@@ -74,6 +92,20 @@ def check_paper_goal(history: np.ndarray, goal: np.ndarray, platform: str) -> No
             f"{distance_m:.1f} m away. Give the point of your route that is {FUTURE_STEPS} s ahead (at this pace, "
             f"within {reach_m:.1f} m), or train on a dataset built with --goal far."
         )
+
+
+def _impossible_motion(history: np.ndarray, limits: Limits) -> str | None:
+    """A policy goes on at the pace that it finds, so it would answer a jump with a sprint."""
+    velocities = np.diff(history, axis=0)
+    speeds = np.hypot(*velocities.T)
+    for what, values, limit in (
+        ("moves {:.4g} m", speeds, limits.speed_mps),
+        ("speeds up by {:.3g} m/s", np.diff(speeds), limits.acceleration_mps2),
+        ("changes its velocity by {:.3g} m/s", np.hypot(*np.diff(velocities, axis=0).T), limits.braking_mps2),
+    ):
+        if values.max() > limit:
+            return f"{what.format(values.max())} in a second, and the limit is {limit:g}"
+    return None
 
 
 def _as_stored(positions_m: np.ndarray) -> np.ndarray:

@@ -90,7 +90,8 @@ class Policy:
 
     def observe(self, history: ArrayLike, goal: ArrayLike, platform: str | None) -> Observations:
         """Checked, and still without pictures."""
-        past, target, platform = checked_history(history), checked_goal(goal), self.platform(platform)
+        platform = self.platform(platform)
+        past, target = checked_history(history, platform), checked_goal(goal)
         if self.task.goal == "paper":
             check_paper_goal(past, target, platform)
         return Observations(
@@ -132,12 +133,15 @@ def _by_formula(formula: Formula, seen: Observations) -> Plans:
 
 
 def _device(name: str | None) -> torch.device:
-    from wildnav_model.ranks import check_gpus
+    from wildnav_model.ranks import check_gpus, gpu_fault
 
     if name is None:
         return torch.device("cuda" if check_gpus(None) else "cpu")
     try:
-        return torch.zeros(1, device=name).device
+        device = torch.device(name)
+        if device.type == "cuda" and torch.cuda.device_count() and (fault := gpu_fault(device)):
+            raise UsageError(fault)
+        return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError) as error:  # the latter from a torch built without that kind
         reason = str(error).splitlines()[0]
         raise UsageError(f"The device {name} cannot be used ({reason:.100}). Give cpu, cuda or cuda:N.") from None

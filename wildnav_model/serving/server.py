@@ -22,9 +22,9 @@ from torch import Tensor
 
 from wildnav_model.data.batch import Observations
 from wildnav_model.errors import RunError, UsageError
-from wildnav_model.serving.bodies import limited
+from wildnav_model.serving.bodies import HeaderTimeout, LimitedUploads
 from wildnav_model.serving.frames import each_frame
-from wildnav_model.serving.inputs import InputError
+from wildnav_model.serving.inputs import InputError, OdometryError
 from wildnav_model.serving.policy import Plan, Policy
 from wildnav_model.serving.protocol import read_question
 from wildnav_model.task import HISTORY_STEPS
@@ -40,12 +40,13 @@ class Service:
 
     def __init__(self, policy: Policy) -> None:
         self._policy, self._thread = policy, ThreadPoolExecutor(1)
+        self._turn = asyncio.Lock()
         self._features: OrderedDict[bytes, Tensor | None] = OrderedDict()
 
     def app(self) -> ASGIApp:
         routes = [Route("/", self._describe), Route("/plan", self._answer, methods=["POST"])]
         handlers = dict.fromkeys([HTTPException, InputError, ClientDisconnect, RunError, Exception], _error)
-        return limited(Starlette(routes=routes, exception_handlers=handlers))
+        return LimitedUploads(Starlette(routes=routes, exception_handlers=handlers))
 
     def warm_up(self) -> None:
         """The first plan takes many times as long as the others."""
@@ -60,8 +61,25 @@ class Service:
     async def _answer(self, request: Request) -> JSONResponse:
         question = await read_question(request)
         seen = self._policy.observe(question.history, question.goal, question.platform)
-        plan = await asyncio.wrap_future(self._thread.submit(self._plan, seen, question.frames))
+        planning = asyncio.create_task(self._in_turn(seen, question.frames))
+        # The body has been read, so all that can still arrive is the client's hanging up.
+        hanging_up = asyncio.ensure_future(request.receive())
+        try:
+            done, _ = await asyncio.wait([planning, hanging_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            planning.cancel()
+            hanging_up.cancel()
+        if planning not in done:
+            raise ClientDisconnect
+        plan = planning.result()
         return JSONResponse(asdict(plan) | {"waypoints": plan.waypoints.tolist()})
+
+    async def _in_turn(self, seen: Observations, frames: list[bytes]) -> Plan:
+        """It waits here, since the thread's own queue would keep a cancelled request's frames."""
+        await self._turn.acquire()
+        planning = asyncio.wrap_future(self._thread.submit(self._plan, seen, frames))
+        planning.add_done_callback(lambda _: self._turn.release())
+        return await asyncio.shield(planning)
 
     def _plan(self, seen: Observations, frames: list[bytes]) -> Plan:
         return self._policy.decide(seen, each_frame(frames, self._encoded))
@@ -83,7 +101,12 @@ def serve(name: str, host: str, port: int, platform: str | None, device: str | N
         service = Service(policy)
         service.warm_up()
         config = uvicorn.Config(
-            service.app(), lifespan="off", ws="none", log_level="warning", timeout_graceful_shutdown=SHUTDOWN_S
+            service.app(),
+            http=HeaderTimeout,
+            lifespan="off",
+            ws="none",
+            log_level="warning",
+            timeout_graceful_shutdown=SHUTDOWN_S,
         )
         with contextlib.suppress(KeyboardInterrupt):
             _announce(policy, *listener.getsockname()[:2])
@@ -119,6 +142,8 @@ async def _error(request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         hint = ". Plans are asked for with POST /plan." if error.status_code in (404, 405) else ""
         return JSONResponse({"error": error.detail + hint}, error.status_code, error.headers)
+    if isinstance(error, OdometryError):
+        return JSONResponse({"error": str(error), "code": "odometry"}, 400)
     if isinstance(error, InputError | ClientDisconnect):
         return JSONResponse({"error": str(error)}, 400)
     return JSONResponse({"error": str(error) if isinstance(error, RunError) else "It failed; see its log."}, 500)

@@ -9,6 +9,7 @@ from PIL import Image
 from benchmarks.harness.deployed import by_api
 from tests.model.datasets import publish
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, picture, saved, trained
+from wildnav_data.platforms import CARRIERS
 from wildnav_model import InputError, Policy
 from wildnav_model.errors import UsageError
 
@@ -112,6 +113,44 @@ def test_wrong_numbers_are_refused_before_any_frame_is_encoded(policy, encodings
     with pytest.raises(InputError, match=complaint):
         policy.plan(**{"frames": JPEGS, "history": HISTORY, "goal": GOAL} | changes)
     assert not encodings
+
+
+def travelled(*steps):
+    """The history of these four steps, each x + iy."""
+    places = np.cumsum([0, *steps]) - sum(steps)
+    return np.stack([places.real, places.imag], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("platform", "steps", "complaint"),
+    [
+        ("walk", [1, 1, 1, 11], "moves 11 m in a second"),
+        ("walk", [11, 1, 1, 1], "moves 11 m in a second"),
+        ("walk", [0.5, 0.5, 0.5, 3.6], "speeds up by 3.1 m/s"),
+        ("walk", [1.5, 1.5, -3.5, 1.5], "changes its velocity by 5 m/s"),
+        ("walk", [9, 9, 9, 9], "If the platform is drive"),
+        ("robot", [1, 1, 1 + 6j, 1], "limit is 5 for the platform robot"),
+        ("drive", [1, 1, 1, 11], "speeds up by 10 m/s"),
+        ("drive", [25, 25, 25, 25 + 15j], "changes its velocity by 15 m/s"),
+    ],
+)
+def test_a_history_that_the_platform_cannot_have_travelled_is_refused(policy, platform, steps, complaint):
+    with pytest.raises(InputError, match=complaint):
+        policy.plan(JPEGS, travelled(*steps), GOAL, platform=platform)
+
+
+@pytest.mark.parametrize("platform", CARRIERS)
+def test_all_that_a_platform_can_do_is_planned(platform):
+    top = CARRIERS[platform].top_speed_mps
+    honest = {
+        "walk": [[0, 0, 0, 2], [top, top, 0, 0], [1.6, 1.6, -1.6, -1.6]],
+        "robot": [[0, 0, 2, top], [top, top, 0, 0], [2, 2, 2j, 2j]],
+        "drive": [[0, 5, 10, 15], [30, 20, 10, 0], 15 * np.exp(0.5j * np.arange(4))],
+    }
+    for steps in [[1.2 * top] * 4, *honest[platform]]:
+        history = travelled(*steps)
+        plan = Policy.load("constant-velocity", platform=platform).plan(JPEGS, history, GOAL)
+        assert plan.waypoints[0] == pytest.approx(-history[-2], abs=0.01)
 
 
 def test_what_cannot_be_loaded_says_why(run, tmp_path):

@@ -106,3 +106,15 @@ def test_a_wrong_call_leaves_it_as_it_was(policy):
     stream.add(frame(5), START_S + 5, (*point(500), YAW))
     with pytest.raises(InputError, match="odometry did not jump"):
         stream.plan(goal_odom=point(510))
+
+
+def test_a_jump_in_odometry_is_refused_until_it_has_left_the_history(policy):
+    stream, refused_s = policy.stream(), []
+    for t_s in np.arange(0, 12, 0.25):
+        stream.add(frame(t_s), START_S + t_s, (*point(t_s + 10 * (t_s >= 6)), YAW))
+        try:
+            stream.plan(goal_odom=point(40))
+        except InputError as error:
+            assert "odometry did not jump" in str(error)
+            refused_s.append(t_s)
+    assert refused_s == np.arange(6, 10, 0.25).tolist()
