@@ -13,12 +13,14 @@ import platformdirs
 
 from wildnav_data.addresses import has_secrets
 from wildnav_data.cli.main import commands as wildnav
+from wildnav_data.cli.options import Range
 from wildnav_data.errors import UsageError
 from wildnav_flows.installation import Installation, variable
 from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false"}
 COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
+SECONDS: dict[str, Any] = {"type": Range(1, 86_400), "metavar": "SECONDS"}
 
 
 # The same kind of group as wildnav, for its exit statuses and its way of showing failures.
@@ -50,8 +52,10 @@ slurm = _installed("slurm", metavar="'[OPTION]... SCRIPT'", help="Train and eval
 @_installed("workers", **COUNT, help="Without Ray: the processes of each build (default: one a core).")
 @_installed("cache", metavar="FOLDER", help="The stage cache.")
 @_installed("device", metavar="NAME", help="For the paper's models: auto, cuda:N or cpu.")
+@_installed("timeout", **SECONDS, help="A step on one minute of video that takes longer counts as hung.")
 @teacher
 @_installed("teacher_requests", **COUNT, help="In flight at once, in each build.")
+@_installed("teacher_timeout", **SECONDS, help="For one of the teacher's answers.")
 @model_command
 @slurm
 @click.option("--port", type=click.IntRange(1, 65535), default=4200, show_default=True, help="Of its own server.")

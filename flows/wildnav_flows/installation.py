@@ -22,8 +22,10 @@ class Installation:
     workers: int | None = None
     cache: str | None = None
     device: str | None = None
+    timeout: float | None = None
     teacher: str | None = None
     teacher_requests: int | None = None
+    teacher_timeout: float | None = None
     model_command: str | None = None
     slurm: str | None = None
 
@@ -48,7 +50,7 @@ class Installation:
 
     def teacher_url(self, is_wanted: bool) -> str | None:
         if is_wanted and not self.teacher:
-            raise UsageError("No teacher is set up. Give `wildnav-flows serve` its address with --teacher URL.")
+            raise UsageError("No teacher is set up. Give its address as `wildnav-flows serve --teacher URL`.")
         return self.teacher if is_wanted else None
 
 

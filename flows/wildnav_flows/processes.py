@@ -58,7 +58,10 @@ def relay(lines: Iterable[str], say: Say) -> str:
 
 def check_status(name: str, status: int, last_words: str) -> None:
     if status:
-        raise (UsageError if status == 2 else ChildProcessError)(f"{name} ended with status {status}:\n{last_words}")
+        # Our commands end on a line that names the cause. What they printed before it is in the log.
+        _, is_named, cause = f"\n{last_words}".rpartition("\nError: ")
+        message = cause if is_named else f"{name} ended with status {status}:\n{last_words}"
+        raise (UsageError if status == 2 else ChildProcessError)(message)
 
 
 def _stop(process: "subprocess.Popen[str]") -> None:

@@ -1,11 +1,14 @@
 """Runs `wildnav-flows serve` as a user does, and talks to its server over HTTP."""
 
+import json
+import logging
 import os
 import random
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import sysconfig
 import time
 from contextlib import closing, contextmanager, suppress
@@ -13,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+from wildnav_flows.cli import NO_TELEMETRY
 
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
@@ -131,9 +135,36 @@ class Served:
     def logs(self, run):
         return [line["message"] for line in self.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})]
 
+    def errors(self, run):
+        """Logs reach the server in batches, a little after the run has ended."""
+        until(lambda: any(line.startswith("Finished in state") for line in self.logs(run)))
+        wanted = {"flow_run_id": {"any_": [run]}, "level": {"ge_": logging.ERROR}}
+        lines = [line["message"] for line in self.post("/logs/filter", logs=wanted) if not line["task_run_id"]]
+        return [line for line in lines if not line.startswith("Finished in state")]
+
+    def name(self, run):
+        return self.http.get(f"/flow_runs/{run}").json()["name"]
+
     def artifact(self, run):
-        (artifact,) = self.post("/artifacts/filter", flow_runs={"id": {"any_": [run]}})
+        wanted = {"flow_runs": {"id": {"any_": [run]}}, "artifacts": {"type": {"any_": ["markdown"]}}}
+        (artifact,) = self.post("/artifacts/filter", **wanted)
         return artifact
+
+
+@contextmanager
+def calling(served):
+    """Yields a function that runs a flow on the server, and returns its run. A deployment's takes 10 s to start."""
+    env = environment(served.root, PREFECT_API_URL=f"{served.origin}/api", WILDNAV_WORKERS="1", **NO_TELEMETRY)
+    command = [sys.executable, str(Path(__file__).with_name("caller.py"))]
+    with subprocess.Popen(
+        command, env=env, cwd=served.root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
+
+        def call(name, **parameters):
+            print(json.dumps([name, parameters]), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield call
 
 
 @contextmanager

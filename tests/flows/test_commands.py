@@ -86,6 +86,11 @@ def test_a_failure_has_the_last_words_and_only_a_wrong_call_is_final(status, err
         processes.run(["sh", "-c", f"echo no such recipe >&2; exit {status}"], "it", print)
 
 
+def test_a_failure_that_names_its_cause_has_only_that():
+    with pytest.raises(UsageError, match=r"^no such\nrecipe$"):
+        processes.run(["sh", "-c", "echo Loading; echo Error: no such; echo recipe; exit 2"], "it", print)
+
+
 def test_a_command_that_ends_well_without_a_run_has_failed(tmp_path):
     with pytest.raises(ChildProcessError, match="no finished run"):
         ModelCommand(Installation(model_command="true"), None).train(["data"], tmp_path, {}, print)

@@ -1,6 +1,8 @@
 import os
 import time
 
+import av
+import numpy as np
 import pytest
 from wildnav_flows.factory import inbox as module
 from wildnav_flows.factory.inbox import read_inbox
@@ -24,7 +26,7 @@ def put(root, files):
 
 
 def ready(inbox):
-    return {source.name: source.city for sources in inbox.cities.values() for source in sources}
+    return {source.name: source.city or city for city, sources in inbox.cities.items() for source in sources}
 
 
 def named(remarks):
@@ -49,7 +51,7 @@ def test_folders_are_cities_and_one_bad_manifest_costs_only_its_own(tmp_path):
     )
     inbox = read_inbox(str(tmp_path), settle_s=0)
     assert ready(inbox) == {"Zürich [a]*::/day 1/a.MP4": "Zürich [a]*::", "nyc/a.mp4": "New York", "nyc/b.mp4": "nyc"}
-    assert (named(inbox.failures), named(inbox.waiting)) == ({"Rome"}, {"loose.mp4"})
+    assert (named(inbox.failures), named(inbox.waiting)) == ({"Rome", "loose.mp4"}, set())
 
 
 def test_a_manifest_under_another_name_is_used_or_named_and_never_passed_over(tmp_path):
@@ -59,8 +61,9 @@ def test_a_manifest_under_another_name_is_used_or_named_and_never_passed_over(tm
     put(tmp_path, {"A/manifest.xlsx": b"what it was saved from", "manifest.csv": b"path\nA\n"})
     inbox = read_inbox(str(tmp_path), settle_s=0)
     assert ready(inbox) == {"A/manifestation.mp4": "Paris", "B/manifestation.mp4": "Paris"}
-    assert all(name in failure.text for name, failure in zip(names[2:], inbox.failures, strict=True))
-    assert named(inbox.waiting) == {"manifest.csv"}
+    failures = {failure.source: failure.text for failure in inbox.failures}
+    assert failures.keys() == {*"CDE", "manifest.csv"}
+    assert all(name in failures[city] for city, name in zip("CDE", names[2:], strict=True))
 
 
 def test_cities_that_would_have_the_plan_refused_fail_alone(tmp_path):
@@ -86,13 +89,68 @@ def test_a_fresh_copy_waits_although_its_modification_time_is_old(tmp_path, monk
     assert ready(read_inbox(str(tmp_path), settle_s=600)).keys() == {"Oslo/a.mp4", "Rome/a.mp4"}
 
 
-def test_a_stalled_copy_waits_however_old_it_is(tmp_path):
+def test_a_stalled_copy_fails_once_it_has_settled(tmp_path):
     put(tmp_path, {"Oslo/empty.mp4": b"", "Oslo/preallocated.mp4": VIDEO + bytes(100_000), "Oslo/whole.mp4": VIDEO})
     with (tmp_path / "Oslo/in pieces.mp4").open("wb") as file:
         file.write(VIDEO)
         file.seek(20_000_000)
         file.write(VIDEO)
-    assert ready(read_inbox(str(tmp_path), settle_s=0)).keys() == {"Oslo/whole.mp4"}
+    assert not read_inbox(str(tmp_path), settle_s=600).failures
+    inbox = read_inbox(str(tmp_path), settle_s=0)
+    assert ready(inbox).keys() == {"Oslo/whole.mp4"}
+    assert named(inbox.failures) == {"Oslo/empty.mp4", "Oslo/preallocated.mp4", "Oslo/in pieces.mp4"}
+
+
+def put_sparse(path, data):
+    """As `cp --sparse=always` does."""
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        for start in range(0, len(data), 4096):
+            block = data[start : start + 4096]
+            file.write(block) if any(block) else file.seek(len(block), os.SEEK_CUR)
+        file.truncate()
+
+
+def test_a_whole_video_is_ready_although_its_own_zeros_are_stored_as_holes(tmp_path):
+    with av.open(tmp_path / "noise", "w", "mp4") as container:
+        stream = container.add_stream("mpeg4", 10, width=320, height=240, bit_rate=10**7)
+        for image in np.random.default_rng(0).integers(0, 256, (20, 240, 320, 3), np.uint8):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image)))
+        container.mux(stream.encode())
+    video = (tmp_path / "noise").read_bytes()
+
+    def padding(size):
+        return size.to_bytes(4) + b"free" + bytes(size - 8)
+
+    copies = {
+        "like a GoPro.mp4": video + padding(25_000) + padding(8),
+        "padded.mp4": video + padding(1_000_000) + padding(8),
+        "padded last.mp4": video + padding(1_000_000),
+        "stalled.mp4": video[:10_000] + bytes(len(video) - 20_000) + video[-10_000:],
+    }
+    for name, data in copies.items():
+        put_sparse(tmp_path / "Bergen" / name, data)
+    inbox = read_inbox(str(tmp_path), settle_s=0)
+    assert ready(inbox).keys() == {f"Bergen/{name}" for name in copies} - {"Bergen/stalled.mp4"}
+
+
+def test_a_folder_names_only_the_videos_that_have_no_city_yet(tmp_path):
+    cities = {"named": "New York", "nameless": "unknown", "corrected": "Newark"}
+    put(tmp_path / "inbox", {f"nyc/{name}.mp4": name.encode() + VIDEO for name in [*cities, "new"]})
+    web = "http://127.0.0.1:1/walk.mp4"
+    put(tmp_path / "inbox", {"nyc/manifest.csv": f"path,city\ncorrected.mp4,Hoboken\n{web},\n".encode()})
+    for name, city in cities.items():
+        made = walk(content_id(tmp_path / f"inbox/nyc/{name}.mp4"), f"{name}.mp4", city=city)
+        made.publish(new_dataset(tmp_path / "data"))
+    walk(source=web, city="New York").publish(new_dataset(tmp_path / "data"))
+    given = Given((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
+    plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
+    assert {record.source: record.city for record in plan.unchanged} == {"named.mp4": "New York", web: "New York"}
+    assert {job.video.source: job.video.city for job in plan.jobs} == {
+        "nameless.mp4": "nyc",
+        "corrected.mp4": "Hoboken",
+        "nyc/new.mp4": "nyc",
+    }
 
 
 def test_a_missing_inbox_is_not_taken_for_an_empty_one(tmp_path):

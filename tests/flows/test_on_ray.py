@@ -1,5 +1,7 @@
 """The flows on a real Ray cluster of two nodes."""
 
+import re
+
 import psutil
 import pytest
 
@@ -29,6 +31,9 @@ def test_cancelling_stops_the_clusters_work_and_the_next_run_completes(tmp_path)
 
         assert served.ended(run)[0] == "CANCELLED"
         assert {state for state, _ in served.task_runs(run, 1).values()} == {"CANCELLED"}
+        summary = served.artifact(run)["data"]
+        assert summary.startswith("**Cancelled.**")
+        assert sorted(re.findall(r"(\d.mp4) \| (?:stopped|not started)", summary)) == ["1.mp4", "2.mp4"]
         until(lambda: not psutil.wait_procs(actors, 1)[1] and not cluster.actors(), 200)
         assert not list(tmp_path.glob("data/videos/*"))
         assert served.ended(served.start("build-city", **form)) == ("COMPLETED", "2 videos built, 0 up to date.")

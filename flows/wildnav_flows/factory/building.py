@@ -17,13 +17,16 @@ from wildnav_data.pipeline.status import Status
 from wildnav_flows.installation import Installation
 from wildnav_flows.paths import local_path
 from wildnav_flows.processes import Say
+from wildnav_flows.progress import current_progress, in_form_words
 from wildnav_flows.runs import as_task_run
+from wildnav_flows.wording import for_form
 
 
 def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool, **options: Any) -> Given:
     """A form's values, joined with the installation's."""
     here = Installation.from_environment()
     installed = {name: getattr(here, name) for name in ("ray", "workers", "cache", "device", "teacher_requests")}
+    installed |= {"timeout_s": here.timeout, "teacher_timeout_s": here.teacher_timeout}
     return Given(
         tuple(sources),
         dataset,
@@ -35,23 +38,30 @@ def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool,
 
 
 def logged() -> Status:
-    log = get_run_logger()
+    # Notes come from any thread, and so cannot ask which run they belong to.
+    log, parameters = get_run_logger(), current_progress().parameters
 
     @contextmanager
     def waiting(what: str) -> Iterator[None]:
         log.info(what)
         yield
 
-    return Status(log.warning, waiting)
+    return Status(lambda note: log.warning(for_form(note, parameters)), waiting)
 
 
 def build(given: Given, plan: Plan) -> Outcome:
+    current_progress().planned += [job.video.source for job in plan.jobs]
     for failure in plan.failures:
         # It was refused before it had a job, and should be as easy to find as a video that fails later.
         with suppress(SourceError):
             as_task_run(failure.source, partial(_refuse, failure.text))
     with open_build(given, plan, logged()) as opened:
-        return opened.run(_video_task)
+        try:
+            return opened.run(_video_task)
+        except BaseException:
+            if plan.changes_blurring and plan.dataset.description() != plan.description:
+                current_progress().undo("it is left as it was, since the blurring changes for all videos or none")
+            raise
 
 
 def _video_task(job: Job, attempt: Attempt) -> VideoRecord:
@@ -63,7 +73,7 @@ def _video_task(job: Job, attempt: Attempt) -> VideoRecord:
                 steps.add(step)
                 say(step)
 
-        say(f"{job.video.video_id}: {job.reason}")
+        say(f"{job.video.video_id}: {in_form_words(job.reason)}")
         return attempt(on_progress)
 
     return as_task_run(job.video.source, work)

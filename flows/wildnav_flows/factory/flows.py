@@ -1,26 +1,26 @@
 """The factory's flows. Their docstrings are the text of their forms."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Annotated
 
-from prefect import flow
 from prefect.states import State
 from pydantic import Field
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.pipeline.building import make_plan
-from wildnav_data.pipeline.plan import NEW, Remark
+from wildnav_data.pipeline.given import Given
+from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_flows.factory import summary
 from wildnav_flows.factory.building import build, given_here, logged
+from wildnav_flows.factory.changes import describe_changes, left_on_old_settings
 from wildnav_flows.factory.forms import Settings, Videos
 from wildnav_flows.factory.inbox import read_inbox
 from wildnav_flows.factory.sweep import plan_sweep
 from wildnav_flows.forms import Location, OptionalLocation, Text
-from wildnav_flows.runs import without_tracebacks
+from wildnav_flows.runs import form_flow
 
 
-@flow(name="build-city")
-@without_tracebacks
+@form_flow("build-city", run_name="{city}")
 def build_city(
     city: Annotated[Text, Field(min_length=1)],
     source: Location,
@@ -30,6 +30,7 @@ def build_city(
     config: OptionalLocation = "",
     use_teacher: bool = False,
     dry_run: bool = False,
+    reprocess: bool = False,
 ) -> State:
     """Adds a city's videos to a dataset. What is already there is not built again.
 
@@ -40,20 +41,21 @@ def build_city(
         config: A YAML file of further settings.
         use_teacher: Have the teacher write the rationales, for the videos that the dataset already holds too.
         dry_run: Only say what would be done.
+        reprocess: Allow moving published videos to another split, and changing the goals, blurring or teacher.
     """
-    given = given_here([source], dataset, config, use_teacher, city=city, **videos.options(), **settings.options())
-    plan = make_plan(replace(given, dry_run=dry_run), status=logged())
-    return summary.planned(plan) if dry_run else summary.built(plan, build(given, plan), dataset)
+    options = {"city": city, "dry_run": dry_run, "reprocess": reprocess, **videos.options(), **settings.options()}
+    given = given_here([source], dataset, config, use_teacher, **options)
+    return _carry_out(given, make_plan(given, status=logged()))
 
 
-@flow(name="sweep-inbox")
-@without_tracebacks
+@form_flow("sweep-inbox", run_name="{inbox} into {dataset}")
 def sweep_inbox(
     inbox: Location,
     dataset: Location,
     settle_minutes: Annotated[float, Field(ge=0)] = 10,
     config: OptionalLocation = "",
     use_teacher: bool = False,
+    reprocess: bool = False,
 ) -> State:
     """Builds whatever is new or out of date in an inbox, with the dataset's settings.
 
@@ -63,17 +65,16 @@ def sweep_inbox(
         settle_minutes: A file that changed more recently may still be being copied, and is left for the next sweep.
         config: A YAML file of further settings.
         use_teacher: Have the teacher write the rationales, for the videos that the dataset already holds too.
+        reprocess: Allow moving published videos to another split, and changing the goals, blurring or teacher.
     """
-    given = given_here([], dataset, config, use_teacher)
+    given = given_here([], dataset, config, use_teacher, reprocess=reprocess)
     found = read_inbox(inbox, settle_minutes * 60)
     if not found.cities:
         return summary.conclude("Nothing in the inbox is ready", found.failures, found.waiting)
-    plan = plan_sweep(given, found, logged())
-    return summary.built(plan, build(given, plan), dataset, found.waiting)
+    return _carry_out(given, plan_sweep(given, found, logged()), found.waiting)
 
 
-@flow(name="reprocess")
-@without_tracebacks
+@form_flow("reprocess", run_name="{dataset}")
 def reprocess(
     dataset: Location,
     settings: Settings = Settings(),  # noqa: B008
@@ -88,20 +89,20 @@ def reprocess(
         dataset: A folder or an s3:// URL.
         config: A YAML file of further settings.
         use_teacher: Have the teacher write the rationales.
-        sources: Where the dataset's videos are, such as the inbox. Goals, splits and rationales need none; a change
-            of profile or blurring does.
+        sources: Where the dataset's videos are, such as the inbox. Goals and rationales need none; a change of
+            profile or blurring does. Whatever else they hold is ignored.
         dry_run: Only say what would be done.
     """
-    given = given_here(sources, dataset, config, use_teacher, reprocess=True, **settings.options())
+    options = {"reprocess": True, "published_only": True, "dry_run": dry_run, **settings.options()}
+    given = given_here(sources, dataset, config, use_teacher, **options)
     Dataset.open(dataset)
-    plan = make_plan(replace(given, dry_run=dry_run), status=logged())
-    # The sources may hold videos that nobody has given a city yet.
-    plan.jobs = [job for job in plan.jobs if job.reason != NEW]
-    if dry_run:
-        return summary.planned(plan)
-    outcome = build(given, plan)
-    failed = {failure.source for failure in outcome.failures}
-    for record in plan.dataset.records().values():
-        if record.source not in failed and plan.description.old_values(record):
-            outcome.failures.append(Remark(record.source, "it is still on the old settings; add its file to sources"))
-    return summary.built(plan, outcome, dataset)
+    return _carry_out(given, make_plan(given, status=logged()))
+
+
+def _carry_out(given: Given, plan: Plan, waiting: Sequence[Remark] = ()) -> State:
+    records = plan.dataset.records()
+    describe_changes(plan, records)
+    left = left_on_old_settings(plan, records) if given.reprocess else []
+    if given.dry_run:
+        return summary.planned(plan, left)
+    return summary.built(plan, build(given, plan), given.out, left, waiting)

@@ -13,19 +13,19 @@ from wildnav_data.pipeline.given import clean_city
 from wildnav_data.pipeline.plan import Remark
 from wildnav_data.storage import Store
 from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
+from wildnav_flows.factory.unwritten import is_partly_unwritten
 
 MANIFESTS = {f"manifest{suffix}" for suffix in MANIFEST_SUFFIXES}
 """In any letter case."""
 MEANT_AS_MANIFEST = re.compile(r"manifest.*\.(csv|tsv|xlsx?|ods|numbers)", re.IGNORECASE)
-UNWRITTEN_BYTES = 65_536
-"""So many zeros at a file's end are room that was made for bytes that have not come."""
 
 
 @dataclass(slots=True)
 class Inbox:
     cities: dict[str, list[Source]] = field(default_factory=dict)
-    """The videos that are ready, by their folder's city."""
+    """The videos that are ready, by their folder's city. They have a city of their own only from a manifest."""
     waiting: list[Remark] = field(default_factory=list)
+    """Only what time alone will mend. The rest fails, or a sweep would stay green without ever building it."""
     failures: list[Remark] = field(default_factory=list)
 
 
@@ -43,7 +43,7 @@ def read_inbox(location: str, settle_s: float) -> Inbox:
             except (UsageError, SourceError, OSError) as error:
                 inbox.failures.append(Remark(city, str(error)))
         elif Path(name).suffix.lower() in VIDEO_SUFFIXES or MEANT_AS_MANIFEST.fullmatch(name):
-            inbox.waiting.append(Remark(city, "it has no city; move it into a city's folder"))
+            inbox.failures.append(Remark(city, "it has no city; move it into a city's folder"))
     return inbox
 
 
@@ -59,35 +59,32 @@ def _manifest_among(names: Iterable[str]) -> str | None:
 def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, settle_s: float) -> None:
     named = [folder] if list_videos(folder) else []
     if manifest:
-        if reason := _why_unready(folder / manifest, settle_s):
-            inbox.waiting.append(Remark(f"{city}/{manifest}", f"{reason}, so its city waits"))
+        if not _is_ready(inbox, f"{city}/{manifest}", folder / manifest, settle_s, ", so its city waits"):
             return
         named.append(folder / manifest)
     for found in find_sources(list(map(str, named))):
         # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
-        source = replace(found, name=found.name if found.address else f"{city}/{found.name}", city=found.city or city)
-        if reason := _why_unready(source.path, settle_s) or _why_unready(source.poses, settle_s):
-            inbox.waiting.append(Remark(source.name, reason))
-        else:
+        source = replace(found, name=found.name if found.address else f"{city}/{found.name}")
+        if all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses)):
             inbox.cities.setdefault(city, []).append(source)
 
 
-def _why_unready(path: Location | None, settle_s: float) -> str | None:
-    """An object store shows a file only once it is whole. Of a file that cannot be read, the build says why."""
+def _is_ready(inbox: Inbox, name: str, path: Location | None, settle_s: float, consequence: str = "") -> bool:
+    """Notes in the inbox why a file is not ready.
+
+    An object store shows a file only once it is whole. Of a file that cannot be read, the build says why.
+    """
     if not isinstance(path, Path) or not os.access(path, os.R_OK) or not path.is_file():
-        return None
-    with path.open("rb") as file:
-        status = os.fstat(file.fileno())
-        # Copying tools set an old modification time, and some set the full size first. No write leaves ctime alone.
-        if settle_s and time.time() - status.st_ctime < settle_s:
-            return f"it changed in the last {settle_s / 60:g} minutes"
-        if status.st_size == 0:
-            return "it is empty"
-        file.seek(max(0, status.st_size - UNWRITTEN_BYTES))
-        if not any(file.read()) or _has_hole(file.fileno(), status.st_size):
-            return "part of it is unwritten, as in a copy that stalled; if it is whole, give it to build-city"
-    return None
-
-
-def _has_hole(descriptor: int, size: int) -> bool:
-    return hasattr(os, "SEEK_HOLE") and os.lseek(descriptor, 0, os.SEEK_HOLE) < size
+        return True
+    status = path.stat()
+    # Copying tools set an old modification time, and some set the full size first. No write leaves ctime alone.
+    if settle_s and time.time() - status.st_ctime < settle_s:
+        inbox.waiting.append(Remark(name, f"it changed in the last {settle_s / 60:g} minutes{consequence}"))
+    elif status.st_size == 0:
+        inbox.failures.append(Remark(name, f"{path.name} is empty{consequence}; copy it again"))
+    elif is_partly_unwritten(path):
+        cause = f"part of {path.name} is unwritten, as in a copy that stalled{consequence}"
+        inbox.failures.append(Remark(name, f"{cause}; copy it again or, if it is whole, give it to build-city"))
+    else:
+        return True
+    return False

@@ -1,6 +1,5 @@
 """The flow of the long-tail loop."""
 
-from prefect import flow
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, State
 from pydantic import Field
@@ -9,7 +8,7 @@ from wildnav_flows.forms import Count, Empty, Group, Location, OptionalLocation,
 from wildnav_flows.installation import Installation
 from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
 from wildnav_flows.longtail.loop import run_experiment
-from wildnav_flows.runs import as_task_run, without_tracebacks
+from wildnav_flows.runs import as_task_run, form_flow
 
 
 class FineTuning(Group):
@@ -20,8 +19,7 @@ class FineTuning(Group):
     gpus: Count | Empty = number_box("GPUs", "On this machine; under Slurm, on each node.")
 
 
-@flow(name="longtail", persist_result=False)
-@without_tracebacks
+@form_flow("longtail", run_name="{run}")
 def longtail(
     dataset: Location,
     run: Location,

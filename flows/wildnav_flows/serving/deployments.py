@@ -27,6 +27,7 @@ class Defaults:
 def deployments(defaults: Defaults, has_teacher: bool) -> list[RunnerDeployment]:
     values = {
         "dataset": defaults.dataset,
+        "datasets": [defaults.dataset] if defaults.dataset else None,
         "inbox": defaults.inbox,
         "config": defaults.config,
         "settle_minutes": defaults.settle_minutes,
@@ -43,7 +44,7 @@ def deployments(defaults: Defaults, has_teacher: bool) -> list[RunnerDeployment]
         nightly = [Cron(defaults.cron, timezone=defaults.timezone, slug="nightly")] if defaults.inbox else []
         # A sweep that is due while the last one runs is dropped: the next one finds the same files.
         alone = ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW)
-        sweep = deploy(sweep_inbox, *values, schedules=nightly, concurrency_limit=alone)
+        sweep = deploy(sweep_inbox, *(values.keys() - {"datasets"}), schedules=nightly, concurrency_limit=alone)
     except ValueError:
         raise UsageError(
             f"'{defaults.cron}' in '{defaults.timezone}' is no schedule. Give --cron five fields, such as "
@@ -53,6 +54,6 @@ def deployments(defaults: Defaults, has_teacher: bool) -> list[RunnerDeployment]
         deploy(build_city, "dataset", "config", "use_teacher"),
         sweep,
         deploy(reprocess, "dataset", "config", "use_teacher"),
-        deploy(train),
+        deploy(train, "datasets"),
         deploy(longtail, "dataset"),
     ]

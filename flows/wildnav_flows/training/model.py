@@ -6,7 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from wildnav_data.errors import UsageError
 from wildnav_flows import processes
 from wildnav_flows.installation import Installation
 from wildnav_flows.processes import Say
@@ -48,7 +50,17 @@ class ModelCommand:
 
 
 def is_finished(run: Path) -> bool:
-    return (run / RUN_FILE).exists() and json.loads((run / RUN_FILE).read_bytes())["finished"]
+    return bool(read_run(run).get("finished"))
+
+
+def read_run(run: Path) -> dict[str, Any]:
+    """Its run.json, or nothing if it has none."""
+    try:
+        return dict(json.loads((run / RUN_FILE).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, TypeError) as error:
+        raise UsageError(f"{run / RUN_FILE} cannot be read ({error}). Copy the run again.") from None
 
 
 def words(options: Options) -> list[str]:
