@@ -108,7 +108,9 @@ def _content_verdicts(
         _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
-    for stretch in stretches(verdicts == CLEAN):
+    # A camera that never travels has no way to look away from, and without travel its pitch is only a guess.
+    unaimed = np.isin(verdicts, (CLEAN, VERDICTS.index("looking_away")))
+    for stretch in [*stretches(verdicts == CLEAN), *stretches(unaimed)]:
         if goes_nowhere(motion[stretch]):
             verdicts[stretch] = VERDICTS.index("static_camera")
     return verdicts
