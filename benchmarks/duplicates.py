@@ -33,11 +33,16 @@ from wildnav_data.video.probe import probe
 
 LONGEST_S = 15
 EDITS = {
-    "trimmed, 24 fps": (0.35, 24, []),
-    "watermarked and graded, 25 fps": (1.45, 25, [copies.watermarked, copies.graded]),
-    "black bars, 15 fps": (0.55, 15, [copies.boxed]),
-    "mirrored and cropped by 8%, 20 fps": (0.77, 20, [copies.mirrored, copies.cropped]),
+    "trimmed, 24 fps": (0.35, 24, 1, []),
+    "watermarked and graded, 25 fps": (1.45, 25, 1, [copies.watermarked, copies.graded]),
+    "black bars, 15 fps": (0.55, 15, 1, [copies.boxed]),
+    "mirrored and cropped by 8%, 20 fps": (0.77, 20, 1, [copies.mirrored, copies.cropped]),
+    "10% slower": (0.25, 25, 0.9, []),
+    "4% faster": (0.25, 30, 1.04, []),
+    "10% faster": (0.25, 25, 1.1, []),
+    "7% faster, watermarked and graded": (0.6, 25, 1.07, [copies.watermarked, copies.graded]),
 }
+SEARCHES = {"published": copies.repeats, "removed": copies.repeats_of_removed}
 
 
 def decoded(video):
@@ -47,24 +52,25 @@ def decoded(video):
 
 def real_copies(folder, count=99):
     found, originals, marked = Counter(), [], []
-    for video in [*clips("walks"), *clips("posed")][:count]:
+    for video in [*clips("walks"), *clips("posed"), *clips("tours")][:count]:
         picture_at, duration_s = player(video, 384, 30)
         originals.append(decoded(video))
-        for name, (trim_s, fps, edits) in EDITS.items():
-            frames = copies.edited(picture_at, trim_s, min(duration_s, LONGEST_S) - 0.1, fps, *edits)
+        for name, (trim_s, fps, speed, edits) in EDITS.items():
+            frames = copies.edited(picture_at, trim_s, min(duration_s, LONGEST_S) - 0.1, fps / speed, *edits)
             write_video(folder / "copy.mp4", frames, fps)
             copy = decoded(folder / "copy.mp4")
-            share = sum(span.end_s - span.start_s for span in copies.repeats(copy, originals[-1])) / copy.duration_s
-            found[name] += share > 0.8
-            marked += [copy] * (copies.watermarked in edits)
-            if share <= 0.8:
-                print(f"  {video.name}, {name}: {share:.0%}")
-    for name in EDITS:
-        print(f"{name}: {found[name]} of {len(originals)} found")
+            marked += [copy] * (copies.watermarked in edits and speed == 1)
+            for kind, search in SEARCHES.items():
+                share = sum(span.end_s - span.start_s for span in search(copy, originals[-1])) / copy.duration_s
+                found[name, kind] += share > 0.8
+                if share <= 0.8:
+                    print(f"  {video.parent.name}/{video.name} {kind}, {name}: {share:.0%}")
     pairs = [*permutations(originals, 2), *permutations(marked, 2)]
-    print(
-        f"different clips, plain or watermarked alike: {sum(bool(copies.repeats(*p)) for p in pairs)} of {len(pairs)}"
-    )
+    for kind, search in SEARCHES.items():
+        for name in EDITS:
+            print(f"{kind}, {name}: {found[name, kind]} of {len(originals)} found")
+        wrong = sum(bool(search(*pair)) for pair in pairs)
+        print(f"{kind}, different clips, plain or watermarked alike: {wrong} of {len(pairs)}")
 
 
 def rendered_walks(folder, towns=6):
@@ -72,15 +78,16 @@ def rendered_walks(folder, towns=6):
         return copies.viewing(zip(walk.frame_times, walk.frames(), strict=True))
 
     fired = Counter()
-    for seed in range(10, 10 + towns):
+    for seed in range(20, 20 + towns):  # the thresholds were set on 10 to 17
         people = 0 if seed % 2 else None
         spec = WalkSpec(seed, 15, width=192, height=108, fps=10, speed_mps=1.3, shake_deg=0.08, people_per_100m=people)
         original = seen(Walk.generate(spec))
         for name, walk in copies.other_walks(spec).items():
             other = seen(walk)
-            fired[name] += bool(copies.repeats(other, original)) + bool(copies.repeats(original, other))
-    for name, times in fired.items():
-        print(f"{name}: taken for a duplicate {times} times of {2 * towns}")
+            for kind, search in SEARCHES.items():
+                fired[kind, name] += bool(search(other, original)) + bool(search(original, other))
+    for (kind, name), times in sorted(fired.items()):
+        print(f"{kind}, {name}: taken for a duplicate {times} times of {2 * towns}")
 
 
 def made_hour(rng):

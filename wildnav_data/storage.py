@@ -108,8 +108,12 @@ class Store:
             os.fsync(file.fileno())
 
     def put(self, name: str, data: bytes, via: str) -> None:
-        with self.create(via) as file:
-            file.write(data)
+        try:
+            with self.create(via) as file:
+                file.write(data)
+        except OSError:
+            self.delete_file(via)  # or it would take up what room a full disk has left
+            raise
         self.move(via, name)
 
     @contextlib.contextmanager

@@ -5,10 +5,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from wildnav_data.screen.duplicates.fingerprint import Fingerprint
 from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.index import Index
 from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_repeats
+from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_removed, find_repeats
 from wildnav_data.simulate.walk import Walk
 
 ORIGINAL_ID = "0123456789abcdef"
@@ -89,3 +90,8 @@ def repeats(video, original):
     signed = signature(original)
     leads = Index.of(ORIGINAL_ID, signed.seconds).leads(probes_of(video.glimpses))
     return find_repeats(video, leads, lambda _: signed, [])
+
+
+def repeats_of_removed(video, original):
+    fingerprint = Fingerprint.of(ORIGINAL_ID, original.duration_s, original.glimpses.each_second())
+    return find_removed(video, probes_of(video.glimpses), {ORIGINAL_ID: fingerprint}, [])

@@ -47,3 +47,7 @@ def test_heads_are_blurred_in_the_dataset_and_the_cache_unless_asked(tmp_path):
     wildnav(*build, "--keep-faces", "--reprocess")
     assert min(head_detail(walk, table(all_rows(data), "frames"))) > 0.7
     assert {path.parent.name.partition("-")[0] for path, _ in snapshot(cache).items() - before.items()} == {"pictures"}
+
+    wildnav(*build, "--blur-faces", "--reprocess")
+    assert table(all_rows(data), "frames") == frames
+    assert [path for path in cache.rglob("*") if path.is_file() and b"JFIF" in path.read_bytes()] == [entry]

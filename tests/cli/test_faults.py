@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
+from benchmarks.harness.command import command
 from tests.cli.command import table, wildnav
 from tests.dataset.made import new_dataset
 from wildnav_data.dataset.verify import verify
@@ -93,3 +95,24 @@ def test_a_full_disk_fails_a_rebuild_and_leaves_the_published_video(built, refer
     output = built.build(built.videos / "long.mp4", "--city", "Oslo", fault=fault, status=1)
     assert "Failed long.mp4: [Errno 28] No space left" in output
     assert built.rows() == reference.rows()
+
+
+FILL_AND_REMOVE = """
+mount -t tmpfs -o size=20m tmpfs "$1" || exit
+cp -r "$2" "$1/data" && cp -r "$3" "$1/cache" && rm -rf "$1/data/.staging"
+cat /dev/zero > "$1/filler"
+"$4" remove "$1/data" long.mp4 --cache "$5" && rm -r "$2" && cp -r "$1/data" "$2"
+"""
+
+
+@pytest.mark.skipif(not shutil.which("unshare"), reason="mounts a small disk in a namespace of its own")
+@pytest.mark.parametrize("cache_is_on_it", [False, True])
+def test_remove_works_on_a_full_disk(built, tmp_path, cache_is_on_it):
+    (disk := tmp_path / "disk").mkdir()
+    if subprocess.run(["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", disk]).returncode:
+        pytest.skip("this user may not mount")
+    places = disk, built.data, built.cache, *command(), disk / "cache" if cache_is_on_it else built.cache
+    result = subprocess.run(["unshare", "-rm", "sh", "-c", FILL_AND_REMOVE, "sh", *places], capture_output=True)
+    assert result.returncode == 0 and b"No space left" in result.stderr, result.stderr
+    assert sources(built) == {"[bold] 路/short 100%.mp4"} and notices(built) == ""
+    assert sorted(path.suffix for path in (built.data / "removed").iterdir()) == [".npz", ".txt"]

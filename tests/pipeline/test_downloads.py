@@ -18,7 +18,7 @@ from wildnav_data.dataset.verify import verify
 from wildnav_data.errors import SourceError, TeacherError
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.building import Build
-from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.cache import Cache, Entry
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.pipeline.work import labelling
 from wildnav_data.settings import resolve_settings
@@ -107,6 +107,7 @@ class Project:
             made.video, made.seconds = job.video, 35
             labelling.publish(job, made.measured(job.settings), made.frames(), made.spans())
         refresh_card(plan.dataset)
+        plan.downloaded.close()
         return plan
 
     def written(self):
@@ -118,14 +119,12 @@ def project(tmp_path, served):
     return Project(tmp_path, served)
 
 
-def test_a_playlist_is_downloaded_once_and_a_dead_entry_fails_alone(project):
+def test_a_playlist_is_not_downloaded_again_and_a_dead_entry_fails_alone(project):
     url = project.site.url
     dry = project.plan("feed.xml", dry_run=True)
     assert (dry.downloads, dry.jobs, project.written()) == ([f"{url}/a.mp4", f"{url}/b.mp4"], [], [])
 
-    project.plan("feed.xml")
     plan = project.build("feed.xml")
-    assert sorted(project.site.asked) == ["feed.xml", "gone.mp4"]
     assert [(job.video.source, job.video.url) for job in plan.jobs] == [(f"{url}/{n}.mp4",) * 2 for n in "ab"]
     assert plan.jobs[0].video.video_id == content_id(project.site.folder / "a.mp4")
     ((source, cause),) = [(failure.source, failure.text) for failure in plan.failures]
@@ -140,14 +139,31 @@ def test_a_playlist_is_downloaded_once_and_a_dead_entry_fails_alone(project):
     shutil.rmtree(project.cache.store.root)
     again = project.plan("feed.xml")
     assert (again.jobs, len(again.unchanged), sorted(project.site.asked)) == ([], 2, ["feed.xml", "gone.mp4"])
-    (job,) = project.plan("a.mp4?token=new", layer={"video": {"jpeg_quality": 50}}).jobs
-    assert content_id(job.footage.path) == job.video.video_id
+    plan = project.plan("a.mp4?token=new", layer={"video": {"jpeg_quality": 50}})
+    assert [content_id(job.footage.path) for job in plan.jobs] == [content_id(project.site.folder / "a.mp4")]
 
 
-def test_remove_takes_the_download_and_stops_another(project):
+def test_another_address_of_a_published_video_is_downloaded_once(project):
     project.build("a.mp4")
     video = (project.site.folder / "a.mp4").read_bytes()
-    assert video in project.written()
+    for is_asked in True, False:
+        plan = project.plan("a.mp4?mirror=2")
+        assert ("is a duplicate" in plan.skipped[0].text, bool(project.site.asked)) == (True, is_asked)
+        assert video not in project.written()
+
+
+def test_with_published_only_new_entries_are_not_downloaded(project):
+    project.build("a.mp4")
+    project.site.asked.clear()
+    sources = find_sources([f"{project.site.url}/feed.xml"])
+    plan = plan_build(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
+    assert (plan.jobs, plan.failures, len(plan.unchanged)) == ([], [], 1)
+    assert not list(Path(project.cache.store.root).glob("temporary/*"))
+
+
+def test_remove_stops_another_download(project):
+    project.build("a.mp4")
+    video = (project.site.folder / "a.mp4").read_bytes()
     runs.remove(project.dataset, project.cache, f"{project.site.url}/a.mp4?signature=other")
     assert (video in project.written(), project.dataset.origins()) == (False, {})
     shutil.rmtree(project.cache.store.root)
@@ -157,36 +173,43 @@ def test_remove_takes_the_download_and_stops_another(project):
     assert video not in project.written()
 
 
-def test_remove_finds_downloads_that_were_never_published(project):
+def test_remove_finds_what_was_made_of_downloads_that_were_never_published(project):
     project.build("b.mp4")
-    project.plan("master.m3u8")
-    project.plan("master.m3u8", layer={"video": {"download_height_px": 360}})
-    cache = Path(project.cache.store.root)
-    (cache / "downloads/0123.part").mkdir()
-    (cache / "downloads/0123.part/video.part").write_bytes(b"left by a killed run")
-    assert len(list(cache.glob("stages/*/download"))) == 3
+    for limit in 720, 360:
+        (job,) = project.plan("master.m3u8", layer={"video": {"download_height_px": limit}}).jobs
+        job.footage.entry("pictures").save(b"its images")
     runs.remove(project.dataset, project.cache, f"{project.site.url}/master.m3u8")
-    assert [path.parent.name for path in cache.glob("stages/*/download")] == list(project.dataset.records())
-    assert b"left by a killed run" not in project.written()
+    assert not any(b"its images" in data for data in project.written())
     assert "it was removed" in project.plan("master.m3u8").skipped[0].text
 
 
-@pytest.mark.parametrize(
-    ("error", "stays"), [(SourceError("no video"), False), (TeacherError("down"), True), (OSError(28, "full"), True)]
-)
-def test_the_download_of_a_failed_video_stays_only_if_it_was_not_at_fault(project, error, stays):
+@pytest.mark.parametrize("error", [SourceError("no video"), TeacherError("down"), OSError(28, "full"), None])
+def test_a_download_goes_as_soon_as_its_video_is_built_or_has_failed(project, error):
     plan = project.plan("a.mp4")
+    assert plan.jobs[0].footage.path.exists()
     outcome = Build(plan, Mock(count=1), None).run(Mock(side_effect=error))
-    assert (len(outcome.failures), plan.jobs[0].footage.path.exists()) == (1, stays)
+    assert (len(outcome.failures), plan.jobs[0].footage.path.exists()) == (bool(error), False)
 
 
-def test_track_leaves_no_download_but_those_of_builds(project):
-    project.build("b.mp4")
-    for page, stays in ("a.mp4", False), ("b.mp4", True):
-        (source,) = find_sources([f"{project.site.url}/{page}"])
-        with runs.lone_footage(source, resolve_settings(), project.cache) as footage:
-            assert content_id(footage.path) == content_id(project.site.folder / page)
-        assert footage.path.exists() == stays
+def test_the_next_command_deletes_what_dead_runs_and_old_releases_left_and_no_more(project):
+    living, cache = project.plan("a.mp4"), project.cache
+    (job,) = living.jobs
+    cache.store.put("temporary/dead/0123", b"unblurred", via="part")
+    Entry(cache.store, "downloads/0123").save(job.dataset.intent.origin)
+    cache.store.put(f"stages/{job.video.video_id}/download", b"unblurred", via="part")
+    cache.store.put("downloads/4567.part/video.part", b"unblurred", via="part")
+    runs.recover(project.dataset, cache)
+    assert b"unblurred" not in project.written() and job.footage.path.exists()
+
+
+@pytest.mark.parametrize("keep_faces", [False, True])
+def test_track_and_predict_leave_nothing_unblurred(project, keep_faces):
+    (source,) = find_sources([f"{project.site.url}/a.mp4"])
+    settings = resolve_settings({"perceive": {"keep_faces": keep_faces}})
+    with runs.lone_footage(source, settings, project.cache) as footage:
+        assert content_id(footage.path) == content_id(project.site.folder / "a.mp4")
+        (pictures := footage.entry("pictures", Mock(index=0))).save(b"its images")
+    assert (footage.path.exists(), pictures.is_whole()) == (False, not keep_faces)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +223,8 @@ def test_track_leaves_no_download_but_those_of_builds(project):
 )
 def test_only_the_sharpest_track_within_the_limit_is_fetched(project, monkeypatch, page, limit, file):
     monkeypatch.setenv("PATH", "")  # no ffmpeg
-    (job,) = project.plan(page, layer=limit and {"video": {"download_height_px": limit}}).jobs
+    plan = project.plan(page, layer=limit and {"video": {"download_height_px": limit}})
+    (job,) = plan.jobs
     assert [name for name in project.site.asked if not name.endswith((".m3u8", ".mpd"))] == [file]
     info = probe(job.footage.path)
     assert min(info.width, info.height) == (limit or 720)
@@ -239,9 +263,12 @@ def test_a_manifest_describes_the_videos_of_a_page_and_outranks_the_site(project
 
 def test_a_download_goes_where_other_machines_can_read_it(project, s3):  # noqa: F811
     project.cache = Cache.at(s3)
-    (job,) = project.plan("b.mp4").jobs
+    plan = project.plan("b.mp4")
+    (job,) = plan.jobs
     assert str(job.footage.path).startswith(s3)
     assert probe(job.footage.path) == probe(project.site.folder / "b.mp4")
+    plan.downloaded.close()
+    assert project.cache.store.files("temporary") == {}
 
 
 def test_signed_addresses_that_differ_only_in_their_query_are_two_videos():

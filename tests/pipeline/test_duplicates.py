@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
+import av
 import pytest
 
 from benchmarks.harness import copies
@@ -73,6 +74,15 @@ class Project:
 
     def duplicates(self, name):
         return [row for row in table(self.rows(), f"spans/{self.id(name)}") if row["verdict"] == "duplicate"]
+
+
+def rewrapped(video, path):
+    with av.open(str(video)) as source, av.open(str(path), "w") as copy:
+        stream = copy.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            if packet.dts is not None:
+                packet.stream = stream
+                copy.mux(packet)
 
 
 def is_step(task, step, name):
@@ -204,6 +214,26 @@ def test_a_removed_original_comes_back_through_its_copies_only_when_its_tombston
     built.build(COPY, MIXED, camera_height_m=1.6)
     assert built.with_episodes() == {COPY, MIXED} and verify(built.dataset).notices == []
     assert COPY in built.duplicates(MIXED)[0]["detail"]
+
+
+@pytest.mark.parametrize("has_signature", [True, False])
+def test_copies_of_a_removed_video_stay_out_until_its_tombstone_goes(empty, tmp_path, has_signature):
+    empty.build(TOUR)
+    if not has_signature:
+        shutil.rmtree(empty.data / "signatures")
+    runs.remove(empty.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
+    assert sum(path.stat().st_size for path in (empty.data / "removed").iterdir()) < 2000  # no room for an image
+    empty.cache = shutil.copytree(empty.cache, tmp_path / "cache")
+    rewrapped(empty.videos / TOUR, again := tmp_path / "again.mkv")
+    empty.build(again, COPY, MIXED)
+    assert empty.with_episodes() == {MIXED}
+    assert min(row["t"] for row in table(empty.rows(), "frames")) == 8
+    assert not any(row["thumbnail"] or TOUR in (row["detail"] or "") for row in table(empty.rows(), "spans"))
+    assert not list(empty.cache.glob(f"stages/{empty.id(again)}/pictures-*"))
+
+    (empty.data / "removed" / f"{empty.id(TOUR)}.txt").unlink()
+    empty.build(again)
+    assert empty.with_episodes() == {"again.mkv", MIXED}
 
 
 def test_an_older_dataset_keeps_all_that_it_has_and_its_frames_count_as_originals(empty, tmp_path):

@@ -56,6 +56,16 @@ def test_a_given_value_redoes_only_what_it_changes(project):
     assert (job.video.city, job.video.given_fov_deg, job.video.platform) == ("Paris", 70, "robot")
 
 
+def test_with_published_only_new_and_bad_files_are_passed_over(project):
+    sources = [
+        project.source("new.mp4", b"new"),
+        project.source("empty.mp4", b""),
+        project.source("walk.mp4", city="Lyon"),
+    ]
+    plan = plan_build(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
+    assert (work(plan), plan.failures) == ([("paris/walk.mp4", "relabel")], [])
+
+
 def test_among_duplicates_the_published_wins_and_then_the_first(project):
     plan = project.plan(
         project.source("a.mp4", b"new", city="A"),
@@ -141,6 +151,11 @@ def test_remove_refuses_a_name_that_is_unknown_or_shared(project):
     ("url", "published"),
     [
         ("https://example.org/watch?v=abc&t=3", "https://example.org/watch?v=abc&t=3"),
+        *((f"https://example.org/watch?v=abc&{name}=bob",) * 2 for name in ("author", "keywords", "design", "monkey")),
+        *(
+            (f"https://example.org/watch?v=abc&{name}=secret", "https://example.org/watch")
+            for name in "sig KEY apikey api_key AWSAccessKeyId Key-Pair-Id authToken Authorization lsig oauth".split()  # noqa: SIM905
+        ),
         ("https://me:secret@example.org/a@b.mp4", "https://example.org/a@b.mp4"),
         ("https://example.org/exp=1~hmac=secret/a.mp4#token=secret", "https://example.org/a.mp4"),
         ("https://example.org/a.mp4?X-Amz-Date=1&X-Amz-Signature=secret", "https://example.org/a.mp4"),

@@ -64,6 +64,21 @@ def test_a_copy_trimmed_between_two_frames_is_a_duplicate_from_end_to_end(edits)
     assert (span.verdict, original_id(span)) == (DUPLICATE, copies.ORIGINAL_ID)
 
 
+@pytest.mark.parametrize("speed", [0.9, 0.97, 1.04, 1.1])
+def test_a_copy_at_another_speed_is_a_duplicate_from_end_to_end(speed):
+    (span,) = copies.repeats(film((lambda t: pictures(SPEC)(2 + speed * t), 0, 14)), film(tour(0, 20)))
+    assert told(span) == pytest.approx((0, 14, 2, 2 + 14 * speed), abs=0.2)
+
+
+def test_a_removed_video_is_recognised_through_a_wait_and_at_another_speed_and_no_other_is():
+    waiting = pictures(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
+    removed = film((waiting, 0, 23))
+    copy = film(elsewhere(0, 4), (lambda t: waiting(1.04 * t), 0, 22), elsewhere(4, 8), edits=[copies.watermarked])
+    (span,) = copies.repeats_of_removed(copy, removed)
+    assert told(span) == pytest.approx((4, 26, 0, 22.9), abs=0.5)
+    assert copies.repeats_of_removed(film(elsewhere(0, 12)), removed) == []
+
+
 def test_only_the_repeated_part_is_a_duplicate():
     (span,) = copies.repeats(film(elsewhere(0, 4), tour(5.45, 14.45), elsewhere(4, 8)), film(tour(0, 20)))
     assert told(span) == pytest.approx((4, 12.9, 5.45, 14.35), abs=0.11)

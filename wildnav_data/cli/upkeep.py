@@ -30,5 +30,5 @@ def run_remove(location: str, video: str, cache_location: str | None) -> int:
         say(f"Its pictures and results are also gone from the cache, {cache.store.root}")
     else:
         say(f"Nothing of it was in the cache {cache.store.root}; if it was built with another, give that as --cache.")
-    say(f"Builds will skip it. To allow it again, delete {tombstone_path(video_id)} in the dataset.")
+    say(f"Builds will skip it, and its copies. To allow it again, delete {tombstone_path(video_id)} in the dataset.")
     return 0

@@ -1,12 +1,20 @@
 """Taking a video out for good. Its tombstone is written first, so an interrupted removal is finished later."""
 
+import functools
+import io
 import unicodedata
 import uuid
+import zipfile
+
+import numpy as np
 
 from wildnav_data.addresses import is_web
-from wildnav_data.dataset.layout import STAGING, Dataset, tombstone_path, video_id_of
-from wildnav_data.errors import UsageError
-from wildnav_data.locations import locate
+from wildnav_data.dataset.layout import REMOVED, STAGING, Dataset, tombstone_path, video_id_of
+from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.locations import Stamp, locate
+from wildnav_data.screen.duplicates.fingerprint import Fingerprint
+from wildnav_data.screen.duplicates.index import Index
+from wildnav_data.storage import Store, at_once
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
 
@@ -33,9 +41,35 @@ def find_video(dataset: Dataset, wanted: str, downloaded_id: str | None = None) 
     return video_id, sources[video_id]
 
 
-def write_tombstone(dataset: Dataset, video_id: str, source: str) -> None:
+def write_tombstone(dataset: Dataset, video_id: str, source: str, fingerprint: Fingerprint | None = None) -> None:
     """It holds the source's name, by which an interrupted removal can be asked for again."""
-    dataset.store.put(tombstone_path(video_id), source.encode(), via=f"{STAGING}/{uuid.uuid4().hex}.tombstone")
+    part = f"{STAGING}/{uuid.uuid4().hex}.tombstone"
+    if fingerprint:
+        data = io.BytesIO()
+        np.savez(data, **vars(fingerprint) | {"index": fingerprint.index.pack()})
+        dataset.store.put(f"{REMOVED}/{video_id}.npz", data.getvalue(), via=part)
+    dataset.store.put(tombstone_path(video_id), source.encode(), via=part)
+
+
+def read_fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
+    """By video id. One counts only beside its tombstone, so that deleting that file undoes a removal."""
+    listing = dataset.store.listing(REMOVED)
+    names = [name for name in listing if name.endswith(".npz") and f"{video_id_of(name)}.txt" in listing]
+    found = at_once(lambda name: _read_fingerprint(dataset.store, f"{REMOVED}/{name}", listing[name]), names)
+    return dict(zip(map(video_id_of, names), found, strict=True))
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_fingerprint(store: Store, path: str, _version: Stamp | None) -> Fingerprint:
+    """Every new video is held against all of them."""
+    try:
+        with np.load(io.BytesIO(store.read(path))) as saved:
+            return Fingerprint(Index.unpack(saved["index"]), float(saved["duration_s"]), saved["t"], saved["hashes"])
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        raise SourceError(
+            f"{path} in the dataset cannot be read ({error}), so copies of a removed video cannot be kept out; "
+            "restore it, or delete it"
+        ) from None
 
 
 def half_removed_ids(dataset: Dataset) -> list[str]:

@@ -67,11 +67,12 @@ class Cache:
     def entry(self, video_id: str, name: str) -> Entry:
         return Entry(self.store, f"stages/{video_id}/{name}")
 
-    def forget(self, video_id: str) -> bool:
-        """Deletes all that was made from a video, under any settings. Says whether there was anything."""
-        found = self.store.is_folder(f"stages/{video_id}")
+    def holds(self, video_id: str) -> bool:
+        return self.store.is_folder(f"stages/{video_id}")
+
+    def forget(self, video_id: str) -> None:
+        """Deletes all that was made from a video, under any settings."""
         self.store.delete(f"stages/{video_id}")
-        return found
 
     def identify(self, path: Location, listed: Stamp | None = None) -> tuple[str, Stamp]:
         """A file's content id, which is read from the file only when the file is new or has changed."""

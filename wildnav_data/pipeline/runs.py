@@ -1,5 +1,6 @@
 """Tracking, removing and recovering, without their printing, and the words for a failure."""
 
+import errno
 import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from wildnav_data.addresses import is_web
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
 from wildnav_data.errors import SourceError, UsageError
@@ -21,6 +22,7 @@ from wildnav_data.pipeline.sources.downloads import Downloads, delete_leftovers,
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
+from wildnav_data.storage import at_once
 from wildnav_data.video.sources import Source, web_name
 
 
@@ -61,17 +63,45 @@ def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path
 
 def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]:
     """Returns the video's id and source, and whether the cache held anything of it."""
-    finish_drafts(dataset)
-    delete_leftovers(cache)
+    from wildnav_data.pipeline.duplicates.signing import fingerprint_of
+
+    with _unless_full():
+        finish_drafts(dataset)
+        delete_leftovers(cache)
     # A folder without a description must get no tombstone, or it would no longer pass for new.
     downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
     video_id, source = find_video(dataset, wanted, next(iter(downloaded), None))
-    write_tombstone(dataset, video_id, source)
-    # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
-    was_cached = [cache.forget(each) for each in {video_id, *downloaded}]
-    unpublish(dataset, video_id)
-    refresh_card(dataset)
-    return video_id, source, any(was_cached)
+    fingerprint = None if video_id in dataset.removed_ids() else fingerprint_of(dataset, video_id)
+    cached = [each for each in {video_id, *downloaded} if cache.holds(each)]
+
+    def take_out() -> tuple[str, str, bool]:
+        write_tombstone(dataset, video_id, source, fingerprint)
+        # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
+        at_once(cache.forget, {video_id, *downloaded})
+        unpublish(dataset, video_id)
+        refresh_card(dataset)
+        return video_id, source, bool(cached)
+
+    with _unless_full():
+        return take_out()
+    # The video's own files make the room. Its row and signature stay, so that this can be asked for again.
+    at_once(cache.forget, cached)
+    for path in [*dataset.episode_files(video_id), table_path("spans", video_id), table_path("frames", video_id)]:
+        dataset.store.delete_file(path)
+    with _unless_full():
+        return take_out()
+    raise SourceError(
+        f"The images of {source} are deleted, but the disk is still full. Free 100 MB and remove it again."
+    )
+
+
+@contextmanager
+def _unless_full() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def may_pass(error: BaseException) -> bool:

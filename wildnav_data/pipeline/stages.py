@@ -14,8 +14,10 @@ from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.duplicates.lineup import Place
 from wildnav_data.pipeline.duplicates.search import Overtaken
-from wildnav_data.pipeline.jobs import Footage, Job
+from wildnav_data.pipeline.jobs import Footage, Job, pictures_prefix
+from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import Workers, each
+from wildnav_data.screen.spans import repeats_removed
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
 
@@ -67,7 +69,10 @@ def build_video(
                 on_progress("asking the teacher", 0.95)
                 teacher.explain_footage(job, footage, info, workers, weight)
             on_progress("publishing", 0.95)
-            return workers.submit(partial(tasks.publish, job, footage, info, search), weight).result()
+            record = workers.submit(partial(tasks.publish, job, footage, info, search), weight).result()
+            if any(map(repeats_removed, search.repeats)):
+                delete_starting_with(job.cache.store, [pictures_prefix(record.video_id)])
+            return record
 
 
 def reconstruct_video(

@@ -10,7 +10,10 @@ class Reason:
 
 
 REASONS: dict[str, Reason] = {
-    "duplicate": Reason("the footage is already in the dataset", "The detail column of its spans names the original."),
+    "duplicate": Reason(
+        "the footage is already in the dataset, or was removed from it",
+        "The detail column of its spans names the original.",
+    ),
     "damaged": Reason("frames do not decode", "Copy the file again from the camera."),
     "missing_frames": Reason(
         "the picture freezes, or its frames are too far apart", "Film at 10 frames a second or more, without pausing."

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from wildnav_data import devices
 from wildnav_data.errors import UsageError
+from wildnav_data.pipeline import tasks
 from wildnav_data.reconstruct.learned import networks
 from wildnav_data.reconstruct.learned.settings import LearnedSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, load_weights
@@ -69,6 +70,17 @@ def pretend(monkeypatch, cards=1, capability=8, free_gb=40, has_kernels=True):
 def test_a_v100_runs_pi3x_in_fp16(monkeypatch, capability, precision):
     pretend(monkeypatch, capability=capability)
     assert devices.half_precision(devices.usable_device("auto", "pi3x")) == precision
+
+
+def test_an_old_driver_means_the_cpu_unless_a_gpu_was_asked_for(monkeypatch):
+    pretend(monkeypatch)
+    too_old = RuntimeError("The NVIDIA driver on your system is too old (found version 12040). Please update it.\nMore")
+    monkeypatch.setattr(torch.cuda, "get_device_properties", Mock(side_effect=too_old))
+    assert devices.usable_device("auto", "pi3x") == torch.device("cpu")
+    (line,) = tasks.check_driver().splitlines()
+    assert "too old (found version 12040)" in line and "driver 580" in line and "Using the CPU" in line
+    with pytest.raises(UsageError, match="driver 580"):
+        devices.usable_device("cuda", "pi3x")
 
 
 @pytest.mark.parametrize(

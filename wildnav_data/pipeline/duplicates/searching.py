@@ -10,6 +10,7 @@ from wildnav_data.dataset import signatures
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
 from wildnav_data.dataset.publishing import at_rest
+from wildnav_data.dataset.removal import read_fingerprints
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.duplicates.search import Overtaken, Search
 from wildnav_data.pipeline.folders import machine_store
@@ -20,7 +21,7 @@ from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.index import Index
 from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_repeats, find_replays, within
+from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_removed, find_repeats, find_replays, within
 from wildnav_data.screen.spans import DUPLICATE, Span
 from wildnav_data.storage import at_once
 from wildnav_data.video.clips import plan_clips
@@ -61,6 +62,8 @@ def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
     own = [] if before is None else _between(before, viewing.duration_s)
     signature_of = functools.partial(_original, dataset)
     known = sorted([*standing, *own], key=lambda span: span.start_s)
+    # After the index: `remove` writes a video's fingerprint before it deletes the keys.
+    known = find_removed(viewing, probes, read_fingerprints(dataset), known)
     repeats = find_repeats(viewing, [lead for lead in leads if lead.video_id not in ignored], signature_of, known)
     repeats = find_replays(viewing, probes, _signature(job, viewing, repeats))
     found = tuple(repeat for repeat in repeats if repeat.verdict == DUPLICATE)

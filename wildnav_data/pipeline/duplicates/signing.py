@@ -9,6 +9,8 @@ from wildnav_data.dataset.originals import has_footage, published_repeats
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.publishing import at_rest
 from wildnav_data.dataset.schema import VideoRecord
+from wildnav_data.errors import SourceError
+from wildnav_data.screen.duplicates.fingerprint import Fingerprint
 from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.repeats import Signature
 from wildnav_data.video.pictures import decode_jpeg
@@ -33,15 +35,26 @@ def reconcile(dataset: Dataset, video_id: str) -> None:
                 signatures.add_signature(dataset, signature, lease)
 
 
+def fingerprint_of(dataset: Dataset, video_id: str) -> Fingerprint | None:
+    """For a video that is about to be removed, which no damage must prevent."""
+    try:
+        signature = _signature(dataset, video_id)
+    except SourceError:
+        signature = _from_frames(dataset, video_id)
+    return signature and Fingerprint.of(video_id, signature.duration_s, signature.seconds)
+
+
 def _signature(dataset: Dataset, video_id: str) -> Signature | None:
+    return signatures.read_signature(dataset, video_id) or _from_frames(dataset, video_id)
+
+
+def _from_frames(dataset: Dataset, video_id: str) -> Signature | None:
     """None for a video whose files are damaged. It must not stop the others, and `verify` names it."""
-    if signature := signatures.read_signature(dataset, video_id):
-        return signature
     if (record := dataset.record(video_id)) is None:
         return None
     try:
         seconds, repeats = _kept_seconds(dataset, record), published_repeats(dataset, record)
-    except (FileNotFoundError, pa.ArrowException):
+    except (OSError, pa.ArrowException):
         return None
     return Signature(video_id, record.source, record.duration_s, seconds, repeats)
 

@@ -19,7 +19,7 @@ from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.scan import Pictures
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.screen.spans import KEPT, Span, repeats_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
@@ -39,10 +39,12 @@ def frame_rows(footage: Footage, info: VideoInfo, segments: list[Segment], spans
 
 def span_rows(footage: Footage, info: VideoInfo, spans: list[Span]) -> Iterator[Row]:
     views_around = _views(footage, info)
+    # Shots of a removed video that are too short to be recognised may lie between those that were.
+    may_show = not any(map(repeats_removed, spans))
     for span in spans:
         middle_s = (span.start_s + span.end_s) / 2
         small = None
-        if span.verdict != KEPT and (pictures := views_around(middle_s)[0]):
+        if may_show and span.verdict != KEPT and (pictures := views_around(middle_s)[0]):
             _, nearest = min((abs(t - middle_s), t) for t in pictures)
             small = encode_jpeg(thumbnail(decode_jpeg(pictures[nearest])), footage.settings.video.jpeg_quality)
         yield span_row(footage.video, span, small)

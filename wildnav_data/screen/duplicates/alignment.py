@@ -1,4 +1,4 @@
-"""Lays an original's seconds over a video, allowing for a trim, a crop, a mirror and another tone."""
+"""Lays an original's seconds over a video, allowing for a trim, another speed, a crop, a mirror and another tone."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,23 +11,30 @@ FRAME_S = 0.1
 NOISE = 0.3
 """Grey levels by which encoding again changes a glimpse."""
 MOST_CROP = 0.2
+MAX_STRETCH = 1.13
 MOST_MISMATCH = 0.5
 """As a share of the change itself. Unrelated pictures give 1 or more."""
 LEAST_CHANGE = 8 * NOISE
 X, Y = np.meshgrid(np.linspace(-1, 1, WIDTH, dtype=np.float32), np.linspace(-1, 1, HEIGHT, dtype=np.float32))
-_DAMPING = np.diag([300, 300, 300, 300, 300, 30, 30])
+_DAMPING = np.diag([300, 300, 300, 300, 300, 30, 30, 3000])
 """Holds still whatever some seconds say nothing about, as during a wait."""
 
 
 @dataclass(frozen=True, slots=True)
 class Alignment:
     offset_s: float
-    """The video's time less the original's."""
+    """The video's time less the original's, at the original's `anchor_s`."""
+    anchor_s: float
+    stretch: float
+    """The video's seconds for each of the original's. Exactly 1, as most copies have, is never refined."""
     mirrored: bool
     crop: tuple[float, ...] = (0, 0, 0, 0)
     """Shift and stretch across, then down, as shares of half the picture."""
     tone: tuple[float, ...] = (1, 0)
     """Of the original's grey level, and of its square."""
+
+    def offsets_s(self, t: np.ndarray) -> np.ndarray:
+        return self.offset_s + (self.stretch - 1) * (t - self.anchor_s)
 
 
 class Overlay(NamedTuple):
@@ -45,7 +52,7 @@ class Overlay(NamedTuple):
 
 
 def overlay(alignment: Alignment, video: Glimpses, original: Glimpses) -> Overlay:
-    t = original.t + alignment.offset_s
+    t = original.t + alignment.offsets_s(original.t)
     before, seen, after = np.split(video.at(np.concatenate([t - FRAME_S / 2, t, t + FRAME_S / 2])), 3)
     shift_x, stretch_x, shift_y, stretch_y = alignment.crop
     across, shared_x = _resampling(X[0] * (1 + stretch_x) + shift_x)
@@ -57,10 +64,14 @@ def overlay(alignment: Alignment, video: Glimpses, original: Glimpses) -> Overla
 
 def refined(alignment: Alignment, video: Glimpses, original: Glimpses, rounds: int) -> Alignment:
     """Gauss-Newton on the changes between seconds, with little weight on the pixels under a watermark."""
+    middle = original.t.mean()
+    alignment = replace(alignment, offset_s=float(alignment.offsets_s(middle)), anchor_s=middle)
+    from_middle_s = (original.t - middle).astype(np.float32)[:, None, None] * (alignment.stretch != 1)
     for _ in range(rounds):
         seen, per_frame, source, expected, shared = overlay(alignment, video, original)
         down, across = np.gradient(expected, 2 / (HEIGHT - 1), 2 / (WIDTH - 1), axis=(1, 2))
-        slopes = np.stack([-per_frame / FRAME_S, across, across * X, down, down * Y, source, _squared(source)])
+        later = -per_frame / FRAME_S
+        slopes = np.stack([later, across, across * X, down, down * Y, source, _squared(source), later * from_middle_s])
         slopes = np.diff(slopes, axis=1)[:, :, shared].reshape(len(slopes), -1)
         errors = np.diff(seen - expected, axis=0)[:, shared].ravel()
         weighted = slopes / (1 + (errors / (2 * np.median(np.abs(errors)) + NOISE)) ** 2)
@@ -69,7 +80,8 @@ def refined(alignment: Alignment, video: Glimpses, original: Glimpses, rounds: i
             alignment,
             offset_s=alignment.offset_s + float(np.clip(change[0], -FRAME_S, FRAME_S)),
             crop=tuple(np.clip(alignment.crop + change[1:5], -MOST_CROP, MOST_CROP).tolist()),
-            tone=tuple(np.clip(alignment.tone + change[5:], (0.5, -1), (2, 1)).tolist()),
+            tone=tuple(np.clip(alignment.tone + change[5:7], (0.5, -1), (2, 1)).tolist()),
+            stretch=float(np.clip(alignment.stretch + change[7], 1 / MAX_STRETCH, MAX_STRETCH)),
         )
     return alignment
 

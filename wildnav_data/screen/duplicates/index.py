@@ -23,7 +23,9 @@ class Lead(NamedTuple):
     video_id: str
     second: int
     offset_s: float
+    """The video's time less the original's, at that second."""
     mirrored: bool
+    stretch: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,31 +76,29 @@ class Index:
         found = [self._hits(probes) for probes in batches] if len(self.entries) else []
         if not found:
             return []
-        rows, t, mirrored = map(np.concatenate, zip(*found, strict=True))
+        rows, t, mirrored, stretches = map(np.concatenate, zip(*found, strict=True))
         owners = np.searchsorted(self.ends, rows, "right")
         seconds = (rows - np.append(np.uint64(0), self.ends)[owners]).astype(np.int64)
-        offsets_s = t - seconds
+        offsets_s, bins = t - seconds, (t - stretches * seconds) / OFFSET_BIN_S
         # Two grids, so that no two votes are parted by a bin's edge alone.
-        voted = [_voted(owners, mirrored, offsets_s // OFFSET_BIN_S, seconds)]
-        voted.append(_voted(owners, mirrored, np.rint(offsets_s / OFFSET_BIN_S), seconds))
-        return [
-            Lead(f"{int(self.ids[owners[hit]]):016x}", int(seconds[hit]), float(offsets_s[hit]), bool(mirrored[hit]))
-            for hit in np.union1d(*voted)
-        ]
+        grids = np.floor(bins), np.rint(bins)
+        hits = np.union1d(*(_voted(np.stack([owners, mirrored, stretches, grid]), seconds) for grid in grids))
+        ids = (f"{number:016x}" for number in self.ids[owners[hits]].tolist())
+        return list(map(Lead, ids, *(each[hits].tolist() for each in (seconds, offsets_s, mirrored, stretches))))
 
-    def _hits(self, probes: Probes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _hits(self, probes: Probes) -> tuple[np.ndarray, ...]:
         lowest = probes.keys.astype(np.uint64) << np.uint64(32)
         first = np.searchsorted(self.entries, lowest)
         met = np.flatnonzero(self.entries.take(first, mode="clip") & ~_ROW == lowest)
         counts = np.minimum(np.searchsorted(self.entries, lowest[met] | _ROW, "right") - first[met], MOST_PER_KEY)
         asking = np.repeat(met, counts)
         places = first[asking] + np.arange(len(asking)) - np.repeat(np.cumsum(counts) - counts, counts)
-        return self.entries[places] & _ROW, probes.t[asking], probes.mirrored[asking]
+        stretches = np.full(len(asking), probes.stretch, float)
+        return self.entries[places] & _ROW, probes.t[asking], probes.mirrored[asking], stretches
 
 
-def _voted(owners: np.ndarray, mirrored: np.ndarray, bins: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def _voted(diagonals: np.ndarray, seconds: np.ndarray) -> np.ndarray:
     """One hit for each second that a later second at the same offset bears out."""
-    diagonals = np.stack([owners, mirrored, bins])
     order = np.lexsort((seconds, *diagonals))
     number = np.cumsum(np.diff(diagonals[:, order], prepend=-1).any(axis=0))
     places, first = np.unique(number << 32 | seconds[order], return_index=True)

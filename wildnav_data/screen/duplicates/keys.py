@@ -14,6 +14,8 @@ ROWS, COLUMNS = (0.08, 0.8), (0.05, 0.95)
 """The part of the picture that keys describe. Captions come and go below it."""
 DOUBTFUL_BITS = {1: 5, 1.08: 3, 0.92: 3}
 """For each zoom that is tried, how many of a key's weakest bits are tried both ways."""
+STRETCHES = (1, 0.935, 1.07)
+"""How many seconds a copy takes for one of its original's. Each stands for those within 4% of it."""
 LEAST_CHANGE = 0.3
 """In grey levels. Below it, a key would describe the codec's noise."""
 FRAMES_AT_ONCE = 6000
@@ -29,6 +31,7 @@ class Probes:
     keys: np.ndarray
     t: np.ndarray
     mirrored: np.ndarray
+    stretch: float
 
 
 def keys_of(original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
@@ -36,35 +39,42 @@ def keys_of(original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
     seconds = np.rint(original.t).astype(np.uint32)
     first = np.flatnonzero(seconds[KEY_S:] - seconds[:-KEY_S] == KEY_S)
     changes, lively = _changes([original.pictures[first + step].astype(np.float32) for step in range(KEY_S + 1)])
-    return (_waves(changes, zoom=1) > 0) @ _BITS, seconds[first[lively]]
+    return (cosine_weights(changes, WAVES, zoom=1) > 0) @ _BITS, seconds[first[lively]]
 
 
 def probes_of(video: Glimpses) -> Iterator[Probes]:
     """From every frame, since a trim can put the original's seconds anywhere."""
-    starts = video.t[video.t + KEY_S <= video.t.max(initial=0)]
-    for first in range(0, len(starts), FRAMES_AT_ONCE):
-        t = starts[first : first + FRAMES_AT_ONCE]
-        changes, lively = _changes([video.at(t + step) for step in range(KEY_S + 1)])
-        keys = np.hstack([_variants(_waves(changes, zoom), bits) for zoom, bits in DOUBTFUL_BITS.items()])
-        both_ways = np.hstack([keys, keys ^ _MIRROR])
-        order = np.argsort(both_ways, axis=None)
-        frames, variants = np.divmod(order, both_ways.shape[1])
-        yield Probes(both_ways.ravel()[order], t[lively].astype(np.float32)[frames], variants >= keys.shape[1])
+    for stretch in STRETCHES:
+        starts = video.t[video.t + stretch * KEY_S <= video.t.max(initial=0)]
+        for first in range(0, len(starts), FRAMES_AT_ONCE):
+            yield _probes(video, starts[first : first + FRAMES_AT_ONCE], stretch)
+
+
+def _probes(video: Glimpses, t: np.ndarray, stretch: float) -> Probes:
+    changes, lively = _changes([video.at(t + stretch * step) for step in range(KEY_S + 1)])
+    keys = np.hstack([_variants(cosine_weights(changes, WAVES, zoom), bits) for zoom, bits in DOUBTFUL_BITS.items()])
+    both_ways = np.hstack([keys, keys ^ _MIRROR])
+    order = np.argsort(both_ways, axis=None)
+    frames, variants = np.divmod(order, both_ways.shape[1])
+    return Probes(both_ways.ravel()[order], t[lively].astype(np.float32)[frames], variants >= keys.shape[1], stretch)
 
 
 def _changes(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Two for each key, wherever the pictures change, and where that is."""
-    changes = np.stack([pictures[2] - pictures[0], pictures[3] - pictures[1]], axis=1)
+    return squashed(np.stack([pictures[2] - pictures[0], pictures[3] - pictures[1]], axis=1))
+
+
+def squashed(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of (hashes, changes in each, HEIGHT, WIDTH), those in which the image changes, and which they are."""
     usual = np.abs(changes).mean(axis=(2, 3), keepdims=True)
     lively = (usual > LEAST_CHANGE).all(axis=(1, 2, 3))
     # Squashed, so that one patch that changes much cannot decide every bit.
     return np.tanh(changes[lively] / (2 * usual[lively])), lively
 
 
-def _waves(changes: np.ndarray, zoom: float) -> np.ndarray:
-    down, across = _cosines(WAVES[:, 0], HEIGHT, ROWS, zoom), _cosines(WAVES[:, 1], WIDTH, COLUMNS, zoom)
-    patterns = (down[:, :, None] * across[:, None]).reshape(len(WAVES), -1)
-    return (changes.reshape(-1, HEIGHT * WIDTH) @ patterns.T).reshape(-1, len(_BITS))
+def cosine_weights(changes: np.ndarray, waves: np.ndarray, zoom: float) -> np.ndarray:
+    down, across = _cosines(waves[:, 0], HEIGHT, ROWS, zoom), _cosines(waves[:, 1], WIDTH, COLUMNS, zoom)
+    patterns = (down[:, :, None] * across[:, None]).reshape(len(waves), -1)
+    return (changes.reshape(-1, HEIGHT * WIDTH) @ patterns.T).reshape(-1, changes.shape[1] * len(waves))
 
 
 def _cosines(orders: np.ndarray, size: int, part: tuple[float, float], zoom: float) -> np.ndarray:

@@ -8,11 +8,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from wildnav_data.screen.duplicates.fingerprint import Fingerprint, follow_removed
 from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.index import Index, Lead
 from wildnav_data.screen.duplicates.keys import KEY_S, Probes
 from wildnav_data.screen.duplicates.matching import Match, follow
-from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
+from wildnav_data.screen.spans import DUPLICATE, REMOVED_SOURCE, Span, repeat_detail
 
 REACH_S = 1.1
 """A repeat goes on beyond the last second that was matched, until a cut or the next second."""
@@ -57,9 +58,26 @@ def find_repeats(
     """With those `known`, in order and without overlap. A signature is read only for footage not yet explained."""
     ledger = _Ledger(viewing, known)
     read = lru_cache(1)(signature_of)
-    for lead in sorted(leads):
+    for lead in sorted(leads, key=lambda lead: (lead.video_id, lead.stretch != 1, lead)):
         if ledger.is_open(lead) and (original := read(lead.video_id)):
-            ledger.try_lead(lead, original, original.seconds)
+            ledger.note(lead, original, follow(lead, viewing.glimpses, original.seconds))
+    return ledger.spans
+
+
+def find_removed(
+    viewing: Viewing, probes: Iterable[Probes], removed: dict[str, Fingerprint], known: Sequence[Span]
+) -> list[Span]:
+    """With those `known`, as in `find_repeats`."""
+    ledger, t = _Ledger(viewing, known), viewing.glimpses.t
+    edges = np.concatenate([[0], viewing.breaks, [len(t)]]).astype(int)
+    for lead in sorted(Index.joined([each.index for each in removed.values()]).leads(probes) if removed else []):
+        if ledger.is_open(lead):
+            fingerprint = removed[lead.video_id]
+            shot = np.searchsorted(t[viewing.breaks], lead.second + lead.offset_s + KEY_S / 2, "right")
+            original = Signature(lead.video_id, REMOVED_SOURCE, fingerprint.duration_s, Glimpses.joined([]), [])
+            ledger.note(
+                lead, original, follow_removed(lead, viewing.glimpses[slice(*edges[shot : shot + 2])], fingerprint)
+            )
     return ledger.spans
 
 
@@ -81,7 +99,7 @@ def find_replays(viewing: Viewing, probes: Iterable[Probes], own: Signature) -> 
             barred = np.flatnonzero((standing(t) < standing(t + lead.offset_s)) | within(t, ledger.spans))
             edge = np.searchsorted(t[barred], lead.second + KEY_S / 2)
             before, after = np.concatenate([[-1], barred, [len(t)]])[edge : edge + 2]
-            ledger.try_lead(lead, own, own.seconds[before + 1 : after])
+            ledger.note(lead, own, follow(lead, viewing.glimpses, own.seconds[before + 1 : after]))
     return ledger.spans
 
 
@@ -102,8 +120,8 @@ class _Ledger:
         is_explained = begun and middle_s < self.spans[begun - 1].end_s
         return not is_explained and not self._followed_near(lead, SAME_OFFSET_S)
 
-    def try_lead(self, lead: Lead, original: Signature, seconds: Glimpses) -> None:
-        if (match := follow(lead, self._viewing.glimpses, seconds)) is None:
+    def note(self, lead: Lead, original: Signature, match: Match | None) -> None:
+        if match is None:
             return
         # A piece of a lookalike that was refused can pass by luck. A true copy would reach as far as it did.
         is_piece = any(len(other.t) > len(match.t) + 1 for other in self._followed_near(lead, SAME_PLACE_S))
@@ -121,16 +139,19 @@ class _Ledger:
             match
             for match in self._followed[lead.video_id, lead.mirrored]
             if match.t[0] <= middle_s <= match.t[-1]
-            and abs(np.interp(middle_s, match.t, match.offsets_s) - lead.offset_s) < reach_s
+            and abs(np.interp(lead.second, match.t, match.offsets_s) - lead.offset_s) < reach_s
         ]
 
     def _interval(self, match: Match, original: Signature) -> tuple[float, float]:
         t, breaks, duration_s = self._viewing.glimpses.t, self._viewing.breaks, self._viewing.duration_s
         first_s, last_s = match.t[[0, -1]] + match.offsets_s[[0, -1]]
         starts, ends = t[breaks], t[breaks - 1]
-        start_s = max(first_s - REACH_S, match.offsets_s[0], starts[starts < first_s + 0.05].max(initial=-np.inf))
+        stretch = (last_s - first_s) / (match.t[-1] - match.t[0])
+        start_s = max(
+            first_s - stretch * min(REACH_S, match.t[0]), starts[starts < first_s + 0.05].max(initial=-np.inf)
+        )
         cut_s = ends[ends > last_s - 0.05].min(initial=np.inf)
-        end_s = min(last_s + REACH_S, original.duration_s + match.offsets_s[-1], cut_s)
+        end_s = min(last_s + stretch * min(REACH_S, original.duration_s - match.t[-1]), cut_s)
         # On frames, as the ledger will have them.
         start_s, end_s = t[np.searchsorted(t, (start_s, end_s)).clip(max=len(t) - 1)]
         return start_s if start_s > t[0] + SHORTEST_S else 0.0, end_s if end_s < t[-1] - SHORTEST_S else duration_s

@@ -1,7 +1,8 @@
 """Tells a copy from another walk down the same street.
 
 The two can look equally like the original. But editing changes grey levels and moves the whole picture once, whereas
-another walk moves the camera: differently at each step, more for the near ground than the far, or ever further ahead.
+another walk moves the camera: differently at each step, and more for the near ground than the far. At another speed the
+camera must agree more closely, since a second walk is far more likely to differ in speed than a copy is.
 """
 
 from typing import NamedTuple
@@ -18,7 +19,8 @@ SHAKE_SHARE = 0.45
 FLATTENED = 0.5
 """The correlation between jitter and shake at which all of that share is excused."""
 MOST_PARALLAX = 0.0058
-MOST_DRIFT = 0.007
+SAME_SPEED = 0.007
+MAX_JITTER_AT_OTHER_SPEED = 0.0012
 
 
 class Disparity(NamedTuple):
@@ -33,7 +35,10 @@ class Disparity(NamedTuple):
 
 
 def is_same_viewpoint(samples: list[Disparity]) -> bool:
-    return bool((np.abs(np.median(samples, axis=0)) < (MOST_JITTER, MOST_PARALLAX, MOST_DRIFT)).all())
+    jitter, parallax, drift = np.abs(np.median(samples, axis=0))
+    return bool(
+        parallax < MOST_PARALLAX and jitter < (MOST_JITTER if drift < SAME_SPEED else MAX_JITTER_AT_OTHER_SPEED)
+    )
 
 
 def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disparity:
@@ -56,7 +61,7 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
         unposed, posed = left + posed, (poses * pose[:, None]).sum(axis=-1)
         warp = _fit(warping.reshape(-1, len(warps)), (unposed - posed + warped).ravel(), weights.ravel())
         warped = warping @ warp
-    t = original.t + alignment.offset_s
+    t = original.t + alignment.offsets_s(original.t)
     shake = _fit(poses, (video.at(t - FRAME_S) + video.at(t + FRAME_S) - 2 * seen)[:, shared], weights)
     moves, shakes = (pose - np.median(pose, axis=0))[:, 1:4], shake[:, 1:4]
     # Blending flattens the video's shake. Jitter of any other kind is another camera's.
@@ -64,7 +69,7 @@ def disparity(alignment: Alignment, video: Glimpses, original: Glimpses) -> Disp
     excused = float(np.interp(correlation, (0, FLATTENED), (0, SHAKE_SHARE)))
     jitter = _typical_length(moves) - excused * _typical_length(shakes)
     parallax = _parallax(warp, warping.reshape(-1, len(warps)), weights.ravel())
-    return Disparity(max(jitter, 0), parallax, _drift(original.t, FRAME_S * pose[:, 0]))
+    return Disparity(max(jitter, 0), parallax, _drift(original.t, t - original.t - FRAME_S * pose[:, 0]))
 
 
 def _parallax(warp: np.ndarray, causes: np.ndarray, weights: np.ndarray) -> float:
