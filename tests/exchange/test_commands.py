@@ -53,6 +53,22 @@ def test_the_life_of_an_import(tmp_path):
     assert "it was removed" in printed and "0 built, 1 up to date" in printed and "71 episodes" in printed
 
 
+@pytest.mark.slow
+def test_citywalkers_flags_are_the_scenarios_also_after_relabelling(tmp_path):
+    """By our own rules, every episode of this drive is a turn."""
+    names, out = (
+        [["crowd"], ["close_person"], ["turn"], ["detour"], ["crossing"], [], ["turn", "crowd"]],
+        tmp_path / "out",
+    )
+    flags = [*np.eye(6, dtype=int), [1, 0, 1, 0, 0, 0]]
+    drive.write_teleop(tmp_path / "in", 1, flags=lambda t: ",".join(map(str, flags[t % 7])))
+    importing = "import", "citywalker", tmp_path / "in", *CAMERA, "--rate", 1, *QUICK
+    for command in importing, ("build", "--goal", "paper", "--reprocess"):
+        assert "1 built" in wildnav(*command, "--out", out, "--workers", 1)
+        assert [row["scenarios"] for row in drive.rows(out, "episodes")] == [names[t % 7] for t in range(4, 11)]
+    assert_sound(out)
+
+
 def test_what_a_format_does_not_hold_is_asked_for(tmp_path):
     assert "--max-height" not in wildnav("import", "rosbag", "--help")
     assert "--rate" in wildnav("import", "citywalker", tmp_path, "--out", tmp_path / "out", *CAMERA[2:], status=2)

@@ -47,6 +47,7 @@ def test_a_trajectory_saved_again_does_not_reach_a_second_split_nor_return_once_
     assert {row["split"] for row in drive.rows(out, "episodes")} == {"train"}
     assert_sound(out)
 
+    shutil.rmtree(out / "hashes", ignore_errors=True)  # as in a dataset of 0.3.0
     wildnav("remove", out, "a")
     importing("vint", drive.write_vint(tmp_path / "c", 17, start_s=1.25), out, rate_hz=3.5)
     assert verdicts(out) == {"b": [(0, "duplicate")], "c": [(0, "duplicate")]}

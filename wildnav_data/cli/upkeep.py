@@ -20,11 +20,12 @@ def run_verify(location: str) -> int:
 
 
 def run_remove(location: str, video: str, cache_location: str | None) -> int:
+    from wildnav_data.exchange.importing.originals import prepare_hashes
     from wildnav_data.pipeline import runs
     from wildnav_data.pipeline.cache import Cache
 
     cache = Cache.at(cache_location)
-    video_id, source, was_cached = runs.remove(Dataset.open(location), cache, video)
+    video_id, source, was_cached = runs.remove(Dataset.open(location), cache, video, prepare_hashes)
     say(f"Removed {source} ({video_id}) from {location}")
     if was_cached:
         say(f"Its pictures and results are also gone from the cache, {cache.store.root}")

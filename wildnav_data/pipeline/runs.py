@@ -2,7 +2,7 @@
 
 import errno
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -61,8 +61,16 @@ def track(footage: Footage, workers: Workers, on_progress: OnProgress, out: Path
     return written.result(), info.duration_s
 
 
-def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]:
-    """Returns the video's id and source, and whether the cache held anything of it."""
+def remove(
+    dataset: Dataset,
+    cache: Cache,
+    wanted: str,
+    prepare_hashes: Callable[[Dataset, str], Callable[[], object]] = lambda *_: lambda: None,
+) -> tuple[str, str, bool]:
+    """Returns the video's id and source, and whether the cache held anything of it.
+
+    `prepare_hashes` is the importers', which lie above this layer.
+    """
     from wildnav_data.pipeline.duplicates.signing import fingerprint_of
 
     with _unless_full():
@@ -72,9 +80,11 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> tuple[str, str, bool]
     downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
     video_id, source = find_video(dataset, wanted, next(iter(downloaded), None))
     fingerprint = None if video_id in dataset.removed_ids() else fingerprint_of(dataset, video_id)
+    store_hashes = prepare_hashes(dataset, video_id)
     cached = [each for each in {video_id, *downloaded} if cache.holds(each)]
 
     def take_out() -> tuple[str, str, bool]:
+        store_hashes()
         write_tombstone(dataset, video_id, source, fingerprint)
         # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
         at_once(cache.forget, {video_id, *downloaded})

@@ -13,6 +13,7 @@ from wildnav_data.dataset.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.recorded_scenarios import recorded_scenarios
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.settings import PerceiveSettings
@@ -86,6 +87,8 @@ def _label(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> Vi
     video, teacher = job.video, job.settings.teacher
     rejected = 0
     outcomes: Counter[str] = Counter()
+    details = (span["detail"] for span in draft.read("spans", without="thumbnail"))
+    recorded = {t: names for detail in details for t, names in recorded_scenarios(detail).items()}
 
     def episodes() -> Iterator[Row]:
         nonlocal rejected
@@ -94,7 +97,7 @@ def _label(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> Vi
             rejected += bool(failure)
             if attempts:
                 outcomes[failure.partition(":")[0] if failure else FIRST_ATTEMPT if attempts == 1 else RETRY] += 1
-            yield episode_row(video, episode, explanation)
+            yield episode_row(video, episode, explanation) | {"scenarios": recorded.get(episode.t, episode.scenarios)}
 
     draft.write("episodes", episodes())
     explainer = teacher.model if teacher.explain else RATIONALE_SOURCE
