@@ -60,22 +60,22 @@ def vlm(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["citywalker-small", "wildnav-small"])
 def unfinished(request, walks, tiny_citywalker, vlm, tmp_path_factory):
-    """A run with a checkpoint, and the command that resumes it."""
+    """A run with a checkpoint, and the command that resumes it but for --out."""
     folder, policy = tmp_path_factory.mktemp("unfinished"), vlm if "wild" in request.param else tiny_citywalker
     settings = config(folder, policy, batch_size=2, validations=0, checkpoint_minutes=0, cache_features=False)
-    options = "--config", settings, "--steps", 3, "--resume", "--out", folder / "run"
-    interrupted(*(command := ("train", walks, "--recipe", request.param, *options)))
+    command = "train", walks, "--recipe", request.param, "--config", settings, "--steps", 3, "--resume"
+    interrupted(*command, "--out", folder / "run")
     return folder / "run", command
 
 
 @pytest.mark.parametrize("fault", DAMAGES)
 def test_any_file_that_was_copied_in_part_is_named_by_each_command_that_needs_it(unfinished, walks, tmp_path, fault):
-    run, resume = unfinished
+    run = shutil.copytree(unfinished[0], tmp_path / "copy")
     names = {path.relative_to(run).as_posix() for path in run.rglob("[!.]*") if path.is_file()}
     names = {name for name in names if not name.startswith("tensorboard") and "generation_config" not in name}
     assert {"run.json", "backbone/config.json", "checkpoints/step-1/state.pt"} < names
-    for name in names:
-        commands = [resume]
+    for name in sorted(names):
+        commands = [(*unfinished[1], "--out", run)]
         if not name.startswith("checkpoints"):
             commands.append(("eval", run, walks, "--out", tmp_path / "p.parquet"))
             commands.append(("train", walks, "--init", run, "--steps", 1, "--out", tmp_path / "tuned"))
@@ -85,7 +85,7 @@ def test_any_file_that_was_copied_in_part_is_named_by_each_command_that_needs_it
         with damaged(run / name, DAMAGES[fault]):
             for command in commands:
                 assert f"{run} was copied in part: {named} {fault}" in model(*command, status=2)
-    assert not list(tmp_path.iterdir())
+    assert list(tmp_path.iterdir()) == [run]
 
 
 def test_a_missing_backbone_is_not_blamed_on_the_hub(unfinished, tmp_path):
