@@ -1,0 +1,60 @@
+"""What release 0.3.0 wrote must open whole, and plan the same. Never make these files again to pass a test.
+
+0.3.0/dataset has walk.mp4 (rendered, built with the default detector), a walk of `simulate --dataset` and a tombstone.
+0.3.0/run is `citywalker-small` on a tiny random DINOv2, trained on it, and predictions.parquet is that run's `eval`.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from benchmarks.harness.deployed import by_api, read_episodes
+from tests.cli.command import table, wildnav
+from tests.dataset.made import all_rows
+from tests.model.datasets import model
+from wildnav_data.simulate.export import write_walk
+from wildnav_data.simulate.spec import WalkSpec
+from wildnav_data.simulate.walk import Walk
+from wildnav_model import Policy
+
+RELEASED = Path(__file__).with_name("0.3.0")
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(RELEASED, tmp_path / "copy")
+
+
+def test_the_dataset_verifies_and_is_up_to_date(copy):
+    assert wildnav("verify", copy / "dataset").strip() == "2 videos, 14 episodes: every invariant holds."
+    assert "0 built, 2 up to date" in wildnav("build", "--out", copy / "dataset")
+    assert all_rows(copy / "dataset") == all_rows(RELEASED / "dataset")
+
+
+def test_the_run_plans_and_scores_the_same(copy):
+    episodes = read_episodes(copy / "dataset", copy / "predictions.parquet")
+    plans = by_api(Policy.load(copy / "run"), episodes)
+    assert [episode.miss_m(plan.waypoints) < 2e-3 for plan, episode in zip(plans, episodes, strict=True)] == [True] * 5
+    model("eval", copy / "run", copy / "dataset", "--out", copy / "now.parquet")
+    then, now = (pq.read_table(copy / name).to_pydict() for name in ("predictions.parquet", "now.parquet"))
+    assert (now["episode_id"], now["meta_action"]) == (then["episode_id"], then["meta_action"])
+    assert np.array(now["waypoints"]) == pytest.approx(np.array(then["waypoints"]), abs=2e-3)
+
+
+@pytest.mark.slow
+def test_the_dataset_takes_a_new_city_and_every_command_reads_it(copy):
+    data = copy / "dataset"
+    write_walk(Walk.generate(WalkSpec(4, 14, width=320, height=180, fps=10, stops=False)), copy / "new.mp4")
+    assert "0 built, 1 up to date" in wildnav("build", copy / "walk.mp4", "--out", data)
+    wildnav("build", copy / "new.mp4", "--out", data, "--city", "Oslo", "--split", "val")
+    rows = all_rows(data)
+    assert "Oslo" in {row["city"] for row in table(rows, "episodes")}
+    assert all(rows[path] == old for path, old in all_rows(RELEASED / "dataset").items())
+    wildnav("verify", data)
+    model("train", data, "--init", copy / "run", "--steps", 1, "--out", copy / "tuned")
+    wildnav("mine", data, copy / "predictions.parquet", "--out", copy / "tail")
+    wildnav("report", data, "--predictions", copy / "predictions.parquet", "--out", copy / "report")
+    assert "test: 5 episodes" in wildnav("export", "vint", data, "--out", copy / "vint")
