@@ -21,7 +21,8 @@ def precision_on(device: torch.device, asked: str) -> torch.dtype:
 
 def with_precision(recipe: Recipe, device: torch.device, resumed: Recipe | None = None) -> Recipe:
     """Without `auto`, so that a run records what it is trained in. A checkpoint fits only its own precision."""
-    precision, frozen = recipe.training.precision, getattr(recipe.policy, "frozen_precision", None)
+    precision: str = recipe.training.precision
+    frozen = getattr(recipe.policy, "frozen_precision", None)
     if precision == "auto":
         # 16-bit weights that were asked for need the same in training, or fp16 would go without loss scaling.
         by_card = frozen if frozen in ("fp16", "bf16") else "bf16" if has_bf16(device) else "fp32"

@@ -91,6 +91,7 @@ def launch(work: Callable[[], object], count: int, gpus: int) -> None:
 def _rank(rank: int, count: int, gpus: int, folder: Path, work: Callable[[], object]) -> None:
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(count), LOCAL_WORLD_SIZE=str(count))
     os.environ.update(MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    warnings.filterwarnings("ignore", "CUDA initialization")  # as in the command's own process
     meeting = (folder / "meeting").as_uri()
     torch.distributed.init_process_group("nccl" if gpus else "gloo", meeting, PATIENCE, count, rank)
     try:

@@ -69,7 +69,7 @@ class Request:
             old, new = (each.policy.model_dump(include=STORED) for each in (_without_home(before.settings), recipe))
             if changed := [key for key in new if old.get(key) != new[key]]:
                 raise UsageError(f"Fine-tuning keeps the backbone of {origin}. Leave out policy.{changed[0]}.")
-        return name, with_precision(recipe, device, resumed and resumed.settings)
+        return name, with_precision(recipe, device, resumed.settings if resumed else None)
 
     def check_out(self) -> None:
         if self.init and self.init.resolve() == self.out.resolve():
