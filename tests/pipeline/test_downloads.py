@@ -1,6 +1,7 @@
 """Web sources through the real yt-dlp, from a site on loopback."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -150,6 +151,14 @@ def test_another_address_of_a_published_video_is_downloaded_once(project):
         plan = project.plan("a.mp4?mirror=2")
         assert ("is a duplicate" in plan.skipped[0].text, bool(project.site.asked)) == (True, is_asked)
         assert video not in project.written()
+
+
+def test_a_playlists_default_city_is_only_for_entries_that_have_none(project):
+    (manifest := project.folder / "list.csv").write_text(f"path,city\n{project.site.url}/a.mp4,New York\n")
+    project.build(manifest)
+    (feed,) = find_sources([f"{project.site.url}/feed.xml"])
+    plan = plan_build([replace(feed, default_city="nyc")], project.dataset, project.cache, [], reprocess=False)
+    assert [video.city for video in (*plan.unchanged, *(job.video for job in plan.jobs))] == ["New York", "nyc"]
 
 
 def test_with_published_only_new_entries_are_not_downloaded(project):

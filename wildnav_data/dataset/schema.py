@@ -11,6 +11,7 @@ from wildnav_data.platforms import Platform
 
 FORMAT = "wildnav"
 FORMAT_VERSION = 1
+NO_CITY = "unknown"
 
 Row = dict[str, Any]
 
@@ -171,7 +172,7 @@ class Video(msgspec.Struct, frozen=True, kw_only=True):
 
     video_id: str
     source: str
-    city: str = "unknown"
+    city: str = NO_CITY
     country: str | None = None
     url: str | None = None
     license: str | None = None

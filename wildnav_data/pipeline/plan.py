@@ -12,7 +12,7 @@ from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.originals import has_lost_original, settled_repeats
-from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
+from wildnav_data.dataset.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
@@ -246,7 +246,7 @@ def choose_copy(
 def described(video: Video, source: Source, cache: Cache) -> Video:
     """The video with whatever the source gives; the rest stays."""
     given: dict[str, Any] = {
-        "city": source.city,
+        "city": source.city or (source.default_city if video.city == NO_CITY else None),
         "country": source.country,
         "url": source.url and without_secrets(source.url),
         "license": source.license,

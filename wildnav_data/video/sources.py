@@ -48,6 +48,8 @@ class Source:
     url: str | None = None
     license: str | None = None
     poses: Location | None = None
+    default_city: str | None = field(default=None, kw_only=True)
+    """For a video that has no city yet."""
     poses_rate_hz: float | None = None
     poses_offset_s: float = 0.0
     poses_metric: bool = False

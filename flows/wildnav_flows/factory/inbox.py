@@ -23,7 +23,7 @@ MEANT_AS_MANIFEST = re.compile(r"manifest.*\.(csv|tsv|xlsx?|ods|numbers)", re.IG
 @dataclass(slots=True)
 class Inbox:
     cities: dict[str, list[Source]] = field(default_factory=dict)
-    """The videos that are ready, by their folder's city. They have a city of their own only from a manifest."""
+    """The videos that are ready, by their folder's city."""
     waiting: list[Remark] = field(default_factory=list)
     """Only what time alone will mend. The rest fails, or a sweep would stay green without ever building it."""
     failures: list[Remark] = field(default_factory=list)
@@ -64,7 +64,7 @@ def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, s
         named.append(folder / manifest)
     for found in find_sources(list(map(str, named))):
         # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
-        source = replace(found, name=found.name if found.address else f"{city}/{found.name}")
+        source = replace(found, name=found.name if found.address else f"{city}/{found.name}", default_city=city)
         if all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses)):
             inbox.cities.setdefault(city, []).append(source)
 
