@@ -40,5 +40,10 @@ def commands(policy: Policy, camera: Iterable[tuple], goal_odom: tuple[float, fl
         if is_there(pose, goal_odom):
             break
         stream.add(frame, t_s, pose)
-        yield velocity(stream.plan(goal_odom=goal_odom).waypoints)
+        try:
+            waypoints = stream.plan(goal_odom=goal_odom).waypoints
+        except ValueError:  # such as a jump in odometry: the robot must not keep its last command
+            yield 0.0, 0.0
+            raise
+        yield velocity(waypoints)
     yield 0.0, 0.0

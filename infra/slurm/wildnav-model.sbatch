@@ -7,7 +7,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --gpus-per-node=8
 #SBATCH --cpus-per-task=32
-#SBATCH --mem=160G
+#SBATCH --mem=200G
 #SBATCH --time=2-00:00:00
 #SBATCH --no-requeue
 set -euo pipefail

@@ -42,3 +42,12 @@ def test_a_robot_that_has_just_missed_its_goal_stops():
     facing_north = 10, 10, np.pi / 2
     goals = {(10, 10.9): True, (11.5, 10.5): False, (11.5, 9.5): True, (10, 5): False}
     assert {goal: is_there(facing_north, goal) for goal in goals} == goals
+
+
+def test_a_jump_in_odometry_stops_the_robot_before_it_raises():
+    camera = [(np.zeros((9, 16, 3), np.uint8), t, (t + 10 * (t == 5), 0, 0)) for t in range(6)]
+    given = []
+    with pytest.raises(ValueError, match="odometry"):
+        for command in commands(Policy.load("straight-to-goal"), camera, (100, 0)):
+            given.append(command)
+    assert given[-2][0] > 0 and given[-1] == (0, 0)

@@ -18,6 +18,7 @@ from tests.model.datasets import model
 from wildnav_data.simulate.export import write_walk
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
+from wildnav_data.video.identity import content_id
 from wildnav_model import Policy
 
 RELEASED = Path(__file__).with_name("0.3.0")
@@ -32,6 +33,22 @@ def test_the_dataset_verifies_and_is_up_to_date(copy):
     assert wildnav("verify", copy / "dataset").strip() == "2 videos, 14 episodes: every invariant holds."
     assert "0 built, 2 up to date" in wildnav("build", "--out", copy / "dataset")
     assert all_rows(copy / "dataset") == all_rows(RELEASED / "dataset")
+
+
+def test_relabelling_gives_a_damaged_image_no_good_checksum(copy):
+    frames = copy / "dataset" / "frames" / f"{content_id(copy / 'walk.mp4')}.parquet"
+    data = bytearray(frames.read_bytes())
+    data[data.index(b"JFIF") + 2000] ^= 1
+    frames.write_bytes(data)
+    assert "damaged" in wildnav("build", copy / "walk.mp4", "--out", copy / "dataset", "--city", "Porto", status=1)
+    assert frames.name in wildnav("verify", copy / "dataset", status=1)
+
+
+def test_a_build_says_that_a_video_has_lost_all_its_files(copy):
+    video_id = content_id(copy / "walk.mp4")
+    for path in (copy / "dataset").rglob(f"{video_id}.parquet"):
+        path.unlink()
+    assert f"Skipped {video_id}: README.md listed it" in wildnav("build", "--out", copy / "dataset")
 
 
 def test_the_run_plans_and_scores_the_same(copy):

@@ -74,7 +74,7 @@ class Dataset:
                 f"{location} is not a dataset, and holds other files ({others[0]}). Give a new or empty folder."
             )
         # A build would take pointers for damage, and replace or delete them.
-        for folder in (name for name in (*TABLES, "signatures", REMOVED) if name in others):
+        for folder in (name for name in (*TABLES, "signatures", "hashes", REMOVED) if name in others):
             for name, stamp in dataset.store.files(folder).items():
                 if stamp.size <= _MAX_POINTER_BYTES and not name.endswith(".txt"):
                     with suppress(FileNotFoundError):  # another run has just moved it

@@ -4,6 +4,7 @@ wildnav_model/data/dataset.py follows the same rules.
 """
 
 import contextlib
+import errno
 import hashlib
 import re
 from collections.abc import Iterator
@@ -127,6 +128,8 @@ def open_checked(dataset: Dataset, file: TableFile, in_part: bool = False) -> It
                 raise OSError("it is damaged, or has changed since it was published")
             yield open_parquet(opened)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # the caller's own writing failed
+            raise
         raise SourceError(
             f"{dataset.store.root}/{file.path} cannot be read ({str(error).strip()}). "
             "If a build is running, try again after it. Otherwise `wildnav verify` says what is wrong."

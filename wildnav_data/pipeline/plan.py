@@ -10,8 +10,9 @@ import msgspec
 from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
-from wildnav_data.dataset.layout import Dataset, tombstone_path
+from wildnav_data.dataset.layout import Dataset, tombstone_path, video_id_of
 from wildnav_data.dataset.originals import has_lost_original, settled_repeats
+from wildnav_data.dataset.reading import listed_ids
 from wildnav_data.dataset.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
@@ -116,6 +117,8 @@ def plan_build(
         footage = Footage(video, best.source.path, best.stamp, settings, cache, poses)
         origin = next((copy.origin for copy in copies if copy.source is winner), None)
         add_job(plan, video, published, files, footage, origin)
+    for video_id in sorted(listed_ids(dataset) - {*map(video_id_of, files), *by_content, *removed}):
+        plan.skipped.append(Remark(video_id, "README.md listed it, but all its files are gone, as if copied in part"))
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):

@@ -127,7 +127,7 @@ def evaluate(**given: Any) -> None:
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen at.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
 @platform
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N (default: a GPU, if any).")
+@click.option("--device", metavar="NAME", help="auto (the default: a GPU, if any works), cpu, cuda or cuda:N.")
 def serve(policy: str, **given: Any) -> None:
     """Answer POST /plan with a policy's plans.
 

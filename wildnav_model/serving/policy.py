@@ -135,7 +135,7 @@ def _by_formula(formula: Formula, seen: Observations) -> Plans:
 def _device(name: str | None) -> torch.device:
     from wildnav_model.ranks import check_gpus, gpu_fault
 
-    if name is None:
+    if name is None or name == "auto":
         return torch.device("cuda" if check_gpus(None) else "cpu")
     try:
         device = torch.device(name)
@@ -144,4 +144,4 @@ def _device(name: str | None) -> torch.device:
         return torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError) as error:  # the latter from a torch built without that kind
         reason = str(error).splitlines()[0]
-        raise UsageError(f"The device {name} cannot be used ({reason:.100}). Give cpu, cuda or cuda:N.") from None
+        raise UsageError(f"The device {name} cannot be used ({reason:.100}). Give auto, cpu, cuda or cuda:N.") from None

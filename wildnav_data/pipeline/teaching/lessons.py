@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from wildnav_data.dataset.layout import table_path
-from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.parquet import read_rows, rows_of
 from wildnav_data.dataset.publishing import measure
+from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import moment_of, rationale_columns
 from wildnav_data.dataset.schema import EPISODES, Row
 from wildnav_data.episodes.episode import Episode
@@ -51,10 +51,10 @@ def explained(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Row]]:
 
 
 def published_frames(job: Job) -> Iterator[Row]:
-    path = table_path("frames", job.video.video_id)
-    if job.dataset.store.exists(path):
-        with job.dataset.store.open(path) as file:
-            yield from read_rows(file)
+    record = job.dataset.record(job.video.video_id)
+    for file in table_files(record, "frames") if record else ():
+        with open_checked(job.dataset, file, in_part=True) as frames:
+            yield from rows_of(frames)
 
 
 def _conversation(job: Job, lesson: Lesson) -> Conversation:

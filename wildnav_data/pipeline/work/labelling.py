@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.parquet import rows_of
 from wildnav_data.dataset.publishing import Draft, drafting
+from wildnav_data.dataset.reading import open_checked
 from wildnav_data.dataset.rows import episode_row, moment_of, rationale_columns
 from wildnav_data.dataset.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row, TeacherOutcome, VideoRecord
 from wildnav_data.episodes.cutting import cut_episodes
@@ -45,12 +46,14 @@ def relabel(job: Job) -> VideoRecord:
         if published is None:
             raise SourceError("its videos row was deleted during the run; build it again from its file")
         for file in published.files:
-            table = file.path.partition("/")[0]
-            if table != "episodes" and published.city == job.video.city:
-                draft.keep(file)
-            elif table != "episodes":
-                with job.dataset.store.open(file.path) as old:
-                    draft.write(table, (row | {"city": job.video.city} for row in read_rows(old)))
+            if (table := file.path.partition("/")[0]) == "episodes":
+                continue
+            # Damage that was copied into a new file would get good checksums.
+            with open_checked(job.dataset, file, in_part=True) as old:
+                if published.city == job.video.city:
+                    draft.keep(file)
+                else:
+                    draft.write(table, (row | {"city": job.video.city} for row in rows_of(old)))
         settings = job.settings.model_dump(mode="json")
         if published.footage_id != footage_id(job.video, job.settings):
             settings = json.loads(published.settings) | {name: settings[name] for name in ("episodes", "teacher")}
