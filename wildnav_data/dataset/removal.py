@@ -46,7 +46,8 @@ def write_tombstone(dataset: Dataset, video_id: str, source: str, fingerprint: F
     part = f"{STAGING}/{uuid.uuid4().hex}.tombstone"
     if fingerprint:
         data = io.BytesIO()
-        np.savez(data, **vars(fingerprint) | {"index": fingerprint.index.pack()})
+        index, duration_s = fingerprint.index.pack(), fingerprint.duration_s
+        np.savez(data, index=index, duration_s=duration_s, t=fingerprint.t, hashes=fingerprint.hashes)
         dataset.store.put(f"{REMOVED}/{video_id}.npz", data.getvalue(), via=part)
     dataset.store.put(tombstone_path(video_id), source.encode(), via=part)
 

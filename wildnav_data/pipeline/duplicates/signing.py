@@ -41,7 +41,7 @@ def fingerprint_of(dataset: Dataset, video_id: str) -> Fingerprint | None:
         signature = _signature(dataset, video_id)
     except SourceError:
         signature = _from_frames(dataset, video_id)
-    return signature and Fingerprint.of(video_id, signature.duration_s, signature.seconds)
+    return Fingerprint.of(video_id, signature.duration_s, signature.seconds) if signature else None
 
 
 def _signature(dataset: Dataset, video_id: str) -> Signature | None:

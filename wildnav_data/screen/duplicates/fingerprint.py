@@ -20,7 +20,7 @@ MAX_DIFFERING = 0.25
 SHIFTS_S = (-0.1, -0.05, 0, 0.05, 0.1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Fingerprint:
     index: Index
     duration_s: float
