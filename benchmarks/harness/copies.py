@@ -59,15 +59,20 @@ def edited(picture_at, start_s, end_s, fps, *edits):
         yield rgb
 
 
+def aside(walk, left_m):
+    shift = 1j * left_m * np.exp(1j * walk.path.heading)
+    return replace(walk, path=replace(walk.path, x=walk.path.x + shift.real, y=walk.path.y + shift.imag))
+
+
 def other_walks(spec):
     """Along the same route with the same lens, each differing in one small way. `spec` gives all that they vary."""
     walk = Walk.generate(spec)
-    aside = 0.2j * np.exp(1j * walk.path.heading)
     return {
         "3% faster": Walk.generate(replace(spec, speed_mps=1.03 * spec.speed_mps)),
         "another gait": Walk.generate(replace(spec, gait=abs(spec.gait - 0.5))),
         "shakier": Walk.generate(replace(spec, shake_deg=spec.shake_deg + 0.4)),
-        "20 cm aside": replace(walk, path=replace(walk.path, x=walk.path.x + aside.real, y=walk.path.y + aside.imag)),
+        "20 cm aside": aside(walk, 0.2),
+        "50 cm aside": aside(walk, 0.5),
     }
 
 

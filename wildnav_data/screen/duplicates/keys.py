@@ -46,6 +46,8 @@ def probes_of(video: Glimpses) -> Iterator[Probes]:
     """From every frame, since a trim can put the original's seconds anywhere."""
     for stretch in STRETCHES:
         starts = video.t[video.t + stretch * KEY_S <= video.t.max(initial=0)]
+        if stretch != 1:  # the original's seconds then drift across the frames, so half of them meet these
+            starts = starts[::2]
         for first in range(0, len(starts), FRAMES_AT_ONCE):
             yield _probes(video, starts[first : first + FRAMES_AT_ONCE], stretch)
 
