@@ -2,12 +2,11 @@
 
 import re
 
-_SECRET_PART = re.compile(r"token|secret|credential|passw|hmac|signature|authenti|authori[sz]")
-# These also lie within ordinary words, such as author, keyword and design, so they count only in known compounds.
-_SECRET_WORD = re.compile(
-    r"(o|l|x|api|access|account|admin|amz|app|auth|aws|cdn|client|dev|developer|enc|hash|licen[cs]e|master|pass|play"
-    r"|private|public|rl|security|session|share|shared|sign|ssh|stream|url|user|video|ws)*"
-    r"(sig|sign|signed|key|auth|policy)s?(id|code|hash|info|key|pair|str|v|value)*"
+_SECRET = re.compile(r"sig|token|key|secret|auth|credential|passw|policy|hmac")
+# Sites join those to any prefix, as in tempauth and vkey. So the harmless words are listed, and not the others.
+_ORDINARY = re.compile(
+    r"^((co)?author(?!i[sz])|key(board|frame|note|stone|word)|(don|hoc|joc|mon|tur|whis)key"
+    r"|(as|con|de|en|in|rede|re)sign|(fore|in|over)?sight|sigma|signa(ge|l)|signpost|secretar)"
 )
 _SIGNED_FOLDER = re.compile(r"/[^/]*(hmac|signature|token)=[^/]*(?=/)", re.IGNORECASE)
 # Secret keys may hold slashes, so this goes further than a parser would. Digits after the colon are a port.
@@ -45,5 +44,5 @@ def scrubbed(message: str) -> str:
 
 def _is_signed(query: str) -> bool:
     names = " ".join(re.findall(r"(?:^|&)([^=&]*)=", query))
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", names)
-    return bool(_SECRET_PART.search(names.lower())) or any(_SECRET_WORD.fullmatch(word.lower()) for word in words)
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|.", names)
+    return bool(_SECRET.search("".join(_ORDINARY.sub(" ", word.lower()) for word in words)))

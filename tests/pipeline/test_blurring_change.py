@@ -9,6 +9,7 @@ import pytest
 from tests.dataset.made import SETTINGS, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death, recovered
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.dataset import publishing
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.building import Build, make_plan
@@ -87,6 +88,29 @@ def test_a_new_video_that_fails_does_not_undo_it(request, tmp_path, where):
     assert keeps_faces(project.dataset) == [False] * 3
 
 
+def test_ctrl_c_while_the_drafts_are_published_does_not_leave_it_half_done(tmp_path, monkeypatch):
+    project = Project(tmp_path / "root", keep_faces=True)
+    monkeypatch.setattr(publishing, "_move_into_place", Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        project.change("ab")
+    assert keeps_faces(project.dataset) == [False] * 3
+
+
+def test_it_takes_the_images_of_a_video_that_a_killed_run_never_published(tmp_path):
+    project = Project(tmp_path / "root", keep_faces=True)
+
+    def die(job, _attempt):
+        job.footage.entry("pictures").save(b"faces")
+        raise SystemExit
+
+    with pytest.raises(SystemExit):
+        Build(project.plan("c", keep_faces=True), Mock(count=0), None).run(die)
+    assert project.cached() == 1
+    project.change("ab")
+    assert not any(path.read_bytes().endswith(b"faces") for path in project.root.glob("cache/stages/*/*"))
+
+
+@pytest.mark.slow
 def test_death_at_any_moment_leaves_all_videos_on_one_setting(tmp_path):
     project = Project(tmp_path / "root", keep_faces=False)
     outcomes = []

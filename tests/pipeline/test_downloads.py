@@ -203,11 +203,15 @@ def test_a_download_goes_as_soon_as_its_video_is_built_or_has_failed(project, er
 def test_the_next_command_deletes_what_dead_runs_and_old_releases_left_and_no_more(project):
     living, cache = project.plan("a.mp4"), project.cache
     (job,) = living.jobs
-    cache.store.put("temporary/dead/0123", b"unblurred", via="part")
-    Entry(cache.store, "downloads/0123").save(job.dataset.intent.origin)
+    cache.store.put(f"temporary/{'d' * 32}/0123", b"unblurred", via="part")
+    Entry(cache.store, "downloads/0123456789abcdef").save(job.dataset.intent.origin)
     cache.store.put(f"stages/{job.video.video_id}/download", b"unblurred", via="part")
-    cache.store.put("downloads/4567.part/video.part", b"unblurred", via="part")
+    cache.store.put("downloads/fedcba9876543210.part/video.part", b"unblurred", via="part")
+    own = ["downloads/walk.mp4", "downloads/holiday/a.jpg", "temporary/notes/a.txt"]
+    for name in own:
+        cache.store.put(name, b"the user's", via="part")
     runs.recover(project.dataset, cache)
+    assert all(map(cache.store.is_file, own))
     assert b"unblurred" not in project.written() and job.footage.path.exists()
 
 
@@ -270,6 +274,7 @@ def test_a_manifest_describes_the_videos_of_a_page_and_outranks_the_site(project
     assert jobs[0].dataset.intent.origin.channel == "Ana"
 
 
+@pytest.mark.slow
 def test_a_download_goes_where_other_machines_can_read_it(project, s3):  # noqa: F811
     project.cache = Cache.at(s3)
     plan = project.plan("b.mp4")

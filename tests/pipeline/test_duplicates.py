@@ -15,13 +15,18 @@ from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.vlm.server import Teacher
 from wildnav_data.dataset import signatures
+from wildnav_data.dataset.card import write_description
+from wildnav_data.dataset.description import describe
+from wildnav_data.dataset.removal import write_tombstone
 from wildnav_data.dataset.verify import verify
 from wildnav_data.pipeline import runs, tasks
 from wildnav_data.pipeline.building import Build, make_plan
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.duplicates import signing
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.preparing import ready_teacher
 from wildnav_data.pipeline.status import SILENT
+from wildnav_data.settings import resolve_settings
 from wildnav_data.simulate.spec import WalkSpec
 from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
@@ -234,6 +239,29 @@ def test_copies_of_a_removed_video_stay_out_until_its_tombstone_goes(empty, tmp_
     (empty.data / "removed" / f"{empty.id(TOUR)}.txt").unlink()
     empty.build(again)
     assert empty.with_episodes() == {"again.mkv", MIXED}
+
+
+def test_a_video_that_was_scanned_and_never_published_leaves_a_fingerprint_too(empty, tmp_path):
+    cache = Cache.at(str(shutil.copytree(empty.cache, tmp_path / "cache")))
+    fingerprint = signing.fingerprint_of(empty.dataset, cache, empty.id(TOUR))
+    assert signing.fingerprint_of(empty.dataset, cache, "0" * 16) is None
+    write_description(empty.dataset, describe(resolve_settings().model_dump(mode="json")))
+    write_tombstone(empty.dataset, empty.id(TOUR), TOUR, fingerprint)
+    empty.cache = cache.store.root
+    empty.build(COPY)
+    assert empty.with_episodes() == set() and "a removed video" in empty.duplicates(COPY)[0]["detail"]
+
+
+def test_remove_names_the_videos_that_share_its_footage_and_verify_checks_its_fingerprint(built, tmp_path):
+    cache = shutil.copytree(built.cache, tmp_path / "cache")
+    assert f"It repeated {TOUR}" in wildnav("remove", built.data, COPY, "--cache", cache)
+    assert f"{MIXED} ({built.id(MIXED)}) repeats it" in wildnav("remove", built.data, TOUR, "--cache", cache)
+    assert not list(cache.glob(f"stages/{built.id(MIXED)}/pictures-*"))
+    fingerprint = built.data / "removed" / f"{built.id(TOUR)}.npz"
+    fingerprint.write_bytes(fingerprint.read_bytes()[:-30])
+    assert fingerprint.name in verify(built.dataset).faults[0]
+    fingerprint.unlink()
+    assert fingerprint.name in verify(built.dataset).notices[0]
 
 
 def test_an_older_dataset_keeps_all_that_it_has_and_its_frames_count_as_originals(empty, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.dataset.made import new_dataset, walk
+from wildnav_data.dataset.card import write_description
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
@@ -64,6 +65,13 @@ def test_with_published_only_new_and_bad_files_are_passed_over(project):
     ]
     plan = plan_build(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
     assert (work(plan), plan.failures) == ([("paris/walk.mp4", "relabel")], [])
+
+
+def test_a_first_build_that_published_nothing_does_not_pass_on_keeping_faces(project):
+    project.dataset = new_dataset(project.folder / "new")
+    first = project.plan(project.source("bad.mp4"), layer={"perceive": {"keep_faces": True, "detect": False}})
+    write_description(first.dataset, first.description)
+    assert not project.plan(project.source("good.mp4")).settings.perceive.keep_faces
 
 
 def test_among_duplicates_the_published_wins_and_then_the_first(project):
@@ -154,7 +162,7 @@ def test_remove_refuses_a_name_that_is_unknown_or_shared(project):
         *((f"https://example.org/watch?v=abc&{name}=bob",) * 2 for name in ("author", "keywords", "design", "monkey")),
         *(
             (f"https://example.org/watch?v=abc&{name}=secret", "https://example.org/watch")
-            for name in "sig KEY apikey api_key AWSAccessKeyId Key-Pair-Id authToken Authorization lsig oauth".split()  # noqa: SIM905
+            for name in ("sig", "KEY", "apikey", "Key-Pair-Id", "authorToken", "Authorization", "tempauth", "vkey")
         ),
         ("https://me:secret@example.org/a@b.mp4", "https://example.org/a@b.mp4"),
         ("https://example.org/exp=1~hmac=secret/a.mp4#token=secret", "https://example.org/a.mp4"),

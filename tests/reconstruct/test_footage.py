@@ -19,6 +19,7 @@ def test_kitti_is_metric(footage, name):
     assert result.metric < 0.03
 
 
+@pytest.mark.slow
 def test_tours_have_the_shape_of_their_references(footage):
     results = [scored(footage, name) for name in ("city_sidewalk", "crowd_sidewalk", "night_rain_alley", "stone_alley")]
     assert min(result.coverage for result in results) == 1

@@ -30,7 +30,8 @@ def copy(tmp_path):
 
 
 def test_the_dataset_verifies_and_is_up_to_date(copy):
-    assert wildnav("verify", copy / "dataset").strip() == "2 videos, 14 episodes: every invariant holds."
+    note, verdict = wildnav("verify", copy / "dataset").splitlines()
+    assert verdict == "2 videos, 14 episodes: every invariant holds." and "copies can come back" in note
     assert "0 built, 2 up to date" in wildnav("build", "--out", copy / "dataset")
     assert all_rows(copy / "dataset") == all_rows(RELEASED / "dataset")
 

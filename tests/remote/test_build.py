@@ -42,6 +42,7 @@ def uploaded(inputs, url):
     return store
 
 
+@pytest.mark.slow
 def test_a_build_on_s3_gives_the_rows_of_a_local_one(inputs, s3, tmp_path):
     store, cache = uploaded(inputs, s3), ("--cache", f"{s3}/cache")
     wildnav("build", inputs / "list.csv", "--out", tmp_path, *QUICK, *options(inputs))

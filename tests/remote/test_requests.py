@@ -33,6 +33,7 @@ def asked(s3, monkeypatch):
 
 
 @pytest.mark.parametrize("given", ["in", "in/list.csv"])
+@pytest.mark.slow
 def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
     store, cache, names = Store.at(s3), Cache.at(f"{s3}/cache"), [f"{number:02}.mp4" for number in range(20)]
     at_once(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])

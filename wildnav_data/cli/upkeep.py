@@ -20,16 +20,28 @@ def run_verify(location: str) -> int:
 
 
 def run_remove(location: str, video: str, cache_location: str | None) -> int:
+    from wildnav_data.dataset.originals import originals_by_copy
+    from wildnav_data.dataset.reading import LOST, lost_ids
+    from wildnav_data.dataset.removal import fingerprint_path
     from wildnav_data.exchange.importing.originals import prepare_hashes
     from wildnav_data.pipeline import runs
     from wildnav_data.pipeline.cache import Cache
 
-    cache = Cache.at(cache_location)
-    video_id, source, was_cached = runs.remove(Dataset.open(location), cache, video, prepare_hashes)
+    dataset, cache = Dataset.open(location), Cache.at(cache_location)
+    originals, lost = originals_by_copy(dataset), lost_ids(dataset, dataset.files())
+    video_id, source, was_cached = runs.remove(dataset, cache, video, prepare_hashes)
     say(f"Removed {source} ({video_id}) from {location}")
     if was_cached:
         say(f"Its pictures and results are also gone from the cache, {cache.store.root}")
     else:
         say(f"Nothing of it was in the cache {cache.store.root}; if it was built with another, give that as --cache.")
-    say(f"Builds will skip it, and its copies. To allow it again, delete {tombstone_path(video_id)} in the dataset.")
+    copies = "and its copies" if dataset.store.is_file(fingerprint_path(video_id)) else "but will not know its copies"
+    say(f"Builds will skip it, {copies}. To allow it again, delete {tombstone_path(video_id)} in the dataset.")
+    for other, record in dataset.records().items():
+        if other in originals.get(video_id, ()):
+            say(f"It repeated {record.source} ({other}), so that footage is still published.", "yellow")
+        elif video_id in originals.get(other, ()):
+            say(f"{record.source} ({other}) repeats it, and keeps only a blurred thumbnail of that.", "yellow")
+    for other in sorted(lost - {video_id}):
+        say(f"{other}: {LOST}.", "yellow")
     return 0

@@ -12,7 +12,7 @@ from wildnav_data.screen.spans import DUPLICATE, Span, original_id
 
 
 def published_repeats(dataset: Dataset, record: VideoRecord) -> list[Span]:
-    if all(part.name != DUPLICATE for part in record.seconds_by_verdict):
+    if not _has_repeats(record):
         return []
     with dataset.store.open(table_path("spans", record.video_id)) as file:
         return repeats_in(read_rows(file, without="thumbnail"))
@@ -43,6 +43,16 @@ def stands(dataset: Dataset, repeat: Span) -> bool:
     """A removed original still counts, or rebuilding its copy would bring the footage back."""
     named = original_id(repeat) or ""
     return has_footage(dataset, named) or dataset.store.is_file(tombstone_path(named))
+
+
+def originals_by_copy(dataset: Dataset) -> dict[str, set[str]]:
+    """The ids of the other videos that each published one repeats, as far as its files still tell."""
+    copies = (key for key, record in dataset.records().items() if _has_repeats(record))
+    return {key: {original_id(span) or key for span in settled_repeats(dataset, key) or ()} - {key} for key in copies}
+
+
+def _has_repeats(record: VideoRecord) -> bool:
+    return any(part.name == DUPLICATE for part in record.seconds_by_verdict)
 
 
 def has_lost_original(dataset: Dataset, record: VideoRecord) -> bool:

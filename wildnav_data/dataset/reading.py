@@ -21,6 +21,7 @@ from wildnav_data.dataset.schema import TableFile, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.storage import at_once
 
+LOST = f"{CARD} listed it, but all its files are gone, as if copied in part"
 _CARD_ROW = re.compile(r"^\| (?:[^|\\\n]|\\.)* \| ([0-9a-f]{16}) \|", re.MULTILINE)
 
 
@@ -61,6 +62,11 @@ def listed_ids(dataset: Dataset) -> set[str]:
         return set(_CARD_ROW.findall(dataset.store.read(CARD).decode(errors="replace")))
     except FileNotFoundError:
         return set()
+
+
+def lost_ids(dataset: Dataset, files: dict[str, int]) -> set[str]:
+    """Those that the card lists and that have no file. Writing the card forgets them."""
+    return listed_ids(dataset) - set(map(video_id_of, files)) - dataset.removed_ids()
 
 
 def files_by_video(dataset: Dataset) -> dict[str, dict[str, int]]:

@@ -41,6 +41,10 @@ def find_video(dataset: Dataset, wanted: str, downloaded_id: str | None = None) 
     return video_id, sources[video_id]
 
 
+def fingerprint_path(video_id: str) -> str:
+    return f"{REMOVED}/{video_id}.npz"
+
+
 def write_tombstone(dataset: Dataset, video_id: str, source: str, fingerprint: Fingerprint | None = None) -> None:
     """It holds the source's name, by which an interrupted removal can be asked for again."""
     part = f"{STAGING}/{uuid.uuid4().hex}.tombstone"
@@ -48,7 +52,7 @@ def write_tombstone(dataset: Dataset, video_id: str, source: str, fingerprint: F
         data = io.BytesIO()
         index, duration_s = fingerprint.index.pack(), fingerprint.duration_s
         np.savez(data, index=index, duration_s=duration_s, t=fingerprint.t, hashes=fingerprint.hashes)
-        dataset.store.put(f"{REMOVED}/{video_id}.npz", data.getvalue(), via=part)
+        dataset.store.put(fingerprint_path(video_id), data.getvalue(), via=part)
     dataset.store.put(tombstone_path(video_id), source.encode(), via=part)
 
 

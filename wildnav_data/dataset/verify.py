@@ -14,9 +14,10 @@ from wildnav_data.dataset.originals import repeats_in, stands
 from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
 from wildnav_data.dataset.publishing import drafted_ids, measure
 from wildnav_data.dataset.reading import files_by_video, is_changing, listed_ids, missing_row
+from wildnav_data.dataset.removal import fingerprint_path, read_fingerprints
 from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import signed_ids
-from wildnav_data.errors import UsageError
+from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.screen.spans import original_id
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -56,6 +57,11 @@ def verify(dataset: Dataset) -> Findings:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
         findings.add(own)
     findings.faults += signature_checks.index_faults(dataset)
+    try:
+        for video_id in sorted(removed - read_fingerprints(dataset).keys()):
+            findings.notices.append(f"{fingerprint_path(video_id)} is missing, so that video's copies can come back")
+    except SourceError as error:
+        findings.faults.append(str(error))
     for video_id in sorted(signed_ids(dataset) - files.keys()):
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     if not findings.faults and not card_is_current(dataset):

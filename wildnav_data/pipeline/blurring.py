@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 
 from wildnav_data.dataset.publishing import holding_drafts
 from wildnav_data.errors import UsageError
+from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import pictures_prefix
 from wildnav_data.pipeline.plan import NEW, Plan
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_starting_with
@@ -38,10 +39,26 @@ def refuse_partial_change(plan: Plan) -> None:
 @contextmanager
 def changing_blurring(plan: Plan) -> Iterator[None]:
     """Around building the held jobs and writing the settings. Whichever blurring loses, its cached images go."""
-    pictures = [pictures_prefix(job.video.video_id) for job in plan.jobs if job.is_held or job.reason == NEW]
+    notes = _notes_folder(plan)
+    begun = (
+        Entry(plan.cache.store, f"{notes}/{name}").find(list[str]) or [] for name in plan.cache.store.listing(notes)
+    )
+    ids = {job.video.video_id for job in plan.jobs if job.is_held or job.reason == NEW}.union(*begun)
+    pictures = list(map(pictures_prefix, ids))
     with closing(TemporaryFolder(plan.cache.store, plan.dataset.store.root)) as temporary, holding_drafts(plan.dataset):
         temporary.delete_too(pictures)
         delete_starting_with(plan.cache.store, pictures)
+        plan.cache.store.delete(notes)
         yield
         if plan.dataset.description() == plan.description:
             temporary.delete_too([])
+
+
+def note_unblurred(plan: Plan) -> None:
+    """So that a change to blurring also finds the images of videos that a killed run never published."""
+    if plan.settings.perceive.keep_faces and (ids := [job.video.video_id for job in plan.jobs if job.reason == NEW]):
+        Entry(plan.cache.store, f"{_notes_folder(plan)}/{fingerprint(ids)}").save(ids)
+
+
+def _notes_folder(plan: Plan) -> str:
+    return f"unblurred/{fingerprint(ascii(plan.dataset.store.root))}"

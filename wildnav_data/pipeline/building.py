@@ -18,7 +18,7 @@ from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import UsageError
 from wildnav_data.locations import StoreError
-from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, refuse_partial_change
+from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
 from wildnav_data.pipeline.given import Given
@@ -122,6 +122,7 @@ class Build:
                 outcome.built.clear()
                 return outcome
             write_description(plan.dataset, plan.description)
+        note_unblurred(plan)
         self._run(others, around)
         return outcome
 

@@ -10,9 +10,9 @@ import msgspec
 from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
-from wildnav_data.dataset.layout import Dataset, tombstone_path, video_id_of
+from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.originals import has_lost_original, settled_repeats
-from wildnav_data.dataset.reading import listed_ids
+from wildnav_data.dataset.reading import LOST, lost_ids
 from wildnav_data.dataset.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
@@ -77,7 +77,9 @@ def plan_build(
 ) -> Plan:
     """Writes nothing to the dataset. `asked` are the settings that the user gave."""
     before, records = dataset.description(), dataset.records()
-    settings = resolve_settings(before.settings if before else {}, *asked)
+    # A first build that published nothing must not leave later ones unblurred.
+    blurred = {"perceive": {"detect": True, "keep_faces": False}} if not (records or dataset.removed_ids()) else {}
+    settings = resolve_settings(before.settings if before else {}, blurred, *asked)
     if not settings.perceive.detect and not settings.perceive.keep_faces:
         raise UsageError("Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces.")
     description = describe(settings.model_dump(mode="json"))
@@ -117,8 +119,7 @@ def plan_build(
         footage = Footage(video, best.source.path, best.stamp, settings, cache, poses)
         origin = next((copy.origin for copy in copies if copy.source is winner), None)
         add_job(plan, video, published, files, footage, origin)
-    for video_id in sorted(listed_ids(dataset) - {*map(video_id_of, files), *by_content, *removed}):
-        plan.skipped.append(Remark(video_id, "README.md listed it, but all its files are gone, as if copied in part"))
+    plan.skipped += [Remark(video_id, LOST) for video_id in sorted(lost_ids(dataset, files) - by_content.keys())]
     # Videos that were not named still follow the dataset's label settings, for which they need no file.
     for published in records.values():
         if not sources or any(name.startswith(LABEL_VALUES) for name in plan.description.old_values(published)):

@@ -10,16 +10,18 @@ from pathlib import Path
 from wildnav_data.addresses import is_web
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.layout import Dataset, table_path
+from wildnav_data.dataset.originals import originals_by_copy
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.locations import StoreError
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import Footage
+from wildnav_data.pipeline.jobs import Footage, pictures_prefix
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.sources.downloads import Downloads, delete_leftovers, downloaded_ids
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
+from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
 from wildnav_data.storage import at_once
@@ -79,8 +81,9 @@ def remove(
     # A folder without a description must get no tombstone, or it would no longer pass for new.
     downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
     video_id, source = find_video(dataset, wanted, next(iter(downloaded), None))
-    fingerprint = None if video_id in dataset.removed_ids() else fingerprint_of(dataset, video_id)
+    fingerprint = None if video_id in dataset.removed_ids() else fingerprint_of(dataset, cache, video_id)
     store_hashes = prepare_hashes(dataset, video_id)
+    copies = [copy for copy, originals in originals_by_copy(dataset).items() if video_id in originals]
     cached = [each for each in {video_id, *downloaded} if cache.holds(each)]
 
     def take_out() -> tuple[str, str, bool]:
@@ -88,6 +91,7 @@ def remove(
         write_tombstone(dataset, video_id, source, fingerprint)
         # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
         at_once(cache.forget, {video_id, *downloaded})
+        delete_starting_with(cache.store, map(pictures_prefix, copies))
         unpublish(dataset, video_id)
         refresh_card(dataset)
         return video_id, source, bool(cached)

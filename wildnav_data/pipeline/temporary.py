@@ -5,6 +5,7 @@ process does so at once, and after a power cut the next command does.
 """
 
 import posixpath
+import re
 import subprocess
 import sys
 import threading
@@ -19,13 +20,15 @@ from wildnav_data.locations import StoreError
 from wildnav_data.storage import Busy, Store, at_once
 
 TEMPORARY = "temporary"
+_RUN = re.compile(r"[0-9a-f]{32}")
+"""The cache may be a folder that holds the user's own files too."""
 
 
 class TemporaryFolder:
     """Made at its first use."""
 
     def __init__(self, store: Store, dataset: str = "") -> None:
-        """The watchdog also finishes or discards the drafts of `dataset`."""
+        """With a `dataset`, the watchdog settles its drafts however the run ends, since Ctrl-C cannot stop it."""
         self.store, self._dataset = store, dataset
         self._folder = f"{TEMPORARY}/{uuid.uuid4().hex}"
         self._opening, self._is_open, self._closing = threading.Lock(), False, ExitStack()
@@ -45,7 +48,7 @@ class TemporaryFolder:
                 self.store.delete_file(self.path(name))
 
     def delete_too(self, prefixes: Iterable[str]) -> None:
-        """Whatever has a name that starts so, elsewhere in the store, goes with the folder. Replaces earlier calls."""
+        """The stages' results whose names start so go with the folder. Replaces earlier calls."""
         self.store.put(self.path("elsewhere"), msgspec.json.encode(list(prefixes)), via=self.path("elsewhere.part"))
 
     def _open(self) -> None:
@@ -57,7 +60,7 @@ class TemporaryFolder:
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # out of reach of a signal to the run's group
         )
-        self._closing.callback(watchdog.communicate, b"\n")
+        self._closing.callback(watchdog.communicate, b"" if self._dataset else b"\n")
         self._closing.callback(_delete_quietly, self.store, self._folder)
         self._closing.enter_context(self.store.lease(f"{self._folder}/run.lock"))
 
@@ -76,7 +79,7 @@ def delete_starting_with(store: Store, prefixes: Iterable[str]) -> None:
                 store.delete(f"{folder}/{name}")
 
     # The cache may be shared, so a list that was read from it must not reach outside.
-    at_once(delete, [prefix for prefix in prefixes if ".." not in prefix])
+    at_once(delete, [prefix for prefix in prefixes if prefix.startswith("stages/") and ".." not in prefix])
 
 
 def delete_abandoned(store: Store) -> None:
@@ -88,7 +91,7 @@ def delete_abandoned(store: Store) -> None:
                 pass
             delete_folder(store, folder)
 
-    folders = (f"{TEMPORARY}/{name}" for name in store.listing(TEMPORARY))
+    folders = (f"{TEMPORARY}/{name}" for name in store.listing(TEMPORARY) if _RUN.fullmatch(name))
     at_once(delete, filter(store.is_folder, folders))
 
 

@@ -1,6 +1,6 @@
 """Cleans up after a run that was killed: python -m wildnav_data.pipeline.watchdog STORE FOLDER DATASET
 
-A run that ends by itself writes to the watchdog's input. The system closes that when the run dies.
+A run that needs no cleaning up writes to the watchdog's input. The system closes that when the run dies.
 """
 
 import sys

@@ -107,6 +107,7 @@ def test_no_address_starts_a_cluster_or_hangs(tmp_path, monkeypatch):
     assert not (tmp_path / "data").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_worker_and_a_killed_driver_leave_the_rows_of_a_local_build(unbuilt, reference, cluster, node):
     shutil.rmtree(unbuilt.cache)
     node.order("hang", ["open", ".mp4"])
@@ -128,6 +129,7 @@ def test_each_gpu_has_one_actor_which_loads_its_model_once_and_ends_on_cancellin
         finish(driver)
 
 
+@pytest.mark.slow
 def test_a_node_with_other_code_is_refused(unbuilt, cluster, node, tmp_path):
     copy = shutil.copytree(Path(wildnav_data.__file__).parent, tmp_path / "other/wildnav_data")
     with (copy / "episodes/thresholds.py").open("a") as file:

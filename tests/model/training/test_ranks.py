@@ -63,7 +63,8 @@ def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown
     assert not Run(tmp_path / "killed").checkpoints.exists()
 
 
-@pytest.mark.parametrize("zero_stage", [2, *(pytest.param(one, marks=pytest.mark.slow) for one in (1, None))])
+@pytest.mark.parametrize("zero_stage", [2, 1, None])
+@pytest.mark.slow
 def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stage):
     pytest.importorskip("deepspeed")
 

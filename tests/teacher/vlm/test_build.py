@@ -10,12 +10,15 @@ import pytest
 from click.testing import CliRunner
 
 from tests.cli.command import snapshot, table
-from tests.dataset.made import ID, OTHER_ID, PERSON, MadeWalk, all_rows, jpeg, new_dataset, walk
+from tests.dataset.made import ID, OTHER_ID, PERSON, SETTINGS, MadeWalk, all_rows, jpeg, new_dataset, walk
 from tests.teacher.vlm.server import HANG, MODEL, completion, error, rationale, sensible
 from wildnav_data.cli.main import commands
+from wildnav_data.dataset.card import write_description
+from wildnav_data.dataset.description import describe
 from wildnav_data.dataset.verify import verify
 from wildnav_data.pipeline import preparing
 from wildnav_data.pipeline.scheduling.local import LocalWorkers
+from wildnav_data.settings import resolve_settings
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE
 
 KEY = "sk-0123456789secret"
@@ -137,7 +140,9 @@ def test_what_would_discard_paid_work_is_refused(project, teacher):
 
 def test_frames_that_should_have_been_blurred_are_not_sent(project, teacher):
     walk().publish(project.dataset, {"perceive": {"keep_faces": True}})
-    assert "unblurred" in project.build("--teacher", teacher.url, "--blur-faces", "--reprocess", status=1)
+    # As 0.3.0 left a change of blurring that failed.
+    write_description(project.dataset, describe(resolve_settings(SETTINGS).model_dump(mode="json")))
+    assert "unblurred" in project.build("--teacher", teacher.url, "--reprocess", status=1)
     assert teacher.requests == []
 
 

@@ -10,6 +10,7 @@ from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.publishing import at_rest
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.screen.duplicates.fingerprint import Fingerprint
 from wildnav_data.screen.duplicates.glimpses import Glimpses
 from wildnav_data.screen.duplicates.repeats import Signature
@@ -35,13 +36,26 @@ def reconcile(dataset: Dataset, video_id: str) -> None:
                 signatures.add_signature(dataset, signature, lease)
 
 
-def fingerprint_of(dataset: Dataset, video_id: str) -> Fingerprint | None:
+def fingerprint_of(dataset: Dataset, cache: Cache, video_id: str) -> Fingerprint | None:
     """For a video that is about to be removed, which no damage must prevent."""
     try:
         signature = _signature(dataset, video_id)
     except SourceError:
         signature = _from_frames(dataset, video_id)
-    return Fingerprint.of(video_id, signature.duration_s, signature.seconds) if signature else None
+    if signature:
+        return Fingerprint.of(video_id, signature.duration_s, signature.seconds)
+    seconds = _scanned_seconds(cache, video_id)
+    return Fingerprint.of(video_id, seconds.t[-1] + 1, seconds) if len(seconds.t) else None
+
+
+def _scanned_seconds(cache: Cache, video_id: str) -> Glimpses:
+    """Of a video that was never published, as far as any build got."""
+    from wildnav_data.reconstruct.tracking.tracks import Tracks
+
+    names = (name for name in cache.store.files(f"stages/{video_id}") if name.startswith("tracks-"))
+    clips = filter(None, (cache.entry(video_id, name).find(Tracks) for name in names))
+    scanned = Glimpses.joined([Glimpses.of(tracks.t, tracks.thumbnails) for tracks in clips if len(tracks.t)])
+    return scanned[np.argsort(scanned.t)].each_second()
 
 
 def _signature(dataset: Dataset, video_id: str) -> Signature | None:

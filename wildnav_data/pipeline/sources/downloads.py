@@ -1,5 +1,6 @@
 """Web videos into a temporary folder of the cache. They are not blurred, so each is kept only while it is built."""
 
+import re
 import threading
 import uuid
 from collections.abc import Callable
@@ -164,6 +165,8 @@ def delete_leftovers(cache: Cache) -> None:
     delete_abandoned(cache.store)
     delete_abandoned(machine_store("downloads"))
     for name, is_file in cache.store.listing("downloads").items():
+        if not re.fullmatch(r"[0-9a-f]{16}(\.part|\.lock)?", name):  # the user's own
+            continue
         if is_file and (origin := Entry(cache.store, f"downloads/{name}").find(Origin)):
             cache.store.delete_file(cache.entry(origin.video_id, "download").name)
             Entry(cache.store, f"{NOTES}/{name}").save(origin)
