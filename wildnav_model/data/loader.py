@@ -67,6 +67,10 @@ class Reader:
         self._columns = ["episode_id", "t", "platform", "meta_action", "arrived"] + ["rationale_text"] * with_rationales
         self._chunks: list[OrderedDict[int, list[_Sample]]] = [OrderedDict() for _ in sets]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers that are not forked, as from Python 3.14 on, read their own chunks."""
+        return vars(self) | {"_chunks": [OrderedDict() for _ in self._sets]}
+
     def __getitem__(self, picks: Sequence[Pick]) -> Batch:
         shown = [(self._sample(pick.source, pick.episode), pick.variant) for pick in picks]
         rows = [sample.row for sample, _ in shown]

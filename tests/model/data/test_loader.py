@@ -1,5 +1,6 @@
 import hashlib
 import json
+import pickle
 import re
 import shutil
 
@@ -53,6 +54,12 @@ def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_pictures(w
             )
             seconds = (batch.pictures[index, :, 2].float().mean(dim=(1, 2)) / 2).round()
             assert seconds.tolist() == list(range(row["t"] - 4, row["t"] + 6))
+
+
+def test_a_reader_that_has_been_used_can_be_sent_to_a_spawned_worker(walks):
+    source, _ = reader(walks)
+    batch = source[[Pick(0, 0)]]
+    assert torch.equal(pickle.loads(pickle.dumps(source))[[Pick(0, 0)]].pictures, batch.pictures)
 
 
 def test_workers_give_the_same_batches_in_the_same_order(walks):
