@@ -5,6 +5,7 @@ import re
 import psutil
 import pytest
 
+from tests.cli.cluster.nodes import OrderedNode
 from tests.flows.serving import QUICK_CONFIG, render, serving, until
 from tests.ray_cluster import Node, ray_cluster
 
@@ -16,16 +17,17 @@ def test_cancelling_stops_the_clusters_work_and_the_next_run_completes(tmp_path)
         render(tmp_path / "Oslo" / f"{seed}.mp4", seed)
     (tmp_path / "config.yaml").write_text(QUICK_CONFIG)
     form = {"city": "Oslo", "source": "Oslo", "dataset": "data", "config": "config.yaml"}
+    (tmp_path / "orders").mkdir()
+    node = OrderedNode(tmp_path / "orders", cpus=1)
+    node.order("hang", ["open", ".mp4"])
     with (
-        ray_cluster(Node(cpus=0), Node(cpus=1)) as cluster,
+        ray_cluster(Node(cpus=0), node) as cluster,
         serving(tmp_path, f"--ray={cluster.address}", **cluster.env) as served,
     ):
         run = served.start("build-city", **form)
-        until(lambda: any(line.endswith(": new") for line in served.logs(run)))
-        # Frozen in the middle of its work, an actor can end only by being killed.
+        until(lambda: any(node.orders.glob("hung-*")) and sum(line.endswith(": new") for line in served.logs(run)) == 2)
+        # Hung in the middle of its work, the actor can end only by being killed.
         actors = until(cluster.actors)
-        for actor in actors:
-            actor.suspend()
 
         served.cancel(run)
 

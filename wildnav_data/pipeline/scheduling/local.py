@@ -1,7 +1,9 @@
 """Workers on this machine: spawned processes, reached through pipes."""
 
+import atexit
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -66,6 +68,8 @@ def _pass_on(answer: Future[Any], done: Future[Any]) -> None:
 
 def _start_worker() -> None:
     os.environ.update(ONE_THREAD_EACH)
+    # The pool's SIGTERM can reach a worker that is already exiting, whose Python would then complain of it.
+    atexit.register(signal.signal, signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
