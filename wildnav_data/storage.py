@@ -188,6 +188,10 @@ def blaming_the_call() -> Iterator[None]:
         raise UsageError(str(error)) from None
 
 
+def is_disk_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def at_once(function: Callable[[Item], T], items: Iterable[Item], count: int = REQUESTS_AT_ONCE) -> list[T]:
     """In threads, for work that mostly waits."""
     items = list(items)

@@ -4,7 +4,6 @@ wildnav_model/data/dataset.py follows the same rules.
 """
 
 import contextlib
-import errno
 import hashlib
 import re
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ from wildnav_data.dataset.layout import STAGING, Dataset, table_path, tombstone_
 from wildnav_data.dataset.parquet import checks_itself, open_parquet
 from wildnav_data.dataset.schema import TableFile, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.storage import at_once
+from wildnav_data.storage import at_once, is_disk_full
 
 LOST = f"{CARD} listed it, but all its files are gone, as if copied in part"
 _CARD_ROW = re.compile(r"^\| (?:[^|\\\n]|\\.)* \| ([0-9a-f]{16}) \|", re.MULTILINE)
@@ -134,7 +133,7 @@ def open_checked(dataset: Dataset, file: TableFile, in_part: bool = False) -> It
                 raise OSError("it is damaged, or has changed since it was published")
             yield open_parquet(opened)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):  # the caller's own writing failed
+        if is_disk_full(error):  # the caller's own writing failed
             raise
         raise SourceError(
             f"{dataset.store.root}/{file.path} cannot be read ({str(error).strip()}). "

@@ -1,6 +1,5 @@
 """Tracking, removing and recovering, without their printing, and the words for a failure."""
 
-import errno
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -24,7 +23,7 @@ from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_vi
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
-from wildnav_data.storage import at_once
+from wildnav_data.storage import at_once, is_disk_full
 from wildnav_data.video.sources import Source, web_name
 
 
@@ -114,7 +113,7 @@ def _unless_full() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
 
 

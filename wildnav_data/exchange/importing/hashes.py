@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 from wildnav_data.perceive.objects import Box
+from wildnav_data.screen.duplicates.glimpses import nearest_to_seconds
 from wildnav_data.screen.duplicates.repeats import within
 from wildnav_data.screen.spans import Span
 
@@ -73,10 +74,7 @@ class Hashes:
         return Hashes(self.t[rows], self.bits[rows], self.known[rows], self.duration_s)
 
     def each_second(self) -> "Hashes":
-        """The image nearest to each whole second that has one."""
-        seconds = np.rint(self.t)
-        nearest_first = np.lexsort((np.abs(self.t - seconds), seconds))
-        return self[nearest_first[np.diff(seconds, prepend=-1) > 0]]
+        return self[nearest_to_seconds(self.t)]
 
     def outside(self, spans: Iterable[Span]) -> np.ndarray:
         """Of hashes for each second, those whose second lies in none of the spans."""

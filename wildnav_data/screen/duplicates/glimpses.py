@@ -31,10 +31,7 @@ class Glimpses:
         return Glimpses(self.t[frames], self.pictures[frames])
 
     def each_second(self) -> "Glimpses":
-        """The frame nearest to each whole second that has one."""
-        seconds = np.rint(self.t)
-        nearest_first = np.lexsort((np.abs(self.t - seconds), seconds))
-        return self[nearest_first[np.diff(seconds, prepend=-1) > 0]]
+        return self[nearest_to_seconds(self.t)]
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Blends of the frames on either side. Through a gap, the picture is held. It takes two frames at least."""
@@ -43,6 +40,13 @@ class Glimpses:
         share = np.clip(1 - (self.t[after] - times) / np.minimum(gap_s, LONGEST_BLEND_S), 0, 1)
         first = self.pictures[after - 1].astype(np.float32)
         return first + share.astype(np.float32)[:, None, None] * (self.pictures[after] - first)
+
+
+def nearest_to_seconds(t: np.ndarray) -> np.ndarray:
+    """Of rising times, the index of the one nearest to each whole second that has one."""
+    seconds = np.rint(t)
+    nearest_first = np.lexsort((np.abs(t - seconds), seconds))
+    return nearest_first[np.diff(seconds, prepend=-1) > 0]
 
 
 def _shrinking(old: int, new: int) -> np.ndarray:
