@@ -17,9 +17,9 @@ from tests.cli.command import QUICK, table
 from tests.dataset.made import all_rows
 from tests.ray_cluster import Node, ray_cluster
 from wildnav_data.pipeline.scheduling.local import available_cores
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 KEPT = platformdirs.user_cache_path("wildnav", appauthor=False) / "benchmarks"
 LONGEST_S = 120

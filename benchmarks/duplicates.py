@@ -21,15 +21,15 @@ from benchmarks.harness.command import clips
 from benchmarks.harness.editing import player
 from wildnav_data.dataset import signatures
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import Viewing, find_repeats
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.keys import probes_of
+from wildnav_data.dedup.repeats import Viewing, find_repeats
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 LONGEST_S = 15
 EDITS = {

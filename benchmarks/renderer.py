@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 import psutil
 
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 FRAMES = 60
 

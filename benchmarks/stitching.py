@@ -13,9 +13,9 @@ from benchmarks.harness.scoring import read_paths
 from tests.cli.command import wildnav
 from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_stand_in
 from tests.reconstruct.truth import label_errors
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 SCALE_ERROR = 0.1
 

@@ -16,11 +16,11 @@ from tests.s3_server import BUCKET, environment, running_server
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.schema import VIDEOS, Video, VideoRecord
+from wildnav_data.io.store import Store, thread_map
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import build_id, footage_id
 from wildnav_data.pipeline.plan import plan_build
-from wildnav_data.storage import Store, at_once
 from wildnav_data.video.sources import find_sources
 
 
@@ -36,7 +36,7 @@ class Requests(logging.Handler):
 def prepare(root: str, videos: int, model: VideoRecord) -> None:
     """Only sources and rows, since a rerun opens nothing else."""
     store = Store.at(root)
-    at_once(lambda number: store.put(f"in/{number}.mp4", b"%d" % number, via=f"{number}.part"), range(videos))
+    thread_map(lambda number: store.put(f"in/{number}.mp4", b"%d" % number, via=f"{number}.part"), range(videos))
     dataset, cache = Dataset.open_or_new(f"{root}/data"), Cache.at(f"{root}/cache")
     plan = plan_build(find_sources([f"{root}/in"]), dataset, cache, [], reprocess=False)
     write_description(dataset, plan.description)
@@ -49,7 +49,7 @@ def prepare(root: str, videos: int, model: VideoRecord) -> None:
         with dataset.store.create(table_path("videos", video.video_id)) as file:
             pq.write_table(pa.Table.from_pylist([row], VIDEOS), file)
 
-    at_once(publish, [job.video for job in plan.jobs])
+    thread_map(publish, [job.video for job in plan.jobs])
     refresh_card(dataset)
 
 

@@ -22,7 +22,7 @@ from wildnav_model.ranks import check_gpus, join, launch
 from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
 from wildnav_model.training.engine import Engine
-from wildnav_model.training.loop import MOST_OVERFLOWS
+from wildnav_model.training.loop import MAX_OVERFLOWS
 
 CAP_BYTES = 32 * 10**9
 """A V100 has 34 GB, of which CUDA and NCCL take one or two."""
@@ -67,7 +67,7 @@ def measure(recipe: Recipe, arguments: argparse.Namespace, gpus: int) -> None:
 
         # The longest rationales set the peak of memory. Meanwhile fp16's loss scale comes down to what fits.
         longest = made_batch(recipe, recipe.policy.max_rationale_tokens)
-        if not any(step(longest) for _ in range(MOST_OVERFLOWS + 1)):
+        if not any(step(longest) for _ in range(MAX_OVERFLOWS + 1)):
             sys.exit("No step had finite gradients.")
         usual, started = made_batch(recipe, arguments.rationale_tokens), time.perf_counter()
         finite_steps = sum(step(usual) for _ in range(arguments.steps))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.policy_server import DROP, HANG, PolicyServer
 from wildnav_data.errors import UsageError
-from wildnav_data.policy_client import PolicyClient, PolicyError, Served
+from wildnav_sim.policy_client import PolicyClient, PolicyError, Served
 
 JPEGS = [np.random.default_rng(seed).bytes(3000) + b"\r\n" for seed in range(5)]
 HISTORY = np.array([[-4, 0.5], [-3, 0.25], [-2, 0], [-1, 0], [0, 0]], np.float32)

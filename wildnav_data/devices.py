@@ -6,7 +6,7 @@ import torch
 
 from wildnav_data.errors import UsageError
 
-LEAST_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
+MIN_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
 """What one picture or the smallest window took on an H100, at the default size, rounded up."""
 DRIVER_ADVICE = "A build for CUDA 13 needs NVIDIA's driver 580 or later; torch==2.10.0 runs on older ones."
 V100_ADVICE = "For a V100, install torch==2.10.0, the last on PyPI with its kernels."
@@ -47,9 +47,9 @@ def usable_device(name: str, backend: str) -> torch.device:
         cause = str(error).partition("\n")[0]
         raise UsageError(f"torch {torch.__version__} cannot run on the {card.name} ({cause}). {V100_ADVICE}") from None
     free_gb = torch.cuda.mem_get_info(device)[0] / 1e9
-    if free_gb < LEAST_MEMORY_GB[backend]:
+    if free_gb < MIN_MEMORY_GB[backend]:
         raise UsageError(
-            f"The {backend} backend needs {LEAST_MEMORY_GB[backend]} GB of GPU memory, and the {card.name} has "
+            f"The {backend} backend needs {MIN_MEMORY_GB[backend]} GB of GPU memory, and the {card.name} has "
             f"{free_gb:.1f} GB free. Free some, choose another with --device, or use --profile cpu."
         )
     return device

@@ -10,12 +10,12 @@ from pydantic import Field, ValidationError
 
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import locate
+from wildnav_data.io.paths import locate
+from wildnav_data.io.spreadsheet import with_slashes
 from wildnav_data.perceive.settings import TUNED_TO_BACKEND, PerceiveSettings
 from wildnav_data.perceive.vocabulary_file import read_vocabulary
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
-from wildnav_data.spreadsheet import with_slashes
 from wildnav_data.stage_settings import StageSettings
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 from wildnav_data.video.settings import VideoSettings
@@ -54,7 +54,7 @@ def resolve_settings(*layers: Layer) -> Settings:
 
 
 def read_config(path: Path) -> Layer:
-    from wildnav_data.settings_file import read_sections
+    from wildnav_data.io.settings_file import read_sections
 
     layer = read_sections(path)
     perceive = _perceive(layer)

@@ -4,9 +4,9 @@ from benchmarks.commands.case import case
 from benchmarks.harness.command import command, footage
 from benchmarks.harness.corpus import make_corpus
 from benchmarks.harness.editing import looped
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 NO_DETECTOR = "--no-detect", "--keep-faces"
 SMALL = {"width": 384, "height": 216, "fps": 10}

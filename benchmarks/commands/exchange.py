@@ -8,9 +8,9 @@ from benchmarks.commands.case import case
 from benchmarks.harness.command import command
 from tests.exchange import drive
 from tests.exchange.bags import Bag
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.pictures import encode_jpeg
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 def importing(folder, *arguments):

@@ -3,9 +3,9 @@
 from benchmarks.commands.case import case
 from benchmarks.harness.command import command
 from tests.policy_server import PolicyServer
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 @case(15, "s of video")

@@ -5,12 +5,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from wildnav_data.screen.duplicates.fingerprint import Fingerprint
-from wildnav_data.screen.duplicates.glimpses import Glimpses
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_removed, find_repeats
-from wildnav_data.simulate.walk import Walk
+from wildnav_data.dedup.fingerprint import Fingerprint
+from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.keys import probes_of
+from wildnav_data.dedup.repeats import Signature, Viewing, find_removed, find_repeats
+from wildnav_sim.walk import Walk
 
 ORIGINAL_ID = "0123456789abcdef"
 

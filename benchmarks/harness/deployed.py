@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from examples.fitting import fitted
-from wildnav_data.policy_client import PolicyClient
 from wildnav_model.serving.export.agreement import ENCODER_FILE, PLANNER_FILE, open_session
+from wildnav_sim.policy_client import PolicyClient
 
 
 @dataclass(frozen=True)

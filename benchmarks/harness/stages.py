@@ -14,8 +14,8 @@ from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.stages import measure_video, solve_video
 from wildnav_data.pipeline.work import geometry
 from wildnav_data.settings import resolve_settings
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.clips import plan_clips
+from wildnav_sim.walk import Walk
 
 BOX_NOISE = 0.004
 SMALLEST_BOX = 0.05
@@ -48,7 +48,7 @@ class InProcess:
 class Solved:
     """A video whose cache holds everything that does not depend on what the user gives."""
 
-    def __init__(self, video, sightings, settings):
+    def __init__(self, video, detections, settings):
         self._folder = TemporaryDirectory()
         cache = Cache.at(self._folder.name)
         video_id, stamp = cache.identify(video)
@@ -56,7 +56,7 @@ class Solved:
         self.info = tasks.probe(self._footage)
         self.clips = plan_clips(self.info.duration_s, settings.video)
         for clip in self.clips:
-            owned = {second: found for second, found in sightings.items() if clip.start_s <= second < clip.end_s}
+            owned = {second: found for second, found in detections.items() if clip.start_s <= second < clip.end_s}
             self._footage.entry("sightings", clip).save(owned)
         solve_video(self._footage, InProcess(), lambda *_: None, videos_at_once=1, with_pictures=False)
 
@@ -68,5 +68,5 @@ class Solved:
         return geometry.screen(footage, self.info)
 
 
-def solve(video, sightings=None, settings=None) -> Solved:
-    return Solved(video, sightings or {}, settings or resolve_settings())
+def solve(video, detections=None, settings=None) -> Solved:
+    return Solved(video, detections or {}, settings or resolve_settings())

@@ -11,10 +11,10 @@ from typing import Any
 import click
 import platformdirs
 
-from wildnav_data.addresses import has_secrets
 from wildnav_data.cli.main import commands as wildnav
 from wildnav_data.cli.options import Range
 from wildnav_data.errors import UsageError
+from wildnav_data.io.urls import has_secrets
 from wildnav_flows.installation import Installation, variable
 from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
 

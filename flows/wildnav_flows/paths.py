@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import locate
+from wildnav_data.io.paths import locate
 
 
 def local_path(given: str) -> Path:

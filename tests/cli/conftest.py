@@ -7,9 +7,9 @@ import pytest
 
 from tests.cli.command import QUICK, wildnav
 from tests.dataset.made import all_rows
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 @dataclass

@@ -7,10 +7,10 @@ from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.work.scan import Pictures
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.pictures import decode_jpeg
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 CROWD = WalkSpec(3, 11, fov_deg=70, camera_height_m=1.5, fps=10, people_per_100m=30, turns=False, stops=False)
 

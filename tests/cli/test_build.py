@@ -10,10 +10,10 @@ from tests.dataset.made import all_rows, new_dataset
 from tests.dataset.test_readers import with_datasets, with_duckdb, with_polars
 from wildnav_data.dataset.verify import verify
 from wildnav_data.screen.reasons import REASONS
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 def test_episodes_are_what_the_walker_did(reference):

@@ -8,10 +8,10 @@ import pytest
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from tests.perceive.grounding import tiny
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.pictures import decode_jpeg
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 CONFIG = """
 video: {clip_s: 10, overlap_s: 2, picture_px: 384}

@@ -10,9 +10,9 @@ from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_stand_in
 from tests.reconstruct.truth import label_errors, tum_rows
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 SMALL = {"video": {"clip_s": 10, "overlap_s": 2}, "reconstruct": {"pixels": 82944, "points": 300}}
 

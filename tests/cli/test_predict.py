@@ -18,7 +18,6 @@ from wildnav_data.perceive.objects import Detection
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.work import detection
-from wildnav_data.policy_client import Plan, PolicyError
 from wildnav_data.predict import drawing
 from wildnav_data.predict.asking import Answer, Second
 from wildnav_data.predict.pictures import Picture, steady_pictures
@@ -29,6 +28,7 @@ from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
+from wildnav_sim.policy_client import Plan, PolicyError
 
 TO_THE_LEFT = np.outer(np.arange(1, 6), [1.6, 0.5])
 CUT = Second(0, REASONS["cut"], None)

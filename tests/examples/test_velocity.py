@@ -3,15 +3,15 @@ import cmath
 import numpy as np
 import pytest
 
-from examples.velocity import MOST_SPEED_MPS, MOST_TURN_RADPS, commands, is_there, velocity
+from examples.velocity import MAX_SPEED_MPS, MAX_TURN_RADPS, commands, is_there, velocity
 from wildnav_model import Policy
 
 
 def test_the_command_drives_an_arc_through_the_first_waypoint_within_the_limits():
     for x, y in np.random.default_rng(0).uniform([0.1, -2], [3, 2], (200, 2)):
         speed, turn = velocity(np.array([[x, y]]))
-        assert 0 < speed <= MOST_SPEED_MPS + 1e-9
-        assert abs(turn) <= MOST_TURN_RADPS + 1e-9
+        assert 0 < speed <= MAX_SPEED_MPS + 1e-9
+        assert abs(turn) <= MAX_TURN_RADPS + 1e-9
         assert np.hypot(x, y - speed / turn) == pytest.approx(abs(speed / turn))
     speed, turn = velocity(np.array([[1.0, 0.2]]))
     assert speed * (cmath.exp(1j * turn) - 1) / (1j * turn) == pytest.approx(1 + 0.2j)
@@ -19,7 +19,7 @@ def test_the_command_drives_an_arc_through_the_first_waypoint_within_the_limits(
 
 def test_it_stands_for_a_plan_that_waits_and_turns_on_the_spot_for_one_that_goes_back():
     assert velocity(np.array([[-0.01, 0.01]])) == (0, 0)
-    assert velocity(np.array([[-1, -0.1]])) == (0, -MOST_TURN_RADPS)
+    assert velocity(np.array([[-1, -0.1]])) == (0, -MAX_TURN_RADPS)
 
 
 def test_a_robot_that_obeys_reaches_a_goal_off_to_its_side_and_stops():

@@ -9,8 +9,8 @@ from PIL import Image
 from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
 from tests.exchange.test_commands import assert_sound
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 STREET = WalkSpec(0, 30, "robot", width=160, height=120, speed_mps=1, along_share=0.3, people_per_100m=0)
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import httpx
 from wildnav_flows.cli import NO_TELEMETRY
 
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 COMMAND = shutil.which("wildnav-flows", path=sysconfig.get_path("scripts"))
 QUICK_CONFIG = "perceive: {detect: false, keep_faces: true}\nreconstruct: {pixels: 82944, points: 300}\n"

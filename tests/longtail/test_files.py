@@ -7,7 +7,7 @@ import pytest
 from tests.cli.command import wildnav
 from tests.longtail.mined import Inputs, contents, rewrite, rows, summary
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
 
 
 def with_column(name, values):

@@ -13,10 +13,10 @@ import pytest
 from tests.dataset.made import SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
-from wildnav_data.addresses import scrubbed
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.verify import verify
 from wildnav_data.errors import SourceError, TeacherError
+from wildnav_data.io.urls import scrubbed
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.building import Build
 from wildnav_data.pipeline.cache import Cache, Entry

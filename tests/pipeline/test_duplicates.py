@@ -27,10 +27,10 @@ from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.preparing import ready_teacher
 from wildnav_data.pipeline.status import SILENT
 from wildnav_data.settings import resolve_settings
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 TOUR, COPY, MIXED = "a [tour] (1).mp4", "b copy.mp4", "c mixed.mp4"
 CONFIG = "video: {clip_s: 10, overlap_s: 1}\nreconstruct: {pixels: 57600, points: 200}\n"

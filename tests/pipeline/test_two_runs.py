@@ -10,12 +10,12 @@ from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.publishing import drafted_ids, drafting, finish_drafts
 from wildnav_data.dataset.verify import verify
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import StoreError
+from wildnav_data.io.paths import StoreError
+from wildnav_data.io.remote import leases
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.pipeline.work import labelling
-from wildnav_data.remote import leases
 from wildnav_data.video.sources import Source
 
 PAPER = {"episodes": {"goal": "paper"}}

@@ -10,9 +10,9 @@ from tests.video.traits import write_with_trait
 from wildnav_data.errors import SourceError
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.settings import Settings
-from wildnav_data.simulate.degrade import degrade
-from wildnav_data.simulate.spec import TurnOnSpot, Wait
 from wildnav_data.video.encode import write_video
+from wildnav_sim.degrade import degrade
+from wildnav_sim.spec import TurnOnSpot, Wait
 
 HARD = {
     "narrow lens in sharp turns": {"seed": 0, "duration_s": 32, "fov_deg": 55, "camera_height_m": 1.9},
@@ -101,9 +101,9 @@ def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_
         make_walk(seed, 14, fov_deg=80, camera_height_m=height, people_per_100m=30, stops=False)
         for seed, height in ((5, 1.7), (6, 1.3))
     ]
-    sightings = {14 * index + s: seen for index, walk in enumerate(walks) for s, seen in noisy_boxes(walk).items()}
-    sightings[5].append(Detection("person", 0.95, (0.8, 0.88, 0.805, 0.905)))
-    segments, _ = solve_frames(tmp_path, (frame for walk in walks for frame in walk.frames()), sightings).screened()
+    detections = {14 * index + s: seen for index, walk in enumerate(walks) for s, seen in noisy_boxes(walk).items()}
+    detections[5].append(Detection("person", 0.95, (0.8, 0.88, 0.805, 0.905)))
+    segments, _ = solve_frames(tmp_path, (frame for walk in walks for frame in walk.frames()), detections).screened()
     assert [segment.camera_height_m for segment in segments] == pytest.approx([1.7, 1.3], rel=0.1)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.harness.scoring import score
-from wildnav_data.simulate.render.records import ROD, SHADOW, SIGHT_M
-from wildnav_data.simulate.render.surfaces import list_surfaces
+from wildnav_sim.render.records import ROD, SHADOW, SIGHT_M
+from wildnav_sim.render.surfaces import list_surfaces
 
 
 def true_poses(walk, times):

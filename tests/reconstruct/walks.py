@@ -1,18 +1,18 @@
 """Rendered walks, as real video files, taken through the geometry."""
 
 from benchmarks.harness.stages import noisy_boxes, solve
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 def make_walk(seed, duration_s, **spec):
     return Walk.generate(WalkSpec(seed, duration_s, **{"width": 512, "height": 288, "fps": 10} | spec))
 
 
-def solve_frames(folder, frames, sightings=None, fps=10):
+def solve_frames(folder, frames, detections=None, fps=10):
     write_video(folder / "walk.mp4", frames, fps)
-    return solve(folder / "walk.mp4", sightings)
+    return solve(folder / "walk.mp4", detections)
 
 
 def solve_walk(folder, walk):

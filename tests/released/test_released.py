@@ -15,11 +15,11 @@ from benchmarks.harness.deployed import by_api, read_episodes
 from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
 from tests.model.datasets import model
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.identity import content_id
 from wildnav_model import Policy
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 RELEASED = Path(__file__).with_name("0.3.0")
 

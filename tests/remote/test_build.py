@@ -11,10 +11,10 @@ from tests.dataset.made import all_rows
 from tests.reconstruct.truth import tum_rows
 from tests.s3_server import KEY, SECRET
 from tests.video.site import serving
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 NAME = "a::[b]*/路 100%?.mp4"
 

@@ -8,14 +8,14 @@ import pytest
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
 from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.locations import StoreError, locate
+from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.repeats import Signature
+from wildnav_data.io.paths import StoreError, locate
+from wildnav_data.io.remote import reading
+from wildnav_data.io.remote.connecting import connect
+from wildnav_data.io.store import Store, thread_map
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.sources.identifying import identify_all
-from wildnav_data.remote import reading
-from wildnav_data.remote.connecting import connect
-from wildnav_data.screen.duplicates.glimpses import Glimpses
-from wildnav_data.screen.duplicates.repeats import Signature
-from wildnav_data.storage import Store, at_once
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
@@ -36,7 +36,7 @@ def asked(s3, monkeypatch):
 @pytest.mark.slow
 def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
     store, cache, names = Store.at(s3), Cache.at(f"{s3}/cache"), [f"{number:02}.mp4" for number in range(20)]
-    at_once(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])
+    thread_map(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])
     store.put("in/list.csv", "\r\n".join(["\ufeffpath", *names]).encode(), via="")
     assert [(file.name, stamp.size) for file, stamp in list_videos(locate(f"{s3}/in")).items()] == [
         (name, 6) for name in names

@@ -37,7 +37,7 @@ def study(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, contextlib.chdir(home):
         patch.setattr(corpus, "PLACES", [("L'Aquila", "IT"), ('The "Hague" & 100%', "NL"), ("__proto__", None)])
         # Compiling UMAP takes a minute. Few rows are laid out without it.
-        patch.setattr(embedding, "LEAST_FOR_UMAP", EPISODES)
+        patch.setattr(embedding, "MIN_FOR_UMAP", EPISODES)
         data, made_up = corpus.make_corpus(folder, EPISODES)
         study = Study(home, data, folder / "o'clock.parquet", folder / "tail", root / "report")
         mine(Request(str(data), str(made_up), str(study.tail), 0, True, None), lambda *_: None)

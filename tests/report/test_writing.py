@@ -19,8 +19,8 @@ from tests.dataset.test_verify import unfinish
 from tests.longtail.mined import reseal
 from tests.report.reports import contents, data_file, report
 from tests.s3_server import SECRET, s3, s3_server  # noqa: F401
+from wildnav_data.io.store import Store
 from wildnav_data.report.sql import Paths
-from wildnav_data.storage import Store
 
 
 @pytest.fixture

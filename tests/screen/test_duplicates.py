@@ -9,15 +9,15 @@ import pytest
 from benchmarks import duplicates as benchmark
 from benchmarks.harness import copies
 from benchmarks.harness.editing import player
-from wildnav_data.screen.duplicates.glimpses import HEIGHT, WIDTH, Glimpses
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import find_repeats, find_replays
+from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.keys import probes_of
+from wildnav_data.dedup.repeats import find_repeats, find_replays
 from wildnav_data.screen.intervals import credited
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, original_id
-from wildnav_data.simulate.spec import Wait, WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.encode import write_video
+from wildnav_sim.spec import Wait, WalkSpec
+from wildnav_sim.walk import Walk
 
 SPEC = WalkSpec(1, 30, width=128, height=72, speed_mps=1.3, shake_deg=0.08, people_per_100m=0, stops=False)
 

@@ -7,7 +7,7 @@ from benchmarks.harness.editing import player, spliced
 from benchmarks.harness.stages import solve
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk, verdict_at
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.simulate.spec import LookAside, Wait, WalkBackwards
+from wildnav_sim.spec import LookAside, Wait, WalkBackwards
 
 REJECTS = {
     "hard_cuts.mp4": "cut",
@@ -27,8 +27,8 @@ def streets():
     return [list(make_walk(seed, 26, stops=False).frames()) for seed in (31, 32)]
 
 
-def spans_of(folder, frames, sightings=None):
-    solved = solve_frames(folder, frames, sightings)
+def spans_of(folder, frames, detections=None):
+    solved = solve_frames(folder, frames, detections)
     segments, spans = solved.screened()
     assert (spans[0].start_s, spans[-1].end_s) == (0, solved.info.duration_s)
     assert all(one.start_s < one.end_s == other.start_s for one, other in pairwise(spans))
@@ -90,8 +90,8 @@ def test_darkness_ends_a_segment(streets, tmp_path):
 
 
 def test_a_person_who_fills_the_picture_is_a_close_up(streets, tmp_path):
-    sightings = {second: [Detection("person", 0.9, (0.2, 0, 0.8, 1))] for second in (12, 13, 14)}
-    spans = spans_of(tmp_path, streets[0][:160], sightings)
+    detections = {second: [Detection("person", 0.9, (0.2, 0, 0.8, 1))] for second in (12, 13, 14)}
+    spans = spans_of(tmp_path, streets[0][:160], detections)
     assert [verdict_at(spans, t) for t in (11, 13)] == ["kept", "close_up"]
 
 

@@ -12,8 +12,8 @@ from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
 from wildnav_data.longtail.tail import Summary, Tail
 from wildnav_data.teacher.vlm.server import Server
 
-MOST_ROWS = 5
-MOST_CLUSTERS = 10
+MAX_ROWS = 5
+MAX_CLUSTERS = 10
 
 
 def run_mine(
@@ -75,7 +75,7 @@ def _print_risk(tail: Tail) -> None:
         ["Action, nearest object", "Of episodes", "ADE", "Of all error"],
         (
             [row["pattern"], f"{row['share']:.1%}", f"{row['ade']:.2f} m", f"{row['risk_share']:.1%}"]
-            for row in tail.table("patterns")[:MOST_ROWS].to_pylist()
+            for row in tail.table("patterns")[:MAX_ROWS].to_pylist()
         ),
     )
 
@@ -89,7 +89,7 @@ def _print_causes(found: Summary) -> None:
 
 def _print_clusters(tail: Tail) -> None:
     enriched = [row for row in tail.table("enrichment").to_pylist() if row["is_enriched"]]
-    shown = f", the largest {MOST_CLUSTERS}" if tail.summary.clusters > MOST_CLUSTERS else ""
+    shown = f", the largest {MAX_CLUSTERS}" if tail.summary.clusters > MAX_CLUSTERS else ""
     _print_table(
         f"Scenes in which it fails ({count(tail.summary.clusters, 'cluster')}{shown})",
         ["Scene", "Events", "How often hard", "Typical causes"],
@@ -100,7 +100,7 @@ def _print_clusters(tail: Tail) -> None:
                 f"{row['hard_rate']:.0%}",
                 ", ".join(pair["cause"] for pair in enriched if pair["cluster"] == row["cluster"]) or "-",
             ]
-            for row in tail.table("clusters")[:MOST_CLUSTERS].to_pylist()
+            for row in tail.table("clusters")[:MAX_CLUSTERS].to_pylist()
         ),
     )
 
@@ -111,7 +111,7 @@ def _print_collect(tail: Tail) -> None:
         ["Action, and object if it matters", "Episodes", "Hard events", "ADE", "Most seen in"],
         (
             [row["pattern"], f"{row['episodes']:,}", f"{row['events']:,}", f"{row['ade']:.2f} m", row["city"]]
-            for row in tail.table("collect")[:MOST_ROWS].to_pylist()
+            for row in tail.table("collect")[:MAX_ROWS].to_pylist()
         ),
     )
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wildnav_data.cli.terminal import STATUS, bar, progress_bars
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import is_url
+from wildnav_data.io.paths import is_url
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.given import Given
@@ -14,9 +14,9 @@ from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.preparing import cluster_address, ready_workers
 from wildnav_data.pipeline.stages import OnProgress
 from wildnav_data.pipeline.workers import SharedFolder, Workers
-from wildnav_data.policy_client import PolicyError
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.video.sources import Source, find_sources
+from wildnav_sim.policy_client import PolicyError
 
 NO_TEACHER = {"vlm_screen": {"enabled": False}}
 """These commands take no teacher, so a config that is shared with build must not ask for one."""

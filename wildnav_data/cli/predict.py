@@ -10,12 +10,12 @@ from wildnav_data.cli.terminal import bar, progress_bars, say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.stages import reconstruct_video
-from wildnav_data.policy_client import PolicyClient
 from wildnav_data.predict.asking import ask_each_second
 from wildnav_data.predict.pictures import steady_pictures
 from wildnav_data.predict.writing import check_out, write_plans
 from wildnav_data.screen.reasons import Reason
 from wildnav_data.video.sources import Source
+from wildnav_sim.policy_client import PolicyClient
 
 SMOOTH_FPS = 10
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wildnav_data.cli.terminal import count, say, waiting
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import locate
+from wildnav_data.io.paths import locate
 from wildnav_data.report.writing import write_report
 
 

@@ -11,10 +11,10 @@ from rich.table import Column, Table
 from wildnav_data.cli.terminal import console, count, progress_bars, say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.local import available_cores
-from wildnav_data.policy_client import PolicyClient
+from wildnav_sim.policy_client import PolicyClient
 
 if TYPE_CHECKING:
-    from wildnav_data.simulate.rollout.results import Score
+    from wildnav_sim.rollout.results import Score
 
 USUAL_WORKERS = 4
 """More would only queue at the server."""
@@ -28,8 +28,8 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
                 f"The policy at {client.url} learnt goals that lie five seconds ahead, and would sprint for one at the "
                 "end of a street. Train it on a dataset with `far` goals."
             )
-        from wildnav_data.simulate.rollout.results import POLICY
-        from wildnav_data.simulate.rollout.running import FAILURES, RESULTS, Request, roll_out
+        from wildnav_sim.rollout.results import POLICY
+        from wildnav_sim.rollout.running import FAILURES, RESULTS, Request, roll_out
 
         given["platform"] = given["platform"] or _platform(served.platforms)
         given["workers"] = given["workers"] or min(available_cores(), USUAL_WORKERS)

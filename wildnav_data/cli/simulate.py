@@ -8,7 +8,7 @@ from wildnav_data.cli.terminal import progress_bars, say
 from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
 from wildnav_data.platforms import Platform
-from wildnav_data.simulate.series import CITY, Manner
+from wildnav_sim.series import CITY, Manner
 
 
 def run_simulate(out: Path, minutes: float, seed: int, platform: Platform, split: str | None, manner: Manner) -> int:
@@ -26,7 +26,7 @@ def render(
     manner: Manner = "whims",
 ) -> Path:
     """The defaults are the demo's, whose whims show more kinds of meta-action."""
-    from wildnav_data.simulate.export import write_walks
+    from wildnav_sim.export import write_walks
 
     with progress_bars() as bars:
         task = bars.add_task("Rendering", total=minutes * 60)
@@ -36,7 +36,7 @@ def render(
 def run_into_dataset(given: Given, minutes: float, seed: int, manner: Manner) -> int:
     from wildnav_data.cli.exchange import run_import
     from wildnav_data.dataset.layout import Dataset
-    from wildnav_data.simulate.recording import rendered_walks
+    from wildnav_sim.recording import rendered_walks
 
     dataset, platform = Dataset.open_or_new(given.out), given.platform or "walk"
     walks = rendered_walks(minutes, seed, platform, manner)

@@ -14,8 +14,8 @@ from wildnav_data.pipeline.plan import NEW, Plan, Remark
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.spans import KEPT
 
-MOST_VIDEO_ROWS = 100
-MOST_ADVICE = 3
+MAX_VIDEO_ROWS = 100
+MAX_ADVICE = 3
 
 
 def print_plan(plan: Plan) -> None:
@@ -65,7 +65,7 @@ def _print_videos(records: list[VideoRecord]) -> None:
     table.add_column("Video", overflow="fold")
     for heading in ("Length", "Kept", "Episodes", "FOV", "Height", "Speed"):
         table.add_column(heading, justify="right", no_wrap=True)
-    for record in records[:MOST_VIDEO_ROWS]:
+    for record in records[:MAX_VIDEO_ROWS]:
         table.add_row(
             record.source,
             _clock(record.duration_s),
@@ -76,8 +76,8 @@ def _print_videos(records: list[VideoRecord]) -> None:
             _figure(record.median_speed_mps, "{:.2f} m/s"),
         )
     console.print(table)
-    if len(records) > MOST_VIDEO_ROWS:
-        say(f"and {len(records) - MOST_VIDEO_ROWS:,} more, which the videos table lists")
+    if len(records) > MAX_VIDEO_ROWS:
+        say(f"and {len(records) - MAX_VIDEO_ROWS:,} more, which the videos table lists")
     say()
 
 
@@ -112,7 +112,7 @@ def _print_episodes(records: list[VideoRecord]) -> None:
     if empty and len(empty) < len(records):
         say(f"{count(len(empty), 'video')} gave no episode:", "yellow")
     dropped = _totals(part for record in empty for part in record.seconds_by_verdict if part.name in REASONS)
-    for name, seconds in list(dropped.items())[:MOST_ADVICE]:
+    for name, seconds in list(dropped.items())[:MAX_ADVICE]:
         say(f"  {name} ({_clock(seconds)}): {REASONS[name].meaning}. {REASONS[name].advice}")
 
 

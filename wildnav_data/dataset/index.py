@@ -9,8 +9,8 @@ from typing import TypeVar
 import msgspec
 
 from wildnav_data.dataset.intent import digest
-from wildnav_data.locations import Stamp
-from wildnav_data.storage import REQUESTS_AT_ONCE, Store, at_once
+from wildnav_data.io.paths import FileVersion
+from wildnav_data.io.store import REQUESTS_AT_ONCE, Store, thread_map
 
 T = TypeVar("T", bound=msgspec.Struct)
 
@@ -18,7 +18,7 @@ T = TypeVar("T", bound=msgspec.Struct)
 def read_each(
     store: Store,
     index: str,
-    stamps: dict[str, Stamp],
+    stamps: dict[str, FileVersion],
     kind: type[T],
     parse: Callable[[str, bytes], T | None],
     remember: bool,
@@ -42,7 +42,7 @@ def read_each(
         except FileNotFoundError:  # another run is replacing it
             return path, None
 
-    found = dict(zip(stamps, at_once(read, stamps, REQUESTS_AT_ONCE if store.is_remote else 1), strict=True))
+    found = dict(zip(stamps, thread_map(read, stamps, REQUESTS_AT_ONCE if store.is_remote else 1), strict=True))
     by_key = {key: row for key, row in found.values() if row}
     if remember and known.keys() != by_key.keys():
         store.put(index, zlib.compress(msgspec.msgpack.encode(by_key), 1), via=f"{index}.part")

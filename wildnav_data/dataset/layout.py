@@ -16,8 +16,8 @@ from wildnav_data.dataset.intent import Intent, Origin
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import Stamp
-from wildnav_data.storage import Lease, Store, at_once
+from wildnav_data.io.paths import FileVersion
+from wildnav_data.io.store import Lease, Store, thread_map
 
 DESCRIPTION = "dataset.json"
 STAGING = ".staging"
@@ -170,7 +170,7 @@ class Dataset:
     def read_record(self, path: str) -> VideoRecord:
         return self._record(path, self.store.read(path))
 
-    def _record_files(self) -> dict[str, Stamp]:
+    def _record_files(self) -> dict[str, FileVersion]:
         stamps = {f"videos/{name}": stamp for name, stamp in self.store.listing("videos").items()}
         return {path: stamp for path, stamp in stamps.items() if stamp and _TABLE_FILE.fullmatch(path)}
 
@@ -189,5 +189,5 @@ class Dataset:
 
     def removed_sources(self) -> dict[str, str]:
         ids = sorted(self.removed_ids())
-        sources = at_once(lambda key: self.store.read(tombstone_path(key)).decode(errors="replace"), ids)
+        sources = thread_map(lambda key: self.store.read(tombstone_path(key)).decode(errors="replace"), ids)
         return dict(zip(ids, sources, strict=True))

@@ -20,7 +20,7 @@ from wildnav_data.dataset.parquet import RowWriter, read_rows
 from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import drop_signature
 from wildnav_data.errors import SourceError
-from wildnav_data.storage import Busy, Lease, Store, at_once
+from wildnav_data.io.store import Busy, Lease, Store, thread_map
 
 _HOLDING = f"{STAGING}/holding.mark"
 
@@ -156,7 +156,7 @@ def finish_drafts(dataset: Dataset) -> None:
         with contextlib.suppress(Busy), dataset.store.lease(f"{_HOLDING}.lock", wait=False):
             dataset.store.delete_file(_HOLDING)
     # On a store, each dead run's lease takes a while to expire.
-    at_once(finish, drafted_ids(dataset))
+    thread_map(finish, drafted_ids(dataset))
 
 
 def unpublish(dataset: Dataset, video_id: str) -> None:

@@ -3,8 +3,8 @@
 import io
 from typing import Any, BinaryIO
 
-from wildnav_data.remote.connecting import connect
-from wildnav_data.remote.reading import RemoteFile
+from wildnav_data.io.remote.connecting import connect
+from wildnav_data.io.remote.reading import RemoteFile
 
 READ_AHEAD_BYTES = 32 << 10
 """From one group's poses to the next group's times, so that a group costs one request."""

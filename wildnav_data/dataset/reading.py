@@ -18,7 +18,7 @@ from wildnav_data.dataset.layout import STAGING, Dataset, table_path, tombstone_
 from wildnav_data.dataset.parquet import checks_itself, open_parquet
 from wildnav_data.dataset.schema import TableFile, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.storage import at_once, is_disk_full
+from wildnav_data.io.store import is_disk_full, thread_map
 
 LOST = f"{CARD} listed it, but all its files are gone, as if copied in part"
 _CARD_ROW = re.compile(r"^\| (?:[^|\\\n]|\\.)* \| ([0-9a-f]{16}) \|", re.MULTILINE)
@@ -43,7 +43,7 @@ class Snapshot:
         # The listings were not made at one moment, so a build may have passed between them.
         doubted = [key for key in known if key not in videos]
         faults = []
-        for key, found in zip(doubted, at_once(lambda key: _look_again(dataset, key), doubted), strict=True):
+        for key, found in zip(doubted, thread_map(lambda key: _look_again(dataset, key), doubted), strict=True):
             if isinstance(found, VideoRecord):
                 videos[key] = found
             elif found:

@@ -8,13 +8,13 @@ import zipfile
 
 import numpy as np
 
-from wildnav_data.addresses import is_web
 from wildnav_data.dataset.layout import REMOVED, STAGING, Dataset, tombstone_path, video_id_of
+from wildnav_data.dedup.fingerprint import Fingerprint
+from wildnav_data.dedup.index import Index
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import Stamp, locate
-from wildnav_data.screen.duplicates.fingerprint import Fingerprint
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.storage import Store, at_once
+from wildnav_data.io.paths import FileVersion, locate
+from wildnav_data.io.store import Store, thread_map
+from wildnav_data.io.urls import is_web
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
 
@@ -60,12 +60,12 @@ def read_fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
     """By video id. One counts only beside its tombstone, so that deleting that file undoes a removal."""
     listing = dataset.store.listing(REMOVED)
     names = [name for name in listing if name.endswith(".npz") and f"{video_id_of(name)}.txt" in listing]
-    found = at_once(lambda name: _read_fingerprint(dataset.store, f"{REMOVED}/{name}", listing[name]), names)
+    found = thread_map(lambda name: _read_fingerprint(dataset.store, f"{REMOVED}/{name}", listing[name]), names)
     return dict(zip(map(video_id_of, names), found, strict=True))
 
 
 @functools.lru_cache(maxsize=4096)
-def _read_fingerprint(store: Store, path: str, _version: Stamp | None) -> Fingerprint:
+def _read_fingerprint(store: Store, path: str, _version: FileVersion | None) -> Fingerprint:
     """Every new video is held against all of them."""
     try:
         with np.load(io.BytesIO(store.read(path))) as saved:

@@ -15,12 +15,12 @@ import msgspec
 import numpy as np
 
 from wildnav_data.dataset.layout import STAGING, Dataset
+from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.repeats import Signature
 from wildnav_data.errors import SourceError
-from wildnav_data.screen.duplicates.glimpses import Glimpses
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.screen.duplicates.repeats import Signature
+from wildnav_data.io.store import Lease, Store
 from wildnav_data.screen.spans import Span
-from wildnav_data.storage import Lease, Store
 
 SIGNATURES, INDEX = "signatures", "signatures/index"
 FULL_BYTES = 32 << 20

@@ -9,7 +9,7 @@ from wildnav_data.longtail.events import HardSet
 from wildnav_data.longtail.features import idf
 from wildnav_data.longtail.tail import table_of
 
-LEAST_EVENTS = 3
+MIN_EVENTS = 3
 """Fewer may be one mistake of the detector's."""
 DOUBT_EVENTS = 5
 """An excess of error is half believed once this many events show it."""
@@ -28,7 +28,7 @@ def what_to_collect(corpus: Corpus, patterns: Coded, hard: HardSet, is_suspect: 
     excess_m = ade - ade @ episodes / max(len(trusted), 1)
     priority = _believed(excess_m, events) * idf(episodes, len(trusted))
     ranked = np.argsort(-priority, kind="stable")
-    ranked = ranked[(events[ranked] >= LEAST_EVENTS) & (priority[ranked] > 0)]
+    ranked = ranked[(events[ranked] >= MIN_EVENTS) & (priority[ranked] > 0)]
 
     examples = np.zeros(size, int)
     worst = failed[highest_by_group(subjects[failed], corpus.ade[failed])]
@@ -65,7 +65,7 @@ def _subjects(corpus: Corpus, patterns: Coded, trusted: np.ndarray, failed: np.n
     others, others_m = (np.bincount(action, own)[action] - own for own in (episodes, total_m))
     ade, elsewhere_m = total_m / np.maximum(episodes, 1), others_m / np.maximum(others, 1)
     shown = distinct_by_group(patterns.codes[failed], events, size)
-    matters = (shown >= LEAST_EVENTS) & (_believed(ade - elsewhere_m, shown) >= elsewhere_m)
+    matters = (shown >= MIN_EVENTS) & (_believed(ade - elsewhere_m, shown) >= elsewhere_m)
     subjects = np.where(matters, patterns.names, np.array(corpus.meta_action.names)[action])
     names, codes = np.unique(subjects, return_inverse=True)
     return Coded(names.tolist(), codes)

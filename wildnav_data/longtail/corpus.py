@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
 from wildnav_data.dataset.schema import TableFile
 from wildnav_data.errors import UsageError
+from wildnav_data.io.store import thread_map
 from wildnav_data.longtail.columns import Coded, coded, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
-from wildnav_data.storage import at_once
 
 MINING_SPLIT, BENCHMARK_SPLIT = "mine", "tail_test"
 PREDICT_BOTH = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."
@@ -144,7 +144,7 @@ def find_episodes(snapshot: Snapshot, ids: pa.Array, columns: list[str]) -> tupl
     # An episode's id begins with its video's.
     videos = snapshot.videos.keys() & {key.rpartition("-")[0] for key in wanted}
     files = [file for key in sorted(videos) for file in table_files(snapshot.videos[key], "episodes")]
-    tables = [table for table in at_once(read, files) if table is not None]
+    tables = [table for table in thread_map(read, files) if table is not None]
     if not tables:
         return pa.table({}), pa.nulls(len(ids), pa.int32())
     table = pa.concat_tables(tables)

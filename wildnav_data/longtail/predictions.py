@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.errors import UsageError
+from wildnav_data.io.store import Store
 from wildnav_data.longtail.columns import points
-from wildnav_data.storage import Store
 
 METADATA_KEY = b"wildnav"
 SAME_PLACE_M = 0.01

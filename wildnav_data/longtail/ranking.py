@@ -6,7 +6,7 @@ import numpy as np
 
 RARE_PERCENT = 5
 HARD_PERCENT = 3
-LEAST_ERROR_M = 0.001
+MIN_ERROR_M = 0.001
 """Labels are rounded to this. A policy that copies the paper's goal has an FDE of rounding alone."""
 
 
@@ -22,7 +22,7 @@ def rare(rarity: np.ndarray) -> np.ndarray:
 
 
 def worst(errors_m: np.ndarray) -> np.ndarray:
-    return top(errors_m, HARD_PERCENT) & (errors_m >= LEAST_ERROR_M)
+    return top(errors_m, HARD_PERCENT) & (errors_m >= MIN_ERROR_M)
 
 
 def hard(ade: np.ndarray, fde: np.ndarray) -> np.ndarray:

@@ -9,10 +9,10 @@ from wildnav_data.platforms import CARRIERS
 
 REASONS = ["too_fast", "speed_jump", "zigzag", "low_confidence", "teacher"]
 TRUSTED = -1
-LEAST_CONFIDENCE = 0.25
+MIN_CONFIDENCE = 0.25
 """An expected error of 30% of the path. A good path at an assumed camera height has 0.4."""
 TOP_SPEED_MARGIN = 1.5
-MOST_CHANGE_MPS = {"walk": 1.75, "robot": 2.5, "drive": 10.0}
+MAX_CHANGE_MPS = {"walk": 1.75, "robot": 2.5, "drive": 10.0}
 """Between the speeds of two successive seconds: more than stopping dead from a brisk walk, or emergency braking."""
 SPIKE_SHARE = 0.6
 """Of that change, where it is undone a second later, as when the tracker slips once."""
@@ -22,7 +22,7 @@ REVERSAL_DEG = 120
 def suspect_labels(corpus: Corpus) -> Coded:
     """The first reason that applies to each episode, or TRUSTED."""
     faults = motion_faults(corpus.history, corpus.future, corpus.platform)
-    doubts = [*faults, corpus.pose_confidence < LEAST_CONFIDENCE]
+    doubts = [*faults, corpus.pose_confidence < MIN_CONFIDENCE]
     return Coded(REASONS, np.select(doubts, list(range(len(doubts))), TRUSTED))
 
 
@@ -31,7 +31,7 @@ def motion_faults(history: np.ndarray, ahead: np.ndarray, platform: Coded) -> li
     steps = np.diff(np.hstack([as_complex(history), as_complex(ahead)]))
     speeds_mps = np.abs(steps)
     top_mps = platform.map(lambda name: TOP_SPEED_MARGIN * CARRIERS[name].top_speed_mps)
-    most_mps = platform.map(MOST_CHANGE_MPS.get)
+    most_mps = platform.map(MAX_CHANGE_MPS.get)
     changes_mps = np.diff(speeds_mps)
     spikes_mps = np.minimum(changes_mps[:, :-1], -changes_mps[:, 1:])
     moves = speeds_mps > platform.map(lambda name: THRESHOLDS[name].in_place_m)[:, None]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wildnav_data.errors import UsageError
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
 
 SUMMARY = "tail.json"
 BENCHMARK = "benchmark.parquet"

@@ -32,5 +32,5 @@ class GroundedObject:
     depth: Depth
 
 
-Sightings = dict[int, list[Detection]]
+Detections = dict[int, list[Detection]]
 """Detections by whole second of the video."""

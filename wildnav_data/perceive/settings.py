@@ -10,7 +10,7 @@ from wildnav_data.stage_settings import NameOrPath, StageSettings
 
 GROUNDING_DINO = "grounding-dino"
 GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}
-LEAST_GROUNDING_SIZE_PX = 320
+MIN_GROUNDING_SIZE_PX = 320
 """A smaller picture has fewer cells than the model has boxes to propose."""
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 
@@ -45,8 +45,8 @@ class PerceiveSettings(StageSettings):
 
     @model_validator(mode="after")
     def _large_enough(self) -> Self:
-        if self.backend == GROUNDING_DINO and self.size_px and self.size_px < LEAST_GROUNDING_SIZE_PX:
-            raise ValueError(f"GroundingDINO needs a size_px of at least {LEAST_GROUNDING_SIZE_PX}")
+        if self.backend == GROUNDING_DINO and self.size_px and self.size_px < MIN_GROUNDING_SIZE_PX:
+            raise ValueError(f"GroundingDINO needs a size_px of at least {MIN_GROUNDING_SIZE_PX}")
         return self
 
     def least_score(self, category: str) -> float:

@@ -25,7 +25,7 @@ PEOPLE_LABELS = (
     "person sitting",
 )
 """A closed-set detector's labels for someone with a head to blur, in any vocabulary."""
-MOST_CATEGORIES = 1000
+MAX_CATEGORIES = 1000
 
 Role = Literal["vehicle", "two_wheeler", "signal", "sign", "crosswalk"]
 
@@ -88,8 +88,8 @@ class Vocabulary(RootModel[tuple[Category, ...]]):
     @field_validator("root")
     @classmethod
     def _completed(cls, categories: tuple[Category, ...]) -> tuple[Category, ...]:
-        if len(categories) > MOST_CATEGORIES:
-            raise ValueError(f"it has more than the limit of {MOST_CATEGORIES} categories; leave some out")
+        if len(categories) > MAX_CATEGORIES:
+            raise ValueError(f"it has more than the limit of {MAX_CATEGORIES} categories; leave some out")
         if all(category.name != PERSON for category in categories):
             categories = (*categories, _PERSON)
         owners: dict[str, Category] = {}

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from wildnav_data.io.spreadsheet import blaming, read_table
 from wildnav_data.perceive.vocabulary import Category, Vocabulary
-from wildnav_data.spreadsheet import blaming, read_table
 
 URBAN_FILE = Path(__file__).with_name("urban.csv")
 LARGEST_MB = 1

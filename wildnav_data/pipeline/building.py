@@ -17,7 +17,7 @@ from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import StoreError
+from wildnav_data.io.paths import StoreError
 from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place

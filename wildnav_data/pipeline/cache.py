@@ -11,9 +11,9 @@ import msgspec
 import numpy as np
 
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location, Stamp, canonical
+from wildnav_data.io.paths import FileVersion, Location, canonical
+from wildnav_data.io.store import Lease, Store
 from wildnav_data.pipeline.folders import cache_location
-from wildnav_data.storage import Lease, Store
 from wildnav_data.video.files import stamp
 from wildnav_data.video.identity import content_id
 
@@ -74,7 +74,7 @@ class Cache:
         """Deletes all that was made from a video, under any settings."""
         self.store.delete(f"stages/{video_id}")
 
-    def identify(self, path: Location, listed: Stamp | None = None) -> tuple[str, Stamp]:
+    def identify(self, path: Location, listed: FileVersion | None = None) -> tuple[str, FileVersion]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
         now = listed or stamp(path)
         entry = Entry(self.store, f"ids/{file_key(path, now)}")
@@ -89,7 +89,7 @@ class Cache:
         return self.store.lease(f"{name}.lock", wait)
 
 
-def file_key(path: Location, stamp: Stamp) -> str:
+def file_key(path: Location, stamp: FileVersion) -> str:
     return fingerprint(os.fsencode(canonical(path)), stamp.size, stamp.version)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import platformdirs
 
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
 
 
 def cache_location(given: str | None) -> str:

@@ -7,7 +7,7 @@ from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.schema import Video
 from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location, Stamp
+from wildnav_data.io.paths import FileVersion, Location
 from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.screen.spans import Span
@@ -107,7 +107,7 @@ class Footage:
 
     video: Video
     path: Location
-    stamp: Stamp
+    stamp: FileVersion
     settings: Settings
     cache: Cache
     poses_path: Location | None = None

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from wildnav_data.addresses import without_secrets
 from wildnav_data.dataset.description import Description, describe
 from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
@@ -15,6 +14,7 @@ from wildnav_data.dataset.originals import has_lost_original, settled_repeats
 from wildnav_data.dataset.reading import LOST, lost_ids
 from wildnav_data.dataset.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.io.urls import without_secrets
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.pipeline.sources.downloads import NO_FILE, Copy, Downloads

@@ -6,14 +6,15 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from wildnav_data.addresses import is_web
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.originals import originals_by_copy
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
 from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.locations import StoreError
+from wildnav_data.io.paths import StoreError
+from wildnav_data.io.store import is_disk_full, thread_map
+from wildnav_data.io.urls import is_web
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, pictures_prefix
@@ -23,7 +24,6 @@ from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_vi
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
-from wildnav_data.storage import at_once, is_disk_full
 from wildnav_data.video.sources import Source, web_name
 
 
@@ -89,7 +89,7 @@ def remove(
         store_hashes()
         write_tombstone(dataset, video_id, source, fingerprint)
         # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
-        at_once(cache.forget, {video_id, *downloaded})
+        thread_map(cache.forget, {video_id, *downloaded})
         delete_starting_with(cache.store, map(pictures_prefix, copies))
         unpublish(dataset, video_id)
         refresh_card(dataset)
@@ -98,7 +98,7 @@ def remove(
     with _unless_full():
         return take_out()
     # The video's own files make the room. Its row and signature stay, so that this can be asked for again.
-    at_once(cache.forget, cached)
+    thread_map(cache.forget, cached)
     for path in [*dataset.episode_files(video_id), table_path("spans", video_id), table_path("frames", video_id)]:
         dataset.store.delete_file(path)
     with _unless_full():

@@ -27,9 +27,9 @@ if TYPE_CHECKING:
 OnProgress = Callable[[str, float], None]
 """Told what is being done to a video, and what share of its work is finished."""
 
-MOST_DETECTOR_THREADS = 8
+MAX_DETECTOR_THREADS = 8
 """One decoder feeds no more than this."""
-MOST_GROUNDING_THREADS = 2
+MAX_GROUNDING_THREADS = 2
 """One blurs while the other waits for the GPU. Without a GPU, each takes gigabytes."""
 GROUNDING_WEIGHT = 20
 """Without a GPU, a picture can take more than a minute."""
@@ -96,7 +96,7 @@ def solve_video(
     threads = _detector_threads(workers.count, len(clips) * videos_at_once)
     viewed: Iterable[Clip] = clips
     if footage.settings.perceive.detect and footage.settings.perceive.backend == GROUNDING_DINO:
-        view = partial(tasks.view, footage, info, with_pictures, min(workers.count, MOST_GROUNDING_THREADS))
+        view = partial(tasks.view, footage, info, with_pictures, min(workers.count, MAX_GROUNDING_THREADS))
         viewed = each(workers, view, clips, GROUNDING_WEIGHT * weight, on_device=True)
 
     def scan() -> Iterator[Clip]:
@@ -167,4 +167,4 @@ def _with_neighbours_done(clips: list[Clip], scanned: Iterator[Clip]) -> Iterato
 
 def _detector_threads(workers: int, scans: int) -> int:
     """Few scans share out all the cores. Many still get two each, for when the last is left running alone."""
-    return min(workers, max(2, math.ceil(workers / scans)), MOST_DETECTOR_THREADS)
+    return min(workers, max(2, math.ceil(workers / scans)), MAX_DETECTOR_THREADS)

@@ -16,8 +16,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from wildnav_data.locations import StoreError
-from wildnav_data.storage import Busy, Store, at_once
+from wildnav_data.io.paths import StoreError
+from wildnav_data.io.store import Busy, Store, thread_map
 
 TEMPORARY = "temporary"
 _RUN = re.compile(r"[0-9a-f]{32}")
@@ -79,7 +79,7 @@ def delete_starting_with(store: Store, prefixes: Iterable[str]) -> None:
                 store.delete(f"{folder}/{name}")
 
     # The cache may be shared, so a list that was read from it must not reach outside.
-    at_once(delete, [prefix for prefix in prefixes if prefix.startswith("stages/") and ".." not in prefix])
+    thread_map(delete, [prefix for prefix in prefixes if prefix.startswith("stages/") and ".." not in prefix])
 
 
 def delete_abandoned(store: Store) -> None:
@@ -92,7 +92,7 @@ def delete_abandoned(store: Store) -> None:
             delete_folder(store, folder)
 
     folders = (f"{TEMPORARY}/{name}" for name in store.listing(TEMPORARY) if _RUN.fullmatch(name))
-    at_once(delete, filter(store.is_folder, folders))
+    thread_map(delete, filter(store.is_folder, folders))
 
 
 def _delete_quietly(store: Store, folder: str) -> None:

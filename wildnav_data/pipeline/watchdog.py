@@ -10,8 +10,8 @@ def clean_up(store: str, folder: str, dataset: str) -> None:
     # Imported this late, a watchdog that is never needed costs next to nothing.
     from wildnav_data.dataset.layout import Dataset
     from wildnav_data.dataset.publishing import finish_drafts
+    from wildnav_data.io.store import Store
     from wildnav_data.pipeline.temporary import delete_folder
-    from wildnav_data.storage import Store
 
     delete_folder(Store.at(store), folder)
     if dataset:

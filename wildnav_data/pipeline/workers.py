@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
 from wildnav_data.errors import SourceError
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -33,7 +33,7 @@ from wildnav_data.report.sketching import (
 WALKED_OPACITY = 0.45
 PICTURE_PX = 960
 """Its long side."""
-PANEL_PX, LEAST_HEIGHT_PX, MAP_HEIGHT_PX, MARGIN_PX = 320, 540, 280, 14
+PANEL_PX, MIN_HEIGHT_PX, MAP_HEIGHT_PX, MARGIN_PX = 320, 540, 280, 14
 LINE_PX, LINE_LETTERS = 20, 38
 MAP_CELL_PX = 20
 MAP_CELLS_M = (1, 2, 5, 10, 20, 50)
@@ -52,7 +52,7 @@ def drawn_frame(picture: Picture, answer: Answer | None, panel: np.ndarray) -> n
 
 
 def drawn_panel(second: Second, picture: Picture) -> np.ndarray:
-    panel = np.full((max(LEAST_HEIGHT_PX, _shown_size_px(picture)[1]), PANEL_PX, 3), BACKGROUND, np.uint8)
+    panel = np.full((max(MIN_HEIGHT_PX, _shown_size_px(picture)[1]), PANEL_PX, 3), BACKGROUND, np.uint8)
     cell_m = _draw_map(panel[:MAP_HEIGHT_PX], second.answer) if second.answer else None
     image = Image.fromarray(panel)
     write = functools.partial(ImageDraw.Draw(image).text, font=font())

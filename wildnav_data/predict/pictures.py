@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import detection
 from wildnav_data.video.clips import plan_clips
@@ -37,17 +37,17 @@ def steady_pictures(footage: Footage, info: VideoInfo, fps: int) -> Iterator[Pic
 def _pictures(footage: Footage, info: VideoInfo, fps: int) -> Iterator[Picture]:
     settings = footage.settings
     for clip in plan_clips(info.duration_s, settings.video):
-        sightings = None if settings.perceive.keep_faces else footage.entry("sightings", clip).load(Sightings)
+        detections = None if settings.perceive.keep_faces else footage.entry("sightings", clip).load(Detections)
         for frame in decode(footage.path, info, clip.start_s, clip.end_s, fps):
             # No sharper than the pictures that the detector saw, or faces too small for it could be made out.
             rgb = frame.rgb(settings.video.picture_px)
-            yield Picture(frame.t, rgb if sightings is None else _blurred(footage, frame, rgb, sightings))
+            yield Picture(frame.t, rgb if detections is None else _blurred(footage, frame, rgb, detections))
     footage.check_unchanged()
 
 
-def _blurred(footage: Footage, frame: Frame, rgb: np.ndarray, sightings: Sightings) -> np.ndarray:
+def _blurred(footage: Footage, frame: Frame, rgb: np.ndarray, detections: Detections) -> np.ndarray:
     """Heads move, so one frame's boxes never stand in for another's."""
-    if frame.seconds and frame.seconds[0] in sightings:
-        return blur_heads(rgb, sightings[frame.seconds[0]])
+    if frame.seconds and frame.seconds[0] in detections:
+        return blur_heads(rgb, detections[frame.seconds[0]])
     detector = detection.detector(footage.settings.perceive, footage.settings.device)
     return blur_heads(rgb, detector.detect_all([rgb])[0])

@@ -14,7 +14,7 @@ from wildnav_data.reconstruct.odometry.solution import LensBelief, LensEvidence
 # Phones, gimbal cameras and action cameras, from about 50 to 110 degrees across a 16:9 picture.
 USUAL_LENS = LensBelief(np.array([math.log(1.15), 0, 0, 0]), np.diag(np.array([0.25, 0.1, 0.02, 0.02]) ** -2))
 LENS_BOUNDS = np.array([[math.log(0.35), -0.5, -0.2, -0.2], [math.log(4), 0.15, 0.2, 0.2]])
-LEAST_FOCAL_ERROR = 0.015
+MIN_FOCAL_ERROR = 0.015
 CLEARLY_ANOTHER = 0.2
 """How far two log focal lengths must differ, beyond three times their error, to be different lenses."""
 
@@ -83,7 +83,7 @@ def _pool(runs: Sequence[LensEvidence]) -> LensBelief:
 
 
 def _focal_error(belief: LensBelief) -> float:
-    return max(math.sqrt(np.linalg.inv(belief.information)[0, 0]), LEAST_FOCAL_ERROR)
+    return max(math.sqrt(np.linalg.inv(belief.information)[0, 0]), MIN_FOCAL_ERROR)
 
 
 def _differ(a: LensBelief, b: LensBelief) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.camera import Camera, Lens
@@ -23,13 +23,13 @@ LEVELLED_ERROR = 0.1
 
 
 def measure_clip(
-    tracks: Tracks, solution: ClipSolution, calibration: Calibration, sightings: Sightings, clip: Clip
+    tracks: Tracks, solution: ClipSolution, calibration: Calibration, detections: Detections, clip: Clip
 ) -> ClipMotion:
-    return measure_runs(tracks, solution.breaks, odometry_runs(tracks, solution, calibration), sightings, clip)
+    return measure_runs(tracks, solution.breaks, odometry_runs(tracks, solution, calibration), detections, clip)
 
 
 def measure_runs(
-    tracks: Tracks, breaks: np.ndarray, runs: Iterable[PosedRun], sightings: Sightings, clip: Clip
+    tracks: Tracks, breaks: np.ndarray, runs: Iterable[PosedRun], detections: Detections, clip: Clip
 ) -> ClipMotion:
     """A frame in no run, for which `breaks` has no reason, counts as lost."""
     t = tracks.t
@@ -41,13 +41,13 @@ def measure_runs(
         for name, values in _measure_run(tracks, posed).items():
             getattr(motion, name)[run.start : run.stop] = values
     rulers = []
-    for second, detections in sightings.items():
+    for second, found in detections.items():
         near = np.abs(t - second) <= 0.5
-        boxes = [found.box for found in detections if found.category == PERSON]
+        boxes = [one.box for one in found if one.category == PERSON]
         motion.subject_share[near] = max(((r - left) * (b - top) for left, top, r, b in boxes), default=0)
         if near.any() and clip.start_s <= second < clip.end_s and motion.levelled[at := np.abs(t - second).argmin()]:
             lens = Lens.from_parameters(tracks.aspect, motion.lens[at])
-            rulers += read_rulers(second, detections, Camera(lens, 1, motion.pitch_rad[at], motion.roll_rad[at]))
+            rulers += read_rulers(second, found, Camera(lens, 1, motion.pitch_rad[at], motion.roll_rad[at]))
     motion = replace(
         motion, breaks=motion.breaks.astype(np.uint8), still=motion.still > 0, levelled=motion.levelled > 0
     )

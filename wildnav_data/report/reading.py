@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import open_checked
 from wildnav_data.dataset.schema import Row, TableFile
-from wildnav_data.storage import REQUESTS_AT_ONCE
+from wildnav_data.io.store import REQUESTS_AT_ONCE
 
 LOCAL_THREADS = 4
 POSES = ["t", "x", "y", "segment"]

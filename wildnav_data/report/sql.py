@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wildnav_data.locations import is_url
+from wildnav_data.io.paths import is_url
 
 
 def literal(text: str) -> str:

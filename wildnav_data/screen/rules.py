@@ -12,9 +12,9 @@ from wildnav_data.screen.settings import ScreenSettings
 Faults = dict[str, np.ndarray]
 """Per verdict, the frames that earn it."""
 
-LEAST_TRAVEL = 1.0
+MIN_TRAVEL = 1.0
 """In camera heights, like the speed below."""
-LEAST_SPEED = 0.2
+MIN_SPEED = 0.2
 SIDESTEP_S = 1.5
 RIDE_REACH_S = 90
 TOP_CADENCE_HZ = 2.7
@@ -35,7 +35,7 @@ MAX_HEIGHT_CHANGE = 0.15
 def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -> Faults:
     """All that can be told without knowing the camera's height."""
     velocity = window_sum(shot.t, shot.steps, 0.5) / np.maximum(window_sum(shot.t, shot.step_s, 0.5), 1e-9)
-    aside_deg = np.degrees(np.abs(np.angle(velocity))) * (np.abs(velocity) > LEAST_SPEED)
+    aside_deg = np.degrees(np.abs(np.angle(velocity))) * (np.abs(velocity) > MIN_SPEED)
     astray = _lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
     pitch_deg = np.degrees(shot.pitch_rad)
     askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
@@ -84,7 +84,7 @@ def goes_nowhere(stretch: Motion) -> bool:
     """Standing is a wait only where the camera also travels."""
     headings = np.cumsum(stretch.step_yaw_rad) - stretch.step_yaw_rad
     path = np.cumsum(stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR) * np.exp(1j * headings))
-    return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < LEAST_TRAVEL)
+    return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < MIN_TRAVEL)
 
 
 def _stepping(shot: Motion) -> np.ndarray:

@@ -37,7 +37,7 @@ _BODIES: dict[Platform, _Body] = {
     "drive": _Body("driving", 1.25, 6, 30),
 }
 _VEHICLE_EXTRA_HALF_WIDTH_M = 0.75
-_MOST_RULES = 3
+_MAX_RULES = 3
 _NOTABLE_CHANGE_IN_PEOPLE = 2
 """A change of one is as often the detector's as the street's."""
 _IMMINENT_S = 2.5
@@ -178,4 +178,4 @@ def _interaction_rules(
         rules.append("watch for anything on two wheels")
     if "sign" in nearest:
         rules.append(f"heed the {nearest['sign']} if it applies to me")
-    return f"I should {listed(rules[:_MOST_RULES] or ['give way to anyone who comes close'])}."
+    return f"I should {listed(rules[:_MAX_RULES] or ['give way to anyone who comes close'])}."

@@ -7,7 +7,7 @@ import av
 from av.container import InputContainer
 
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location
+from wildnav_data.io.paths import Location
 from wildnav_data.video.files import open_file
 from wildnav_data.video.painted import is_painted
 from wildnav_data.video.truncation import check_whole

@@ -9,7 +9,7 @@ from itertools import chain, islice
 import av
 import numpy as np
 
-from wildnav_data.locations import Location
+from wildnav_data.io.paths import Location
 from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
 from wildnav_data.video.decoder import LONGEST_REORDERING, Decoded, decode_packets

@@ -6,7 +6,7 @@ from io import FileIO
 from typing import cast
 
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location, RemotePath, Stamp
+from wildnav_data.io.paths import FileVersion, Location, RemotePath
 
 
 @contextmanager
@@ -15,18 +15,18 @@ def open_file(path: Location) -> Iterator[FileIO]:
         yield file
 
 
-def stamp(path: Location) -> Stamp:
+def stamp(path: Location) -> FileVersion:
     """Of the file as it is now. It also shows that this machine can read the file."""
     if isinstance(path, RemotePath):
         with _explained():
             return path.files.stamp(path.url)
     with open_file(path):
-        return Stamp.of(path.stat())
+        return FileVersion.of(path.stat())
 
 
 def _open(path: Location) -> FileIO:
     if isinstance(path, RemotePath):
-        from wildnav_data.remote.reading import RemoteFile
+        from wildnav_data.io.remote.reading import RemoteFile
 
         return cast(FileIO, RemoteFile(path.url))
     if path.exists() and not path.is_file():

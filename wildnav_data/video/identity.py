@@ -3,7 +3,7 @@
 import hashlib
 import os
 
-from wildnav_data.locations import Location
+from wildnav_data.io.paths import Location
 from wildnav_data.video.files import open_file
 
 SLOW_TO_READ_MB = 500

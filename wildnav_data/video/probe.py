@@ -10,7 +10,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location
+from wildnav_data.io.paths import Location
 from wildnav_data.video.bars import find_bars
 from wildnav_data.video.container import has_decode_times_only, open_container, open_stream, read_packets
 from wildnav_data.video.convert import Converter

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, cast
 
-from wildnav_data.addresses import is_web, without_secrets
 from wildnav_data.errors import UsageError
-from wildnav_data.locations import Location, RemotePath, Stamp, canonical, locate
+from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical, locate
+from wildnav_data.io.store import blaming_the_call
+from wildnav_data.io.urls import is_web, without_secrets
 from wildnav_data.platforms import Platform
-from wildnav_data.storage import blaming_the_call
 from wildnav_data.video.manifest import Row, read_manifest
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
@@ -94,14 +94,14 @@ def _web_source(address: str, **facts: Any) -> Source:
     return Source(RemotePath(web_name(address)), web_name(address), address=address, **facts)
 
 
-def list_videos(folder: Location) -> dict[Location, Stamp]:
+def list_videos(folder: Location) -> dict[Location, FileVersion]:
     """The files that a build would take from a folder, with their sizes and modification times."""
     if isinstance(folder, RemotePath):
         return {file: file.listed for file in _search_remote(folder) if file.listed}
-    found: dict[Location, Stamp] = {}
+    found: dict[Location, FileVersion] = {}
     for file in _search(folder):
         with suppress(FileNotFoundError):
-            found[file] = Stamp.of(file.stat())
+            found[file] = FileVersion.of(file.stat())
     return found
 
 

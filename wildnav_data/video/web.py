@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.addresses import is_web, scrubbed
 from wildnav_data.errors import SourceError, UsageError
+from wildnav_data.io.urls import is_web, scrubbed
 from wildnav_data.video.limits import LONGEST_S, too_long
 
 Info = dict[str, Any]
 """yt-dlp's account of a link, a video or a playlist."""
 
-MOST_LINKS = 10
+MAX_LINKS = 10
 _PROTOCOLS = ("http", "https", "m3u8", "m3u8_native", "http_dash_segments")
 _SILENT = logging.Logger("yt-dlp", logging.CRITICAL)
 _OPTIONS = {
@@ -50,7 +50,7 @@ class Site:
 
     def follow(self, info: Info) -> Info:
         """The video or playlist that a link leads to."""
-        for _ in range(MOST_LINKS):
+        for _ in range(MAX_LINKS):
             if info.get("_type") not in ("url", "url_transparent"):
                 break
             with _explained():

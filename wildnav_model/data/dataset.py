@@ -26,7 +26,7 @@ FORMAT, FORMAT_VERSION = "wildnav", 1
 HELD_OUT = ("val", "test", "tail_test")
 """The splits that nothing is trained on."""
 READING_THREADS = 16
-MOST_NAMED = 5
+MAX_NAMED = 5
 ROWS_AT_ONCE = 1024
 """A row group of episodes, as the factory writes them: about a megabyte of what a loader reads."""
 KEPT_READS = 64
@@ -285,5 +285,5 @@ def _differs(built: Any, wanted: Any) -> bool:
 
 
 def _named(sources: list[str]) -> str:
-    more = len(sources) - MOST_NAMED
-    return ", ".join(sources[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    more = len(sources) - MAX_NAMED
+    return ", ".join(sources[:MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-LEAST_WAY_M = 1.0
+MIN_WAY_M = 1.0
 """MAOE leaves out an episode whose last true waypoint is no farther than this, where direction is noise."""
 
 
@@ -19,7 +19,7 @@ def largest_angle_deg(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(predicted, axis=-1) * np.linalg.norm(true, axis=-1)
     cosines = (predicted * true).sum(axis=-1) / np.maximum(lengths, 1e-16)
     angles = np.degrees(np.arccos(np.clip(cosines, -1, 1))).max(axis=1)
-    return np.where(np.linalg.norm(true[:, -1], axis=-1) > LEAST_WAY_M, angles, np.nan)
+    return np.where(np.linalg.norm(true[:, -1], axis=-1) > MIN_WAY_M, angles, np.nan)
 
 
 def errors(predicted: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:

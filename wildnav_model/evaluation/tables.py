@@ -8,12 +8,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from wildnav_model.evaluation.metrics import LEAST_WAY_M
+from wildnav_model.evaluation.metrics import MIN_WAY_M
 from wildnav_model.evaluation.scores import Score
 from wildnav_model.evaluation.truth import Truth
 from wildnav_model.terminal import console, count, say
 
-LEAST_WIDTH = 120
+MIN_WIDTH = 120
 """Or a log would get numbers that are cut short."""
 TITLES = {"benchmark": "Benchmark", "scenario": "Scenario", "meta_action": "Meta-action", "city": "City"}
 
@@ -37,7 +37,7 @@ def print_scores(summary: dict[str, Any], truth: Truth) -> None:
             for row in overall
         ],
     )
-    say(f"MAOE leaves out episodes that end within {LEAST_WAY_M:g} m: {overall[0]['maoe_excluded']:,} here.")
+    say(f"MAOE leaves out episodes that end within {MIN_WAY_M:g} m: {overall[0]['maoe_excluded']:,} here.")
     _say_labels(overall[0], truth)
     if summary["goal"] == "paper":
         say("These goals are the fifth waypoint, so FDE says nothing about a policy.")
@@ -93,5 +93,5 @@ def _print(headers: list[str], rows: list[list[str]]) -> None:
         table.add_row(*map(Text, row))
     out = console()
     if not out.is_terminal:
-        out.width = max(out.width, LEAST_WIDTH)
+        out.width = max(out.width, MIN_WIDTH)
     out.print(table)

@@ -8,7 +8,7 @@ from wildnav_model.data.batch import Observations
 from wildnav_model.policies.formulas import arc_to_goal, constant_velocity
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, GoalKind
 
-LEAST_STEP_M = {"walk": 1.0, "robot": 0.7, "drive": 5.0}
+MIN_STEP_M = {"walk": 1.0, "robot": 0.7, "drive": 5.0}
 """Or someone who stands would have the jitter of their poses magnified, and their first steps with it."""
 MOTION_NUMBERS = 2 * (HISTORY_STEPS - 1 + FUTURE_STEPS) + 4
 FINE_STEP = 0.1
@@ -17,7 +17,7 @@ FINE_STEP = 0.1
 
 def step_m(seen: Observations) -> Tensor:
     """(episodes, 1, 1): the history's mean step. Unlike a clip's mean step, a robot knows it."""
-    least = seen.history.new_tensor([LEAST_STEP_M[platform] for platform in seen.platforms])
+    least = seen.history.new_tensor([MIN_STEP_M[platform] for platform in seen.platforms])
     return seen.history.diff(dim=1).norm(dim=-1).mean(dim=1).maximum(least)[:, None, None]
 
 

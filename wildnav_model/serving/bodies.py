@@ -11,8 +11,8 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-MOST_BYTES = 32_000_000
-MAX_HELD_BYTES = 4 * MOST_BYTES
+MAX_BYTES = 32_000_000
+MAX_HELD_BYTES = 4 * MAX_BYTES
 """Of all requests that have not been answered."""
 STALL_S = 10
 UPLOAD_S = 60
@@ -128,7 +128,7 @@ class HeaderTimeout(H11Protocol):
 
 
 def _refuse_beyond_limit(size_bytes: int) -> None:
-    if size_bytes > MOST_BYTES:
+    if size_bytes > MAX_BYTES:
         raise HTTPException(
-            413, f"The request is larger than {MOST_BYTES // 10**6} MB. Frames of 640 px on the long side are enough."
+            413, f"The request is larger than {MAX_BYTES // 10**6} MB. Frames of 640 px on the long side are enough."
         )

@@ -21,9 +21,9 @@ Given = TypeVar("Given")
 Made = TypeVar("Made")
 
 FORMATS = ("JPEG", "PNG", "WEBP")
-MOST_PIXELS = 40_000_000
+MAX_PIXELS = 40_000_000
 """8K video has 33 million."""
-_TOO_LARGE = f"It has more than {MOST_PIXELS:,} pixels. Scale it down; 640 px on the long side is enough."
+_TOO_LARGE = f"It has more than {MAX_PIXELS:,} pixels. Scale it down; 640 px on the long side is enough."
 
 
 def each_frame(frames: Iterable[Given], work: Callable[[Given], Made]) -> list[Made]:
@@ -84,7 +84,7 @@ def _header(content: bytes) -> Image.Image:
 
 
 def _check_image(image: Image.Image) -> None:
-    if image.width * image.height > MOST_PIXELS:
+    if image.width * image.height > MAX_PIXELS:
         raise InputError(_TOO_LARGE)
     if image.mode.startswith(("I", "F")):
         raise InputError(f"It is of mode {image.mode}, as depth pictures are. Give the camera's picture, in 8 bits.")
@@ -98,7 +98,7 @@ def _rgb(frame: np.ndarray | Image.Image) -> np.ndarray:
     layered = frame[..., None] if frame.ndim == 2 else frame
     if frame.dtype != np.uint8 or layered.ndim != 3 or layered.shape[2] not in (1, 3, 4) or not frame.size:
         raise InputError(f"It is {frame.dtype} of shape {frame.shape}. Give uint8 RGB of shape (height, width, 3).")
-    if frame.shape[0] * frame.shape[1] > MOST_PIXELS:
+    if frame.shape[0] * frame.shape[1] > MAX_PIXELS:
         raise InputError(_TOO_LARGE)
     return np.broadcast_to(layered[..., :3], (*frame.shape[:2], 3))
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildnav_model.errors import UsageError
-from wildnav_model.policies.steps import LEAST_STEP_M
+from wildnav_model.policies.steps import MIN_STEP_M
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
 
@@ -20,9 +20,9 @@ class Limits(NamedTuple):
 
 LIMITS = {"walk": Limits(4, 2.5, 4), "robot": Limits(5, 3, 5), "drive": Limits(70, 7, 12)}
 """Beyond what the factory keeps of each, errors of scale included. A walker or a robot may stop dead from top speed."""
-MOST_GOAL_M = 5_000
+MAX_GOAL_M = 5_000
 ORIGIN_TOLERANCE_M = 0.001
-MOST_SPEED_UP = 2
+MAX_SPEED_UP = 2
 """What a `paper` goal may ask for, as a multiple of the pace so far."""
 
 
@@ -69,23 +69,23 @@ def checked_history(given: ArrayLike, platform: str) -> np.ndarray:
 
 def checked_goal(given: ArrayLike) -> np.ndarray:
     goal = numbers(given, (2,), "goal", "one position [x, y] in metres")
-    if (distance_m := np.hypot(*goal)) > MOST_GOAL_M:
+    if (distance_m := np.hypot(*goal)) > MAX_GOAL_M:
         raise InputError(
-            f"goal is {distance_m:.4g} m from the camera, and the limit is {MOST_GOAL_M:,}. Give metres, in the same "
+            f"goal is {distance_m:.4g} m from the camera, and the limit is {MAX_GOAL_M:,}. Give metres, in the same "
             "axes as the other positions."
         )
     return _as_stored(goal)
 
 
 def checked_platform(given: str) -> str:
-    if given not in LEAST_STEP_M:
-        raise InputError(f"platform must be one of {', '.join(LEAST_STEP_M)}, not {given!r:.40}.")
+    if given not in MIN_STEP_M:
+        raise InputError(f"platform must be one of {', '.join(MIN_STEP_M)}, not {given!r:.40}.")
     return given
 
 
 def check_paper_goal(history: np.ndarray, goal: np.ndarray, platform: str) -> None:
     """A run that learnt such goals is there in five seconds, however far that is."""
-    reach_m = FUTURE_STEPS * MOST_SPEED_UP * max(_top_speed_mps(history), LEAST_STEP_M[platform])
+    reach_m = FUTURE_STEPS * MAX_SPEED_UP * max(_top_speed_mps(history), MIN_STEP_M[platform])
     if (distance_m := np.hypot(*goal)) > reach_m:
         raise InputError(
             f"This run learnt 'paper' goals, which say where to be in {FUTURE_STEPS} s, so it would sprint to one "

@@ -10,8 +10,8 @@ from starlette.requests import Request
 
 from wildnav_model.serving.inputs import InputError
 
-MOST_PARTS = 32
-MOST_TEXT_BYTES = 4096
+MAX_PARTS = 32
+MAX_TEXT_BYTES = 4096
 PARTS = ("frames", "history", "goal", "platform")
 _FORM = "Send multipart/form-data with five `frames` files, and `history` and `goal` as JSON text."
 
@@ -29,7 +29,7 @@ class Question:
 async def read_question(request: Request) -> Question:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise HTTPException(415, _FORM)
-    async with request.form(max_files=MOST_PARTS, max_fields=MOST_PARTS) as form:
+    async with request.form(max_files=MAX_PARTS, max_fields=MAX_PARTS) as form:
         if unknown := set(form) - set(PARTS):  # a misspelt platform must not become the default one
             raise InputError(f"There is no part named {min(unknown)!r:.40}. The parts are {', '.join(PARTS)}.")
         files = [part for part in form.getlist("frames") if isinstance(part, UploadFile)]
@@ -45,8 +45,8 @@ async def _text(form: FormData, name: str) -> bytes:
     if len(parts) != 1:
         raise InputError(f"The request has {len(parts) or 'no'} parts named {name}. {_FORM}")
     text = parts[0].encode() if isinstance(parts[0], str) else await parts[0].read()
-    if len(text) > MOST_TEXT_BYTES:
-        raise InputError(f"{name} is longer than {MOST_TEXT_BYTES:,} bytes. {_FORM}")
+    if len(text) > MAX_TEXT_BYTES:
+        raise InputError(f"{name} is longer than {MAX_TEXT_BYTES:,} bytes. {_FORM}")
     return text
 
 

@@ -15,12 +15,12 @@ from wildnav_model.task import HISTORY_STEPS
 
 OFFSETS_S = np.arange(1.0 - HISTORY_STEPS, 1)
 MEMORY_S = HISTORY_STEPS
-LEAST_SPACING_S = 0.015
+MIN_SPACING_S = 0.015
 """Of the frames that are kept: all of them up to 60 Hz, and no more than 335 at any rate."""
 REUSE_S = 0.06
 """A frame that is already encoded and this near a wanted moment is taken rather than a nearer one."""
 WARM_S = 0.5
-LEAST_PACE_S = 0.2
+MIN_PACE_S = 0.2
 """A pace taken over less time would be mostly the odometry's noise."""
 LATEST_S = 1e11
 """No clock in seconds is past this, and Unix time in any smaller unit is."""
@@ -59,7 +59,7 @@ class Stream:
                     f"t_s is {t_s}, but the frame before had {kept[-1].t_s}. Add frames in order, and start a new "
                     "stream when the clock or the odometry is reset."
                 )
-            if len(kept) > 1 and kept[-1].t_s - kept[-2].t_s < LEAST_SPACING_S:
+            if len(kept) > 1 and kept[-1].t_s - kept[-2].t_s < MIN_SPACING_S:
                 kept.pop()
             kept.append(moment)
             while kept[0].t_s < t_s - MEMORY_S:
@@ -97,7 +97,7 @@ def _positions(moments: list[_Moment]) -> np.ndarray:
     times, positions = np.array([m.t_s for m in moments]), np.array([m.position for m in moments])
     times -= times[-1]
     span_s = min(-times[0], 1)
-    velocity = (np.interp(times[0] + span_s, times, positions) - positions[0]) / max(span_s, LEAST_PACE_S)
+    velocity = (np.interp(times[0] + span_s, times, positions) - positions[0]) / max(span_s, MIN_PACE_S)
     return np.interp(OFFSETS_S, times, positions) + velocity * np.minimum(OFFSETS_S - times[0], 0)
 
 

@@ -7,7 +7,7 @@ from torch.utils.tensorboard import SummaryWriter
 from wildnav_model.run import Run, RunInfo
 
 SMOOTHING = 0.95
-MOST_POINTS = 500
+MAX_POINTS = 500
 """On a curve. Writing each step of a small network would take longer than the step."""
 
 
@@ -20,7 +20,7 @@ class Journal:
         self._validate = validate
         validations = info.settings.training.validations
         self._validation_steps = {info.planned_steps * (index + 1) // validations for index in range(validations)}
-        self._stride = max(info.planned_steps // MOST_POINTS, 1)
+        self._stride = max(info.planned_steps // MAX_POINTS, 1)
         self._loss: float | None = None
         self._ade_m: float | None = None
         self.skipped_steps = 0

@@ -24,7 +24,7 @@ from wildnav_model.training.journal import Journal
 from wildnav_model.training.mixture import Mixture
 from wildnav_model.training.settings import TrainingSettings
 
-MOST_OVERFLOWS = 15
+MAX_OVERFLOWS = 15
 """In a row. Each halves fp16's loss scale, which starts at 2**16."""
 
 
@@ -48,7 +48,7 @@ def run_steps(
             _seed_dropout(settings.seed, step, ranks)
             losses, is_finite = engine.step(own, share)
             overflows = 0 if is_finite else overflows + 1
-            if overflows > (MOST_OVERFLOWS if engine.precision == torch.float16 else 0):
+            if overflows > (MAX_OVERFLOWS if engine.precision == torch.float16 else 0):
                 raise RunError(_divergence(step + 1, engine.precision))
             # Gradients alone get another try at a lower loss scale, or finding it would use up a short fine-tuning.
             if is_finite or not math.isfinite(losses["loss"]):

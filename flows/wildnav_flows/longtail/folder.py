@@ -10,8 +10,8 @@ from filelock import FileLock, Timeout
 
 from wildnav_data.dataset.layout import LITTER, Dataset
 from wildnav_data.errors import UsageError
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.cache import fingerprint
-from wildnav_data.storage import Store
 from wildnav_flows.training.model import is_finished
 
 INPUTS, LOCK = "inputs.json", ".lock"

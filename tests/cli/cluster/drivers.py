@@ -82,7 +82,7 @@ def held_by_other_work(address):
 
         from wildnav_data.pipeline.scheduling.cluster import workers as module
 
-        module.LEAST_PATIENCE_S = 3
+        module.MIN_PATIENCE_S = 3
         ray.get(ray.util.placement_group([{"CPU": 1}] * int(ray.cluster_resources()["CPU"])).ready())
         with pytest.raises(UsageError, match="no CPU for 3 s: other work holds them all"):
             workers.warm_up()
@@ -101,7 +101,7 @@ def until_no_node_is_left(address):
                     seen.add(node)
                     print("working on", node, flush=True)
                 if len(seen) == 2:
-                    module.LEAST_PATIENCE_S = workers._timeout_s = 30
+                    module.MIN_PATIENCE_S = workers._timeout_s = 30
 
 
 def node_id():

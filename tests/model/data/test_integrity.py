@@ -18,7 +18,7 @@ from tests.model.datasets import config, model, publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.teacher.vlm.server import Teacher
 from wildnav_data.cli.main import commands as factory_commands
-from wildnav_data.storage import Store
+from wildnav_data.io.store import Store
 from wildnav_model.cli.main import commands as model_commands
 from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.pictures import read_jpegs

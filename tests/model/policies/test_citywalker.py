@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from wildnav_model.data.batch import Observations
-from wildnav_model.policies.steps import LEAST_STEP_M, step_m
+from wildnav_model.policies.steps import MIN_STEP_M, step_m
 from wildnav_model.recipes.recipe import named_layer, resolve_recipe
 from wildnav_model.task import Task
 
@@ -47,11 +47,11 @@ def test_a_car_that_does_what_a_walker_does_gets_the_same_plan_in_its_own_metres
     torch.testing.assert_close(policy.plan(car).waypoints, 8 * policy.plan(walker).waypoints)
 
 
-@pytest.mark.parametrize("platform", LEAST_STEP_M)
+@pytest.mark.parametrize("platform", MIN_STEP_M)
 def test_the_step_is_the_historys_mean_but_never_jitter(platform):
     history = torch.tensor([[[-40.0, 0], [-30, 0], [-10, 0], [-10, 0], [0, 0]]])
     seen = Observations(history=torch.cat([history, history / 1000]), goal=torch.ones(2, 2), platforms=[platform] * 2)
-    assert step_m(seen).flatten().tolist() == pytest.approx([10, LEAST_STEP_M[platform]])
+    assert step_m(seen).flatten().tolist() == pytest.approx([10, MIN_STEP_M[platform]])
 
 
 def test_the_full_recipe_has_the_authors_size(tmp_path):

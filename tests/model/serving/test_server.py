@@ -19,9 +19,9 @@ import uvicorn
 from benchmarks.harness.deployed import by_server, served
 from tests.model.datasets import model
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, picture, saved
-from wildnav_data import policy_client
 from wildnav_model.serving import bodies, server
-from wildnav_model.serving.bodies import MOST_BYTES
+from wildnav_model.serving.bodies import MAX_BYTES
+from wildnav_sim import policy_client
 
 JPEGS = [saved(picture(seed)) for seed in range(5)]
 PATIENCE_S = 40
@@ -162,7 +162,7 @@ def test_every_refusal_is_json(client, url):
 @pytest.mark.parametrize("how", ["nothing yet", "whole", "in chunks"])
 def test_a_request_that_is_too_large_is_refused(client, url, how):
     connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=120)
-    chunks = [OPENING, *[bytes(10**6)] * (MOST_BYTES // 10**6 + 8)]
+    chunks = [OPENING, *[bytes(10**6)] * (MAX_BYTES // 10**6 + 8)]
     length = {} if how == "in chunks" else {"Content-Length": str(sum(map(len, chunks)))}
     body = None if how == "nothing yet" else iter(chunks)
     connection.request("POST", "/plan", body, MULTIPART | length | {"Connection": "close"})

@@ -3,7 +3,7 @@
 import pytest
 
 from wildnav_data import errors as factory_errors
-from wildnav_data.settings_file import read_sections
+from wildnav_data.io.settings_file import read_sections
 from wildnav_model.errors import UsageError
 from wildnav_model.recipes.layers import read_layer
 from wildnav_model.recipes.names import RECIPES

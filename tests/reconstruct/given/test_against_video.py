@@ -19,9 +19,9 @@ from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.verdicts import screen_video
-from wildnav_data.simulate.spec import Wait, WalkSpec
-from wildnav_data.simulate.walk import Walk
 from wildnav_data.video.clips import Clip
+from wildnav_sim.spec import Wait, WalkSpec
+from wildnav_sim.walk import Walk
 
 SECONDS = 36
 SPEC = WalkSpec(1, SECONDS, camera_height_m=1.5, width=384, height=216, fps=10, stops=False, script=(Wait(28, 3),))

@@ -11,9 +11,9 @@ from tests.dataset.made import all_rows
 from tests.perceive.grounding import tiny
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
 from wildnav_data.screen.reasons import REASONS
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 
 @pytest.mark.gpu

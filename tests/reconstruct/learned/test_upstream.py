@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
-from wildnav_data.devices import LEAST_MEMORY_GB
+from wildnav_data.devices import MIN_MEMORY_GB
 from wildnav_data.reconstruct.learned.networks import load_model
 from wildnav_data.reconstruct.learned.stitching import Windows
 
@@ -75,7 +75,7 @@ def test_fp16_agrees_with_bf16(settings, monkeypatch):
 def test_the_least_memory_is_enough_with_smaller_windows(settings, backend):
     gc.collect()
     torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(LEAST_MEMORY_GB[backend] * 1e9 / torch.cuda.mem_get_info()[1])
+    torch.cuda.set_per_process_memory_fraction(MIN_MEMORY_GB[backend] * 1e9 / torch.cuda.mem_get_info()[1])
     try:
         windows = Windows(load_model(backend, settings, "auto"), 48)
         start, last = list(windows.over(pictures(48, 672, 378)))[-1]

@@ -8,9 +8,9 @@ from tests.cli.command import QUICK, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.vlm.server import MODEL, completion, sensible
 from wildnav_data.dataset.verify import verify
-from wildnav_data.simulate.export import write_walk
-from wildnav_data.simulate.spec import WalkSpec
-from wildnav_data.simulate.walk import Walk
+from wildnav_sim.export import write_walk
+from wildnav_sim.spec import WalkSpec
+from wildnav_sim.walk import Walk
 
 CONFIG = "video: {clip_s: 10, overlap_s: 2}\nreconstruct: {pixels: 82944, points: 300}\n"
 

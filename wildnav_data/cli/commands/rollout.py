@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 FROZEN_STREETS = 100
-MOST_STREETS = 10_000
+MAX_STREETS = 10_000
 
 
 @click.command()
@@ -14,7 +14,7 @@ MOST_STREETS = 10_000
 @click.option(
     "--streets",
     default=FROZEN_STREETS,
-    type=click.IntRange(1, MOST_STREETS),
+    type=click.IntRange(1, MAX_STREETS),
     metavar="N",
     help=f"The first so many (default: {FROZEN_STREETS}).",
 )

@@ -25,7 +25,7 @@ from wildnav_data.platforms import Platform
 def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
     """Render walks with their true poses: as videos and a manifest.csv for build, or straight into a dataset."""
     from wildnav_data.cli.simulate import run_into_dataset, run_simulate
-    from wildnav_data.simulate.series import Manner
+    from wildnav_sim.series import Manner
 
     whims, recoveries = given.pop("whims"), given.pop("recoveries")
     if whims and recoveries:

@@ -20,8 +20,8 @@ from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.exchange.exporting.layout import Layout, Totals
 from wildnav_data.exchange.exporting.trajectories import trajectories
+from wildnav_data.io.spreadsheet import csv_text
 from wildnav_data.pipeline.scheduling.local import available_cores
-from wildnav_data.spreadsheet import csv_text
 
 STAGING = ".exporting"
 HEADERS = {

@@ -17,14 +17,14 @@ PROMPT = (
 )
 CATEGORIES = ("crowd", "close_person", "turn", "detour", "crossing")
 """Our scenarios in the order of its flags, the last of which is for none of them."""
-LEAST_STEP_M = 0.01
+MIN_STEP_M = 0.01
 
 
 def write(trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
     (folder / "images" / trajectory.name).mkdir(parents=True)
     for index, jpeg in enumerate(trajectory.jpegs):
         (folder / _picture(trajectory, index)).write_bytes(jpeg)
-    step_m = max(trajectory.mean_step_m, LEAST_STEP_M)
+    step_m = max(trajectory.mean_step_m, MIN_STEP_M)
     lines = (json.dumps(_sample(trajectory, episode, step_m, home)) + "\n" for episode in trajectory.episodes)
     return {f"{trajectory.split}.jsonl": "".join(lines)}
 

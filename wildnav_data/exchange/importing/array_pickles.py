@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-MOST_COLUMNS = 3
+MAX_COLUMNS = 3
 DEEPEST = 6
 
 
@@ -83,8 +83,8 @@ def _plain(value: Any) -> Any:
 
 def _numbers(value: Any, depth: int) -> list[float]:
     value = _plain(value)
-    if isinstance(value, list | tuple) and len(value) <= MOST_COLUMNS and depth:
+    if isinstance(value, list | tuple) and len(value) <= MAX_COLUMNS and depth:
         return [number for part in value for number in _numbers(part, depth - 1)]
     if not isinstance(value, int | float | None):
-        raise ValueError(f"its steps are not rows of up to {MOST_COLUMNS} numbers")
+        raise ValueError(f"its steps are not rows of up to {MAX_COLUMNS} numbers")
     return [np.nan if value is None else value]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.recording import Identity, KnowsObjects, Recording
-from wildnav_data.locations import Stamp
+from wildnav_data.io.paths import FileVersion
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import Footage, Stage, fingerprints
 from wildnav_data.video.clips import Clip
@@ -22,7 +22,7 @@ class RecordingFootage(Footage):
 
     recording: Recording
     identity: Identity
-    stamps: list[Stamp]
+    stamps: list[FileVersion]
     """Of all its files. `path` and `stamp` are those of the first."""
 
     @property
@@ -61,5 +61,5 @@ class RecordingFootage(Footage):
             raise SourceError("it changed while it was being read; import it again once it is complete")
 
 
-def stamps_of(recording: Recording) -> list[Stamp]:
+def stamps_of(recording: Recording) -> list[FileVersion]:
     return [stamp(file) for file in recording.files]

@@ -19,11 +19,11 @@ from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes, HashIndex, Overlap
 from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted, open_picture
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S
+from wildnav_data.io.store import Lease, thread_map
 from wildnav_data.perceive.objects import Box
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
-from wildnav_data.storage import Lease, at_once
 
 HASHES = "hashes"
 FORMATS = ("rosbag", "vint", "citywalker")
@@ -41,7 +41,7 @@ def stored_hashes(dataset: Dataset, video_id: str) -> Entry:
 
 def unhashed_ids(dataset: Dataset) -> list[str]:
     ids = [video_id for video_id, record in dataset.records().items() if _is_recording(record)]
-    are_whole = at_once(lambda video_id: stored_hashes(dataset, video_id).is_whole(), ids)
+    are_whole = thread_map(lambda video_id: stored_hashes(dataset, video_id).is_whole(), ids)
     return [video_id for video_id, is_whole in zip(ids, are_whole, strict=True) if not is_whole]
 
 
@@ -86,7 +86,7 @@ def _published(dataset: Dataset, sources: dict[str, str]) -> dict[str, Hashes]:
             )
         return hashes
 
-    return dict(zip(ids, at_once(load, ids), strict=True))
+    return dict(zip(ids, thread_map(load, ids), strict=True))
 
 
 def _spans(overlaps: Iterable[Overlap], copy: Hashes, sources: dict[str, str]) -> tuple[Span, ...]:

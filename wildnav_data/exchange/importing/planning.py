@@ -13,7 +13,7 @@ from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
 from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.footage import IMPORT_VERSION, RecordingFootage, stamps_of
 from wildnav_data.exchange.importing.recording import Identity, Recording
-from wildnav_data.locations import Stamp
+from wildnav_data.io.paths import FileVersion
 from wildnav_data.pipeline.blurring import refuse_partial_change
 from wildnav_data.pipeline.building import open_stores
 from wildnav_data.pipeline.cache import Cache, fingerprint
@@ -23,7 +23,7 @@ from wildnav_data.pipeline.runs import cause
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.video.sources import Source
 
-Copies = dict[str, tuple[Recording, Identity, list[Stamp]]]
+Copies = dict[str, tuple[Recording, Identity, list[FileVersion]]]
 """By name, the recordings that have one id, each with the stamps of its files."""
 
 
@@ -53,7 +53,7 @@ def plan_import(given: Given, recordings: Sequence[Recording]) -> Plan:
             refuse_moving(published, video, plan.settings)
         settings = _without_teacher(plan.settings)
         # A rendered walk has no file.
-        file, stamp = (recording.files[0], stamps[0]) if stamps else (Path(), Stamp(0, 0, ""))
+        file, stamp = (recording.files[0], stamps[0]) if stamps else (Path(), FileVersion(0, 0, ""))
         footage = RecordingFootage(
             video, file, stamp, settings, cache, recording=recording, identity=identity, stamps=stamps
         )

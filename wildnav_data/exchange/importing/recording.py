@@ -9,7 +9,7 @@ import numpy as np
 
 from wildnav_data.episodes.vocabulary import Scenario
 from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.reconstruct.camera import Lens
 
@@ -89,7 +89,7 @@ class Recording(Protocol):
 class KnowsObjects(Protocol):
     """A recording that needs no detector."""
 
-    def true_boxes(self, seconds: list[int]) -> Sightings: ...
+    def true_boxes(self, seconds: list[int]) -> Detections: ...
 
 
 def keys_by_second(picture_t: np.ndarray, keys: np.ndarray, duration_s: float) -> Keys:

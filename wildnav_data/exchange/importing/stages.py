@@ -19,7 +19,7 @@ from wildnav_data.video.clips import plan_clips
 DETECTOR_THREADS = 2
 BYTES_PER_WEIGHT = 2e9
 CLIPS_IN_A_TASK = 10
-MOST_TASKS = 8
+MAX_TASKS = 8
 """Unless there are more workers. Each task opens the recording, which for a bag costs in proportion to its length."""
 
 
@@ -61,7 +61,7 @@ def import_recording(job: Job, footage: RecordingFootage, workers: Workers, on_p
     size_weight = _size_weight(footage)
     duration_s = workers.submit(partial(tasks.survey, footage), 1 + size_weight).result()
     clips, perceive = plan_clips(duration_s, footage.settings.video), footage.settings.perceive
-    task_count = max(workers.count, min(math.ceil(len(clips) / CLIPS_IN_A_TASK), MOST_TASKS))
+    task_count = max(workers.count, min(math.ceil(len(clips) / CLIPS_IN_A_TASK), MAX_TASKS))
     each_takes = math.ceil(len(clips) / task_count)
     shares = [clips[start : start + each_takes] for start in range(0, len(clips), each_takes)]
     on_device = footage.needs_detector and perceive.backend == GROUNDING_DINO

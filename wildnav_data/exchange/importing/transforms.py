@@ -9,7 +9,7 @@ from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.reconstruct.numerics.series import window_sum
 
 SLOPE_REACH_S = 2
-LEAST_SLOPE_RUN_M = 1.5
+MIN_SLOPE_RUN_M = 1.5
 
 
 def matrices(positions: np.ndarray, rotations: Rotation) -> np.ndarray:
@@ -39,7 +39,5 @@ def camera_path(t: np.ndarray, world_from_camera: np.ndarray) -> CameraPath:
     t, (forward, left, up, (x, y, z)) = t[known], world_from_camera[known, :3].T
     rise_m = window_sum(t, np.diff(z, prepend=z[0]), SLOPE_REACH_S)
     run_m = window_sum(t, np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])), SLOPE_REACH_S)
-    pitch_rad = np.arctan2(-forward[2], np.hypot(*forward[:2])) + np.arctan2(rise_m, run_m) * (
-        run_m > LEAST_SLOPE_RUN_M
-    )
+    pitch_rad = np.arctan2(-forward[2], np.hypot(*forward[:2])) + np.arctan2(rise_m, run_m) * (run_m > MIN_SLOPE_RUN_M)
     return CameraPath(t, x, y, z, np.unwrap(np.arctan2(forward[1], forward[0])), pitch_rad, np.arctan2(left[2], up[2]))

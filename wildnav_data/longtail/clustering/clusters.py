@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.longtail.clustering.signatures import LEAST_PIECES, Evidence, Signature
+from wildnav_data.longtail.clustering.signatures import MIN_PIECES, Evidence, Signature
 from wildnav_data.longtail.events import HardSet
 from wildnav_data.longtail.features import JOINT, Features, idf, implied_by, in_words
 from wildnav_data.longtail.tail import NO_CLUSTER
 
-LEAST_TO_CLUSTER = 2 * LEAST_PIECES
+MIN_TO_CLUSTER = 2 * MIN_PIECES
 ENOUGH_TO_CLUSTER = 30
 """With fewer pieces, finding no cluster says nothing of the policy."""
 NAMING_SHARE = 0.9
-MOST_IN_NAME = 4
+MAX_IN_NAME = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +38,7 @@ def cluster(features: Features, hard: HardSet, is_scored: np.ndarray, seed: int)
         f"Too few hard episodes to cluster: {len(hard.rows):,}, or {hard.pieces} without their overlaps, "
         f"where most patterns take {ENOUGH_TO_CLUSTER} to show. Predict more episodes."
     )
-    if hard.pieces < LEAST_TO_CLUSTER:
+    if hard.pieces < MIN_TO_CLUSTER:
         return not_clustered(hard, too_few)
     from wildnav_data.longtail.clustering.embedding import propose
 
@@ -69,4 +69,4 @@ def _name(features: Features, shares: np.ndarray, signature: Signature, rows: np
     names = [features.names[column] for column in sorted(columns, key=lambda column: (shares[column], column))]
     implied = {coarser for name in names for coarser in implied_by(name)}
     finest = [name for name in names if name not in implied and not name.startswith(JOINT)]
-    return " + ".join(map(in_words, finest[:MOST_IN_NAME]))
+    return " + ".join(map(in_words, finest[:MAX_IN_NAME]))

@@ -12,23 +12,23 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
-from wildnav_data.longtail.clustering.signatures import LEAST_PIECES
+from wildnav_data.longtail.clustering.signatures import MIN_PIECES
 
 COMPONENTS = 32
 NEIGHBOURS = 15
 EPOCHS = 200
-LEAST_FOR_UMAP = 4 * NEIGHBOURS
+MIN_FOR_UMAP = 4 * NEIGHBOURS
 """With fewer distinct rows, a neighbourhood is much of the set, and the SVD is laid out as it is."""
-MOST_LAID_OUT = 8_000
+MAX_LAID_OUT = 8_000
 """Keeps the cost linear. Any other row takes the place of the nearest one that was laid out."""
-MOST_GROUPS = 400
-LEAST_FEATURE_WEIGHT = 2
+MAX_GROUPS = 400
+MIN_FEATURE_WEIGHT = 2
 
 
 def propose(matrix: sparse.csr_array, idf: np.ndarray, weights: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """For each episode, its place on the map and its group (-1 for none). `weights` add up to one for each piece."""
     # A feature that was seen once is like nothing else, yet it has the highest IDF.
-    shared = np.flatnonzero(weights @ matrix >= LEAST_FEATURE_WEIGHT)
+    shared = np.flatnonzero(weights @ matrix >= MIN_FEATURE_WEIGHT)
     matrix = matrix[:, shared]
     random = np.random.default_rng(seed)
     keys = matrix.astype(np.uint64) @ random.integers(2**64, size=len(shared), dtype=np.uint64)
@@ -36,9 +36,9 @@ def propose(matrix: sparse.csr_array, idf: np.ndarray, weights: np.ndarray, seed
     weights = np.bincount(distinct, weights)
     reduced = _reduce(normalize(sparse.csr_array(matrix[first].multiply(idf[shared]))), weights, seed)
 
-    chosen = np.sort(np.argsort(random.exponential(size=len(first)) / weights)[:MOST_LAID_OUT])
+    chosen = np.sort(np.argsort(random.exponential(size=len(first)) / weights)[:MAX_LAID_OUT])
     index = NearestNeighbors(algorithm="brute").fit(reduced[chosen])
-    if len(chosen) >= LEAST_FOR_UMAP:
+    if len(chosen) >= MIN_FOR_UMAP:
         space = _umap(reduced[chosen], index, seed)
     else:
         space = np.pad(reduced[chosen], [(0, 0), (0, 1)])
@@ -85,10 +85,10 @@ def _import_umap() -> Any:
 
 def _hdbscan(space: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """It takes no weights, so a row is repeated: at most often enough to be a group by itself."""
-    size = max(LEAST_PIECES, round(weights.sum() / MOST_GROUPS))
+    size = max(MIN_PIECES, round(weights.sum() / MAX_GROUPS))
     copies = np.clip(weights.round(), 1, size).astype(int)
     if copies.sum() < 2 * size:
         return np.zeros(len(space), int)
-    search = HDBSCAN(size, min_samples=LEAST_PIECES, cluster_selection_method="leaf", copy=False)
+    search = HDBSCAN(size, min_samples=MIN_PIECES, cluster_selection_method="leaf", copy=False)
     groups = search.fit_predict(np.repeat(space, copies, axis=0))[np.cumsum(copies) - 1]
     return groups if groups.max() >= 0 else np.zeros_like(groups)

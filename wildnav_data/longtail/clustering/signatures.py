@@ -15,14 +15,14 @@ from scipy.special import rel_entr
 from wildnav_data.longtail.events import HardSet
 from wildnav_data.longtail.features import JOINT, Features, implied_by
 
-LEAST_PIECES = 5
+MIN_PIECES = 5
 CORE_SHARE = 0.7
 FALSE_ALARM = 0.05
 TELLING_LIFT = 2.0
 """How many times as often a feature must be hard, to count by itself."""
-LEAST_LIFT = 1.5
+MIN_LIFT = 1.5
 """The same for a whole signature."""
-MOST_CACHED = 256
+MAX_CACHED = 256
 
 Signature = tuple[int, ...]
 """Columns of the features."""
@@ -34,13 +34,11 @@ class Evidence:
         in_hard = features.matrix[hard.rows]
         # A joint feature is a place and an action together, which a signature can say itself.
         is_plain = np.array([not name.startswith(JOINT) for name in features.names])
-        self._tested = np.flatnonzero(
-            is_plain & (np.bincount(in_hard.indices, minlength=len(is_plain)) >= LEAST_PIECES)
-        )
+        self._tested = np.flatnonzero(is_plain & (np.bincount(in_hard.indices, minlength=len(is_plain)) >= MIN_PIECES))
         self._in_hard = in_hard[:, self._tested]
         self._columns = features.matrix[:, self._tested].tocsc()
         self._least_strength = math.log(max(len(self._tested), 1) / FALSE_ALARM)
-        self._has = lru_cache(MOST_CACHED)(self._column)
+        self._has = lru_cache(MAX_CACHED)(self._column)
 
     def confirm(self, groups: np.ndarray) -> dict[Signature, np.ndarray]:
         """Each signature with the episodes of the corpus that have it, and no signature before it."""
@@ -54,13 +52,13 @@ class Evidence:
             votes[signature] += cores[core]
 
         confirmed, left = {}, self._is_scored
-        least_rate = LEAST_LIFT * self._rate(self._is_scored)
+        least_rate = MIN_LIFT * self._rate(self._is_scored)
         for core in sorted(cores, key=lambda core: (-votes[first[core]], -cores[core], core)):
             # Judged again, since its features may have been hard only through a pattern that is now explained.
             if signature := first[core] and self._signature(core, left):
                 matching = self._matching(signature, left)
                 pieces = len(np.unique(self._hard.piece[matching[self._hard.rows]]))
-                if pieces >= LEAST_PIECES and self._rate(matching) >= least_rate and self._stands_out(matching, left):
+                if pieces >= MIN_PIECES and self._rate(matching) >= least_rate and self._stands_out(matching, left):
                     confirmed[signature], left = matching, left & ~matching
         return confirmed
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 CELL_PX = 32
-LEAST_SHORT_CELLS, LEAST_LONG_CELLS = 14, 24
+MIN_SHORT_CELLS, MIN_LONG_CELLS = 14, 24
 
 
 class DetrOnCanvas(torch.nn.Module):
@@ -45,7 +45,7 @@ class _CornerPositions(torch.nn.Module):
 
 def _canvas_cells(cells: torch.Tensor) -> torch.Tensor:
     is_long = torch.stack([cells[0] > cells[1], cells[0] <= cells[1]])
-    return torch.maximum(cells, torch.where(is_long, LEAST_LONG_CELLS, LEAST_SHORT_CELLS))
+    return torch.maximum(cells, torch.where(is_long, MIN_LONG_CELLS, MIN_SHORT_CELLS))
 
 
 def _height_and_width(tensor: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,11 @@ from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
 from wildnav_data.dataset.publishing import at_rest
 from wildnav_data.dataset.removal import read_fingerprints
+from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.keys import probes_of
+from wildnav_data.dedup.repeats import Signature, Viewing, find_removed, find_repeats, find_replays, within
+from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.duplicates.search import Overtaken, Search
 from wildnav_data.pipeline.folders import machine_store
@@ -18,12 +23,7 @@ from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.tracking.tracks import Tracks
-from wildnav_data.screen.duplicates.glimpses import Glimpses
-from wildnav_data.screen.duplicates.index import Index
-from wildnav_data.screen.duplicates.keys import probes_of
-from wildnav_data.screen.duplicates.repeats import Signature, Viewing, find_removed, find_repeats, find_replays, within
 from wildnav_data.screen.spans import DUPLICATE, Span
-from wildnav_data.storage import at_once
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 
@@ -42,7 +42,7 @@ def glimpse(footage: Footage, info: VideoInfo) -> None:
 
 
 def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
-    indexes = [index for index in at_once(lambda entry: entry.find(Index), others.values()) if index]
+    indexes = [index for index in thread_map(lambda entry: entry.find(Index), others.values()) if index]
     leads = Index.joined(indexes).leads(probes_of(_viewing(footage).glimpses)) if indexes else []
     return {lead.video_id for lead in leads}
 

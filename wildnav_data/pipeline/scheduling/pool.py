@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 TICK_S = 0.25
 DOWNLOAD_WEIGHT = 20
-LEAST_PATIENCE_S = 120
+MIN_PATIENCE_S = 120
 """However short --timeout is, a busy machine gets this long to start a process."""
 
 
@@ -107,7 +107,7 @@ class Pool:
     def _check_patience(self, on_device: bool, unserved_s: float) -> None:
         """Raises WorkersLost once tasks have waited too long without any worker."""
         group = self._groups[on_device]
-        if not group.seats or unserved_s > max(LEAST_PATIENCE_S, self._timeout_s):
+        if not group.seats or unserved_s > max(MIN_PATIENCE_S, self._timeout_s):
             raise WorkersLost(f"No worker could be started. {group.fault}".strip())
 
     def _loop(self) -> None:

@@ -8,15 +8,15 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from wildnav_data.addresses import scrubbed, without_secrets
 from wildnav_data.dataset.intent import Origin
 from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Stamp
+from wildnav_data.io.paths import FileVersion
+from wildnav_data.io.store import thread_map
+from wildnav_data.io.urls import scrubbed, without_secrets
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
-from wildnav_data.storage import at_once
 from wildnav_data.video.files import stamp
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
@@ -25,7 +25,7 @@ from wildnav_data.video.web import Info, Site, is_playlist
 
 NOTES = "addresses"
 """The cache's folder of what each address gave."""
-NO_FILE = Stamp(0, 0, "")
+NO_FILE = FileVersion(0, 0, "")
 DOWNLOADS_AT_ONCE = 4
 DEEPEST_PLAYLIST = 3
 """A channel holds tabs, which hold playlists, which hold videos."""
@@ -39,7 +39,7 @@ class Copy:
 
     source: Source
     video_id: str
-    stamp: Stamp
+    stamp: FileVersion
     """NO_FILE for a web video whose file is not needed."""
     origin: Origin | None = None
 
@@ -78,7 +78,7 @@ class Downloads:
                 # A video's own row, or else the first playlist that holds it, describes it.
                 new = {source.name: (source, info) for source, info in reversed(links) if source.name not in seen}
                 seen |= new.keys()
-                playlists = at_once(self._visit, [new[name] for name in sorted(new)], DOWNLOADS_AT_ONCE)
+                playlists = thread_map(self._visit, [new[name] for name in sorted(new)], DOWNLOADS_AT_ONCE)
                 links = list(chain.from_iterable(playlists))
         finally:
             self._stopped.set()
@@ -156,7 +156,7 @@ class Downloads:
 def downloaded_ids(cache: Cache, name: str) -> list[str]:
     """What an address has given, at any height limit, whether or not it was published."""
     notes = [Entry(cache.store, f"{NOTES}/{note}") for note in cache.store.listing(NOTES) if "." not in note]
-    origins = at_once(lambda note: note.find(Origin), notes)
+    origins = thread_map(lambda note: note.find(Origin), notes)
     return sorted({origin.video_id for origin in origins if origin and origin.url == without_secrets(name)})
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 
 from wildnav_data.errors import SourceError
-from wildnav_data.locations import Location, RemotePath, Stamp, StoreError, canonical
+from wildnav_data.io.paths import FileVersion, Location, RemotePath, StoreError, canonical
+from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Cache, Entry, file_key, fingerprint
-from wildnav_data.storage import at_once
 from wildnav_data.video.files import stamp
 
-Identity = tuple[str, Stamp]
+Identity = tuple[str, FileVersion]
 
 WORTH_A_LISTING = 8
 """Files of one folder. Fewer are asked for one by one, since the folder may hold a million others."""
@@ -37,7 +37,7 @@ def identify_all(paths: list[Location], cache: Cache) -> dict[Location, Identity
 
     # A local disk is slowed by reads that take turns.
     is_remote = cache.store.is_remote or any(isinstance(path, RemotePath) for path in paths)
-    found = dict(zip(paths, at_once(identify, paths, READS_AT_ONCE if is_remote else 1), strict=True))
+    found = dict(zip(paths, thread_map(identify, paths, READS_AT_ONCE if is_remote else 1), strict=True))
     learned: dict[Location, dict[str, str]] = {folder: {} for folder in memos}
     for path, identity in found.items():
         if path.parent in memos and not isinstance(identity, SourceError):
@@ -48,9 +48,9 @@ def identify_all(paths: list[Location], cache: Cache) -> dict[Location, Identity
     return found
 
 
-def _listed(paths: list[Location]) -> dict[Location, Stamp | None]:
+def _listed(paths: list[Location]) -> dict[Location, FileVersion | None]:
     remote = [path for path in paths if isinstance(path, RemotePath)]
-    stamps: dict[Location, Stamp | None] = {path: path.listed for path in remote}
+    stamps: dict[Location, FileVersion | None] = {path: path.listed for path in remote}
     for folder, count in Counter(path.parent for path in remote if not path.listed).items():
         if count >= WORTH_A_LISTING:
             try:

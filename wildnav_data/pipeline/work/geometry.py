@@ -36,8 +36,8 @@ def start_tracker(footage: Footage, info: VideoInfo) -> Tracker:
 def solve(footage: Footage, info: VideoInfo, clip: Clip) -> ClipSolution:
     load_kernels()
     tracks = footage.entry("tracks", clip).load(Tracks)
-    sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
-    return solve_clip(tracks, sightings, footage.settings.perceive.vocabulary)
+    detections = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
+    return solve_clip(tracks, detections, footage.settings.perceive.vocabulary)
 
 
 def calibrate(footage: Footage, info: VideoInfo) -> Calibration:
@@ -51,20 +51,20 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
     tracks = footage.entry("tracks", clip).load(Tracks)
     solution = footage.entry("solution", clip).load(ClipSolution)
     lenses = footage.entry("calibration").load(Calibration)
-    sightings = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
+    detections = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
     # These two import SciPy, which the odometry does without.
     if given := footage.video.given_poses:
         from wildnav_data.reconstruct.given.runs import given_runs
         from wildnav_data.reconstruct.given.tum import GivenPoses
 
         poses, own = footage.entry("poses").load(GivenPoses), odometry_runs(tracks, solution, lenses)
-        return measure_runs(tracks, *given_runs(poses, given.metric, tracks.t, solution.breaks, own), sightings, clip)
+        return measure_runs(tracks, *given_runs(poses, given.metric, tracks.t, solution.breaks, own), detections, clip)
     if footage.needs_model:
         from wildnav_data.reconstruct.learned.runs import ModelRun, posed_runs
 
         runs = posed_runs(footage.entry("inference", clip).load(list[ModelRun]), tracks.t, solution, lenses)
-        return measure_runs(tracks, solution.breaks, runs, sightings, clip)
-    return measure_clip(tracks, solution, lenses, sightings, clip)
+        return measure_runs(tracks, solution.breaks, runs, detections, clip)
+    return measure_clip(tracks, solution, lenses, detections, clip)
 
 
 def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]]:

@@ -14,7 +14,7 @@ from wildnav_data.dataset.schema import MeasuredVideo, Row, Seconds
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.scan import Pictures
@@ -29,10 +29,10 @@ def frame_rows(footage: Footage, info: VideoInfo, segments: list[Segment], spans
     views_around, perceive = _views(footage, info), footage.settings.perceive
     for index, (segment, span) in enumerate(_kept(segments, spans)):
         for t in _seconds(span):
-            pictures, sightings = views_around(t)
+            pictures, detections = views_around(t)
             if t in pictures:  # a video of variable rate can have no frame near a second
                 pose = segment.pose_at(t)
-                objects = locate(sightings[t], pose.camera, perceive.vocabulary) if perceive.detect else None
+                objects = locate(detections[t], pose.camera, perceive.vocabulary) if perceive.detect else None
                 moment = Moment(t, pose.x, pose.y, pose.yaw, index, pose.confidence, segment.scale_source, objects)
                 yield frame_row(footage.video, moment, pose.camera, pictures[t])
 
@@ -74,12 +74,12 @@ def measured_video(footage: Footage, info: VideoInfo, segments: list[Segment], s
     )
 
 
-def _views(footage: Footage, info: VideoInfo) -> Callable[[float], tuple[Pictures, Sightings]]:
+def _views(footage: Footage, info: VideoInfo) -> Callable[[float], tuple[Pictures, Detections]]:
     """A function from a time to the pictures and sightings of the clip that owns it."""
     clips = plan_clips(info.duration_s, footage.settings.video)
 
     @functools.lru_cache(maxsize=1)
-    def load(index: int) -> tuple[Pictures, Sightings]:
+    def load(index: int) -> tuple[Pictures, Detections]:
         clip = clips[index]
         pictures = footage.entry("pictures", clip).load(Pictures)
         return pictures, confident_sightings(footage, info, clip.start_s, clip.end_s)

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import detection, geometry
@@ -18,7 +18,7 @@ from wildnav_data.video.pictures import encode_jpeg
 Pictures = dict[int, bytes]
 """JPEGs by whole second of the video."""
 
-MOST_WAITING_BATCHES = 16
+MAX_WAITING_BATCHES = 16
 """The decoder is faster than the detector, and is held back at this lead."""
 
 
@@ -59,9 +59,9 @@ class Viewer:
         self._sightings_entry = footage.entry("sightings", clip)
         self._pictures_entry = footage.entry("pictures", clip)
         self._pictures: Pictures = {}
-        self._sightings: Sightings = {}
+        self._sightings: Detections = {}
         self._detector = None
-        if perceive.detect and (cached := self._sightings_entry.find(Sightings)) is not None:
+        if perceive.detect and (cached := self._sightings_entry.find(Detections)) is not None:
             self._sightings = cached
         elif perceive.detect:
             self._detector = threads.submit(detection.detector, perceive, self._settings.device)
@@ -84,7 +84,7 @@ class Viewer:
             self._pictures_entry.save(dict(sorted(self._pictures.items())))
 
     def _submit_batch(self) -> None:
-        if len(self._waiting) == MOST_WAITING_BATCHES:
+        if len(self._waiting) == MAX_WAITING_BATCHES:
             self._waiting.popleft().result()
         self._waiting.append(self._threads.submit(self._view, self._batch))
         self._batch = []

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from wildnav_data.io.store import Store
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.storage import Store
 
 HEADER = b"t,x,y,yaw,segment\n"
 

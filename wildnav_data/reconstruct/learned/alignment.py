@@ -12,7 +12,7 @@ MAX_DEPTH_SPREAD = 0.15
 """The median disagreement about a pixel's depth, as a share of it."""
 MAX_TURN_RAD = np.radians(2)
 MAX_SLIP = 0.15
-LEAST_TRAVEL_M = 1.5
+MIN_TRAVEL_M = 1.5
 """Less counts as this much, or the jitter of a camera that waits would end its segment."""
 
 
@@ -42,7 +42,7 @@ def align(old: Window, new: Window) -> Alignment | None:
     rotation = turns[agreeing].mean().as_matrix()
     shifts = old.centres - scale * new.centres @ rotation.T
     shift = np.median(shifts, axis=0)
-    travel = max(float(np.linalg.norm(old.centres[-1] - old.centres[0])), scale * LEAST_TRAVEL_M)
+    travel = max(float(np.linalg.norm(old.centres[-1] - old.centres[0])), scale * MIN_TRAVEL_M)
     # A wrong speed leaves the middle frames in place, and those at this percentile off by 3/8 of it.
     slip = float(np.percentile(np.linalg.norm(shifts - shift, axis=1), 70) / (3 / 8 * travel))
     return Alignment(scale, rotation, shift, slip) if slip < MAX_SLIP else None

@@ -23,8 +23,8 @@ SHORTEST_S = 2.0
 LANDMARKS_PER_S = 500
 """About as many as the odometry finds, for which the ground's thresholds are set."""
 DEPTH_ERROR = 0.02
-LEAST_PATH_ERROR = 0.02
-LEAST_SURE_SHARE = 0.1
+MIN_PATH_ERROR = 0.02
+MIN_SURE_SHARE = 0.1
 """A frame is not trusted when the model is sure of less of it."""
 
 
@@ -89,7 +89,7 @@ def _per_frame(part: Stitched, shown: np.ndarray, t: np.ndarray) -> ModelRun:
     positions = found.centres[frame] + np.einsum(
         "nij,nj->ni", found.world_from_camera[frame], found.points[frame, pixel]
     )
-    error = np.where(sure.mean(axis=1) < LEAST_SURE_SHARE, 1, np.hypot(LEAST_PATH_ERROR, part.slip))
+    error = np.where(sure.mean(axis=1) < MIN_SURE_SHARE, 1, np.hypot(MIN_PATH_ERROR, part.slip))
     refined = Refinement(
         Landmarks(positions, shown[frame] - shown[0], np.full(count, DEPTH_ERROR)),
         DRIFT_PER_ROOT_S**2 * np.diff(t),

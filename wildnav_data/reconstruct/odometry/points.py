@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.normal_equations import MAX_LENGTH, PIXEL
@@ -48,18 +48,18 @@ class Points:
         return Points(self.xy, self.spans, self.weights / (1 + errors / (4 * np.median(errors) + 1)))
 
 
-def track_weights(tracks: Tracks, sightings: Sightings, vocabulary: Vocabulary) -> np.ndarray:
+def track_weights(tracks: Tracks, detections: Detections, vocabulary: Vocabulary) -> np.ndarray:
     """How far each track can be trusted to stand still in the world."""
     weights = np.where(_overlays(tracks), 0.0, 1.0)
     extent = Lens(tracks.aspect, 1).extent
-    for second, detections in sightings.items():
+    for second, found in detections.items():
         frame = int(np.abs(tracks.t - second).argmin())
         seen = tracks.spanning(frame, frame)
         position = tracks.at(seen, frame) / extent + 0.5
-        for found in detections:
-            if vocabulary[found.category].moves:
-                inside = seen[((position >= found.box[:2]) & (position <= found.box[2:])).all(axis=1)]
-                weight = PERSON_WEIGHT if found.category == PERSON else VEHICLE_WEIGHT
+        for one in found:
+            if vocabulary[one.category].moves:
+                inside = seen[((position >= one.box[:2]) & (position <= one.box[2:])).all(axis=1)]
+                weight = PERSON_WEIGHT if one.category == PERSON else VEHICLE_WEIGHT
                 weights[inside] = np.minimum(weights[inside], weight)
     return weights
 

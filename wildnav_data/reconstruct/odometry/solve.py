@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Sightings
+from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.calibration import USUAL_LENS
@@ -20,8 +20,8 @@ from wildnav_data.reconstruct.tracking.tracks import Tracks
 OVERCONFIDENCE = 8.0**2
 
 
-def solve_clip(tracks: Tracks, sightings: Sightings, vocabulary: Vocabulary = URBAN) -> ClipSolution:
-    weights = track_weights(tracks, sightings, vocabulary)
+def solve_clip(tracks: Tracks, detections: Detections, vocabulary: Vocabulary = URBAN) -> ClipSolution:
+    weights = track_weights(tracks, detections, vocabulary)
     breaks = find_breaks(tracks, weights)
     solved = [_solve_run(tracks, weights, run) for run in runs_between(breaks)]
     return ClipSolution(breaks, weights, [scene for scene, _ in solved], [evidence for _, evidence in solved])

@@ -9,7 +9,7 @@ import msgspec
 
 from wildnav_data.teacher.vlm.questions import Question, Reply
 
-MOST_FAILURES = 8
+MAX_FAILURES = 8
 
 
 class Replies(Protocol):
@@ -58,7 +58,7 @@ class Conversation:
             answer = msgspec.json.decode(reply.text, type=dict[str, Any])
         except (msgspec.DecodeError, RecursionError):
             return {}, ["schema: the answer is not a JSON object"]
-        return answer, self.check(answer)[:MOST_FAILURES]
+        return answer, self.check(answer)[:MAX_FAILURES]
 
 
 def _deserves_more_room(reply: Reply, question: Question) -> bool:

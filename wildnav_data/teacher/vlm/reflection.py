@@ -18,7 +18,7 @@ from wildnav_data.teacher.vlm.conversation import Conversation, Replies
 from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
 from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
 
-MOST_CAUSES = 3
+MAX_CAUSES = 3
 LONGEST_QUOTE = 3000
 """A policy that rambles must not push a request past the server's context."""
 
@@ -27,7 +27,7 @@ class Answer(BaseModel):
     # The explanation comes first, so that the causes can follow from it.
     model_config = ConfigDict(extra="forbid")
     explanation: Text
-    causes: list[Cause] = Field(min_length=1, max_length=MOST_CAUSES)
+    causes: list[Cause] = Field(min_length=1, max_length=MAX_CAUSES)
 
     @property
     def counted_causes(self) -> list[Cause]:

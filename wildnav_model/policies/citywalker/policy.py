@@ -22,7 +22,7 @@ from wildnav_model.policies.steps import step_m
 from wildnav_model.task import FUTURE_STEPS, Task
 
 HEAD_WIDTHS = (256, 128, 64, 32)
-LEAST_WAY_STEPS = 0.25
+MIN_WAY_STEPS = 0.25
 """A true waypoint nearer than this has no direction to learn."""
 
 
@@ -74,7 +74,7 @@ class CityWalker(Network):
         waypoints, state, picture_tokens, last_picture = self._outputs(batch)
         weights = self.settings.discount ** torch.arange(FUTURE_STEPS, device=waypoints.device)[:, None]
         true = batch.future / step_m(batch)
-        has_direction = true.norm(dim=-1) > LEAST_WAY_STEPS
+        has_direction = true.norm(dim=-1) > MIN_WAY_STEPS
         arrival = binary_cross_entropy_with_logits(
             self.arrival(state)[:, 0].float(), batch.arrived.float(), batch.has_own_goal
         )

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from wildnav_model.errors import RunError
-from wildnav_model.policies.steps import LEAST_STEP_M
+from wildnav_model.policies.steps import MIN_STEP_M
 from wildnav_model.serving.policy import Policy
 from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
@@ -42,7 +42,7 @@ def checked_miss_m(policy: Policy, folder: Path) -> float:
         given["features"] = np.stack([encoder.run(["features"], {"picture": picture})[0] for picture in pictures])
         features = [policy.encode(picture) for picture in pictures]
     planner, misses_m = open_session(folder / PLANNER_FILE), []
-    for history, goal in _situations(LEAST_STEP_M[policy.platform(None)]):
+    for history, goal in _situations(MIN_STEP_M[policy.platform(None)]):
         (waypoints,) = planner.run(["waypoints"], given | {"history": history, "goal": goal})
         planned = policy.decide(policy.observe(history, goal, None), features).waypoints
         misses_m.append(np.linalg.norm(waypoints - planned, axis=1))

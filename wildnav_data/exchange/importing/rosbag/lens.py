@@ -9,7 +9,7 @@ import numpy as np
 from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.camera import Lens
 
-MOST_MISFIT_DEG = 2.0
+MAX_MISFIT_DEG = 2.0
 _GRID = np.stack(np.meshgrid(*[np.linspace(0.05, 0.95, 13)] * 2), axis=-1).reshape(-1, 2)
 
 
@@ -45,6 +45,6 @@ def lens_of(info: Any, size_px: tuple[int, int], is_rectified: bool) -> Lens:
     lens = Lens(aspect, focal, bend / focal, *centre.tolist())
     fitted, true = lens.rays(_GRID), np.column_stack([flat, np.ones(len(flat))])
     misfit_rad = np.arctan2(np.linalg.norm(np.cross(fitted, true), axis=1), (fitted * true).sum(axis=1))
-    if not math.degrees(np.quantile(misfit_rad, 0.9)) <= MOST_MISFIT_DEG:
+    if not math.degrees(np.quantile(misfit_rad, 0.9)) <= MAX_MISFIT_DEG:
         raise SourceError("its lens is too far from a pinhole with one radial term; import a rectified topic")
     return lens

@@ -24,7 +24,7 @@ from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 OPTICAL_FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 ON_THE_GROUND = "base_footprint"
 """The only frame that convention puts at ground level; base_link is anywhere on the chassis."""
-MOST_CLOCK_DIFFERENCE_S = 2.0
+MAX_CLOCK_DIFFERENCE_S = 2.0
 BY_OPTION = "--camera-forward (0 if the poses are the camera's own) and its kin"
 
 
@@ -67,7 +67,7 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
     if len(pose_s := link.times) < 2:
         raise SourceError(f"fewer than two poses of {pose_topic} are valid and have header stamps; give --pose-topic")
     lead_s = float(np.median(link.clock_at(arrival_s) - picture_s))
-    if options.pose_offset_s is None and abs(lead_s) > MOST_CLOCK_DIFFERENCE_S:
+    if options.pose_offset_s is None and abs(lead_s) > MAX_CLOCK_DIFFERENCE_S:
         raise SourceError(
             f"{image_topic} and {pose_topic} seem to be stamped by clocks {abs(lead_s):,.1f} s apart; "
             f"give --pose-offset={-lead_s:.3f}, or 0 if one of them only arrives late"

@@ -14,7 +14,7 @@ from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.cluster.actor import Actor
 from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
 from wildnav_data.pipeline.scheduling.cluster.nodes import Claim, Device, Node, contested, live_nodes
-from wildnav_data.pipeline.scheduling.pool import LEAST_PATIENCE_S, Pool
+from wildnav_data.pipeline.scheduling.pool import MIN_PATIENCE_S, Pool
 from wildnav_data.pipeline.scheduling.seats import Seat, Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
@@ -121,11 +121,11 @@ class RayWorkers(Pool):
     def _check_patience(self, on_device: bool, unserved_s: float) -> None:
         group = self._groups[on_device]
         kind = "GPU" if on_device and self._device == "gpu" else "CPU"
-        patience_s = max(LEAST_PATIENCE_S, self._timeout_s)
+        patience_s = max(MIN_PATIENCE_S, self._timeout_s)
         if self._has_company:
             patience_s += DEVICE_TURN_S if on_device else CPU_TURN_S
         elif group.warming:
-            patience_s = LEAST_PATIENCE_S  # whatever else holds the cluster has not agreed to take turns
+            patience_s = MIN_PATIENCE_S  # whatever else holds the cluster has not agreed to take turns
         if unserved_s > patience_s:
             why = "other work holds them all (see `ray status`)" if group.seats else "no node that has one is left"
             raise WorkersLost(

@@ -1,0 +1,1 @@
+"""Paths and URLs, local and remote stores, and the files that people type."""

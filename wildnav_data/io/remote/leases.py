@@ -1,0 +1,100 @@
+"""Sole use of a name, on a store that has no locks.
+
+A lease is a folder of numbered files, and belongs to whoever created the highest, by a write that fails if the file
+exists. The holder rewrites its file every few seconds, and empties it to let go. One that has not changed for a while
+has a dead holder. Waiters time that on their own clocks, so machines need not agree on the hour.
+
+Holder and waiter each write first and list afterwards, so at least one of them sees the other.
+"""
+
+import random
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+from wildnav_data.errors import UsageError
+from wildnav_data.io.paths import FileVersion, StoreError
+from wildnav_data.io.remote.files import Files
+from wildnav_data.io.store import Busy, Lease
+
+EXPIRY_S = 30.0
+RENEWALS_PER_EXPIRY = 6
+LONGEST_PAUSE_S = 2.0
+
+_proven: set[Files] = set()
+
+
+class RemoteLease(Lease):
+    def __init__(self, files: Files, folder: str, wait: bool) -> None:
+        self._files, self._folder, self._wait = files, folder, wait
+        self._number = 0
+        self._renewed_at = 0.0
+        self._is_lost = False
+        self._renewing = threading.Lock()
+        self._released = threading.Event()
+
+    def __enter__(self) -> "RemoteLease":
+        watched, since, pause_s = None, 0.0, 0.05
+        while True:
+            asked_at = time.monotonic()
+            number, stamp = latest = max(self._holders().items(), default=(0, None))
+            is_free = stamp is None or stamp.size == 0
+            if latest != watched:
+                if watched and not is_free and not self._wait:
+                    raise Busy(self._folder)
+                watched, since = latest, time.monotonic()
+            if (is_free or asked_at - since > EXPIRY_S) and self._take(number, stamp):
+                threading.Thread(target=self._keep_renewing, daemon=True).start()
+                return self
+            time.sleep(pause_s * random.uniform(0.5, 1))
+            pause_s = min(2 * pause_s, LONGEST_PAUSE_S, EXPIRY_S / RENEWALS_PER_EXPIRY)
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        with self._renewing, suppress(StoreError):  # it then expires
+            self._files.write(self._url(self._number), b"")
+
+    def confirm(self) -> None:
+        if time.monotonic() - self._renewed_at > EXPIRY_S / 3:
+            self._renew()
+        if self._is_lost:
+            raise StoreError(f"this run was silent for {EXPIRY_S:.0f} s, and another took over its work; run again")
+
+    def _take(self, last: int, seen: FileVersion | None) -> bool:
+        started, own = time.monotonic(), self._url(last + 1)
+        if not self._files.write_new(own, uuid.uuid4().bytes):
+            return False
+        if self._files not in _proven and self._files.write_new(own, b""):
+            raise UsageError(
+                f"The store of {self._folder} ignores conditional writes, so two runs could corrupt it. "
+                "Upgrade its server, or use another store."
+            )
+        _proven.add(self._files)
+        holders = self._holders()
+        if max(holders) != last + 1 or holders.get(last) != seen:
+            self._files.delete(own)
+            return False
+        self._number, self._renewed_at = last + 1, started
+        for number in holders.keys() - {self._number}:
+            self._files.delete(self._url(number))
+        return True
+
+    def _keep_renewing(self) -> None:
+        while not self._released.wait(EXPIRY_S / RENEWALS_PER_EXPIRY):
+            with suppress(StoreError):  # `confirm` tries again, and reports it
+                self._renew()
+
+    def _renew(self) -> None:
+        with self._renewing:
+            if not (self._is_lost or self._released.is_set()):
+                started = time.monotonic()
+                self._files.write(self._url(self._number), uuid.uuid4().bytes)
+                self._is_lost = max(self._holders(), default=0) != self._number
+                self._renewed_at = started
+
+    def _holders(self) -> dict[int, FileVersion | None]:
+        return {int(name): stamp for name, stamp in self._files.listing(self._folder).items() if name.isdecimal()}
+
+    def _url(self, number: int) -> str:
+        return f"{self._folder}/{number}"
