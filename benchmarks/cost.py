@@ -11,10 +11,10 @@ import numpy as np
 import pycolmap
 
 from benchmarks.harness.command import clips, wildnav
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
+from wildnav_format.camera import Lens
 
 
 def timed(work, *arguments) -> float:

@@ -19,7 +19,6 @@ import psutil
 
 from benchmarks.harness.idle import answer
 from tests.ray_cluster import Node, ray_cluster
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.building import Attempt, make_plan, open_build
 from wildnav_data.pipeline.given import Given
@@ -27,6 +26,7 @@ from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.stages import reconstruct_video
 from wildnav_data.pipeline.workers import Workers
 from wildnav_data.video.info import Layout, Track, VideoInfo
+from wildnav_format.schema import VideoRecord
 
 WORKERS = 2
 

@@ -15,12 +15,13 @@ from pathlib import Path
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch
 from wildnav_model.data.sight import Sight
 from wildnav_model.precision import with_precision
 from wildnav_model.ranks import check_gpus, join, launch
 from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
+from wildnav_model.task import Task
 from wildnav_model.training.engine import Engine
 from wildnav_model.training.loop import MAX_OVERFLOWS
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.policy_server import DROP, HANG, PolicyServer
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient, PolicyError, Served
 
 JPEGS = [np.random.default_rng(seed).bytes(3000) + b"\r\n" for seed in range(5)]

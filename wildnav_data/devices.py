@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 MIN_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
 """What one picture or the smallest window took on an H100, at the default size, rounded up."""

@@ -9,7 +9,6 @@ from typing import Any, cast
 from pydantic import Field, ValidationError
 
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.errors import UsageError
 from wildnav_data.io.paths import locate
 from wildnav_data.io.spreadsheet import with_slashes
 from wildnav_data.perceive.settings import TUNED_TO_BACKEND, PerceiveSettings
@@ -19,6 +18,7 @@ from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.stage_settings import StageSettings
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 from wildnav_data.video.settings import VideoSettings
+from wildnav_format.errors import UsageError
 
 Layer = dict[str, Any]
 """Some of the settings, nested as in the tree."""

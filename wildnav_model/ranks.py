@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from accelerate import PartialState
 
-from wildnav_model.errors import RunError, UsageError
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.terminal import console
 
 PATIENCE = timedelta(hours=6)

@@ -12,8 +12,8 @@ from pydantic import Field, ValidationError
 from safetensors.torch import load_file
 from torch import nn
 
+from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, matching, model_files, partial_copy
-from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import FrameEncoder, Network
 from wildnav_model.precision import precision_on
 from wildnav_model.recipes.recipe import Recipe

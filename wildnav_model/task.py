@@ -4,11 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-HISTORY_STEPS = 5
-"""Seconds t-4 to t; the last position is 0,0."""
-FUTURE_STEPS = 5
-"""Seconds t+1 to t+5."""
-
 GoalKind = Literal["far", "paper"]
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import cv2
 import numpy as np
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 Degradation = Callable[[np.ndarray, float, np.random.Generator, np.random.Generator], np.ndarray]
 """Takes a picture, a strength, and two streams: one that is the same for every frame, and one that is not."""

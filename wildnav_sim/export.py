@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.local import available_cores
-from wildnav_data.platforms import Platform
 from wildnav_data.video.encode import write_video
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import Platform
 from wildnav_sim.series import CITY, Manner, walk_series
 from wildnav_sim.walk import Walk
 

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.urls import scrubbed, without_secrets
-from wildnav_data.platforms import Platform
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.platforms import Platform
+from wildnav_format.urls import scrubbed, without_secrets
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 PLAN_PATH = "/plan"
 TIMEOUT_S = 120

@@ -12,7 +12,7 @@ from wildnav_data.exchange.importing.recording import CameraPath, Identity, Keys
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache, fingerprint
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
 from wildnav_sim.series import Manner, walk_series
 from wildnav_sim.spec import WalkSpec
 

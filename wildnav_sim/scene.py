@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_format.camera import Camera, Lens
 from wildnav_sim.carrier.route import Leg, pavement_route, road_route
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.world.crowd import Crowd

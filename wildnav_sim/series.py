@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from wildnav_data.errors import UsageError
-from wildnav_data.platforms import Platform
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import Platform
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.world.street import random_stream
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import get_args
 
-from wildnav_data.errors import UsageError
-from wildnav_data.platforms import Platform
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import Platform
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.reconstruct.camera import Camera
+from wildnav_format.camera import Camera
 from wildnav_sim.carrier.gait import Gait
 from wildnav_sim.carrier.steering import Path, follow
 from wildnav_sim.render.view import View

@@ -21,15 +21,15 @@ from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.parquet import FRAMES_PER_GROUP
 from wildnav_data.dataset.publishing import measure
 from wildnav_data.dataset.rows import episode_row, frame_row, span_row
-from wildnav_data.dataset.schema import EPISODES, FRAMES, SPANS, VIDEOS, Seconds, TableFile, Video, VideoRecord
 from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_id
 from wildnav_data.episodes.moments import Moment
-from wildnav_data.episodes.vocabulary import HISTORY_STEPS, LABEL_RULES_VERSION
 from wildnav_data.longtail.columns import points
 from wildnav_data.pipeline.work.labelling import explained_by_rules
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
+from wildnav_format.camera import Camera, Lens
+from wildnav_format.schema import EPISODES, FRAMES, SPANS, VIDEOS, Seconds, TableFile, Video, VideoRecord
+from wildnav_format.vocabulary import HISTORY_STEPS, LABEL_RULES_VERSION
 
 RARE_AND_HARD = "place:wheelchair/left/near"
 """With a dog, in sharp left turns."""

@@ -13,10 +13,10 @@ import platformdirs
 
 from wildnav_data.cli.main import commands as wildnav
 from wildnav_data.cli.options import Range
-from wildnav_data.errors import UsageError
-from wildnav_data.io.urls import has_secrets
 from wildnav_flows.installation import Installation, variable
 from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
+from wildnav_format.errors import UsageError
+from wildnav_format.urls import has_secrets
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false"}
 COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}

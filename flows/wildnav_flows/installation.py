@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, fields
 
 import msgspec
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from wildnav_data.errors import UsageError
 from wildnav_data.io.paths import locate
+from wildnav_format.errors import UsageError
 
 
 def local_path(given: str) -> Path:

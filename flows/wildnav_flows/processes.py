@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 Say = Callable[[str], object]
 

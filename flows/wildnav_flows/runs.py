@@ -12,10 +12,10 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import FailedRun, TerminationSignal
 from prefect.states import Cancelled, Failed, State
 
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.runs import may_pass
 from wildnav_flows.processes import Say
 from wildnav_flows.progress import DONE, current_progress, ensure_summary, in_form_words, tracking
+from wildnav_format.errors import SourceError, UsageError
 
 P = ParamSpec("P")
 T = TypeVar("T")

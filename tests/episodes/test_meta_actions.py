@@ -6,7 +6,7 @@ import pytest
 
 from tests.episodes.walks import cut, path, pedestrians, window
 from wildnav_data.episodes.meta_actions import meta_action
-from wildnav_data.episodes.vocabulary import META_ACTIONS
+from wildnav_format.vocabulary import META_ACTIONS
 
 STEADY = [1.3] * 9
 PACES = {

@@ -17,11 +17,11 @@ from tests.dataset.made import new_dataset, walk
 from tests.exchange import drive
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.episodes.vocabulary import SPLITS
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.exchange.exporting.export import export
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.exchange.importing.vint import find_trajectories
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.vocabulary import SPLITS
 
 RIG = Rig(fov_deg=90.0, camera_height_m=0.5)
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tests.exchange import drive
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.exchange.importing.array_pickles import read_tables
 from wildnav_data.exchange.importing.citywalker import find_runs
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.exchange.importing.vint import find_trajectories
+from wildnav_format.errors import SourceError, UsageError
 
 RIG = Rig(fov_deg=90, camera_height_m=0.5)
 POSITIONS, YAW = np.arange(8.0).reshape(4, 2) / 4, np.arange(4.0) / 8

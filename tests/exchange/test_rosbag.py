@@ -10,13 +10,13 @@ pytest.importorskip("rosbags")
 
 from tests.exchange import bags, drive
 from tests.exchange.bags import MOUNT, Bag
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.exchange.importing.rosbag.bag import find_bags
 from wildnav_data.exchange.importing.rosbag.images import picture_of
 from wildnav_data.exchange.importing.rosbag.lens import lens_of
 from wildnav_data.exchange.importing.rosbag.options import BagOptions
 from wildnav_data.exchange.importing.rosbag.stamps import in_order
+from wildnav_format.errors import SourceError
 
 CAMERA = {"fov_deg": 70, "camera_height_m": 0.5}
 

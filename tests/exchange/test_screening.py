@@ -3,8 +3,8 @@ import pytest
 
 from wildnav_data.exchange.importing.recording import CameraPath, Survey, keys_by_second
 from wildnav_data.exchange.importing.screening import screen
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.screen.settings import ScreenSettings
+from wildnav_format.camera import Lens
 
 SECONDS = 50
 RATES_HZ = [1, 4, 30]

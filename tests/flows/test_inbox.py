@@ -10,11 +10,11 @@ from wildnav_flows.factory.sweep import plan_sweep
 
 from tests.dataset.made import new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.status import SILENT
 from wildnav_data.video.identity import content_id
+from wildnav_format.errors import UsageError
 
 VIDEO = b"pictures" * 20_000
 

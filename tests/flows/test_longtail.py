@@ -12,7 +12,7 @@ from wildnav_flows.training.model import ModelCommand
 from tests.cli.command import snapshot
 from tests.dataset.made import MadeWalk, new_dataset, walk
 from tests.flows.serving import serving, wildnav_flows
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 
 def test_a_row_has_the_mean_and_spread_of_all_seeds_or_nothing():

@@ -13,9 +13,9 @@ from PIL import Image
 
 from tests.dataset import made
 from wildnav_data.dataset.rows import frame_row, span_row
-from wildnav_data.dataset.schema import Video
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.screen.spans import KEPT, Span
+from wildnav_format.schema import Video
 from wildnav_model.cli.main import commands
 
 BEND_RAD = 0.35

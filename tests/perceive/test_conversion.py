@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from tests.video.site import serving
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.conversion.patterns import dead_leaves
 from wildnav_data.perceive.detector import load_detector, prepare_detector
 from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_format.errors import UsageError
 
 LABELS = {0: "Pedestrian", 1: "motorbike", 2: "toaster"}
 PICTURE = dead_leaves(7, 256, 144)

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from tests.episodes.walks import moments, path, seen
-from wildnav_data.dataset.schema import Video
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.vocabulary_file import URBAN, URBAN_FILE, read_vocabulary
 from wildnav_data.pipeline import jobs
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.odometry.points import track_weights
 from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.settings import read_config, resolve_settings
 from wildnav_data.teacher.rules import write_rationale
+from wildnav_format.camera import Camera, Lens
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import Video
 
 OWN = """name,moves,placement,typical_height_m,role,marks_crossing,prompts
 tuk-tuk,yes,,1.8,vehicle,,"auto rickshaw, tuk tuk"

@@ -11,11 +11,11 @@ from tests.dataset.test_publishing import moments_of_death, recovered
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.dataset import publishing
 from wildnav_data.dataset.publishing import finish_drafts
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.building import Build, make_plan
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.work import labelling
 from wildnav_data.video.identity import content_id
+from wildnav_format.errors import SourceError, UsageError
 
 
 class Project:

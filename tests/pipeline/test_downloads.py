@@ -15,8 +15,6 @@ from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.verify import verify
-from wildnav_data.errors import SourceError, TeacherError
-from wildnav_data.io.urls import scrubbed
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.building import Build
 from wildnav_data.pipeline.cache import Cache, Entry
@@ -26,6 +24,8 @@ from wildnav_data.settings import resolve_settings
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
+from wildnav_format.errors import SourceError, TeacherError
+from wildnav_format.urls import scrubbed
 
 pytest.importorskip("yt_dlp")
 

@@ -9,14 +9,13 @@ from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.publishing import drafted_ids, drafting, finish_drafts
 from wildnav_data.dataset.verify import verify
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.paths import StoreError
 from wildnav_data.io.remote import leases
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.pipeline.work import labelling
 from wildnav_data.video.sources import Source
+from wildnav_format.errors import SourceError, StoreError, UsageError
 
 PAPER = {"episodes": {"goal": "paper"}}
 

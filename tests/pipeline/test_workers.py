@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.pipeline.workers import each
+from wildnav_format.errors import SourceError
 
 
 def test_a_crash_costs_only_its_own_task():

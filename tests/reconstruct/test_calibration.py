@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.solution import LensEvidence
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
 
 ASPECT = 16 / 9
 

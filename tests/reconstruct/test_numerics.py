@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.numerics.banded import solve_banded
 from wildnav_data.reconstruct.numerics.smoothing import local_sum, random_walk
 from wildnav_data.reconstruct.odometry.bundle import adjust
@@ -10,6 +9,7 @@ from wildnav_data.reconstruct.odometry.points import cut_points
 from wildnav_data.reconstruct.odometry.rotations import fit_rotation
 from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
 from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_format.camera import Camera, Lens
 
 pytestmark = pytest.mark.parametrize("seed", range(5))
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.ground.gravity import path_slope
 from wildnav_data.reconstruct.ground.plane import Landmarks, find_ground
 from wildnav_data.reconstruct.odometry.solution import Scene
+from wildnav_format.camera import Camera, Lens
 
 
 @pytest.mark.parametrize("slope_deg", [-30, 0, 30])

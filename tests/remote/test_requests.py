@@ -10,7 +10,7 @@ from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dedup.glimpses import Glimpses
 from wildnav_data.dedup.repeats import Signature
-from wildnav_data.io.paths import StoreError, locate
+from wildnav_data.io.paths import locate
 from wildnav_data.io.remote import reading
 from wildnav_data.io.remote.connecting import connect
 from wildnav_data.io.store import Store, thread_map
@@ -21,6 +21,7 @@ from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources, list_videos
+from wildnav_format.errors import StoreError
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.report.overlay import drawn_path
+from wildnav_format.camera import Camera, Lens
 
 SIZE = (640, 360)
 SECONDS = np.arange(1, 6)

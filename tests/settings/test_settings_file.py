@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from wildnav_data.errors import UsageError
 from wildnav_data.settings import read_config, resolve_settings
+from wildnav_format.errors import UsageError
 
 PLAIN = "episodes:\n  block_s: 120\n  goal: paper\nperceive:\n  blur_score: 0.05\n  keep_faces: true\n"
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_sim.degrade import DEGRADATIONS, degrade
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_sim import export, series
 from wildnav_sim.export import write_walk, write_walks
 from wildnav_sim.recording import rendered_walks

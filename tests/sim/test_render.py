@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_format.camera import Camera, Lens
 from wildnav_sim.render.view import View
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.episodes.meta_actions import meta_action
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_sim.carrier.dodging import clearance_m
 from wildnav_sim.spec import LookAside, TurnOnSpot, Wait, WalkBackwards, WalkSpec
 from wildnav_sim.walk import Walk

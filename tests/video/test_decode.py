@@ -8,10 +8,10 @@ import pytest
 
 from tests.video.card import BARS, HEIGHT, WIDTH, card, shown_bars, shown_time
 from tests.video.traits import TRAITS, write_with_trait
-from wildnav_data.errors import SourceError
 from wildnav_data.video import decoder
 from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
+from wildnav_format.errors import SourceError
 
 
 def x264(params):

@@ -10,10 +10,10 @@ from PIL import Image
 
 from tests.video.card import HEIGHT, WIDTH, card, shown_time
 from tests.video.traits import write_with_trait
-from wildnav_data.errors import SourceError
 from wildnav_data.video.decode import decode
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
+from wildnav_format.errors import SourceError
 
 WHOLE_FILES = {
     "index_last.mp4": {},

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from wildnav_data.errors import UsageError
 from wildnav_data.video.sources import Source, find_sources
+from wildnav_format.errors import UsageError
 
 
 def touch(root, *names):

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.video.site import serving
-from wildnav_data.errors import SourceError
 from wildnav_data.video.web import Site
+from wildnav_format.errors import SourceError
 
 pytest.importorskip("yt_dlp")
 

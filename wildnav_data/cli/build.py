@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from wildnav_data.cli import summary
 from wildnav_data.cli.terminal import STATUS, aside, bar, count, progress_bars
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.pipeline.building import Attempt, Build, Outcome, make_plan, open_build
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.plan import Plan
+from wildnav_format.schema import VideoRecord
 
 
 def run_build(given: Given) -> int:

@@ -9,9 +9,9 @@ from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.errors import UsageError
 from wildnav_data.report.folder import check_folder
 from wildnav_data.video.sources import find_sources
+from wildnav_format.errors import UsageError
 
 DEMO_MINUTES, DEMO_SEED = 1, 0
 

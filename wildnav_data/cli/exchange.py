@@ -10,7 +10,6 @@ from wildnav_data.cli import summary
 from wildnav_data.cli.build import run_with_bars
 from wildnav_data.cli.terminal import STATUS, bar, count, progress_bars, say, waiting
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.episodes.vocabulary import SPLITS
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.originals import importing
 from wildnav_data.exchange.importing.planning import plan_import
@@ -19,6 +18,7 @@ from wildnav_data.exchange.importing.stages import import_recording, with_duplic
 from wildnav_data.pipeline.building import Attempt, open_build
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
+from wildnav_format.vocabulary import SPLITS
 
 
 def run_import(given: Given, recordings: Sequence[Recording]) -> int:

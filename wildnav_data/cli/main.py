@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from wildnav_data.cli.commands import build, exchange, mine, predict, report, rollout, simulate
-from wildnav_data.errors import SourceError, UsageError
+from wildnav_format.errors import SourceError, UsageError
 
 
 class _Commands(click.Group):

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from rich.table import Table
 
 from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.mining import Request, Teacher, mine
 from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
 from wildnav_data.longtail.tail import Summary, Tail
 from wildnav_data.teacher.vlm.server import Server
+from wildnav_format.errors import UsageError
 
 MAX_ROWS = 5
 MAX_CLUSTERS = 10

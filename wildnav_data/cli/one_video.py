@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wildnav_data.cli.terminal import STATUS, bar, progress_bars
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.io.paths import is_url
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
@@ -16,6 +15,7 @@ from wildnav_data.pipeline.stages import OnProgress
 from wildnav_data.pipeline.workers import SharedFolder, Workers
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.video.sources import Source, find_sources
+from wildnav_format.errors import SourceError, UsageError
 from wildnav_sim.policy_client import PolicyError
 
 NO_TEACHER = {"vlm_screen": {"enabled": False}}

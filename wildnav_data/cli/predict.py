@@ -7,7 +7,6 @@ from pathlib import Path, PurePosixPath
 
 from wildnav_data.cli.one_video import local_out, one_source, opened, settings_of, working_on
 from wildnav_data.cli.terminal import bar, progress_bars, say
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.stages import reconstruct_video
 from wildnav_data.predict.asking import ask_each_second
@@ -15,6 +14,7 @@ from wildnav_data.predict.pictures import steady_pictures
 from wildnav_data.predict.writing import check_out, write_plans
 from wildnav_data.screen.reasons import Reason
 from wildnav_data.video.sources import Source
+from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
 
 SMOOTH_FPS = 10

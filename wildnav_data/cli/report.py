@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wildnav_data.cli.terminal import count, say, waiting
-from wildnav_data.errors import UsageError
 from wildnav_data.io.paths import locate
 from wildnav_data.report.writing import write_report
+from wildnav_format.errors import UsageError
 
 
 def run_report(location: str, out: str, predictions: Sequence[str], tail: str | None, sample_size: int) -> int:

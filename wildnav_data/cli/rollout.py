@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Column, Table
 
 from wildnav_data.cli.terminal import console, count, progress_bars, say
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import get_args
 
 from wildnav_data.cli.terminal import progress_bars, say
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.given import Given
-from wildnav_data.platforms import Platform
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import Platform
 from wildnav_sim.series import CITY, Manner
 
 

@@ -2,12 +2,12 @@
 
 from wildnav_data.cli.one_video import local_out, one_source, opened, settings_of, working_on
 from wildnav_data.cli.terminal import say
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.work.trajectory_file import is_replaceable
 from wildnav_data.pipeline.workers import SharedFolder
+from wildnav_format.errors import UsageError
 
 
 def run_track(given: Given) -> int:

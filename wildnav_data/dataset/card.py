@@ -10,8 +10,8 @@ from wildnav_data.dataset.description import Description
 from wildnav_data.dataset.intent import builds, digest
 from wildnav_data.dataset.layout import DESCRIPTION, STAGING, Dataset
 from wildnav_data.dataset.publishing import has_complete_draft, has_held_draft
-from wildnav_data.dataset.schema import TABLES, VideoRecord
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import TABLES, VideoRecord
 
 CARD = "README.md"
 

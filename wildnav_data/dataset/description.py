@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, VideoRecord
-from wildnav_data.episodes import vocabulary
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.spans import KEPT
+from wildnav_format import vocabulary
+from wildnav_format.schema import FORMAT, FORMAT_VERSION, VideoRecord
 
 CONVENTIONS = {
     "positions": "metres on the ground plane: x forward, y left",

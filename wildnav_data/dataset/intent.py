@@ -5,7 +5,7 @@ import hashlib
 import msgspec
 
 from wildnav_data.dataset.description import Description
-from wildnav_data.dataset.schema import Video, VideoRecord
+from wildnav_format.schema import Video, VideoRecord
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):

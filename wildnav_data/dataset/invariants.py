@@ -9,13 +9,14 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from wildnav_data.dataset.schema import EPISODES, FRAMES, Row, VideoRecord
 from wildnav_data.episodes.cutting import episode_id
 from wildnav_data.episodes.goals import goal_horizon_s, has_arrived
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.episodes.splits import block_of, split_of
-from wildnav_data.episodes.vocabulary import (
+from wildnav_data.screen.spans import KEPT
+from wildnav_format.schema import EPISODES, FRAMES, Row, VideoRecord
+from wildnav_format.vocabulary import (
     FUTURE_STEPS,
     HISTORY_STEPS,
     LABEL_RULES_VERSION,
@@ -23,7 +24,6 @@ from wildnav_data.episodes.vocabulary import (
     ROUTE_STEPS,
     SCENARIOS,
 )
-from wildnav_data.screen.spans import KEPT
 
 TOLERANCE_M = 0.002
 """Labels are rounded to the millimetre."""

@@ -14,10 +14,10 @@ from wildnav_data.dataset.description import Description
 from wildnav_data.dataset.index import read_each
 from wildnav_data.dataset.intent import Intent, Origin
 from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
-from wildnav_data.errors import UsageError
 from wildnav_data.io.paths import FileVersion
 from wildnav_data.io.store import Lease, Store, thread_map
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
 
 DESCRIPTION = "dataset.json"
 STAGING = ".staging"

@@ -6,9 +6,9 @@ import pyarrow as pa
 
 from wildnav_data.dataset.layout import Dataset, table_path, tombstone_path
 from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.schema import Row, VideoRecord
 from wildnav_data.dataset.signatures import read_signature
 from wildnav_data.screen.spans import DUPLICATE, Span, original_id
+from wildnav_format.schema import Row, VideoRecord
 
 
 def published_repeats(dataset: Dataset, record: VideoRecord) -> list[Span]:

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset.schema import FRAMES, Row
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import FRAMES, Row
 
 FRAMES_PER_GROUP = 16
 """A training loader reads a whole group for any one picture."""

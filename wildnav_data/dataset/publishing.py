@@ -17,10 +17,10 @@ import msgspec
 from wildnav_data.dataset.intent import digest, video_of
 from wildnav_data.dataset.layout import STAGING, Dataset, origin_path, table_path, tombstone_path
 from wildnav_data.dataset.parquet import RowWriter, read_rows
-from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import drop_signature
-from wildnav_data.errors import SourceError
 from wildnav_data.io.store import Busy, Lease, Store, thread_map
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import TABLES, Row, TableFile, VideoRecord
 
 _HOLDING = f"{STAGING}/holding.mark"
 

@@ -16,9 +16,9 @@ import pyarrow.parquet as pq
 from wildnav_data.dataset.card import CARD
 from wildnav_data.dataset.layout import STAGING, Dataset, table_path, tombstone_path, video_id_of
 from wildnav_data.dataset.parquet import checks_itself, open_parquet
-from wildnav_data.dataset.schema import TableFile, VideoRecord
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.io.store import is_disk_full, thread_map
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.schema import TableFile, VideoRecord
 
 LOST = f"{CARD} listed it, but all its files are gone, as if copied in part"
 _CARD_ROW = re.compile(r"^\| (?:[^|\\\n]|\\.)* \| ([0-9a-f]{16}) \|", re.MULTILINE)

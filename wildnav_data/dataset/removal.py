@@ -11,12 +11,12 @@ import numpy as np
 from wildnav_data.dataset.layout import REMOVED, STAGING, Dataset, tombstone_path, video_id_of
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.index import Index
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.io.paths import FileVersion, locate
 from wildnav_data.io.store import Store, thread_map
-from wildnav_data.io.urls import is_web
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.urls import is_web
 
 
 def find_video(dataset: Dataset, wanted: str, downloaded_id: str | None = None) -> tuple[str, str]:

@@ -7,13 +7,13 @@ import math
 import msgspec
 from PIL import Image
 
-from wildnav_data.dataset.schema import Row, Video
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.screen.spans import Span
 from wildnav_data.teacher.rationale import Rationale
+from wildnav_format.camera import Camera, Lens
+from wildnav_format.schema import Row, Video
 
 
 def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:

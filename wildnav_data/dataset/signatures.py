@@ -18,9 +18,9 @@ from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dedup.glimpses import Glimpses
 from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.repeats import Signature
-from wildnav_data.errors import SourceError
 from wildnav_data.io.store import Lease, Store
 from wildnav_data.screen.spans import Span
+from wildnav_format.errors import SourceError
 
 SIGNATURES, INDEX = "signatures", "signatures/index"
 FULL_BYTES = 32 << 20

@@ -15,10 +15,10 @@ from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
 from wildnav_data.dataset.publishing import drafted_ids, measure
 from wildnav_data.dataset.reading import files_by_video, is_changing, listed_ids, missing_row
 from wildnav_data.dataset.removal import fingerprint_path, read_fingerprints
-from wildnav_data.dataset.schema import TABLES, Row, TableFile, VideoRecord
 from wildnav_data.dataset.signatures import signed_ids
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.screen.spans import original_id
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.schema import TABLES, Row, TableFile, VideoRecord
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 

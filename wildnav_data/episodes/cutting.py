@@ -16,10 +16,10 @@ from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.episodes.splits import block_of, split_of
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
 
 EPISODE_STEPS = HISTORY_STEPS + FUTURE_STEPS
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import MetaAction, Scenario
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.perceive.vocabulary import Vocabulary
-from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.trajectory import ScaleSource
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import MetaAction, Scenario
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,8 +6,8 @@ from wildnav_data.episodes.draws import draw
 from wildnav_data.episodes.geometry import as_points
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.episodes.thresholds import THRESHOLDS
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 
 def goal_horizon_s(episode_id: str, route_steps: int, settings: EpisodeSettings) -> int:

@@ -15,8 +15,8 @@ from wildnav_data.episodes.geometry import (
     speeds_mps,
 )
 from wildnav_data.episodes.thresholds import THRESHOLDS, Thresholds
-from wildnav_data.episodes.vocabulary import Direction, MetaAction, SpeedTrend
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Direction, MetaAction, SpeedTrend
 
 TURN_DEG = 25
 SHARP_TURN_DEG = 60

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from wildnav_data.episodes.vocabulary import SCENARIOS, Scenario
+from wildnav_format.vocabulary import SCENARIOS, Scenario
 
 PREFIX = "recorded scenarios: "
 

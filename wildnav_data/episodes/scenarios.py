@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from wildnav_data.episodes.geometry import angle_deg, as_points, heading
 from wildnav_data.episodes.thresholds import THRESHOLDS
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
 
 TURN_BEARING_DEG = 20
 DETOUR_DEG = 45

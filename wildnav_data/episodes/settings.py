@@ -5,8 +5,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.stage_settings import StageSettings
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
 class SplitShares(StageSettings):

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from wildnav_data.episodes.draws import draw
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.episodes.vocabulary import SPLITS, Split
+from wildnav_format.vocabulary import SPLITS, Split
 
 
 def block_of(t: int, settings: EpisodeSettings) -> int:

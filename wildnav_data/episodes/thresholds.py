@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,15 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.urls import has_secrets, is_url, is_web, without_secrets
+from wildnav_format.errors import UsageError
+from wildnav_format.urls import has_secrets, is_url, is_web, without_secrets
 
 if TYPE_CHECKING:
     from wildnav_data.io.remote.files import Files
-
-
-class StoreError(SourceError):
-    """A store refused or did not answer. No OSError, so that nobody takes it for a damaged file."""
 
 
 @dataclass(frozen=True, slots=True)

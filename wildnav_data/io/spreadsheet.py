@@ -12,8 +12,8 @@ from io import StringIO
 from itertools import pairwise
 from pathlib import Path
 
-from wildnav_data.errors import UsageError
-from wildnav_data.io.urls import is_url
+from wildnav_format.errors import UsageError
+from wildnav_format.urls import is_url
 
 MOST_TITLE_ROWS = 50
 INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"

@@ -12,8 +12,8 @@ from typing import BinaryIO, ClassVar, Protocol, TypeVar
 
 from filelock import FileLock, Timeout
 
-from wildnav_data.errors import UsageError
-from wildnav_data.io.paths import FileVersion, Location, RemotePath, StoreError, locate
+from wildnav_data.io.paths import FileVersion, Location, RemotePath, locate
+from wildnav_format.errors import StoreError, UsageError
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
-from wildnav_data.dataset.schema import TableFile
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import thread_map
 from wildnav_data.longtail.columns import Coded, coded, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import TableFile
 
 MINING_SPLIT, BENCHMARK_SPLIT = "mine", "tail_test"
 PREDICT_BOTH = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from wildnav_data.episodes.vocabulary import Direction, SpeedTrend
 from wildnav_data.longtail.columns import Coded, combined
 from wildnav_data.longtail.corpus import Corpus
+from wildnav_format.vocabulary import Direction, SpeedTrend
 
 JOINT = "joint:"
 RARITY_DECIMALS = 9

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.longtail.clustering.clusters import Clustering
 from wildnav_data.longtail.collecting import what_to_collect
 from wildnav_data.longtail.columns import Coded, distinct_by_group, highest_by_group, mean_by_group
@@ -17,6 +16,7 @@ from wildnav_data.longtail.patterns import risk_by_pattern
 from wildnav_data.longtail.reflection.verdicts import Verdicts
 from wildnav_data.longtail.suspects import TRUSTED
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, table_of
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
 @dataclass(frozen=True, slots=True)

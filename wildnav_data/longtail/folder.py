@@ -11,9 +11,9 @@ import msgspec
 
 from wildnav_data.dataset.layout import LITTER
 from wildnav_data.dataset.publishing import measure
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Lease, Store
 from wildnav_data.longtail.tail import BENCHMARK, SETS, SUMMARY, TABLES, Summary, read_summary, set_path, table_path
+from wildnav_format.errors import UsageError
 
 WORK = ".mining"
 _LEASE, _DRAFT = f"{WORK}/lock", f"{WORK}/draft"

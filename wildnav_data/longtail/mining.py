@@ -7,7 +7,6 @@ import numpy as np
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import Snapshot
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.benchmark import Frozen, freeze
 from wildnav_data.longtail.clustering.clusters import cluster, not_clustered
@@ -32,6 +31,7 @@ from wildnav_data.longtail.summary import (
 from wildnav_data.longtail.suspects import REASONS, TRUSTED, suspect_labels
 from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
 from wildnav_data.teacher.vlm.server import Server
+from wildnav_format.errors import UsageError
 
 OnProgress = Callable[[str, float], None]
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Store
 from wildnav_data.longtail.columns import points
+from wildnav_format.errors import UsageError
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 METADATA_KEY = b"wildnav"
 SAME_PLACE_M = 0.01

@@ -5,7 +5,7 @@ import numpy as np
 from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.longtail.columns import Coded, as_complex
 from wildnav_data.longtail.corpus import Corpus
-from wildnav_data.platforms import CARRIERS
+from wildnav_format.platforms import PLATFORMS
 
 REASONS = ["too_fast", "speed_jump", "zigzag", "low_confidence", "teacher"]
 TRUSTED = -1
@@ -30,7 +30,7 @@ def motion_faults(history: np.ndarray, ahead: np.ndarray, platform: Coded) -> li
     """Which paths are too fast, jump in speed, or zigzag, as no carrier can."""
     steps = np.diff(np.hstack([as_complex(history), as_complex(ahead)]))
     speeds_mps = np.abs(steps)
-    top_mps = platform.map(lambda name: TOP_SPEED_MARGIN * CARRIERS[name].top_speed_mps)
+    top_mps = platform.map(lambda name: TOP_SPEED_MARGIN * PLATFORMS[name].top_speed_mps)
     most_mps = platform.map(MAX_CHANGE_MPS.get)
     changes_mps = np.diff(speeds_mps)
     spikes_mps = np.minimum(changes_mps[:, :-1], -changes_mps[:, 1:])

@@ -7,8 +7,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Store
+from wildnav_format.errors import UsageError
 
 SUMMARY = "tail.json"
 BENCHMARK = "benchmark.parquet"

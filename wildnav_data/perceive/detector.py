@@ -8,12 +8,12 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.model_store import ModelCard, prepared_model
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.runtime import open_session
 from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.errors import UsageError
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
 

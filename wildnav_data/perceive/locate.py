@@ -11,7 +11,7 @@ import numpy as np
 
 from wildnav_data.perceive.objects import EDGE, Box, Depth, Detection, GroundedObject, Position
 from wildnav_data.perceive.vocabulary import Category, Vocabulary
-from wildnav_data.reconstruct.camera import Camera
+from wildnav_format.camera import Camera
 
 NEAREST_M, FARTHEST_M = 0.3, 100.0
 NEAR_M, FAR_M = 5.0, 15.0

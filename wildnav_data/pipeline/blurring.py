@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from wildnav_data.dataset.publishing import holding_drafts
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import pictures_prefix
 from wildnav_data.pipeline.plan import NEW, Plan
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_starting_with
+from wildnav_format.errors import UsageError
 
 MAX_NAMED = 5
 NOT_CHANGED = "it is left as it was, since the blurring changes for all videos or none, and another video failed"

@@ -15,9 +15,6 @@ from typing import TYPE_CHECKING
 from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.dataset.publishing import finish_drafts
-from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import UsageError
-from wildnav_data.io.paths import StoreError
 from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
@@ -32,6 +29,8 @@ from wildnav_data.pipeline.status import SILENT, Status
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import SharedFolder, Workers, WorkersLost
 from wildnav_data.video.sources import Source, find_sources
+from wildnav_format.errors import StoreError, UsageError
+from wildnav_format.schema import VideoRecord
 
 if TYPE_CHECKING:
     from wildnav_data.pipeline.teaching.stages import Teacher

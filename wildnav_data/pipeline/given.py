@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.platforms import Platform
 from wildnav_data.profiles import PROFILES
 from wildnav_data.video.manifest import PARSERS
 from wildnav_data.video.sources import Source
+from wildnav_format.platforms import Platform
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.dataset.schema import Video
-from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
-from wildnav_data.errors import SourceError
 from wildnav_data.io.paths import FileVersion, Location
 from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
@@ -15,6 +12,9 @@ from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.files import stamp
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import Video
+from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
 Stage = Literal[
     "probe",

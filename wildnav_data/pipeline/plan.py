@@ -12,9 +12,6 @@ from wildnav_data.dataset.intent import Intent, Origin, video_of
 from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.dataset.originals import has_lost_original, settled_repeats
 from wildnav_data.dataset.reading import LOST, lost_ids
-from wildnav_data.dataset.schema import NO_CITY, PoseFile, Video, VideoRecord
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.urls import without_secrets
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.pipeline.sources.downloads import NO_FILE, Copy, Downloads
@@ -22,6 +19,9 @@ from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.pipeline.temporary import TemporaryFolder
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.schema import NO_CITY, PoseFile, Video, VideoRecord
+from wildnav_format.urls import without_secrets
 
 # A dataset with two kinds of goals, splits, labels or blurring misleads whoever trains on it.
 GUARDED = (

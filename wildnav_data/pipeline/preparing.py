@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.given import Given
@@ -18,6 +17,7 @@ from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import SharedFolder, Workers
 from wildnav_data.reconstruct.learned.settings import LICENCE_NOTICE
+from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:
     from wildnav_data.teacher.vlm.client import Client

@@ -11,10 +11,7 @@ from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.originals import originals_by_copy
 from wildnav_data.dataset.publishing import finish_drafts, unpublish
 from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.paths import StoreError
 from wildnav_data.io.store import is_disk_full, thread_map
-from wildnav_data.io.urls import is_web
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, pictures_prefix
@@ -25,6 +22,8 @@ from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
 from wildnav_data.video.sources import Source, web_name
+from wildnav_format.errors import SourceError, StoreError, UsageError
+from wildnav_format.urls import is_web
 
 
 def recover(dataset: Dataset, cache: Cache) -> None:

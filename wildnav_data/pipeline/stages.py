@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Entry
@@ -20,6 +19,7 @@ from wildnav_data.pipeline.workers import Workers, each
 from wildnav_data.screen.spans import repeats_removed
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.schema import VideoRecord
 
 if TYPE_CHECKING:
     from wildnav_data.pipeline.teaching.stages import Teacher

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.parquet import RowWriter
-from wildnav_data.dataset.schema import FRAMES, VideoRecord
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.duplicates.search import Search
@@ -18,6 +17,7 @@ from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.schema import FRAMES, VideoRecord
 
 
 def check_driver() -> str | None:

@@ -16,8 +16,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from wildnav_data.io.paths import StoreError
 from wildnav_data.io.store import Busy, Store, thread_map
+from wildnav_format.errors import StoreError
 
 TEMPORARY = "temporary"
 _RUN = re.compile(r"[0-9a-f]{32}")

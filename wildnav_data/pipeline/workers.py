@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple, Protocol, TypeVar
 
-from wildnav_data.errors import SourceError
 from wildnav_data.io.store import Store
+from wildnav_format.errors import SourceError
 
 T = TypeVar("T")
 Item = TypeVar("Item")

@@ -10,13 +10,13 @@ import numpy as np
 from wildnav_data.dataset.rows import moment_of
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import geometry, measuring
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.reasons import REASONS, Reason
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_sim.policy_client import OdometryRefusedError, Plan, PolicyClient
 
 NO_HISTORY = Reason("a plan needs five tracked pictures, a second apart", "")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.errors import SourceError
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.solution import LensBelief, LensEvidence
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
 
 # Phones, gimbal cameras and action cameras, from about 50 to 110 degrees across a 16:9 picture.
 USUAL_LENS = LensBelief(np.array([math.log(1.15), 0, 0, 0]), np.diag(np.array([0.25, 0.1, 0.02, 0.02]) ** -2))

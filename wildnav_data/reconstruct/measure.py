@@ -8,7 +8,6 @@ import numpy as np
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.reconstruct.calibration import Calibration
-from wildnav_data.reconstruct.camera import Camera, Lens
 from wildnav_data.reconstruct.ground.gait import gait
 from wildnav_data.reconstruct.ground.gravity import path_slope
 from wildnav_data.reconstruct.ground.plane import find_ground, unit
@@ -18,6 +17,7 @@ from wildnav_data.reconstruct.odometry.solution import ClipSolution
 from wildnav_data.reconstruct.posed import PosedRun, odometry_runs
 from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
+from wildnav_format.camera import Camera, Lens
 
 LEVELLED_ERROR = 0.1
 

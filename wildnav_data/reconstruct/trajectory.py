@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from wildnav_data.reconstruct.camera import Camera, Lens
+from wildnav_format.camera import Camera, Lens
 
 ScaleSource = Literal["given", "pedestrians", "gait", "model", "assumed"]
 

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import Snapshot, table_files
-from wildnav_data.dataset.schema import EPISODES, VideoRecord
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
-from wildnav_data.errors import UsageError
 from wildnav_data.report.facets import numbers_in
 from wildnav_data.report.reading import each, read_columns
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import EPISODES, VideoRecord
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 NAMES = ["split", "meta_action", "scale_source", "rationale_source"]
 COPIED = ["episode_id", "t", "pose_confidence", "scenarios"]

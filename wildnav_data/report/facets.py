@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.schema import Row
+from wildnav_format.schema import Row
 
 BINS = 20
 OUTLYING = 0.002

@@ -12,7 +12,7 @@ import msgspec
 from filelock import FileLock
 
 from wildnav_data.dataset.layout import LITTER
-from wildnav_data.errors import SourceError, UsageError
+from wildnav_format.errors import SourceError, UsageError
 
 INDEX = "index.html"
 OWN = ".wildnav-report"

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import (
     Facet,
@@ -19,6 +18,7 @@ from wildnav_data.report.facets import (
     words,
 )
 from wildnav_data.report.sql import contains, equals
+from wildnav_format.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
 
 
 def label_facets(census: Census) -> list[Facet]:

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_data.dataset.schema import Row
-from wildnav_data.reconstruct.camera import Camera
+from wildnav_format.camera import Camera
+from wildnav_format.schema import Row
 
 TRUE_WIDTH_M, PREDICTED_WIDTH_M = 0.5, 0.1
 STEP_S = 0.125

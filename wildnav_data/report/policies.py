@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wildnav_data.dataset.schema import Row
-from wildnav_data.errors import UsageError
 from wildnav_data.io.store import Store
 from wildnav_data.longtail.predictions import SAME_PLACE_M, Predictions, read_predictions
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import Facet, Value, any_of, binned
 from wildnav_data.report.sql import Paths, last_part, listed_in
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import Row
 
 WORST = 12
 AGAIN = "Run `wildnav-model eval` on this dataset."

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import open_checked
-from wildnav_data.dataset.schema import Row, TableFile
 from wildnav_data.io.store import REQUESTS_AT_ONCE
+from wildnav_format.schema import Row, TableFile
 
 LOCAL_THREADS = 4
 POSES = ["t", "x", "y", "segment"]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import ImageFont
 
-from wildnav_data.reconstruct.camera import Camera
 from wildnav_data.report.overlay import GroundPose, drawn_path
+from wildnav_format.camera import Camera
 
 Colour = tuple[int, int, int]
 WALKED, PLANNED, GOAL = (25, 199, 150), (240, 85, 159), (74, 168, 255)  # as on the report's page

@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.schema import Row
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.columns import highest_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.census import Census
@@ -25,6 +23,8 @@ from wildnav_data.report.facets import (
     words,
 )
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import Row
 
 AGAIN = "Mine this dataset, or give the one that was mined."
 LISTED_PATTERNS, WORST_EVENTS = 25, 8

@@ -10,13 +10,13 @@ from PIL import Image
 
 from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import camera_of
-from wildnav_data.dataset.schema import Row, VideoRecord
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_data.report.census import Census
 from wildnav_data.report.folder import Draft
 from wildnav_data.report.footage import listed
 from wildnav_data.report.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, drawn_path, drawn_points
 from wildnav_data.report.reading import read_poses, rows_at
+from wildnav_format.schema import Row, VideoRecord
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 PATHS = ["history", "future", "route", "goal"]
 LABELS = [

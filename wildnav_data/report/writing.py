@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from wildnav_data.dataset.layout import STAGING, Dataset
-from wildnav_data.dataset.schema import TABLES, Row
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.tail import Tail
 from wildnav_data.report import footage
 from wildnav_data.report.census import Census, take_census
@@ -23,6 +21,8 @@ from wildnav_data.report.sampling import featured, stratified
 from wildnav_data.report.sql import Paths, equals, last_part, literal
 from wildnav_data.report.tail import MinedTail
 from wildnav_data.report.videos import VideoWriter
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import TABLES, Row
 
 PAGE = Path(__file__).with_name("page")
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.platforms import Platform
 from wildnav_data.reconstruct.ground.scale import Height, measure_height, refutes, shot_height, video_height
 from wildnav_data.reconstruct.motion import Motion, Ruler
+from wildnav_format.platforms import Platform
 
 
 class ShotHeight(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wildnav_data.platforms import CARRIERS, Platform
 from wildnav_data.reconstruct.confidence import local_error
 from wildnav_data.reconstruct.ground.scale import Height
 from wildnav_data.reconstruct.motion import Motion
 from wildnav_data.reconstruct.numerics.series import stretches, window_mean, window_sum
 from wildnav_data.screen.settings import ScreenSettings
+from wildnav_format.platforms import PLATFORMS, Platform
 
 Faults = dict[str, np.ndarray]
 """Per verdict, the frames that earn it."""
@@ -62,7 +62,7 @@ def content_faults(shot: Motion, platform: Platform, settings: ScreenSettings) -
 
 
 def speed_faults(shot: Motion, platform: Platform, height: Height) -> Faults:
-    carrier = CARRIERS[platform]
+    carrier = PLATFORMS[platform]
     duration_s = np.maximum(window_sum(shot.t, shot.step_s, 1.5), 1e-9)
     speed_mps = height.metres * window_sum(shot.t, np.abs(shot.steps), 1.5) / duration_s
     step_s = np.maximum(shot.step_s[1:], 1e-3)

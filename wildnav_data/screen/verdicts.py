@@ -7,9 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.platforms import Platform
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.confidence import confidence
 from wildnav_data.reconstruct.ground.waits import level_waits
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
@@ -21,6 +18,9 @@ from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, Span
+from wildnav_format.camera import Lens
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 # Frames carry indices into this list, so that the lowest is the verdict that takes precedence.
 VERDICTS = [*REASONS, KEPT]

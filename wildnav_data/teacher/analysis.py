@@ -14,12 +14,12 @@ from wildnav_data.episodes.goals import has_arrived
 from wildnav_data.episodes.meta_actions import speed_trend
 from wildnav_data.episodes.scenarios import CROWD_PEOPLE
 from wildnav_data.episodes.thresholds import THRESHOLDS, Thresholds
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
-from wildnav_data.platforms import Platform
 from wildnav_data.teacher.phrases import bearing, counted, listed, metres, sentence, tally
 from wildnav_data.teacher.rationale import Analysis
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 
 class _Body(NamedTuple):

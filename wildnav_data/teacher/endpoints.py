@@ -3,8 +3,8 @@
 import math
 
 from wildnav_data.episodes.thresholds import THRESHOLDS
-from wildnav_data.platforms import Platform
 from wildnav_data.teacher.rationale import EndDistance, EndSide
+from wildnav_format.platforms import Platform
 
 SIDES_DEG: dict[EndSide, tuple[float, float]] = {
     "ahead": (0, 20),

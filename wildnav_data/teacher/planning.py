@@ -3,10 +3,10 @@
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.geometry import FORWARD, angle_deg, as_points
 from wildnav_data.episodes.thresholds import THRESHOLDS
-from wildnav_data.episodes.vocabulary import MetaAction
 from wildnav_data.teacher.endpoints import DISTANCES_M, SIDES_DEG
 from wildnav_data.teacher.phrases import bearing, metres
 from wildnav_data.teacher.rationale import EndSide, Planning
+from wildnav_format.vocabulary import MetaAction
 
 _DIRECTIONS = {
     "sharp_left": "turn sharply left",

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from wildnav_data.episodes.vocabulary import MetaAction
 from wildnav_data.perceive.objects import Depth, Position
+from wildnav_format.vocabulary import MetaAction
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 EndSide = Literal["left", "ahead", "right", "behind"]

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import av
 from av.container import InputContainer
 
-from wildnav_data.errors import SourceError
 from wildnav_data.io.paths import Location
 from wildnav_data.video.files import open_file
 from wildnav_data.video.painted import is_painted
 from wildnav_data.video.truncation import check_whole
+from wildnav_format.errors import SourceError
 
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv"
 # Recognised only so that the error can say what the file is.

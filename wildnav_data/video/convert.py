@@ -6,9 +6,9 @@ import av
 import av.filter
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.video import hdr
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
 
 # By their numbers in ITU-T H.273. Some encoders write 0 (RGB) or 3 (reserved) where they mean 2 (unspecified).
 MATRICES = {1: "bt709", 4: "fcc", 5: "bt470bg", 6: "smpte170m", 7: "smpte240m", 9: "bt2020nc", 10: "bt2020nc"}

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from io import FileIO
 from typing import cast
 
-from wildnav_data.errors import SourceError
 from wildnav_data.io.paths import FileVersion, Location, RemotePath
+from wildnav_format.errors import SourceError
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The largest and smallest videos that are accepted."""
 
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
 
 SMALLEST_SIDE_PX = 32
 LARGEST_SIDE_PX = 8192

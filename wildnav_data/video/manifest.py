@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from wildnav_data.episodes.vocabulary import SPLITS
 from wildnav_data.io.spreadsheet import blaming, read_table, with_slashes
-from wildnav_data.io.urls import is_web, scrubbed
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.urls import is_web, scrubbed
+from wildnav_format.vocabulary import SPLITS
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)

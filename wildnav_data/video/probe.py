@@ -9,7 +9,6 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
-from wildnav_data.errors import SourceError
 from wildnav_data.io.paths import Location
 from wildnav_data.video.bars import find_bars
 from wildnav_data.video.container import has_decode_times_only, open_container, open_stream, read_packets
@@ -19,6 +18,7 @@ from wildnav_data.video.decoder import Decoded, decode_packets
 from wildnav_data.video.info import Layout, Track, VideoInfo
 from wildnav_data.video.limits import LimitError, check_size
 from wildnav_data.video.timeline import Timeline, check_claimed_duration, read_timeline
+from wildnav_format.errors import SourceError
 
 BAR_SAMPLES = 8
 FIELD_ORDERS_BOTTOM_FIRST = (3, 5)  # AV_FIELD_BB and AV_FIELD_BT

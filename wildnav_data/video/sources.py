@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, cast
 
-from wildnav_data.errors import UsageError
 from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical, locate
 from wildnav_data.io.store import blaming_the_call
-from wildnav_data.io.urls import is_web, without_secrets
-from wildnav_data.platforms import Platform
 from wildnav_data.video.manifest import Row, read_manifest
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import Platform
+from wildnav_format.urls import is_web, without_secrets
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
 WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}

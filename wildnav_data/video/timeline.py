@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.video.container import JUMP_S, read_packets
 from wildnav_data.video.decoder import LONGEST_REORDERING
 from wildnav_data.video.limits import LONGEST_S, too_long
 from wildnav_data.video.truncation import truncated
+from wildnav_format.errors import SourceError
 
 
 @dataclass(frozen=True, slots=True)

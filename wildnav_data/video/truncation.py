@@ -4,7 +4,7 @@ import os
 import struct
 from io import FileIO
 
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
 
 MP4_FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"wide", b"free")
 MP4_MEDIA_BOXES = (b"ftyp", b"moov", b"moof", b"mdat")

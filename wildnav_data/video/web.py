@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.errors import SourceError, UsageError
-from wildnav_data.io.urls import is_web, scrubbed
 from wildnav_data.video.limits import LONGEST_S, too_long
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.urls import is_web, scrubbed
 
 Info = dict[str, Any]
 """yt-dlp's account of a link, a video or a playlist."""

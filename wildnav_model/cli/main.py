@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from wildnav_model.errors import RunError, UsageError
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.recipes.names import RECIPES
 
 

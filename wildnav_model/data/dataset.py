@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.data.files import Folder
-from wildnav_model.errors import RunError, UsageError
 from wildnav_model.task import Task
 
 FORMAT, FORMAT_VERSION = "wildnav", 1

@@ -15,11 +15,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from wildnav_format.errors import RunError
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.pictures import decode, read_jpegs
 from wildnav_model.data.stacking import stacked
-from wildnav_model.errors import RunError
 from wildnav_model.policies.base import FrameEncoder
 
 VERSION = 2

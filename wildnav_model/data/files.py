@@ -12,7 +12,7 @@ import fsspec
 import pyarrow.parquet as pq
 from fsspec.spec import AbstractBufferedFile
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 
 HASH_BLOCK_BYTES = 8 << 20
 """On a store, each is a request."""

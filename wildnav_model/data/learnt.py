@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.episodes import Episodes
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
 REACH_S = HISTORY_STEPS + FUTURE_STEPS - 1
 """Episodes that are no farther apart share a frame."""

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from wildnav_format.errors import RunError
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Objects
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
@@ -18,8 +20,7 @@ from wildnav_model.data.objects import nearest_objects
 from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
 from wildnav_model.data.stacking import stacked
 from wildnav_model.data.variation import Variant, mirrored
-from wildnav_model.errors import RunError
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
+from wildnav_model.task import Task
 
 SEEN = range(1 - HISTORY_STEPS, 1)
 SEEN_AND_COMING = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)

@@ -8,8 +8,8 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
+from wildnav_format.errors import RunError
 from wildnav_model.data.dataset import Shard
-from wildnav_model.errors import RunError
 
 PADDING_GREY = 114
 

@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Collection, Iterable
 
+from wildnav_format.errors import UsageError
+from wildnav_format.id_lists import COLUMN, typed_ids
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part
 from wildnav_model.data.files import Folder
-from wildnav_model.data.id_lists import COLUMN, typed_ids
-from wildnav_model.errors import UsageError
 
 EPISODES_AN_HOUR = 3600
 

@@ -4,7 +4,7 @@ import hashlib
 import struct
 from dataclasses import dataclass
 
-from wildnav_model.task import FUTURE_STEPS
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wildnav_format.errors import UsageError
 from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.files import Folder
 from wildnav_model.data.selection import with_ids
-from wildnav_model.errors import UsageError
 from wildnav_model.evaluation.predictions import METADATA_KEY
 from wildnav_model.evaluation.truth import Groups
 

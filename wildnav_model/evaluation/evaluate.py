@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.data.dataset import HELD_OUT, Dataset
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.features import Need, cache_folder
 from wildnav_model.data.learnt import first_learnt
 from wildnav_model.data.loader import SEEN
 from wildnav_model.data.sight import Sight
-from wildnav_model.errors import RunError, UsageError
 from wildnav_model.evaluation.benchmark import Benchmark
 from wildnav_model.evaluation.metrics import errors
 from wildnav_model.evaluation.outside import SUFFIXES, axes_hint, read_predictions

@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
+from wildnav_format.errors import UsageError
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.episodes import points
-from wildnav_model.errors import UsageError
 from wildnav_model.evaluation.metrics import largest_angle_deg
 from wildnav_model.evaluation.predictions import METADATA_KEY, SCHEMA, Predictions
-from wildnav_model.task import FUTURE_STEPS, Task
+from wildnav_model.task import Task
 
 SUFFIXES = (".parquet", ".jsonl")
 LINES_AT_ONCE = 256

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.run import written_whole
-from wildnav_model.task import FUTURE_STEPS, Task
+from wildnav_model.task import Task
 
 METADATA_KEY = b"wildnav"
 SCHEMA = pa.schema(

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.episodes import Episodes, points
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, Task
+from wildnav_model.task import Task
 
 NO_SCENARIO = "other"
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Observations
-from wildnav_model.task import HISTORY_STEPS
 
 PICTURES_AT_ONCE = 16
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from wildnav_model.task import FUTURE_STEPS, GoalKind
+from wildnav_format.vocabulary import FUTURE_STEPS
+from wildnav_model.task import GoalKind
 
 Formula = Callable[[Tensor, Tensor, GoalKind], Tensor]
 """From history (episodes, 5, 2) and goal (episodes, 2) to waypoints (episodes, 5, 2)."""

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.batch import Batch
 from wildnav_model.policies.steps import step_m
-from wildnav_model.task import FUTURE_STEPS
 
 
 class OnwardLoss(nn.Module):

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Observations
 from wildnav_model.policies.formulas import arc_to_goal, constant_velocity
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS, GoalKind
+from wildnav_model.task import GoalKind
 
 MIN_STEP_M = {"walk": 1.0, "robot": 0.7, "drive": 5.0}
 """Or someone who stands would have the jitter of their poses magnified, and their first steps with it."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 
 Layer = dict[str, Any]
 """Some of a recipe's settings, by section."""

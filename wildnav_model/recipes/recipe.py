@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import Field, ValidationError, model_validator
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_model.policies.blind.settings import BlindSettings
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
 from wildnav_model.policies.wildnav.settings import WildNavSettings

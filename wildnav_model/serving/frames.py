@@ -10,10 +10,10 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image, ImageOps
 
+from wildnav_format.errors import RunError
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.data.pictures import decode, fit
-from wildnav_model.errors import RunError
 from wildnav_model.serving.inputs import InputError
-from wildnav_model.task import HISTORY_STEPS
 
 Frame = bytes | bytearray | memoryview | str | os.PathLike[str] | np.ndarray | Image.Image
 """A picture file or its content, an RGB array or a Pillow image."""

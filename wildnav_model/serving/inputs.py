@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.policies.steps import MIN_STEP_M
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
 
 class Limits(NamedTuple):

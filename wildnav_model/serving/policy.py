@@ -12,8 +12,8 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.data.batch import Observations
-from wildnav_model.errors import RunError, UsageError
 from wildnav_model.policies.base import FrameEncoder, Plans
 from wildnav_model.policies.formulas import FORMULAS, Formula
 from wildnav_model.run import Run

@@ -20,14 +20,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 from torch import Tensor
 
+from wildnav_format.errors import RunError, UsageError
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.data.batch import Observations
-from wildnav_model.errors import RunError, UsageError
 from wildnav_model.serving.bodies import HeaderTimeout, LimitedUploads
 from wildnav_model.serving.frames import each_frame
 from wildnav_model.serving.inputs import InputError, OdometryError
 from wildnav_model.serving.policy import Plan, Policy
 from wildnav_model.serving.protocol import read_question
-from wildnav_model.task import HISTORY_STEPS
 from wildnav_model.terminal import say
 
 REMEMBERED_FRAMES = 256

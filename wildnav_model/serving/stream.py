@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.serving.frames import Frame
 from wildnav_model.serving.inputs import InputError, numbers
 from wildnav_model.serving.policy import Plan, Policy
-from wildnav_model.task import HISTORY_STEPS
 
 OFFSETS_S = np.arange(1.0 - HISTORY_STEPS, 1)
 MEMORY_S = HISTORY_STEPS

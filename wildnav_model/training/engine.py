@@ -9,9 +9,9 @@ import torch
 from accelerate import Accelerator, DeepSpeedPlugin, PartialState
 from torch import Tensor
 
+from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, matching
 from wildnav_model.data.batch import Batch
-from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import Network
 from wildnav_model.precision import has_bf16, precision_on
 from wildnav_model.run import Run, RunInfo, trained_parameters

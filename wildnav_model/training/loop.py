@@ -12,11 +12,11 @@ import torch
 from accelerate import PartialState
 from safetensors.torch import save
 
+from wildnav_format.errors import RunError
 from wildnav_model.data.loader import SEEN, SEEN_AND_COMING, Pick, Reader
 from wildnav_model.data.order import Order
 from wildnav_model.data.sight import Sight
 from wildnav_model.data.variation import Variant
-from wildnav_model.errors import RunError
 from wildnav_model.run import Run, RunInfo, written_whole
 from wildnav_model.terminal import tracked
 from wildnav_model.training.engine import Engine, device_batch_size

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from wildnav_format.errors import UsageError
 from wildnav_model.data.dataset import HELD_OUT, Dataset, Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.files import Folder
 from wildnav_model.data.selection import first_hours, read_ids, with_ids
-from wildnav_model.errors import UsageError
 from wildnav_model.task import Task
 
 Weighted = tuple[str, float | None]

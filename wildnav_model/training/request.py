@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 import torch
 
+from wildnav_format.errors import UsageError
 from wildnav_model.data.learnt import learnt_lines
-from wildnav_model.errors import UsageError
 from wildnav_model.precision import with_precision
 from wildnav_model.recipes.layers import read_layer
 from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe

@@ -10,17 +10,17 @@ import torch
 from accelerate import PartialState
 from filelock import FileLock, Timeout
 
+from wildnav_format.errors import UsageError
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.episodes import Episodes, points
 from wildnav_model.data.features import Need, cache_folder
 from wildnav_model.data.loader import SEEN, SEEN_AND_COMING
 from wildnav_model.data.order import CHUNK
 from wildnav_model.data.sight import Sight
-from wildnav_model.errors import UsageError
 from wildnav_model.evaluation.metrics import displacements_m
 from wildnav_model.evaluation.planner import Planner
 from wildnav_model.ranks import check_gpus, is_launched, join, launch
 from wildnav_model.run import Run, RunInfo
-from wildnav_model.task import FUTURE_STEPS
 from wildnav_model.terminal import count, say
 from wildnav_model.training.engine import Engine, check_engine
 from wildnav_model.training.journal import Journal

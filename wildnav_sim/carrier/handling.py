@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
 from wildnav_sim.carrier.dodging import SETTLING_M
 
 STEP_S = 0.05

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.reconstruct.camera import Camera
+from wildnav_format.camera import Camera
 from wildnav_sim.render import raster
 from wildnav_sim.render.surfaces import list_surfaces
 from wildnav_sim.world.models import CATEGORIES

@@ -9,8 +9,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from wildnav_data.platforms import Platform
-from wildnav_data.reconstruct.camera import Camera
+from wildnav_format.camera import Camera
+from wildnav_format.platforms import Platform
 from wildnav_sim.carrier.dodging import clearance_m
 from wildnav_sim.carrier.route import Leg
 from wildnav_sim.rollout.ground import on_walkway, shortest_way_m, touched

@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS
 from wildnav_data.video.pictures import encode_jpeg
 from wildnav_data.video.settings import VideoSettings
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_sim.carrier.steering import Carrier
 from wildnav_sim.render.view import View
 from wildnav_sim.rollout.courses import RUN_UP_S, Course

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
 from wildnav_sim.policy_client import PolicyClient
 from wildnav_sim.rollout import pilots
 from wildnav_sim.rollout.courses import draw_course

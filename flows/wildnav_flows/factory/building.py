@@ -7,8 +7,6 @@ from typing import Any, NoReturn
 
 from prefect import get_run_logger
 
-from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.building import Attempt, Outcome, open_build
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.jobs import Job
@@ -20,6 +18,8 @@ from wildnav_flows.processes import Say
 from wildnav_flows.progress import current_progress, in_form_words
 from wildnav_flows.runs import as_task_run
 from wildnav_flows.wording import for_form
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import VideoRecord
 
 
 def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool, **options: Any) -> Given:

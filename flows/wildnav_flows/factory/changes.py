@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from wildnav_data.dataset.schema import Video, VideoRecord
 from wildnav_data.pipeline.jobs import footage_id
 from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_flows.wording import FIELDS
+from wildnav_format.schema import Video, VideoRecord
 
 LABELS = {
     "city": FIELDS["city"],

@@ -4,11 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from wildnav_data.episodes.vocabulary import SPLITS
-from wildnav_data.platforms import Platform
 from wildnav_data.profiles import PROFILES
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
 from wildnav_flows.forms import Empty, Group, number_box
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import SPLITS
 
 Unchanged = Literal["unchanged"]
 HEADS = {

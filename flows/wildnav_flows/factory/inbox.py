@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.io.paths import Location
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.given import clean_city
 from wildnav_data.pipeline.plan import Remark
 from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
 from wildnav_flows.factory.unwritten import is_partly_unwritten
+from wildnav_format.errors import SourceError, UsageError
 
 MANIFESTS = {f"manifest{suffix}" for suffix in MANIFEST_SUFFIXES}
 """In any letter case."""

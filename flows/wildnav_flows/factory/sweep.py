@@ -1,11 +1,11 @@
 """One plan for all of an inbox, so that its cities share the workers."""
 
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.building import make_plan
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_data.pipeline.status import Status
 from wildnav_flows.factory.inbox import Inbox
+from wildnav_format.errors import UsageError
 
 
 def plan_sweep(given: Given, inbox: Inbox, status: Status) -> Plan:

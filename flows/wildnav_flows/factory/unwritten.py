@@ -4,7 +4,7 @@ import os
 from io import FileIO
 from pathlib import Path
 
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
 
 MIN_GAP_BYTES = 65_536
 """Shorter runs of zeros are padding, such as that of a GoPro's metadata."""

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.tail import SETS, SUMMARY, Tail, set_path
 from wildnav_flows import processes
 from wildnav_flows.installation import Installation
@@ -14,6 +13,7 @@ from wildnav_flows.longtail.folder import claimed
 from wildnav_flows.longtail.table import Ablation, Row, read_scores
 from wildnav_flows.processes import Say
 from wildnav_flows.training.model import ModelCommand, is_finished, words
+from wildnav_format.errors import UsageError
 
 RunStep = Callable[[str, Callable[[Say], None]], object]
 """Calls a named step with somewhere to print: the terminal, or a task run's log."""

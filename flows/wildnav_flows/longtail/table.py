@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import pyarrow.parquet as pq
 
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import Benchmark, Sets
 from wildnav_flows import markdown
+from wildnav_format.errors import UsageError
 
 HEADINGS = ("Method", "Test-all ADE", "Test-all FDE", "Test-hard ADE", "Test-hard FDE", "Meta-action %")
 

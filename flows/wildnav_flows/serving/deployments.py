@@ -8,10 +8,10 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 
-from wildnav_data.errors import UsageError
 from wildnav_flows.factory.flows import build_city, reprocess, sweep_inbox
 from wildnav_flows.longtail.flow import longtail
 from wildnav_flows.training.flow import train
+from wildnav_format.errors import UsageError
 
 
 @dataclass(frozen=True, slots=True)

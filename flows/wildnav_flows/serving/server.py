@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from prefect import get_client
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, PREFECT_UI_URL, temporary_settings
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.errors import UsageError
 from wildnav_flows import processes
 from wildnav_flows.installation import Installation
 from wildnav_flows.processes import Say
 from wildnav_flows.training.slurm import run_job
+from wildnav_format.errors import UsageError
 
 RUN_FILE = "run.json"
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wildnav_data.errors import UsageError
 from wildnav_flows.processes import Say, check_status, relay, started
+from wildnav_format.errors import UsageError
 
 POLL_S = 1
 

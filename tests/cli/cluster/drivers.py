@@ -8,11 +8,11 @@ from functools import partial
 
 import pytest
 
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.cluster.joining import join
 from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
+from wildnav_format.errors import UsageError
 
 LOADS = []
 

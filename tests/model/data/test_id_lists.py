@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from wildnav_format.errors import UsageError
 from wildnav_model.data.files import Folder
 from wildnav_model.data.selection import read_ids
-from wildnav_model.errors import UsageError
 
 A, B, OTHER = "0123456789abcdef-000004", "0123456789abcdef-000120", "fedcba9876543210-000007"
 

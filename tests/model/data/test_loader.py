@@ -15,6 +15,7 @@ from tests.dataset.test_verify import unfinish
 from tests.model.datasets import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.episodes.meta_actions import meta_action
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.data import loader
 from wildnav_model.data.dataset import Dataset, TableFile
 from wildnav_model.data.episodes import Episodes
@@ -24,7 +25,6 @@ from wildnav_model.data.objects import NEAREST, NOWHERE_M, nearest_objects
 from wildnav_model.data.order import Order
 from wildnav_model.data.pictures import PADDING_GREY, Pictures, fit
 from wildnav_model.data.variation import Variant
-from wildnav_model.errors import RunError, UsageError
 
 
 def reader(location, **options):

@@ -9,9 +9,9 @@ from PIL import Image
 from benchmarks.harness.deployed import by_api
 from tests.model.datasets import publish
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, picture, saved, trained
-from wildnav_data.platforms import CARRIERS
+from wildnav_format.errors import UsageError
+from wildnav_format.platforms import PLATFORMS
 from wildnav_model import InputError, Policy
-from wildnav_model.errors import UsageError
 
 JPEGS = [saved(picture(seed)) for seed in range(5)]
 
@@ -139,9 +139,9 @@ def test_a_history_that_the_platform_cannot_have_travelled_is_refused(policy, pl
         policy.plan(JPEGS, travelled(*steps), GOAL, platform=platform)
 
 
-@pytest.mark.parametrize("platform", CARRIERS)
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_all_that_a_platform_can_do_is_planned(platform):
-    top = CARRIERS[platform].top_speed_mps
+    top = PLATFORMS[platform].top_speed_mps
     honest = {
         "walk": [[0, 0, 0, 2], [top, top, 0, 0], [1.6, 1.6, -1.6, -1.6]],
         "robot": [[0, 0, 2, top], [top, top, 0, 0], [2, 2, 2j, 2j]],

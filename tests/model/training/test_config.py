@@ -2,9 +2,9 @@
 
 import pytest
 
-from wildnav_data import errors as factory_errors
 from wildnav_data.io.settings_file import read_sections
-from wildnav_model.errors import UsageError
+from wildnav_format import errors as factory_errors
+from wildnav_format.errors import UsageError
 from wildnav_model.recipes.layers import read_layer
 from wildnav_model.recipes.names import RECIPES
 from wildnav_model.recipes.recipe import named_layer, resolve_recipe

@@ -12,8 +12,8 @@ from accelerate import PartialState
 from tests.model.datasets import config, model
 from tests.model.tiny_vlms import tiny_qwen
 from tests.model.training import old_driver
+from wildnav_format.errors import UsageError
 from wildnav_model import Policy
-from wildnav_model.errors import UsageError
 from wildnav_model.run import Run
 from wildnav_model.training import train
 

@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_qwen
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_model.run import Run
 from wildnav_model.training.engine import check_checkpoint
 

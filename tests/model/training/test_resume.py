@@ -11,8 +11,8 @@ from transformers import AutoModelForImageTextToText
 
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_smolvlm
+from wildnav_format.errors import UsageError
 from wildnav_model import Policy
-from wildnav_model.errors import UsageError
 from wildnav_model.run import Run
 from wildnav_model.training.engine import Engine
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from tests.model.wildnav import made
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_model.policies.wildnav.checkpoint import load
 from wildnav_model.policies.wildnav.wording import Wording
 

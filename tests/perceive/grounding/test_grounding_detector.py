@@ -7,7 +7,6 @@ import torch
 import transformers
 
 from tests.perceive.grounding import tiny
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.conversion.patterns import dead_leaves
 from wildnav_data.perceive.conversion.pretrained import load_grounding_dino
 from wildnav_data.perceive.detector import load_detector
@@ -16,6 +15,7 @@ from wildnav_data.perceive.grounding.network import Network
 from wildnav_data.perceive.grounding.prompts import write_prompts
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_format.errors import UsageError
 
 CPU = torch.device("cpu")
 PICTURES = [dead_leaves(seed, 320, 180) for seed in range(3)]

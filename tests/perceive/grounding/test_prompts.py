@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from tests.perceive.grounding import tiny
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.detector import confident
 from wildnav_data.perceive.grounding.prompts import read_answer, write_prompts
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_format.errors import UsageError
 
 TOKENIZER = tiny.tokenizer()
 SETTINGS = PerceiveSettings(backend="grounding-dino")

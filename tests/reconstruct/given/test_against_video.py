@@ -7,7 +7,6 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from tests.reconstruct.truth import label_errors, tum_rows
-from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.calibration import calibrate
 from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mismatched
 from wildnav_data.reconstruct.given.runs import given_runs
@@ -20,6 +19,7 @@ from wildnav_data.reconstruct.tracking.tracker import Tracker
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.verdicts import screen_video
 from wildnav_data.video.clips import Clip
+from wildnav_format.errors import SourceError
 from wildnav_sim.spec import Wait, WalkSpec
 from wildnav_sim.walk import Walk
 

@@ -1,7 +1,7 @@
 import pytest
 
-from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.given.tum import read_tum
+from wildnav_format.errors import SourceError
 
 CLEAN = "0.0 1.5 2 3 0 0 0 1\n0.5 2.5 2 3 0 0.6 0 0.8\n1.0 3.5 2 3 0 0 0 1\n"
 COUNTED = "0 1 2 3 0 0 0 1\n1 2 2 3 0 0 0 1\n3 3 2 3 0 0 0 1\n"

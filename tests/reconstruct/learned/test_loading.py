@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import save_file
 
 from wildnav_data import devices
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline import tasks
 from wildnav_data.reconstruct.learned import networks
 from wildnav_data.reconstruct.learned.settings import LearnedSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, load_weights
+from wildnav_format.errors import UsageError
 
 STATE = {"weight": torch.full((1, 2), 3.0), "bias": torch.ones(1)}
 

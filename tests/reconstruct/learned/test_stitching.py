@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.learned.runs import broken_intervals, reconstruct
 from wildnav_data.reconstruct.learned.scaled import Scaled
 from wildnav_data.reconstruct.learned.stitching import Windows, stitch
 from wildnav_data.reconstruct.learned.window import Window, picture_size
 from wildnav_data.reconstruct.motion import Break
+from wildnav_format.errors import SourceError
 
 YAW = 0.6 * np.sin(np.arange(400) / 20)
 TURNED = Rotation.from_euler("y", YAW[:, None]).as_matrix()

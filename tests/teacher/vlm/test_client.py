@@ -8,7 +8,6 @@ import pytest
 from tests.dataset.made import jpeg
 from tests.episodes.walks import cut, moments, path, seen
 from tests.teacher.vlm.server import DROP, HANG, MODEL, Teacher, completion, error, rationale, sensible
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.teacher.settings import TeacherSettings
@@ -16,6 +15,7 @@ from wildnav_data.teacher.vlm.client import Client
 from wildnav_data.teacher.vlm.questions import Picture
 from wildnav_data.teacher.vlm.rationales import Lesson
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE, Server
+from wildnav_format.errors import SourceError, UsageError
 
 KEY = "sk-0123456789secret"
 EPISODE = cut(moments(path([1.3] * 9), objects=lambda _: [seen("bench", 6, 2)]))[0]

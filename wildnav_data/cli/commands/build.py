@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from wildnav_data.cli import options
-from wildnav_data.episodes.vocabulary import SPLITS
+from wildnav_format.vocabulary import SPLITS
 
 
 @click.command()

@@ -8,11 +8,11 @@ from typing import Any, TypeVar, get_args
 import click
 
 from wildnav_data.cli import options
-from wildnav_data.episodes.vocabulary import SPLITS
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.exchange.importing.rosbag.options import BagOptions
-from wildnav_data.platforms import Platform
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import SPLITS
 
 T = TypeVar("T", Rig, BagOptions)
 

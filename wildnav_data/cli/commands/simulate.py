@@ -6,8 +6,8 @@ from typing import Any, get_args
 import click
 
 from wildnav_data.cli import options
-from wildnav_data.episodes.vocabulary import SPLITS
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import SPLITS
 
 
 @click.command()

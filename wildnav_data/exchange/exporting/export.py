@@ -16,12 +16,12 @@ from PIL import UnidentifiedImageError
 
 from wildnav_data.dataset.layout import LITTER, Dataset
 from wildnav_data.dataset.reading import Snapshot
-from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.exchange.exporting.layout import Layout, Totals
 from wildnav_data.exchange.exporting.trajectories import trajectories
 from wildnav_data.io.spreadsheet import csv_text
 from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.schema import VideoRecord
 
 STAGING = ".exporting"
 HEADERS = {

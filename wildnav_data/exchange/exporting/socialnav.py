@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from wildnav_data.dataset.schema import Row
-from wildnav_data.episodes.vocabulary import HISTORY_STEPS
 from wildnav_data.exchange.exporting.layout import Totals
 from wildnav_data.exchange.exporting.trajectories import Trajectory
+from wildnav_format.schema import Row
+from wildnav_format.vocabulary import HISTORY_STEPS
 
 PROMPT = (
     "These are your last five views, a second apart. You were at <input_pos1><input_pos2><input_pos3><input_pos4>"

@@ -9,10 +9,10 @@ import numpy as np
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.parquet import rows_of
 from wildnav_data.dataset.reading import open_checked, table_files
-from wildnav_data.dataset.schema import Row, VideoRecord
 from wildnav_data.episodes.cutting import episode_id
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import Row, VideoRecord
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import Scenario
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.finding import find
 from wildnav_data.exchange.importing.numbered import NumberedRecording, Steps
 from wildnav_data.exchange.importing.recording import Identity, Recording
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_format.errors import SourceError
+from wildnav_format.vocabulary import Scenario
 
 LIDAR_FROM_BODY = np.diag([-1.0, -1.0, 1.0, 1.0])
 """The LiDAR, whose poses these are, is mounted facing backwards."""

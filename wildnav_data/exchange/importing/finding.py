@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from wildnav_data.errors import UsageError
 from wildnav_data.video.sources import is_visible
+from wildnav_format.errors import UsageError
 
 
 def find(source: str, is_recording: Callable[[Path], bool], wanted: str) -> dict[Path, str]:

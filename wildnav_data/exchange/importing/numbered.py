@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import Scenario
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted, open_picture
 from wildnav_data.exchange.importing.recording import Identity, Keys, Survey, keys_by_second
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.pipeline.cache import Cache, fingerprint
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.video.files import open_file
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.limits import LONGEST_S, check_size, too_long
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
+from wildnav_format.vocabulary import Scenario
 
 LARGEST_POSE_FILE_MB = 64
 

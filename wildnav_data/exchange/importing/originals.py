@@ -13,8 +13,6 @@ import pyarrow as pa
 
 from wildnav_data.dataset.layout import STAGING, Dataset, table_path, video_id_of
 from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import UsageError
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes, HashIndex, Overlap
 from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted, open_picture
@@ -24,6 +22,8 @@ from wildnav_data.perceive.objects import Box
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import VideoRecord
 
 HASHES = "hashes"
 FORMATS = ("rosbag", "vint", "citywalker")

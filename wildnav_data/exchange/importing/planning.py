@@ -9,8 +9,6 @@ import msgspec
 
 from wildnav_data.dataset.description import describe
 from wildnav_data.dataset.layout import tombstone_path
-from wildnav_data.dataset.schema import PoseFile, Video, VideoRecord
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.footage import IMPORT_VERSION, RecordingFootage, stamps_of
 from wildnav_data.exchange.importing.recording import Identity, Recording
 from wildnav_data.io.paths import FileVersion
@@ -22,6 +20,8 @@ from wildnav_data.pipeline.plan import Plan, Remark, add_job, choose_copy, descr
 from wildnav_data.pipeline.runs import cause
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.video.sources import Source
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import PoseFile, Video, VideoRecord
 
 Copies = dict[str, tuple[Recording, Identity, list[FileVersion]]]
 """By name, the recordings that have one id, each with the stamps of its files."""

@@ -7,11 +7,11 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from wildnav_data.episodes.vocabulary import Scenario
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.reconstruct.camera import Lens
+from wildnav_format.camera import Lens
+from wildnav_format.vocabulary import Scenario
 
 FARTHEST_PICTURE_S = 0.25
 """A picture stands for a whole second only within this much of it."""

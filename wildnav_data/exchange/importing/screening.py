@@ -11,13 +11,13 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.episodes.recorded_scenarios import scenarios_detail
 from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
-from wildnav_data.platforms import CARRIERS, Platform
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, Span
+from wildnav_format.platforms import PLATFORMS, Platform
 
 Fault = tuple[str, str, np.ndarray]
 """A verdict, its detail (empty for the usual one), and the seconds that earn it."""
@@ -112,7 +112,7 @@ def _jumps(path: CameraPath, seconds: np.ndarray, platform: Platform) -> np.ndar
     usual = median_filter(steps / step_s, size=(1, 5), mode="mirror")
     off_x, off_y, off_yaw = steps - usual * step_s
     # The longer the step, the more of it can be honest braking or steering.
-    slack_m = STAMP_JITTER_S * np.hypot(*usual[:2]) + 0.1 * CARRIERS[platform].top_acceleration_mps2 * step_s**2
+    slack_m = STAMP_JITTER_S * np.hypot(*usual[:2]) + 0.1 * PLATFORMS[platform].top_acceleration_mps2 * step_s**2
     jumps = (np.hypot(off_x, off_y) > JUMP_M + slack_m) | (np.abs(off_yaw) > JUMP_RAD + step_s**2)
     # A tracker that is lost repeats its last pose until it jumps to the right one. That was no wait.
     for frozen in stretches(np.abs(steps).sum(axis=0) == 0):
@@ -136,7 +136,7 @@ def _motion_faults(poses: CameraPath, platform: Platform, settings: ScreenSettin
         ("looking_away", "", _lasting(aside_deg > settings.max_look_aside_deg, LASTING_S)),
         ("stairs", "the path climbs or falls too steeply", _lasting(steep, LASTING_S)),
         ("looking_away", "the camera is on its side, or looks at the sky or straight down", askew),
-        ("wrong_motion", "", speed_mps > CARRIERS[platform].top_speed_mps),
+        ("wrong_motion", "", speed_mps > PLATFORMS[platform].top_speed_mps),
     ]
 
 

@@ -6,7 +6,6 @@ from concurrent.futures import CancelledError, Future
 from functools import partial
 
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.exchange.importing import tasks
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.originals import find_duplicates, hash_published, unhashed_ids
@@ -15,6 +14,7 @@ from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.stages import GROUNDING_WEIGHT, SIGNING_WEIGHT, OnProgress
 from wildnav_data.pipeline.workers import Workers, WorkersLost, each
 from wildnav_data.video.clips import plan_clips
+from wildnav_format.schema import VideoRecord
 
 DETECTOR_THREADS = 2
 BYTES_PER_WEIGHT = 2e9

@@ -7,7 +7,6 @@ from itertools import groupby
 import msgspec
 import numpy as np
 
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes
 from wildnav_data.exchange.importing.originals import stored_hashes
@@ -16,6 +15,7 @@ from wildnav_data.pipeline.jobs import Job, Stage
 from wildnav_data.screen.spans import DUPLICATE
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import Layout, Track, VideoInfo
+from wildnav_format.schema import VideoRecord
 
 ASPECT_TOLERANCE = 0.05
 

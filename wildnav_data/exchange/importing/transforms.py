@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.recording import CameraPath
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.reconstruct.numerics.series import window_sum
+from wildnav_format.errors import SourceError
 
 SLOPE_REACH_S = 2
 MIN_SLOPE_RUN_M = 1.5

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.array_pickles import read_tables
 from wildnav_data.exchange.importing.finding import find
 from wildnav_data.exchange.importing.numbered import NumberedRecording, Steps
 from wildnav_data.exchange.importing.recording import Recording
 from wildnav_data.exchange.importing.rig import Rig
+from wildnav_format.errors import SourceError
 
 POSE_FILE = "traj_data.pkl"
 

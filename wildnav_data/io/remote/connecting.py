@@ -6,11 +6,10 @@ import threading
 import fsspec
 from fsspec.config import conf
 
-from wildnav_data.errors import UsageError
-from wildnav_data.io.paths import StoreError
 from wildnav_data.io.remote import s3
 from wildnav_data.io.remote.files import Files
-from wildnav_data.io.urls import scrubbed
+from wildnav_format.errors import StoreError, UsageError
+from wildnav_format.urls import scrubbed
 
 # Other runs write too, so no listing may be remembered, whether by us or by an instance that someone else made.
 _UNCACHED = {"use_listings_cache": False, "skip_instance_cache": True}

@@ -9,8 +9,9 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from wildnav_data.io.paths import FileVersion, StoreError
-from wildnav_data.io.urls import scrubbed
+from wildnav_data.io.paths import FileVersion
+from wildnav_format.errors import StoreError
+from wildnav_format.urls import scrubbed
 
 Listing = dict[str, FileVersion | None]
 """By name within the folder. None is a subfolder."""

@@ -13,10 +13,10 @@ import time
 import uuid
 from contextlib import suppress
 
-from wildnav_data.errors import UsageError
-from wildnav_data.io.paths import FileVersion, StoreError
+from wildnav_data.io.paths import FileVersion
 from wildnav_data.io.remote.files import Files
 from wildnav_data.io.store import Busy, Lease
+from wildnav_format.errors import StoreError, UsageError
 
 EXPIRY_S = 30.0
 RENEWALS_PER_EXPIRY = 6

@@ -8,8 +8,9 @@ import io
 import os
 from typing import Any
 
-from wildnav_data.io.paths import FileVersion, StoreError
+from wildnav_data.io.paths import FileVersion
 from wildnav_data.io.remote.connecting import connect
+from wildnav_format.errors import StoreError
 
 BLOCK_BYTES = 4 << 20
 KEPT_BLOCKS = 24

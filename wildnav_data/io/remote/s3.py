@@ -6,8 +6,9 @@ from typing import Any
 
 from fsspec.asyn import sync
 
-from wildnav_data.io.paths import FileVersion, StoreError
+from wildnav_data.io.paths import FileVersion
 from wildnav_data.io.remote.files import Files, Listing, stamp_of
+from wildnav_format.errors import StoreError
 
 OPTIONS = {"max_concurrency": 1}
 """With more, s3fs asks for a file's size before each read."""

@@ -11,10 +11,7 @@ import pyarrow.parquet as pq
 
 from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
 from wildnav_data.dataset.rows import moment_of
-from wildnav_data.dataset.schema import Row
 from wildnav_data.episodes.cutting import EPISODE_STEPS
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.errors import UsageError
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
 from wildnav_data.pipeline.cache import Cache
@@ -25,6 +22,9 @@ from wildnav_data.teacher.vlm.client import Client
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Picture
 from wildnav_data.teacher.vlm.reflection import Answer, Case
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import Row
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.conversion import detr_canvas
 from wildnav_data.perceive.conversion.export import PictureToBoxes
 from wildnav_data.perceive.conversion.patterns import dead_leaves
@@ -15,6 +14,7 @@ from wildnav_data.perceive.model_store import ModelCard
 from wildnav_data.perceive.runtime import open_session, simplify
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.errors import UsageError
 
 TRACED_SIZE_PX, CHECKED_SIZE_PX = (192, 128), (135, 235)
 DETR_SIZE_PX, OTHER_SIZE_PX = 384, 640

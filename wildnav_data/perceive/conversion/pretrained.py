@@ -9,7 +9,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 import huggingface_hub
 import transformers
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
 TEXT_FILES = ["processor_config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "vocab.txt"]

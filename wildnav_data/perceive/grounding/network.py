@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.grounding.prompts import Prompt
+from wildnav_format.errors import UsageError
 
 Answer = tuple[np.ndarray, np.ndarray]
 """Scores (pictures, boxes, tokens), and boxes (pictures, boxes, 4) as centres and sizes in fractions of the picture."""

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.errors import UsageError
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_format.errors import UsageError
 
 START, END, FULL_STOP, QUESTION_MARK = 101, 102, 1012, 1029
 """BERT's ids, at which the model splits a prompt into phrases whatever its tokenizer says."""

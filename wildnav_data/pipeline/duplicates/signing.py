@@ -8,13 +8,13 @@ from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.originals import has_footage, published_repeats
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.publishing import at_rest
-from wildnav_data.dataset.schema import VideoRecord
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.glimpses import Glimpses
 from wildnav_data.dedup.repeats import Signature
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.pictures import decode_jpeg
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import VideoRecord
 
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from wildnav_data.errors import SourceError, UsageError
 from wildnav_data.pipeline.scheduling.seats import Died, Seat, State, Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkerFailed, WorkersLost
+from wildnav_format.errors import SourceError, UsageError
 
 T = TypeVar("T")
 

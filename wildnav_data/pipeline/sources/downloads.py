@@ -9,11 +9,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from wildnav_data.dataset.intent import Origin
-from wildnav_data.dataset.schema import VideoRecord
-from wildnav_data.errors import SourceError
 from wildnav_data.io.paths import FileVersion
 from wildnav_data.io.store import thread_map
-from wildnav_data.io.urls import scrubbed, without_secrets
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
@@ -22,6 +19,9 @@ from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
 from wildnav_data.video.sources import Source, web_name
 from wildnav_data.video.web import Info, Site, is_playlist
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import VideoRecord
+from wildnav_format.urls import scrubbed, without_secrets
 
 NOTES = "addresses"
 """The cache's folder of what each address gave."""

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from wildnav_data.errors import SourceError
-from wildnav_data.io.paths import FileVersion, Location, RemotePath, StoreError, canonical
+from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical
 from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Cache, Entry, file_key, fingerprint
 from wildnav_data.video.files import stamp
+from wildnav_format.errors import SourceError, StoreError
 
 Identity = tuple[str, FileVersion]
 

@@ -7,17 +7,17 @@ from wildnav_data.dataset.parquet import read_rows, rows_of
 from wildnav_data.dataset.publishing import measure
 from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import moment_of, rationale_columns
-from wildnav_data.dataset.schema import EPISODES, Row
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.moments import Moment
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.pipeline.work.labelling import episodes_of, explained_by_rules
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Picture
 from wildnav_data.teacher.vlm.rationales import RATIONALE_SOURCE, Lesson
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import EPISODES, Row
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 _COLUMNS = [name for name in EPISODES.names if name.startswith("rationale")]
 

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, replace
 
 from wildnav_data.dataset.originals import settled_repeats
-from wildnav_data.episodes.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.stages import explained_mark
 from wildnav_data.teacher.vlm.screening import WINDOW_PICTURES
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 PATCH_PX = 32
 """Qwen spends one token on a square of this side."""

@@ -6,8 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.schema import Row
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
@@ -18,6 +16,8 @@ from wildnav_data.teacher.vlm import screening
 from wildnav_data.teacher.vlm.conversation import Conclusion, Conversation
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import Row
 
 if TYPE_CHECKING:
     from wildnav_data.teacher.vlm.client import Client

@@ -10,17 +10,17 @@ from wildnav_data.dataset.parquet import rows_of
 from wildnav_data.dataset.publishing import Draft, drafting
 from wildnav_data.dataset.reading import open_checked
 from wildnav_data.dataset.rows import episode_row, moment_of, rationale_columns
-from wildnav_data.dataset.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row, TeacherOutcome, VideoRecord
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.episodes.recorded_scenarios import recorded_scenarios
-from wildnav_data.episodes.vocabulary import LABEL_RULES_VERSION
-from wildnav_data.errors import SourceError
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import RATIONALE_SOURCE, write_rationale
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row, TeacherOutcome, VideoRecord
+from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
 
 def publish(

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.reconstruct.learned.networks import load_model
 from wildnav_data.reconstruct.learned.runs import ModelRun, broken_intervals, reconstruct
@@ -18,6 +17,7 @@ from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
 
 
 @functools.lru_cache(maxsize=1)

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 
 from wildnav_data.dataset.rows import frame_row, span_row
-from wildnav_data.dataset.schema import MeasuredVideo, Row, Seconds
 from wildnav_data.episodes.moments import Moment
 from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
@@ -23,6 +22,7 @@ from wildnav_data.screen.spans import KEPT, Span, repeats_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
+from wildnav_format.schema import MeasuredVideo, Row, Seconds
 
 
 def frame_rows(footage: Footage, info: VideoInfo, segments: list[Segment], spans: list[Span]) -> Iterator[Row]:

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import cast
 
-from wildnav_data.dataset.schema import PoseFile
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mismatched
 from wildnav_data.reconstruct.given.tum import GivenPoses, read_tum
@@ -14,6 +12,8 @@ from wildnav_data.reconstruct.tracking.tracks import Tracks
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import PoseFile
 
 
 def read(footage: Footage, info: VideoInfo, given: PoseFile) -> GivenPoses:

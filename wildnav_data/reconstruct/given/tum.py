@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wildnav_data.errors import SourceError
+from wildnav_format.errors import SourceError
 
 COLUMNS = "t tx ty tz qx qy qz qw"
 NAMES = COLUMNS.split()

@@ -7,9 +7,9 @@ import numpy as np
 from wildnav_data.perceive.objects import EDGE, Detection
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.reconstruct.camera import Camera
 from wildnav_data.reconstruct.motion import Ruler
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
+from wildnav_format.camera import Camera
 
 CAR = "car"
 WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.perceive.vocabulary import PERSON
-from wildnav_data.platforms import CARRIERS, Platform
 from wildnav_data.reconstruct.ground.rulers import CAR
 from wildnav_data.reconstruct.motion import Motion, Ruler
 from wildnav_data.reconstruct.numerics.series import typical
 from wildnav_data.reconstruct.trajectory import ScaleSource
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
+from wildnav_format.errors import SourceError
+from wildnav_format.platforms import PLATFORMS, Platform
 
 # People lengthen their steps as they quicken them: the "walk ratio" is about 0.0064 m per step a minute.
 STEP_M_PER_HZ = 0.0064 * 60
@@ -56,7 +56,7 @@ def _from_cues(motion: Motion, rulers: Sequence[Ruler], platform: Platform) -> H
         cues = [cues[0] and replace(cues[0], metres=cues[0].metres + KERB_M), _from_rulers(rulers, CAR, "model")]
     if platform == "walk":
         cues.append(_from_gait(motion))
-    if usual := CARRIERS[platform].usual_height_m:
+    if usual := PLATFORMS[platform].usual_height_m:
         cues.append(Height(usual, USUAL_HEIGHT_ERROR, "assumed"))
     known = [cue for cue in cues if cue]
     if not known:

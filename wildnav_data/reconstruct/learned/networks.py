@@ -10,11 +10,11 @@ import torch
 import yaml
 
 from wildnav_data.devices import half_precision, usable_device
-from wildnav_data.errors import UsageError
 from wildnav_data.reconstruct.learned.scaled import Scaled
 from wildnav_data.reconstruct.learned.settings import LearnedSettings, LogerSettings
 from wildnav_data.reconstruct.learned.upstream import checkpoint_path, import_model, load_weights
 from wildnav_data.reconstruct.learned.window import CONFIDENT, PATCH_PX, Model, Window
+from wildnav_format.errors import UsageError
 
 PI3X_REMEDY = "Clone https://github.com/yyfz/Pi3, and give its folder as reconstruct.learned.pi3x.checkout in --config."
 LOGER_REMEDY = (

@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.errors import SourceError
 from wildnav_data.reconstruct.learned.alignment import align
 from wildnav_data.reconstruct.learned.settings import SMALLEST_WINDOW
 from wildnav_data.reconstruct.learned.window import Model, Window
 from wildnav_data.reconstruct.numerics.series import typical
+from wildnav_format.errors import SourceError
 
 OVERLAP = 8
 

@@ -15,7 +15,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth")
 IN_THE_IMAGE = {"pi3": " In a container, build the image with PI3 set, as docs/infrastructure.md says."}

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.reconstruct.calibration import LENS_BOUNDS
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.numerics.banded import solve_banded
 from wildnav_data.reconstruct.numerics.compiled import kernel
 from wildnav_data.reconstruct.odometry.normal_equations import INFORMATION, deepen, linearise
 from wildnav_data.reconstruct.odometry.points import Points
 from wildnav_data.reconstruct.odometry.rotations import turn
 from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
+from wildnav_format.camera import Lens
 
 STILL_STIFFNESS = 1e8
 # Reweighted least squares steps short of a robust minimum.

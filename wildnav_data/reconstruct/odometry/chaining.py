@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.bundle import adjust
 from wildnav_data.reconstruct.odometry.normal_equations import PIXEL
 from wildnav_data.reconstruct.odometry.points import Points
 from wildnav_data.reconstruct.odometry.rotations import fit_rotation
 from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
 from wildnav_data.reconstruct.tracking.grid import nearby_median
+from wildnav_format.camera import Lens
 
 WINDOW = 5
 OPENING = 6

@@ -7,10 +7,10 @@ import numpy as np
 
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.normal_equations import MAX_LENGTH, PIXEL
 from wildnav_data.reconstruct.odometry.solution import Scene
 from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_format.camera import Lens
 
 PERSON_WEIGHT = 0.02
 # Most vehicles are parked, and they are among a street's best landmarks.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.ground.plane import Landmarks
 from wildnav_data.reconstruct.odometry.bundle import adjust
 from wildnav_data.reconstruct.odometry.points import Points
 from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
+from wildnav_format.camera import Lens
 
 DRIFT_PER_ROOT_S = 0.007
 DEPTH_OVERCONFIDENCE = 3.0**2

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.reconstruct.camera import Lens
+from wildnav_format.camera import Lens
 
 
 @dataclass(slots=True)

@@ -6,7 +6,6 @@ from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.reconstruct.calibration import USUAL_LENS
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.odometry.bundle import adjust
 from wildnav_data.reconstruct.odometry.chaining import chain
 from wildnav_data.reconstruct.odometry.points import cut_points, track_weights
@@ -15,6 +14,7 @@ from wildnav_data.reconstruct.odometry.shots import find_breaks, runs_between
 from wildnav_data.reconstruct.odometry.solution import ClipSolution, LensBelief, LensEvidence, Scene
 from wildnav_data.reconstruct.odometry.stillness import still_frames
 from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_format.camera import Lens
 
 # Sightings are not independent, and no real camera is quite our model, so the adjustment is surer than it should be.
 OVERCONFIDENCE = 8.0**2

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.odometry.normal_equations import PIXEL
 from wildnav_data.reconstruct.odometry.points import PERSON_WEIGHT
 from wildnav_data.reconstruct.odometry.rotations import fit_rotation
 from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_format.camera import Lens
 
 REACH_S = 0.25
 SHORTEST_STOP_S = 0.4

@@ -5,12 +5,12 @@ import math
 import cv2
 import numpy as np
 
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.reconstruct.tracking import patches
 from wildnav_data.reconstruct.tracking.edges import straight_edges
 from wildnav_data.reconstruct.tracking.grid import nearby_median, restock
 from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_format.camera import Lens
 
 WEAKEST_CORNER = 1e-5
 MATCHED = 0.75

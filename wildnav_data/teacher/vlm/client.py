@@ -12,10 +12,10 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 import openai
 
-from wildnav_data.errors import TeacherError, UsageError
 from wildnav_data.teacher.vlm.conversation import Conversation
 from wildnav_data.teacher.vlm.questions import Question, Reply
 from wildnav_data.teacher.vlm.server import KEY_VARIABLE, Server
+from wildnav_format.errors import TeacherError, UsageError
 
 T = TypeVar("T")
 

@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from wildnav_data.episodes.episode import Episode
-from wildnav_data.episodes.vocabulary import HISTORY_STEPS
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.endpoints import DISTANCES_M, SIDES_DEG
@@ -19,6 +18,7 @@ from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_data.teacher.vlm.conversation import Conversation, Replies
 from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
 from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
+from wildnav_format.vocabulary import HISTORY_STEPS
 
 RATIONALE_SOURCE = "teacher"
 _WORD = re.compile(r"[A-Za-z]+")

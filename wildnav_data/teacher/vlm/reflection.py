@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from wildnav_data.episodes.vocabulary import HISTORY_STEPS
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.teacher.causes import CAUSES, Cause
 from wildnav_data.teacher.checks import schema_failures
@@ -17,6 +16,7 @@ from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_data.teacher.vlm.conversation import Conversation, Replies
 from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
 from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
+from wildnav_format.vocabulary import HISTORY_STEPS
 
 MAX_CAUSES = 3
 LONGEST_QUOTE = 3000

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 KEY_VARIABLE = "WILDNAV_TEACHER_KEY"
 """Not OPENAI_API_KEY, which many people have set and would not want sent to whatever server they name."""

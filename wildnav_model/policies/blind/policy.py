@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.policies.base import Network, Plans
 from wildnav_model.policies.blind.settings import BlindSettings
 from wildnav_model.policies.formulas import constant_velocity
 from wildnav_model.policies.onward import OnwardLoss
 from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
-from wildnav_model.task import FUTURE_STEPS, Task
+from wildnav_model.task import Task
 
 WEIGHTS = {"trajectory": 1.0, "onward": 0.5, "meta_action": 0.02, "arrival": 0.02}
 

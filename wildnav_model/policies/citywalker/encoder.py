@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, layer_norm
 from transformers import AutoConfig, Dinov2Model
 
+from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, model_files
-from wildnav_model.errors import UsageError
 from wildnav_model.policies.base import FrameEncoder
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cosine_similarity, cross_entropy, mse_loss, pad
 
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.policies.base import Network, Plans
 from wildnav_model.policies.citywalker.settings import CityWalkerSettings
@@ -19,7 +20,7 @@ from wildnav_model.policies.citywalker.tokens import CoordinateToken, FinePatchT
 from wildnav_model.policies.formulas import constant_velocity
 from wildnav_model.policies.onward import OnwardLoss
 from wildnav_model.policies.steps import step_m
-from wildnav_model.task import FUTURE_STEPS, Task
+from wildnav_model.task import Task
 
 HEAD_WIDTHS = (256, 128, 64, 32)
 MIN_WAY_STEPS = 0.25

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.policies.settings import PolicySettings
-from wildnav_model.task import HISTORY_STEPS, Task
+from wildnav_model.task import Task
 
 if TYPE_CHECKING:
     from wildnav_model.policies.base import FrameEncoder, Network

@@ -5,9 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.data.batch import Observations
 from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
-from wildnav_model.task import HISTORY_STEPS, GoalKind
+from wildnav_model.task import GoalKind
 
 FREQUENCIES = 6
 PATCH_WIDTH, MAP_WIDTH, MAP_CELLS = 16, 32, (3, 4)

@@ -7,8 +7,8 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from transformers import AutoConfig, AutoModelForImageTextToText, PreTrainedConfig, PreTrainedModel
 
+from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, model_files
-from wildnav_model.errors import UsageError
 from wildnav_model.policies.wildnav.families.base import Family
 from wildnav_model.policies.wildnav.families.qwen import Qwen
 from wildnav_model.policies.wildnav.families.smolvlm import SmolVlm

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear
 
+from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.batch import Observations
 from wildnav_model.policies.formulas import FORMULAS
 from wildnav_model.policies.steps import MOTION_NUMBERS, motion_numbers, step_m
 from wildnav_model.policies.wildnav.settings import WildNavSettings
-from wildnav_model.task import FUTURE_STEPS, Task
+from wildnav_model.task import Task
 
 HIDDEN_WIDTH = 512
 PICTURE_TOKEN_WIDTH = 8

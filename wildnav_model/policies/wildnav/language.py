@@ -11,11 +11,11 @@ from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.policies.wildnav.checkpoint import load
 from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.policies.wildnav.wording import QUERY, Wording
 from wildnav_model.precision import DTYPES
-from wildnav_model.task import HISTORY_STEPS
 
 
 class LanguageModel(nn.Module):

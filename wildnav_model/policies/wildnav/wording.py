@@ -6,10 +6,10 @@ from pathlib import Path
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.data.batch import Observations
 from wildnav_model.policies.wildnav.families.base import Family
 from wildnav_model.policies.wildnav.settings import WildNavSettings
-from wildnav_model.task import HISTORY_STEPS
 
 QUERY = -1
 """Stands for <PLAN_QUERY>. It is outside the vocabulary, so no text can spell it and no model can generate it."""

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import torch
 
-from wildnav_model.errors import RunError
+from wildnav_format.errors import RunError
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.policies.steps import MIN_STEP_M
 from wildnav_model.serving.policy import Policy
-from wildnav_model.task import FUTURE_STEPS, HISTORY_STEPS
 
 ENCODER_FILE, PLANNER_FILE = "encoder.onnx", "planner.onnx"
 PICTURE_SIZES = ((640, 360), (360, 640), (1280, 720), (640, 480), (160, 90))

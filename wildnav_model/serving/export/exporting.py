@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from wildnav_model.errors import UsageError
+from wildnav_format.errors import UsageError
 from wildnav_model.run import Run
 from wildnav_model.terminal import say
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from wildnav_format.vocabulary import HISTORY_STEPS
 from wildnav_model.run import Run
 from wildnav_model.serving.export.agreement import ENCODER_FILE, PLANNER_FILE, checked_miss_m
 from wildnav_model.serving.export.modules import Encoding, Planning
 from wildnav_model.serving.export.operators import OPSET, TRANSLATIONS
 from wildnav_model.serving.policy import Policy
-from wildnav_model.task import HISTORY_STEPS
 
 
 def write_graphs(run: Run, folder: Path, platform: str | None) -> tuple[str, float]:

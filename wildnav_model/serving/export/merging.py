@@ -7,7 +7,7 @@ import torch
 from peft.tuners.lora import LoraLayer
 from safetensors.torch import save_file
 
-from wildnav_model.errors import RunError, UsageError
+from wildnav_format.errors import RunError, UsageError
 from wildnav_model.policies.wildnav import checkpoint
 from wildnav_model.policies.wildnav.settings import WildNavSettings
 from wildnav_model.recipes.recipe import resolve_recipe

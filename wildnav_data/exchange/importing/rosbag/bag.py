@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wildnav_data.errors import UsageError
 from wildnav_data.exchange.importing.finding import find
 from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
 from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.exchange.importing.rosbag.options import BagOptions
 from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:
     from wildnav_data.exchange.importing.rosbag.topics import Topics

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.rosbag.stamps import in_order, stamp_ns
 from wildnav_data.exchange.importing.screening import longest_gap_s
 from wildnav_data.exchange.importing.transforms import matrices
+from wildnav_format.errors import SourceError
 
 CLOSEST_SAMPLES_S = 0.045
 """Closer ones add nothing to labels at 1 Hz, and an hour of TF would fill the memory."""

@@ -6,8 +6,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from wildnav_data.errors import SourceError
-from wildnav_data.reconstruct.camera import Lens
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
 
 MAX_MISFIT_DEG = 2.0
 _GRID = np.stack(np.meshgrid(*[np.linspace(0.05, 0.95, 13)] * 2), axis=-1).reshape(-1, 2)

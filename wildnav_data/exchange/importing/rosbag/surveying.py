@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.pictures import UNREADABLE
 from wildnav_data.exchange.importing.recording import Survey, keys_by_second
 from wildnav_data.exchange.importing.rig import Rig
@@ -17,9 +16,10 @@ from wildnav_data.exchange.importing.rosbag.options import BagOptions
 from wildnav_data.exchange.importing.rosbag.stamps import in_order, stamp_ns
 from wildnav_data.exchange.importing.rosbag.topics import TRANSFORMS, Topics, is_static
 from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
-from wildnav_data.reconstruct.camera import Lens
 from wildnav_data.video.limits import LONGEST_HOURS, LONGEST_S, check_size
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
 
 OPTICAL_FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 ON_THE_GROUND = "base_footprint"

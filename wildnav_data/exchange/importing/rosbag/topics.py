@@ -7,11 +7,11 @@ from typing import Any
 
 from rosbags.interfaces import Connection
 
-from wildnav_data.errors import SourceError
 from wildnav_data.exchange.importing.recording import Keys
 from wildnav_data.exchange.importing.rosbag.images import is_depth
 from wildnav_data.exchange.importing.rosbag.readers import Reader, decode
 from wildnav_data.exchange.importing.rosbag.stamps import stamp_ns
+from wildnav_format.errors import SourceError
 
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 POSES = (

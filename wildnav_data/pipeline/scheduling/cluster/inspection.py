@@ -9,13 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import wildnav_data
-from wildnav_data.errors import SourceError
 from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.scheduling.cluster.actor import run_once
 from wildnav_data.pipeline.scheduling.cluster.nodes import Node
 from wildnav_data.pipeline.scheduling.seats import Died
 from wildnav_data.pipeline.workers import SharedFolder
 from wildnav_data.video.files import open_file, stamp
+from wildnav_format.errors import SourceError
 
 SAMPLE = 100
 """A node opens this many sources spread over the run, and one in each of this many folders."""

@@ -8,7 +8,7 @@ import socket
 import threading
 from importlib.util import find_spec
 
-from wildnav_data.errors import UsageError
+from wildnav_format.errors import UsageError
 
 AUTO = "auto"
 CONTACT_TIMEOUT_S = 10

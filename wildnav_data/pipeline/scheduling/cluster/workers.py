@@ -10,7 +10,6 @@ from itertools import chain, zip_longest
 
 from ray.exceptions import RayError
 
-from wildnav_data.errors import UsageError
 from wildnav_data.pipeline.scheduling.cluster.actor import Actor
 from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
 from wildnav_data.pipeline.scheduling.cluster.nodes import Claim, Device, Node, contested, live_nodes
@@ -18,6 +17,7 @@ from wildnav_data.pipeline.scheduling.pool import MIN_PATIENCE_S, Pool
 from wildnav_data.pipeline.scheduling.seats import Seat, Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
+from wildnav_format.errors import UsageError
 
 WATCH_S = 2
 START_S = 10

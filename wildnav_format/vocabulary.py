@@ -6,7 +6,7 @@ LABEL_RULES_VERSION = 2
 """Raise this whenever the same moments would give another episode or another rule-written rationale."""
 
 HISTORY_STEPS = 5
-"""Seconds t-4 to t."""
+"""Seconds t-4 to t; the last position is 0,0."""
 FUTURE_STEPS = 5
 """Seconds t+1 to t+5."""
 ROUTE_STEPS = 50

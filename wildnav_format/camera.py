@@ -1,7 +1,7 @@
-"""The camera model that ties a picture to the ground.
+"""The camera model that ties an image to the ground.
 
 Camera axes are x right, y down, z forward. Ground axes are x forward, y left, z up, with the origin under the
-camera. Picture positions are fractions of the width and height, so that the model holds at any resolution.
+camera. Image positions are fractions of the width and height, so that the model holds at any resolution.
 """
 
 import math
@@ -12,16 +12,16 @@ import numpy as np
 
 @dataclass(frozen=True, slots=True)
 class Lens:
-    """A pinhole with one radial term. Lengths are in half-diagonals of the picture, from its centre."""
+    """A pinhole with one radial term. Lengths are in half-diagonals of the image, from its centre."""
 
     aspect: float
     """Width over height."""
     focal: float
     distortion: float = 0.0
-    """The division model: a picture point p lies on the ray of p / (1 + distortion * |p|^2). Barrel is negative."""
+    """The division model: an image point p lies on the ray of p / (1 + distortion * |p|^2). Barrel is negative."""
     centre_x: float = 0.0
     centre_y: float = 0.0
-    """Where the optical axis meets the picture, which cropping moves."""
+    """Where the optical axis meets the image, which cropping moves."""
 
     @classmethod
     def from_parameters(cls, aspect: float, parameters: np.ndarray) -> "Lens":
@@ -39,7 +39,7 @@ class Lens:
 
     @property
     def extent(self) -> np.ndarray:
-        """The picture's width and height."""
+        """The image's width and height."""
         return 2 * np.array([self.aspect, 1.0]) / math.hypot(self.aspect, 1)
 
     @property
@@ -49,7 +49,7 @@ class Lens:
         return math.degrees(right - left)
 
     def rays(self, positions: np.ndarray) -> np.ndarray:
-        """Picture positions (..., 2) to camera directions (..., 3) with z = 1."""
+        """Image positions (..., 2) to camera directions (..., 3) with z = 1."""
         return self.centred_rays((positions - 0.5) * self.extent)
 
     def centred_rays(self, centred: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ class Lens:
         return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        """Camera points (..., 3) to picture positions (..., 2); NaN for those that the lens cannot see."""
+        """Camera points (..., 3) to image positions (..., 2); NaN for those that the lens cannot see."""
         with np.errstate(invalid="ignore"):
             flat = self.focal * points[..., :2] / np.where(points[..., 2:] > 0, points[..., 2:], np.nan)
             centred = 2 * flat / (1 + np.sqrt(1 - 4 * self.distortion * (flat**2).sum(-1, keepdims=True)))
@@ -75,7 +75,7 @@ class Camera:
     pitch_rad: float = 0.0
     """Positive looks down."""
     roll_rad: float = 0.0
-    """Positive lowers the picture's right side."""
+    """Positive lowers the image's right side."""
 
     @property
     def ground_from_camera(self) -> np.ndarray:
@@ -86,15 +86,15 @@ class Camera:
         return np.stack([cos * level_right + sin * level_down, cos * level_down - sin * level_right, forward], axis=1)
 
     def directions(self, positions: np.ndarray) -> np.ndarray:
-        """Picture positions (..., 2) to directions (..., 3) in ground axes."""
+        """Image positions (..., 2) to directions (..., 3) in ground axes."""
         return self.lens.rays(positions) @ self.ground_from_camera.T
 
     def ground_points(self, positions: np.ndarray) -> np.ndarray:
-        """Picture positions (..., 2) to metres on the ground (..., 2); NaN at and above the horizon."""
+        """Image positions (..., 2) to metres on the ground (..., 2); NaN at and above the horizon."""
         directions = self.directions(positions)
         return directions[..., :2] * self.height_m / np.where(directions[..., 2:] < 0, -directions[..., 2:], np.nan)
 
     def project(self, points_m: np.ndarray) -> np.ndarray:
-        """Metres on the ground (..., 2) to picture positions (..., 2); NaN behind the camera."""
+        """Metres on the ground (..., 2) to image positions (..., 2); NaN behind the camera."""
         below = np.full_like(points_m[..., :1], -self.height_m, dtype=float)
         return self.lens.project(np.concatenate([points_m, below], axis=-1) @ self.ground_from_camera)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from wildnav_data.platforms import Platform
+from wildnav_format.platforms import Platform
 
 FORMAT = "wildnav"
 FORMAT_VERSION = 1
