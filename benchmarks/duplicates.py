@@ -21,10 +21,10 @@ from benchmarks.harness.command import clips
 from benchmarks.harness.editing import player
 from wildnav_data.dataset import signatures
 from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.duplicates import Query, find_duplicates
+from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.keys import probes_of
-from wildnav_data.dedup.repeats import Viewing, find_repeats
+from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
@@ -94,8 +94,8 @@ def made_hour(rng):
     """Smooth noise that drifts as a street does."""
     noise = rng.normal(0, 1, (3600, HEIGHT * WIDTH)).astype(np.float32)
     pictures = 128 + 40 * cv2.resize(noise, (HEIGHT * WIDTH, 36000), interpolation=cv2.INTER_CUBIC)
-    glimpses = Glimpses.of(np.arange(36000) / 10, pictures.reshape(-1, HEIGHT, WIDTH))
-    return Viewing(glimpses, np.empty(0, int), 3600.0)
+    thumbnails = Thumbnails.of(np.arange(36000) / 10, pictures.reshape(-1, HEIGHT, WIDTH))
+    return Query(thumbnails, np.empty(0, int), 3600.0)
 
 
 def index_cost(folder, hours=50_000):
@@ -110,10 +110,10 @@ def index_cost(folder, hours=50_000):
         dataset.store.put(f"{signatures.INDEX}/{signatures.index_name(data)}", data, via="part")
 
     def search(video):
-        probes = list(probes_of(video.glimpses))
-        leads = {lead for index in signatures.unread_indexes(dataset, set()) for lead in index.leads(probes)}
-        spans = find_repeats(video, leads, lambda video_id: signatures.read_signature(dataset, video_id), [])
-        return f"{sum(span.end_s - span.start_s for span in spans):.0f} s repeated, {len(leads)} leads"
+        probes = list(probes_of(video.thumbnails))
+        candidates = {lead for index in signatures.unread_indexes(dataset, set()) for lead in index.candidates(probes)}
+        spans = find_duplicates(video, candidates, lambda video_id: signatures.read_signature(dataset, video_id), [])
+        return f"{sum(span.end_s - span.start_s for span in spans):.0f} s repeated, {len(candidates)} leads"
 
     def enter(video):
         with signatures.signing(dataset) as lease:

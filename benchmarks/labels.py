@@ -12,13 +12,13 @@ import numpy as np
 
 from tests.episodes.walks import cut, pedestrians, wander
 from wildnav_data.episodes.cutting import cut_episodes
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import write_rationale
 
 
-def actions(walks: list[list[Moment]]) -> np.ndarray:
+def actions(walks: list[list[PosedFrame]]) -> np.ndarray:
     return np.array([episode.meta_action for walk in walks for episode in cut(walk, split_by="video")])
 
 
@@ -31,11 +31,11 @@ def report_meta_actions(folder: Path) -> None:
 
     rng = np.random.default_rng(0)
 
-    def jitter(moment: Moment) -> Moment:
+    def jitter(moment: PosedFrame) -> PosedFrame:
         angle = rng.uniform(0, 2 * math.pi)
         return replace(moment, x=moment.x + 0.1 * math.cos(angle), y=moment.y + 0.1 * math.sin(angle))
 
-    def yaw(moment: Moment) -> Moment:
+    def yaw(moment: PosedFrame) -> PosedFrame:
         return replace(moment, yaw=moment.yaw + math.radians(15))
 
     for name, disturb in (("10 cm of jitter", jitter), ("camera yawed 15 degrees", yaw)):
@@ -46,7 +46,7 @@ def report_meta_actions(folder: Path) -> None:
         print(f"{name}: {np.mean(disturbed == clean):.1%} unchanged; {swapped} swap left and right")
 
 
-def label(walk: list[Moment]) -> None:
+def label(walk: list[PosedFrame]) -> None:
     for episode in cut_episodes(walk, "video", "city", "walk", None, EpisodeSettings(split_by="video")):
         rationale = write_rationale(episode)
         rationale.text()

@@ -22,8 +22,8 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.teaching.stages import Teacher
 from wildnav_data.settings import resolve_settings
-from wildnav_data.teacher.vlm.client import Client
-from wildnav_data.teacher.vlm.server import Server
+from wildnav_data.teacher.client import Client
+from wildnav_data.teacher.server import Server
 
 DELAY_S, ROUNDS, VIDEOS, STRIDE_S = 0.2, 50, 4, 3
 PICTURE_BYTES = 50_000

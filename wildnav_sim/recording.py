@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import CameraPath, Identity, Keys, Survey
-from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_format.platforms import Platform
@@ -60,10 +60,10 @@ class RenderedWalk:
     def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
         from PIL import Image
 
-        from wildnav_data.exchange.importing.pictures import fitted
+        from wildnav_data.exchange.importing.images import resized_rgb
 
         for second in keys:
-            yield second, fitted(Image.fromarray(_walk(self.spec).render(second)), long_side_px)
+            yield second, resized_rgb(Image.fromarray(_walk(self.spec).render(second)), long_side_px)
 
     def true_boxes(self, seconds: list[int]) -> Detections:
         return {second: _walk(self.spec).boxes(second) for second in seconds}

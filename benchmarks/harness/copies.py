@@ -5,11 +5,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from wildnav_data.dedup.duplicates import Query, Signature, find_duplicates, find_removed
 from wildnav_data.dedup.fingerprint import Fingerprint
-from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.keys import probes_of
-from wildnav_data.dedup.repeats import Signature, Viewing, find_removed, find_repeats
+from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_sim.walk import Walk
 
 ORIGINAL_ID = "0123456789abcdef"
@@ -82,21 +82,21 @@ def viewing(timed_pictures, cuts_s=()):
     for time, rgb in timed_pictures:
         t.append(time)
         greys.append(cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (32, 18), interpolation=cv2.INTER_AREA))
-    return Viewing(
-        Glimpses.of(np.array(t), np.array(greys)), np.searchsorted(t, np.subtract(cuts_s, 1e-6)), t[-1] + 0.1
+    return Query(
+        Thumbnails.of(np.array(t), np.array(greys)), np.searchsorted(t, np.subtract(cuts_s, 1e-6)), t[-1] + 0.1
     )
 
 
 def signature(original):
-    return Signature(ORIGINAL_ID, "tour.mp4", original.duration_s, original.glimpses.each_second(), [])
+    return Signature(ORIGINAL_ID, "tour.mp4", original.duration_s, original.thumbnails.each_second(), [])
 
 
 def repeats(video, original):
     signed = signature(original)
-    leads = Index.of(ORIGINAL_ID, signed.seconds).leads(probes_of(video.glimpses))
-    return find_repeats(video, leads, lambda _: signed, [])
+    candidates = Index.of(ORIGINAL_ID, signed.seconds).candidates(probes_of(video.thumbnails))
+    return find_duplicates(video, candidates, lambda _: signed, [])
 
 
 def repeats_of_removed(video, original):
-    fingerprint = Fingerprint.of(ORIGINAL_ID, original.duration_s, original.glimpses.each_second())
-    return find_removed(video, probes_of(video.glimpses), {ORIGINAL_ID: fingerprint}, [])
+    fingerprint = Fingerprint.of(ORIGINAL_ID, original.duration_s, original.thumbnails.each_second())
+    return find_removed(video, probes_of(video.thumbnails), {ORIGINAL_ID: fingerprint}, [])

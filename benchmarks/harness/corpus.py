@@ -22,7 +22,7 @@ from wildnav_data.dataset.parquet import FRAMES_PER_GROUP
 from wildnav_data.dataset.publishing import measure
 from wildnav_data.dataset.rows import episode_row, frame_row, span_row
 from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_id
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.longtail.columns import points
 from wildnav_data.pipeline.work.labelling import explained_by_rules
 from wildnav_data.screen.spans import KEPT, Span
@@ -88,7 +88,7 @@ def _walk(seed: int, episodes: int) -> tuple[pa.Table, pa.Table]:
             turns_rad[t : t + 2] = random.choice([-0.8, -0.35, 0.35, 0.8])
     yaws = np.cumsum(turns_rad)
     path = np.cumsum(speeds_mps * np.exp(1j * yaws))
-    moments = [Moment(t, path[t].real, path[t].imag, yaws[t], 0, 0.8, "given", None) for t in range(seconds)]
+    moments = [PosedFrame(t, path[t].real, path[t].imag, yaws[t], 0, 0.8, "given", None) for t in range(seconds)]
     video = Video(video_id="0" * 16, source="")
     frames = [frame_row(video, moment, CAMERA, _jpeg(moment.t % 256)) for moment in moments]
     cut = cut_episodes(moments, video.video_id, video.city, "walk", "mine", SETTINGS.episodes)

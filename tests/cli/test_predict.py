@@ -21,7 +21,7 @@ from wildnav_data.predict import drawing
 from wildnav_data.predict.asking import Answer, Second
 from wildnav_data.predict.pictures import Picture, steady_pictures
 from wildnav_data.predict.writing import write_plans
-from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import REASONS
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.encode import write_video

@@ -13,7 +13,7 @@ from wildnav_data.dataset.card import refresh_card, write_description
 from wildnav_data.dataset.description import describe
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.rows import frame_row, span_row
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job, footage_id
@@ -51,7 +51,7 @@ class MadeWalk:
                 yaw, radius = 0.03 * t, self.speed_mps / 0.03
                 x, y = radius * math.sin(yaw), radius * (1 - math.cos(yaw))
                 objects = self.objects and list(self.objects)
-                moment = Moment(t, x, y, yaw, int(t > 21), 0.9, "given", objects)
+                moment = PosedFrame(t, x, y, yaw, int(t > 21), 0.9, "given", objects)
                 yield frame_row(self.video, moment, CAMERA, jpeg(t))
 
     def spans(self):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.episodes.walks import cut, moments, path, seen, wander
 from wildnav_data.episodes.cutting import cut_episodes
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
 
 
@@ -84,7 +84,7 @@ def test_confidence_and_objects_come_from_the_episodes_own_frames():
 @pytest.mark.parametrize("split_by", ["block", "video", "city"])
 def test_episodes_stream_from_an_endless_video(split_by):
     clock = count()
-    endless = (Moment(t, t, 0, 0, 0, 1, "given", None) for t in islice(clock, 10_000))
+    endless = (PosedFrame(t, t, 0, 0, 0, 1, "given", None) for t in islice(clock, 10_000))
     for episode in islice(
         cut_episodes(endless, "video", "Oslo", "walk", None, EpisodeSettings(split_by=split_by)), 300
     ):

@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from tests.episodes.walks import cut, moments, path
+from wildnav_data.episodes.sampling import split_of
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.episodes.splits import split_of
 
 WALK = moments(path([1.0] * 1199))
 

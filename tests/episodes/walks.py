@@ -8,7 +8,7 @@ from collections import defaultdict
 import numpy as np
 
 from wildnav_data.episodes.cutting import cut_episodes
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.objects import GroundedObject
 
@@ -35,7 +35,7 @@ def seen(category, x_m, y_m=0.0):
 
 def moments(points, yaws=0.0, start_s=0, segment=0, objects=lambda t: None):
     return [
-        Moment(t, point.real, point.imag, float(yaw), segment, 1.0, "given", objects(t))
+        PosedFrame(t, point.real, point.imag, float(yaw), segment, 1.0, "given", objects(t))
         for t, (point, yaw) in enumerate(zip(points, np.broadcast_to(yaws, len(points)), strict=True), start_s)
     ]
 

@@ -8,9 +8,9 @@ from tests.exchange import drive
 from tests.teacher.vlm.server import MODEL, Teacher
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.verify import verify
+from wildnav_data.exchange.importing.folders import find_trajectories
+from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.planning import plan_import
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.vint import find_trajectories
 from wildnav_data.pipeline.given import Given
 from wildnav_data.video.pictures import decode_jpeg
 from wildnav_format.errors import UsageError

@@ -18,8 +18,8 @@ from tests.exchange import drive
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.exchange.exporting.export import export
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.vint import find_trajectories
+from wildnav_data.exchange.importing.folders import find_trajectories
+from wildnav_data.exchange.importing.options import Rig
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.vocabulary import SPLITS
 

@@ -8,9 +8,8 @@ import pytest
 
 from tests.exchange import drive
 from wildnav_data.exchange.importing.array_pickles import read_tables
-from wildnav_data.exchange.importing.citywalker import find_runs
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.vint import find_trajectories
+from wildnav_data.exchange.importing.folders import find_runs, find_trajectories
+from wildnav_data.exchange.importing.options import Rig
 from wildnav_format.errors import SourceError, UsageError
 
 RIG = Rig(fov_deg=90, camera_height_m=0.5)

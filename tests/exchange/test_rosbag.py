@@ -10,12 +10,9 @@ pytest.importorskip("rosbags")
 
 from tests.exchange import bags, drive
 from tests.exchange.bags import MOUNT, Bag
-from wildnav_data.exchange.importing.rig import Rig
+from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.rosbag.bag import find_bags
-from wildnav_data.exchange.importing.rosbag.images import picture_of
-from wildnav_data.exchange.importing.rosbag.lens import lens_of
-from wildnav_data.exchange.importing.rosbag.options import BagOptions
-from wildnav_data.exchange.importing.rosbag.stamps import in_order
+from wildnav_data.exchange.importing.rosbag.messages import image_of, in_order, lens_of
 from wildnav_format.errors import SourceError
 
 CAMERA = {"fov_deg": 70, "camera_height_m": 0.5}
@@ -192,7 +189,7 @@ def test_raw_encodings_with_padded_rows_keep_their_colours(encoding):
     rgb = drive.picture(9)
     rows = np.pad(raw_bytes(encoding, rgb).reshape(drive.HEIGHT, -1), [(0, 0), (0, 8)])
     size = {"height": drive.HEIGHT, "width": drive.WIDTH, "step": rows.shape[1]}
-    picture = np.array(picture_of(SimpleNamespace(encoding=encoding, data=rows.ravel(), **size)))
+    picture = np.array(image_of(SimpleNamespace(encoding=encoding, data=rows.ravel(), **size)))
     assert np.abs(picture.astype(int) - rgb)[10, [10, -10]].max() <= 3
 
 

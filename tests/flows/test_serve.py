@@ -17,7 +17,7 @@ from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset, walk
 from tests.flows.serving import QUICK_CONFIG, calling, render, serving, until, wildnav_flows
 from tests.video import site
-from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import REASONS
 from wildnav_data.video.identity import content_id
 from wildnav_model.recipes.names import RECIPES
 

@@ -8,7 +8,7 @@ from benchmarks.harness.corpus import COMMON_BUT_HARD, RARE_AND_HARD
 from tests.longtail.mined import rows, summary
 from wildnav_data.longtail.enrichment import enrichment
 from wildnav_data.longtail.events import HardSet
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.reflection import CAUSES
 
 
 def in_runs(size, share, seed, length=8):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from tests.dataset import made
 from wildnav_data.dataset.rows import frame_row, span_row
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_format.schema import Video
 from wildnav_model.cli.main import commands
@@ -34,7 +34,7 @@ class SignpostedWalk(made.MadeWalk):
             picture[:, 16:, :2] = 255 * (side < 0)
             jpeg = io.BytesIO()
             Image.fromarray(picture).save(jpeg, "JPEG", quality=100, subsampling=0)
-            moment = Moment(t, point.real, point.imag, yaw, 0, 0.9, "given", list(self.objects))
+            moment = PosedFrame(t, point.real, point.imag, yaw, 0, 0.9, "given", list(self.objects))
             yield frame_row(self.video, moment, made.CAMERA, jpeg.getvalue())
             yaw += BEND_RAD * side
             point += self.speed_mps * np.exp(1j * yaw)

@@ -8,8 +8,8 @@ import pytest
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
 from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.dedup.glimpses import Glimpses
-from wildnav_data.dedup.repeats import Signature
+from wildnav_data.dedup.duplicates import Signature
+from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.io.paths import locate
 from wildnav_data.io.remote import reading
 from wildnav_data.io.remote.connecting import connect
@@ -78,7 +78,7 @@ def test_a_machine_fetches_each_large_index_file_once_and_keeps_none_that_is_gon
     dataset, copies, random = new_dataset(s3), Store.at(str(tmp_path)), np.random.default_rng(0)
 
     def sign(video_id):
-        seconds = Glimpses.of(np.arange(20.0), random.uniform(0, 255, (20, 18, 32)))
+        seconds = Thumbnails.of(np.arange(20.0), random.uniform(0, 255, (20, 18, 32)))
         with signatures.signing(dataset) as lease:
             signatures.add_signature(dataset, Signature(video_id, "walk.mp4", 20, seconds, []), lease)
 

@@ -9,12 +9,12 @@ import pytest
 from benchmarks import duplicates as benchmark
 from benchmarks.harness import copies
 from benchmarks.harness.editing import player
-from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.duplicates import find_duplicates, find_replays
+from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.keys import probes_of
-from wildnav_data.dedup.repeats import find_repeats, find_replays
-from wildnav_data.screen.intervals import credited
+from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, original_id
+from wildnav_data.screen.verdicts import credited
 from wildnav_data.video.encode import write_video
 from wildnav_sim.spec import Wait, WalkSpec
 from wildnav_sim.walk import Walk
@@ -44,7 +44,7 @@ def elsewhere(start_s, end_s):
 
 
 def replays(video):
-    return find_replays(video, probes_of(video.glimpses), copies.signature(video))
+    return find_replays(video, probes_of(video.thumbnails), copies.signature(video))
 
 
 def told(span):
@@ -87,8 +87,8 @@ def test_only_the_repeated_part_is_a_duplicate():
 def test_footage_between_two_repeats_is_kept_where_the_original_has_a_gap():
     video, whole = film(tour(0, 8), elsewhere(0, 12), tour(20, 28)), copies.signature(film(tour(0, 28)))
     original = replace(whole, seconds=whole.seconds[(whole.seconds.t < 8) | (whole.seconds.t >= 20)])
-    leads = Index.of(original.video_id, original.seconds).leads(probes_of(video.glimpses))
-    first, second = find_repeats(video, leads, lambda _: original, [])
+    candidates = Index.of(original.video_id, original.seconds).candidates(probes_of(video.thumbnails))
+    first, second = find_duplicates(video, candidates, lambda _: original, [])
     assert (first.start_s, first.end_s, second.start_s, second.end_s) == pytest.approx((0, 7.9, 20, 28), abs=0.11)
 
 
@@ -100,8 +100,8 @@ def test_a_longer_version_keeps_what_the_original_lacks():
 @pytest.mark.parametrize("how", ["3% faster", "another gait", "shakier", "20 cm aside"])
 def test_another_walk_down_the_same_empty_street_is_no_duplicate(how):
     other, original = film((copies.other_walks(SPEC)[how].render, 0, 12)), film(tour(0, 12))
-    leads = Index.of(copies.ORIGINAL_ID, original.glimpses.each_second()).leads(probes_of(other.glimpses))
-    assert leads or how == "shakier", "too unlike to test anything but the keys"
+    candidates = Index.of(copies.ORIGINAL_ID, original.thumbnails.each_second()).candidates(probes_of(other.thumbnails))
+    assert candidates or how == "shakier", "too unlike to test anything but the keys"
     assert copies.repeats(other, original) == copies.repeats(original, other) == []
 
 
@@ -143,21 +143,21 @@ def test_of_two_showings_the_longer_shot_stays_and_else_the_first(pieces, expect
 @pytest.mark.parametrize("frames", [0, 1, 2, 35])
 def test_a_video_too_short_for_two_keys_has_no_duplicates(frames):
     whole = film(tour(0, 20))
-    short = replace(whole, glimpses=whole.glimpses[:frames])
+    short = replace(whole, thumbnails=whole.thumbnails[:frames])
     assert copies.repeats(short, whole) == copies.repeats(whole, short) == replays(short) == []
 
 
 def test_an_index_answers_alike_however_it_is_joined_packed_and_thinned():
     rng = np.random.default_rng(0)
     videos = {
-        f"{number:016x}": Glimpses(np.arange(length), rng.uniform(0, 255, (length, HEIGHT, WIDTH)).astype(np.float16))
+        f"{number:016x}": Thumbnails(np.arange(length), rng.uniform(0, 255, (length, HEIGHT, WIDTH)).astype(np.float16))
         for number, length in [(2**64 - 1, 20), (7, 0), (1, 50), (2, 9)]
     }
     parts = [Index.of(*pair) for pair in videos.items()]
     joined = Index.unpack(Index.joined([Index.joined(parts[:2]), *parts[2:]]).pack())
     for at, (video, part) in enumerate(zip(videos.values(), parts, strict=True)):
-        own = set(part.leads(probes_of(video)))
-        assert bool(own) == bool(len(video.t)) and set(joined.leads(probes_of(video))) == own
+        own = set(part.candidates(probes_of(video)))
+        assert bool(own) == bool(len(video.t)) and set(joined.candidates(probes_of(video))) == own
         thinned = joined.only(np.arange(4) != at)
         assert np.array_equal(thinned.pack(), Index.joined(parts[:at] + parts[at + 1 :]).pack())
 

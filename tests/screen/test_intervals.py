@@ -1,7 +1,7 @@
 import numpy as np
 
-from wildnav_data.screen.intervals import credited, steps_within
 from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.screen.verdicts import credited, steps_within
 
 
 def test_an_interval_takes_exactly_the_steps_that_overlap_it():

@@ -3,7 +3,7 @@ import pytest
 from tests.episodes.walks import cut, moments, path, seen, wander
 from wildnav_data.perceive.vocabulary import Category, Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.teacher.hindsight import hindsight_failures
+from wildnav_data.teacher.checks import hindsight_failures
 from wildnav_data.teacher.rules import write_rationale
 
 VOCABULARY = Vocabulary((*URBAN, Category(name="food-cart", moves=True, typical_height_m=2)))

@@ -6,8 +6,7 @@ import pytest
 
 from tests.episodes.walks import cut, moments, path, seen, wander
 from wildnav_data.perceive.vocabulary_file import URBAN
-from wildnav_data.teacher.phrases import counted
-from wildnav_data.teacher.rules import write_rationale
+from wildnav_data.teacher.rules import counted, write_rationale
 
 STRAIGHT = path([1.3] * 9)
 

@@ -9,7 +9,7 @@ from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
 from wildnav_data.longtail.mining import Request, Teacher, mine
 from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
 from wildnav_data.longtail.tail import Summary, Tail
-from wildnav_data.teacher.vlm.server import Server
+from wildnav_data.teacher.server import Server
 from wildnav_format.errors import UsageError
 
 MAX_ROWS = 5

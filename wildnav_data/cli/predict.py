@@ -12,7 +12,7 @@ from wildnav_data.pipeline.stages import reconstruct_video
 from wildnav_data.predict.asking import ask_each_second
 from wildnav_data.predict.pictures import steady_pictures
 from wildnav_data.predict.writing import check_out, write_plans
-from wildnav_data.screen.reasons import Reason
+from wildnav_data.screen.spans import Reason
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient

@@ -9,7 +9,7 @@ from wildnav_data.pipeline.teaching.needs import estimate
 from wildnav_format.schema import FIRST_ATTEMPT, RETRY, VideoRecord
 
 if TYPE_CHECKING:
-    from wildnav_data.teacher.vlm.client import Usage
+    from wildnav_data.teacher.client import Usage
 
 
 def print_estimate(plan: Plan) -> None:

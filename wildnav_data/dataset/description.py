@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from wildnav_data.screen.reasons import REASONS
-from wildnav_data.screen.spans import KEPT
+from wildnav_data.screen.spans import KEPT, REASONS
 from wildnav_format import vocabulary
 from wildnav_format.schema import FORMAT, FORMAT_VERSION, VideoRecord
 

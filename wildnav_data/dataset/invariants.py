@@ -10,10 +10,9 @@ from itertools import islice, pairwise
 import numpy as np
 
 from wildnav_data.episodes.cutting import episode_id
-from wildnav_data.episodes.goals import goal_horizon_s, has_arrived
 from wildnav_data.episodes.meta_actions import meta_action
+from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived, split_of
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.episodes.splits import block_of, split_of
 from wildnav_data.screen.spans import KEPT
 from wildnav_format.schema import EPISODES, FRAMES, Row, VideoRecord
 from wildnav_format.vocabulary import (

@@ -31,7 +31,7 @@ def settled_repeats(dataset: Dataset, video_id: str) -> list[Span] | None:
         return published_repeats(dataset, record)
     except (FileNotFoundError, pa.ArrowException):
         signature = read_signature(dataset, video_id)
-        return signature.repeats if signature else None
+        return signature.duplicates if signature else None
 
 
 def has_footage(dataset: Dataset, video_id: str) -> bool:

@@ -7,8 +7,7 @@ import math
 import msgspec
 from PIL import Image
 
-from wildnav_data.episodes.episode import Episode
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.screen.spans import Span
 from wildnav_data.teacher.rationale import Rationale
@@ -16,7 +15,7 @@ from wildnav_format.camera import Camera, Lens
 from wildnav_format.schema import Row, Video
 
 
-def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:
+def frame_row(video: Video, moment: PosedFrame, camera: Camera, jpeg: bytes) -> Row:
     width, height = Image.open(io.BytesIO(jpeg)).size
     half_diagonal_px = math.hypot(width, height) / 2
     return {
@@ -43,8 +42,8 @@ def frame_row(video: Video, moment: Moment, camera: Camera, jpeg: bytes) -> Row:
     }
 
 
-def moment_of(frame: Row) -> Moment:
-    return msgspec.convert(frame | {"confidence": frame["pose_confidence"]}, Moment)
+def moment_of(frame: Row) -> PosedFrame:
+    return msgspec.convert(frame | {"confidence": frame["pose_confidence"]}, PosedFrame)
 
 
 def camera_of(frame: Row) -> Camera:

@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 
 from wildnav_data.dataset.layout import STAGING, Dataset
-from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.repeats import Signature
+from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.io.store import Lease, Store
 from wildnav_data.screen.spans import Span
 from wildnav_format.errors import SourceError
@@ -54,7 +54,7 @@ def read_signature(dataset: Dataset, video_id: str) -> Signature | None:
             about = msgspec.json.decode(arrays["about"].tobytes(), type=tuple[str, str, float, list[Span]])
             if about[0] != video_id:
                 raise ValueError("it is another video's")
-            return Signature(*about[:3], Glimpses(arrays["t"], arrays["pictures"]), about[3])
+            return Signature(*about[:3], Thumbnails(arrays["t"], arrays["pictures"]), about[3])
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError, msgspec.DecodeError) as error:
         raise SourceError(
             f"{signature_path(video_id)} in the dataset cannot be read ({error}); delete it, and builds make it again"
@@ -63,9 +63,9 @@ def read_signature(dataset: Dataset, video_id: str) -> Signature | None:
 
 def add_signature(dataset: Dataset, signature: Signature, lease: Lease) -> None:
     """Its keys come last, so that whoever finds them finds the signature too."""
-    about = msgspec.json.encode([signature.video_id, signature.source, signature.duration_s, signature.repeats])
+    about = msgspec.json.encode([signature.video_id, signature.source, signature.duration_s, signature.duplicates])
     data = io.BytesIO()
-    np.savez(data, about=np.frombuffer(about, np.uint8), t=signature.seconds.t, pictures=signature.seconds.pictures)
+    np.savez(data, about=np.frombuffer(about, np.uint8), t=signature.seconds.t, pictures=signature.seconds.images)
     lease.confirm()
     dataset.store.put(signature_path(signature.video_id), data.getvalue(), via=_PART)
     parts, merged = [Index.of(signature.video_id, signature.seconds)], []

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 
 FRAME_S = 0.1
 NOISE = 0.3
@@ -51,18 +51,18 @@ class Overlay(NamedTuple):
     """The pixels that both have."""
 
 
-def overlay(alignment: Alignment, video: Glimpses, original: Glimpses) -> Overlay:
+def overlay(alignment: Alignment, video: Thumbnails, original: Thumbnails) -> Overlay:
     t = original.t + alignment.offsets_s(original.t)
     before, seen, after = np.split(video.at(np.concatenate([t - FRAME_S / 2, t, t + FRAME_S / 2])), 3)
     shift_x, stretch_x, shift_y, stretch_y = alignment.crop
     across, shared_x = _resampling(X[0] * (1 + stretch_x) + shift_x)
     down, shared_y = _resampling(Y[:, 0] * (1 + stretch_y) + shift_y)
-    source = down @ original.pictures[:, :, :: -1 if alignment.mirrored else 1].astype(np.float32) @ across.T
+    source = down @ original.images[:, :, :: -1 if alignment.mirrored else 1].astype(np.float32) @ across.T
     expected = alignment.tone[0] * source + alignment.tone[1] * _squared(source)
     return Overlay(seen, after - before, source, expected, np.outer(shared_y, shared_x))
 
 
-def refined(alignment: Alignment, video: Glimpses, original: Glimpses, rounds: int) -> Alignment:
+def refined(alignment: Alignment, video: Thumbnails, original: Thumbnails, rounds: int) -> Alignment:
     """Gauss-Newton on the changes between seconds, with little weight on the pixels under a watermark."""
     middle = original.t.mean()
     alignment = replace(alignment, offset_s=float(alignment.offsets_s(middle)), anchor_s=middle)
@@ -86,7 +86,7 @@ def refined(alignment: Alignment, video: Glimpses, original: Glimpses, rounds: i
     return alignment
 
 
-def agreement(alignment: Alignment, video: Glimpses, original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
+def agreement(alignment: Alignment, video: Thumbnails, original: Thumbnails) -> tuple[np.ndarray, np.ndarray]:
     """From each second to the next: whether the two go alike, and whether enough changes for that to mean anything."""
     laid = overlay(alignment, video, original)
     seen, expected = laid.seen[:, laid.shared], laid.expected[:, laid.shared]
@@ -99,8 +99,8 @@ def agreement(alignment: Alignment, video: Glimpses, original: Glimpses) -> tupl
     return (error < MOST_MISMATCH * change + 3 * NOISE) & looks_alike[1:] & looks_alike[:-1], change > LEAST_CHANGE
 
 
-def _spread(pictures: np.ndarray) -> np.ndarray:
-    return np.median(np.abs(pictures - np.median(pictures, axis=1, keepdims=True)), axis=1)
+def _spread(images: np.ndarray) -> np.ndarray:
+    return np.median(np.abs(images - np.median(images, axis=1, keepdims=True)), axis=1)
 
 
 def _resampling(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.dedup.glimpses import Glimpses
-from wildnav_data.dedup.index import Index, Lead
-from wildnav_data.dedup.keys import DOUBTFUL_BITS, KEY_S, cosine_weights, squashed
-from wildnav_data.dedup.matching import STRETCHES_TRIED, WINDOW, Match
+from wildnav_data.dedup.hashes import DOUBTFUL_BITS, HASH_S, cosine_weights, squashed
+from wildnav_data.dedup.index import Candidate, Index
+from wildnav_data.dedup.thumbnails import Thumbnails
+from wildnav_data.dedup.verification import STRETCHES_TRIED, WINDOW, Match
 
 WAVES = np.array([(down, across) for down in range(8) for across in range(16)])
 COMPARED_STEPS = 6
@@ -30,23 +30,23 @@ class Fingerprint:
     """Packed bits, a row for each step."""
 
     @classmethod
-    def of(cls, video_id: str, duration_s: float, seconds: Glimpses) -> "Fingerprint":
+    def of(cls, video_id: str, duration_s: float, seconds: Thumbnails) -> "Fingerprint":
         first = np.flatnonzero(np.diff(np.rint(seconds.t)) == 1)
-        changes, lively = squashed(np.diff(seconds.pictures.astype(np.float32), axis=0)[first, None])
+        changes, lively = squashed(np.diff(seconds.images.astype(np.float32), axis=0)[first, None])
         t = np.stack([seconds.t[first], seconds.t[first + 1]], axis=1)[lively]
         return cls(
             Index.of(video_id, seconds), duration_s, t, np.packbits(cosine_weights(changes, WAVES, 1) > 0, axis=1)
         )
 
 
-def follow_removed(lead: Lead, shot: Glimpses, removed: Fingerprint) -> Match | None:
+def follow_removed(lead: Candidate, shot: Thumbnails, removed: Fingerprint) -> Match | None:
     """A shot that shows the removed video at the lead shows it throughout, as far as that lasts."""
     near = np.flatnonzero(np.abs(removed.t[:, 0] - lead.second) <= WINDOW)
     t, bits = removed.t[near], np.unpackbits(removed.hashes[near], axis=1)
     if lead.mirrored:
         bits = bits ^ (WAVES[:, 1] % 2)
-    middle = lead.second + KEY_S / 2
-    seen_s = lead.second + lead.offset_s + lead.stretch * KEY_S / 2
+    middle = lead.second + HASH_S / 2
+    seen_s = lead.second + lead.offset_s + lead.stretch * HASH_S / 2
     differing, stretch, seen_s = min(
         (_differing(shot, seen_s + shift_s + stretch * (t - middle), bits), stretch, seen_s + shift_s)
         for stretch in STRETCHES_TRIED
@@ -58,7 +58,7 @@ def follow_removed(lead: Lead, shot: Glimpses, removed: Fingerprint) -> Match | 
     return Match(ends, seen_s + stretch * (ends - middle) - ends, is_copy=True)
 
 
-def _differing(shot: Glimpses, t: np.ndarray, bits: np.ndarray) -> float:
+def _differing(shot: Thumbnails, t: np.ndarray, bits: np.ndarray) -> float:
     shown = (shot.t[0] <= t[:, 0]) & (t[:, 1] <= shot.t[-1])
     if shown.sum() < COMPARED_STEPS:
         return 1

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.dedup.glimpses import Glimpses
-from wildnav_data.dedup.keys import Probes, keys_of
+from wildnav_data.dedup.hashes import Probes, hashes_of
+from wildnav_data.dedup.thumbnails import Thumbnails
 
 MOST_PER_KEY = 32
 """A key that is commoner than this says little, and must not flood a search."""
@@ -17,7 +17,7 @@ NEAREST_VOTE_S, FARTHEST_VOTE_S = 2, 12
 _ROW = np.uint64(2**32 - 1)
 
 
-class Lead(NamedTuple):
+class Candidate(NamedTuple):
     """Two keys of an original turned up in a video, equally far apart."""
 
     video_id: str
@@ -39,8 +39,8 @@ class Index:
     """A key in the upper 32 bits and its row in the lower, sorted."""
 
     @classmethod
-    def of(cls, video_id: str, original: Glimpses) -> "Index":
-        keys, seconds = keys_of(original)
+    def of(cls, video_id: str, original: Thumbnails) -> "Index":
+        keys, seconds = hashes_of(original)
         entries = np.sort(keys.astype(np.uint64) << np.uint64(32) | seconds)
         return cls(np.array([int(video_id, 16)], np.uint64), np.array([seconds.max(initial=0) + 1], np.uint64), entries)
 
@@ -72,7 +72,7 @@ class Index:
         freed = np.cumsum(lengths * ~kept)
         return Index(self.ids[kept], (self.ends - freed)[kept], (self.entries - freed[owners])[kept[owners]])
 
-    def leads(self, batches: Iterable[Probes]) -> list[Lead]:
+    def candidates(self, batches: Iterable[Probes]) -> list[Candidate]:
         found = [self._hits(probes) for probes in batches] if len(self.entries) else []
         if not found:
             return []
@@ -84,7 +84,7 @@ class Index:
         grids = np.floor(bins), np.rint(bins)
         hits = np.union1d(*(_voted(np.stack([owners, mirrored, stretches, grid]), seconds) for grid in grids))
         ids = (f"{number:016x}" for number in self.ids[owners[hits]].tolist())
-        return list(map(Lead, ids, *(each[hits].tolist() for each in (seconds, offsets_s, mirrored, stretches))))
+        return list(map(Candidate, ids, *(each[hits].tolist() for each in (seconds, offsets_s, mirrored, stretches))))
 
     def _hits(self, probes: Probes) -> tuple[np.ndarray, ...]:
         lowest = probes.keys.astype(np.uint64) << np.uint64(32)

@@ -8,14 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
-from wildnav_data.episodes.episode import Episode
+from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.episodes.geometry import to_millimetre
-from wildnav_data.episodes.goals import goal_horizon_s, has_arrived
 from wildnav_data.episodes.meta_actions import meta_action
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived, split_of
 from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.episodes.splits import block_of, split_of
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_format.platforms import Platform
@@ -29,7 +27,7 @@ def episode_id(video_id: str, t: int) -> str:
 
 
 def cut_episodes(
-    moments: Iterable[Moment],
+    moments: Iterable[PosedFrame],
     video_id: str,
     city: str,
     platform: Platform,
@@ -69,7 +67,7 @@ def cut_episodes(
             )
 
 
-def _checked(moments: Iterable[Moment]) -> Iterator[Moment]:
+def _checked(moments: Iterable[PosedFrame]) -> Iterator[PosedFrame]:
     """Disorder would silently lose episodes, and a NaN would be labelled as going straight."""
     previous_t = -math.inf
     for moment in moments:
@@ -81,8 +79,8 @@ def _checked(moments: Iterable[Moment]) -> Iterator[Moment]:
         yield moment
 
 
-def _stretches(moments: Iterable[Moment], settings: EpisodeSettings) -> Iterator[Iterator[Moment]]:
-    def stretch_key(numbered: tuple[int, Moment]) -> tuple[int, int, int]:
+def _stretches(moments: Iterable[PosedFrame], settings: EpisodeSettings) -> Iterator[Iterator[PosedFrame]]:
+    def stretch_key(numbered: tuple[int, PosedFrame]) -> tuple[int, int, int]:
         index, moment = numbered
         # Time less the count stays the same until a second is missing.
         return moment.t - index, moment.segment, block_of(moment.t, settings)
@@ -91,9 +89,9 @@ def _stretches(moments: Iterable[Moment], settings: EpisodeSettings) -> Iterator
         yield (moment for _, moment in stretch)
 
 
-def _windows(stretch: Iterable[Moment]) -> Iterator[list[Moment]]:
+def _windows(stretch: Iterable[PosedFrame]) -> Iterator[list[PosedFrame]]:
     """Each episode's history, followed by as much route as the stretch has."""
-    window: deque[Moment] = deque()
+    window: deque[PosedFrame] = deque()
     for moment in stretch:
         window.append(moment)
         if len(window) == HISTORY_STEPS + ROUTE_STEPS:
@@ -104,7 +102,7 @@ def _windows(stretch: Iterable[Moment]) -> Iterator[list[Moment]]:
         window.popleft()
 
 
-def _seen_from(now: Moment, window: list[Moment]) -> np.ndarray:
+def _seen_from(now: PosedFrame, window: list[PosedFrame]) -> np.ndarray:
     offsets = np.array([complex(moment.x - now.x, moment.y - now.y) for moment in window])
     turned = offsets * complex(math.cos(now.yaw), -math.sin(now.yaw))
     positions = to_millimetre(turned.view(np.float64).reshape(-1, 2))

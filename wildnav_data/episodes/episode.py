@@ -15,6 +15,21 @@ from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import MetaAction, Scenario
 
 
+@dataclass(frozen=True, slots=True)
+class PosedFrame:
+    """One kept whole second. The pose is in the frame of its segment; the objects are in that of its camera."""
+
+    t: int
+    x: float
+    y: float
+    yaw: float
+    segment: int
+    confidence: float
+    scale_source: ScaleSource
+    objects: list[GroundedObject] | None
+    """None where no detector ran, which is not the same as having seen nothing."""
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Observation:
     """What is known at time t. Code that is handed only this cannot leak the future."""

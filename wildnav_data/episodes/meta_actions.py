@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from wildnav_data.episodes.geometry import (
     FORWARD,
+    THRESHOLDS,
+    Thresholds,
     angle_deg,
     as_points,
     closing_direction,
@@ -14,7 +16,6 @@ from wildnav_data.episodes.geometry import (
     relative_to,
     speeds_mps,
 )
-from wildnav_data.episodes.thresholds import THRESHOLDS, Thresholds
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import Direction, MetaAction, SpeedTrend
 

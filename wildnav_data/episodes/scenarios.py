@@ -1,12 +1,13 @@
 """CityWalker's evaluation scenarios, in metres. An episode may have several or none."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_data.episodes.geometry import angle_deg, as_points, heading
-from wildnav_data.episodes.thresholds import THRESHOLDS
+from wildnav_data.episodes.geometry import THRESHOLDS, angle_deg, as_points, heading
 from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
 from wildnav_format.platforms import Platform
@@ -16,6 +17,7 @@ TURN_BEARING_DEG = 20
 DETOUR_DEG = 45
 CROWD_PEOPLE = 6
 CLOSE_PERSON_M = 3.0
+PREFIX = "recorded scenarios: "
 
 
 def scenarios(
@@ -44,3 +46,19 @@ def scenarios(
         and abs(angle_deg(end, route_end)) > DETOUR_DEG,
     }
     return tuple(scenario for scenario in SCENARIOS if applies[scenario])
+
+
+def scenarios_detail(by_second: Mapping[int, Sequence[Scenario]]) -> str:
+    """From consecutive seconds, to such as "recorded scenarios: 0-3 none, 4-9 turn+crowd"."""
+    runs = ((names, list(seconds)) for names, seconds in groupby(by_second, by_second.__getitem__))
+    return PREFIX + ", ".join(f"{seconds[0]}-{seconds[-1]} {'+'.join(names) or 'none'}" for names, seconds in runs)
+
+
+def recorded_scenarios(detail: str | None) -> dict[int, tuple[Scenario, ...]]:
+    """By second. It is empty for any other detail."""
+    runs = re.findall(r"(\d+)-(\d+) ([a-z_+]+)", detail) if detail and detail.startswith(PREFIX) else []
+    return {
+        second: tuple(name for name in SCENARIOS if name in names.split("+"))
+        for first, last, names in runs
+        for second in range(int(first), int(last) + 1)
+    }

@@ -4,7 +4,7 @@ import numpy as np
 
 from wildnav_data.longtail.columns import highest_by_group
 from wildnav_data.longtail.events import HardSet
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.reflection import CAUSES
 from wildnav_format.schema import Row
 
 FALSE_DISCOVERY_RATE = 0.05

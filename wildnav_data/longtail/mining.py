@@ -30,7 +30,7 @@ from wildnav_data.longtail.summary import (
 )
 from wildnav_data.longtail.suspects import REASONS, TRUSTED, suspect_labels
 from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
-from wildnav_data.teacher.vlm.server import Server
+from wildnav_data.teacher.server import Server
 from wildnav_format.errors import UsageError
 
 OnProgress = Callable[[str, float], None]
@@ -131,7 +131,7 @@ def _ask(
 ) -> Verdicts:
     from wildnav_data.longtail.reflection.privileged import Review
     from wildnav_data.pipeline.cache import Cache
-    from wildnav_data.teacher.vlm.client import Client
+    from wildnav_data.teacher.client import Client
 
     settings = corpus.settings.teacher.model_copy(update={"model": _model(teacher, corpus)})
     rationales = predictions.rationales(corpus.ids.take(rows))

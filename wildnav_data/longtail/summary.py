@@ -13,7 +13,7 @@ from wildnav_data.longtail.findings import Findings
 from wildnav_data.longtail.predictions import SAME_PLACE_M
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL
 from wildnav_data.longtail.tail import Summary
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.reflection import CAUSES
 
 
 def summarise(findings: Findings, **rest: Any) -> Summary:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wildnav_data.episodes.thresholds import THRESHOLDS
+from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.longtail.columns import Coded, as_complex
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_format.platforms import PLATFORMS

@@ -34,7 +34,7 @@ from wildnav_format.schema import VideoRecord
 
 if TYPE_CHECKING:
     from wildnav_data.pipeline.teaching.stages import Teacher
-    from wildnav_data.teacher.vlm.client import Client, Usage
+    from wildnav_data.teacher.client import Client, Usage
 
 CARD_INTERVAL_S = 60
 CARD_SHARE = 0.05

@@ -40,7 +40,7 @@ STAGE_VERSIONS: dict[Stage, int] = {
     "pictures": 1,
     "vlm_screen": 1,
     "solution": 1,
-    "glimpses": 1,
+    "glimpses": 2,
     "keys": 1,
     "inference": 1,
     "calibration": 1,

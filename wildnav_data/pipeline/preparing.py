@@ -20,8 +20,8 @@ from wildnav_data.reconstruct.learned.settings import LICENCE_NOTICE
 from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:
-    from wildnav_data.teacher.vlm.client import Client
-    from wildnav_data.teacher.vlm.server import Server
+    from wildnav_data.teacher.client import Client
+    from wildnav_data.teacher.server import Server
 
 
 @contextmanager
@@ -97,7 +97,7 @@ def _model_steps(footages: list[Footage]) -> list[Step]:
 def teacher_server(given: Given) -> "Server | None":
     if given.teacher is None:
         return None
-    from wildnav_data.teacher.vlm.server import Server
+    from wildnav_data.teacher.server import Server
 
     return Server.at(given.teacher, given.teacher_requests, given.teacher_timeout_s, given.teacher_retries)
 
@@ -121,7 +121,7 @@ def ready_teacher(given: Given, plan: Plan, status: Status) -> Iterator["Client 
     if not server:
         yield None
         return
-    from wildnav_data.teacher.vlm.client import Client
+    from wildnav_data.teacher.client import Client
 
     with Client(server, model) as client:
         if asking:

@@ -16,7 +16,7 @@ from wildnav_data.pipeline.duplicates.search import Overtaken
 from wildnav_data.pipeline.jobs import Footage, Job, pictures_prefix
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import Workers, each
-from wildnav_data.screen.spans import repeats_removed
+from wildnav_data.screen.spans import is_copy_of_removed
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.schema import VideoRecord
@@ -70,7 +70,7 @@ def build_video(
                 teacher.explain_footage(job, footage, info, workers, weight)
             on_progress("publishing", 0.95)
             record = workers.submit(partial(tasks.publish, job, footage, info, search), weight).result()
-            if any(map(repeats_removed, search.repeats)):
+            if any(map(is_copy_of_removed, search.repeats)):
                 delete_starting_with(job.cache.store, [pictures_prefix(record.video_id)])
             return record
 

@@ -13,8 +13,7 @@ from wildnav_data.episodes.episode import Episode
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import geometry, measuring
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.reasons import REASONS, Reason
-from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.screen.spans import KEPT, REASONS, Reason, Span
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_sim.policy_client import OdometryRefusedError, Plan, PolicyClient

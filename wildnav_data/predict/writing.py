@@ -12,7 +12,7 @@ import numpy as np
 from wildnav_data.predict.asking import Second
 from wildnav_data.predict.drawing import drawn_frame, drawn_panel
 from wildnav_data.predict.pictures import Picture
-from wildnav_data.screen.reasons import Reason
+from wildnav_data.screen.spans import Reason
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.painted import MARK, is_painted
 from wildnav_format.errors import UsageError

@@ -12,8 +12,7 @@ from wildnav_data.report.census import Census
 from wildnav_data.report.facets import numbers_in
 from wildnav_data.report.reading import each, read_columns
 from wildnav_data.report.sql import last_part
-from wildnav_data.screen.reasons import REASONS, Reason
-from wildnav_data.screen.spans import KEPT
+from wildnav_data.screen.spans import KEPT, REASONS, Reason
 from wildnav_format.schema import SPANS, Row, VideoRecord
 
 SPAN_COLUMNS = ["start_s", "end_s", "verdict", "detail"]

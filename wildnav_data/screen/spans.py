@@ -15,11 +15,62 @@ class Span:
     detail: str = ""
 
 
-def repeat_detail(source: str, video_id: str, start_s: float, end_s: float) -> str:
+@dataclass(frozen=True, slots=True)
+class Reason:
+    meaning: str
+    advice: str
+
+
+REASONS: dict[str, Reason] = {
+    "duplicate": Reason(
+        "the footage is already in the dataset, or was removed from it",
+        "The detail column of its spans names the original.",
+    ),
+    "damaged": Reason("frames do not decode", "Copy the file again from the camera."),
+    "missing_frames": Reason(
+        "the picture freezes, or its frames are too far apart", "Film at 10 frames a second or more, without pausing."
+    ),
+    "cut": Reason("the video cuts to another shot", "Film in one take, and give the unedited file."),
+    "dissolve": Reason("one shot fades into another", "Film in one take, and give the unedited file."),
+    "tracking_lost": Reason(
+        "too little of one frame could be found in the next",
+        "Turn slowly, keep the lens clear, and film in more light.",
+    ),
+    "bad_poses": Reason(
+        "the pose file has no pose here, or one that does not match the video",
+        "Check the file's rate and offset, or build the video into a new dataset without it.",
+    ),
+    "elevator": Reason("the camera is in an elevator", "Film outdoors, on level ground."),
+    "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),
+    "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
+    "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
+    "backward": Reason("the camera moves backwards", "Face the way you are going."),
+    "looking_away": Reason("the camera faces away from where it is going", "Keep the camera on the way ahead."),
+    "wrong_motion": Reason(
+        "the motion is too fast for the platform, as on a bicycle, in a vehicle or in a time-lapse",
+        "Walk, and keep the video at its own speed. For a car, pass --platform drive.",
+    ),
+    "stairs": Reason("stairs, an escalator or very rough ground", "Walk on level ground."),
+    "no_ground": Reason(
+        "no level ground is seen ahead, as from a drone or a boat",
+        "Hold the camera level or a little down, so that the ground a few steps ahead is in the picture.",
+    ),
+    "unreliable": Reason(
+        "the path cannot be measured well enough",
+        "Hold the camera steady, in good light, where there is detail to see.",
+    ),
+    "unscreened": Reason(
+        "the teacher gave no usable answer about it", "Raise teacher.attempts, or use a better model."
+    ),
+    "too_short": Reason("too short for an episode's ten frames", "Walk on for at least 15 seconds at a time."),
+}
+
+
+def duplicate_detail(source: str, video_id: str, start_s: float, end_s: float) -> str:
     return f"repeats {source} ({video_id}) from {start_s:.1f} to {end_s:.1f} s"
 
 
-def repeats_removed(span: Span) -> bool:
+def is_copy_of_removed(span: Span) -> bool:
     return span.verdict == DUPLICATE and span.detail.startswith(f"repeats {REMOVED_SOURCE} (")
 
 

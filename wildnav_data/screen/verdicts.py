@@ -1,23 +1,23 @@
 """Gives every frame of a video its verdict, and turns what is left into paths in metres."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.ground.scale import Height, measure_height, refutes, shot_height, video_height
 from wildnav_data.reconstruct.ground.waits import level_waits
-from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.heights import ShotHeight, shot_heights
-from wildnav_data.screen.intervals import credited, steps_within
-from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
-from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
 from wildnav_format.camera import Lens
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
@@ -29,6 +29,13 @@ BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissol
 BREAKS |= {Break.GAP: "missing_frames", Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
 LONGEST_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
+
+
+class ShotHeight(NamedTuple):
+    frames: slice
+    height: Height
+    is_refuted: bool
+    """The shot clearly contradicts the height that the user gave."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,9 +123,42 @@ def _content_verdicts(
     return verdicts
 
 
+def steps_within(t: np.ndarray, interval: Span) -> slice:
+    """The frames whose step, from the frame before, overlaps the interval."""
+    return slice(int(np.searchsorted(t, interval.start_s, "right")), int(np.searchsorted(t, interval.end_s)) + 1)
+
+
 def _mark(verdicts: np.ndarray, faults: Faults) -> None:
     for verdict, frames in faults.items():
         verdicts[frames] = np.minimum(verdicts[frames], VERDICTS.index(verdict))
+
+
+def shot_heights(
+    motion: Motion,
+    rulers: list[Ruler],
+    shots: list[slice],
+    clean: np.ndarray,
+    platform: Platform,
+    given_m: float | None,
+) -> list[ShotHeight]:
+    """Empty where nothing tells the height."""
+    evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
+    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
+    usual = video_height(*evidence, platform, given_m) if clean.any() else measure_height(*evidence, platform)
+    if usual is None:
+        return []
+    heights = []
+    for shot in shots:
+        own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
+        is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
+        heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
+    return heights
+
+
+def _evidence(motion: Motion, rulers: list[Ruler], clean: np.ndarray, frames: slice) -> tuple[Motion, list[Ruler]]:
+    t, clean = motion.t[frames], clean[frames]
+    first, end = (bisect_left(rulers, time, key=lambda ruler: ruler.t) for time in (t[0], t[-1]))
+    return motion[frames][clean], [ruler for ruler in rulers[first:end] if clean[np.searchsorted(t, ruler.t)]]
 
 
 def _segment(judged: _Judgement, steps: slice) -> Segment:
@@ -140,3 +180,25 @@ def _segment(judged: _Judgement, steps: slice) -> Segment:
         camera_height_m=height.metres,
         scale_source=height.source,
     )
+
+
+def credited(spans: list[Span], intervals: Sequence[Span]) -> list[Span]:
+    """The spans, with each one that an interval caused saying so."""
+    spans = [
+        part for span in spans for part in (_by_original(span, intervals) if span.verdict == DUPLICATE else [span])
+    ]
+    starts, ends = np.array([(span.start_s, span.end_s) for span in spans]).T
+    result = list(spans)
+    for interval in intervals:
+        for index in range(np.searchsorted(ends, interval.start_s, "right"), np.searchsorted(starts, interval.end_s)):
+            if (span := spans[index]).verdict == interval.verdict != DUPLICATE:
+                result[index] = replace(span, detail=f"{span.detail} ({interval.detail})")
+    return result
+
+
+def _by_original(span: Span, intervals: Sequence[Span]) -> list[Span]:
+    """Repeats of several originals may follow each other, and each gets a span of its own."""
+    own = {each for each in intervals if each.verdict == DUPLICATE}
+    repeats = sorted((r for r in own if r.start_s < span.end_s and r.end_s > span.start_s), key=lambda r: r.start_s)
+    edges = [span.start_s, *(repeat.start_s for repeat in repeats[1:]), span.end_s]
+    return [Span(edges[at], edges[at + 1], DUPLICATE, repeat.detail) for at, repeat in enumerate(repeats)] or [span]

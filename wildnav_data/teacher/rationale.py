@@ -1,16 +1,44 @@
 """The paper's perception, analysis and planning schema, whoever fills it."""
 
+import math
 from collections import Counter
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.perceive.objects import Depth, Position
+from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import MetaAction
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 EndSide = Literal["left", "ahead", "right", "behind"]
 EndDistance = Literal["none", "short", "medium", "long"]
+
+SIDES_DEG: dict[EndSide, tuple[float, float]] = {
+    "ahead": (0, 20),
+    "left": (70, 50),
+    "right": (-70, 50),
+    "behind": (180, 60),
+}
+"""The middle of each sector and its half width, as bearings from the camera's axis."""
+
+
+def _bands(platform: Platform, short_m: float, medium_m: float) -> dict[EndDistance, tuple[float, float]]:
+    none_m = THRESHOLDS[platform].in_place_m
+    return {
+        "none": (0, none_m),
+        "short": (none_m, short_m),
+        "medium": (short_m, medium_m),
+        "long": (medium_m, math.inf),
+    }
+
+
+DISTANCES_M: dict[Platform, dict[EndDistance, tuple[float, float]]] = {
+    "walk": _bands("walk", 4, 8),
+    "robot": _bands("robot", 3, 6),
+    "drive": _bands("drive", 20, 60),
+}
 
 
 class _Part(BaseModel):

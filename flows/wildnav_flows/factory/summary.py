@@ -12,7 +12,7 @@ from wildnav_data.cli.summary import print_outcome, print_plan
 from wildnav_data.cli.terminal import console, count
 from wildnav_data.pipeline.building import Outcome
 from wildnav_data.pipeline.plan import Plan, Remark
-from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import REASONS
 from wildnav_flows import markdown
 from wildnav_flows.markdown import MAX_ROWS
 from wildnav_flows.progress import SUMMARY, in_form_words

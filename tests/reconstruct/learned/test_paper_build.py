@@ -10,7 +10,7 @@ from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
 from tests.perceive.grounding import tiny
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
-from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import REASONS
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

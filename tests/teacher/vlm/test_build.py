@@ -19,7 +19,7 @@ from wildnav_data.dataset.verify import verify
 from wildnav_data.pipeline import preparing
 from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.settings import resolve_settings
-from wildnav_data.teacher.vlm.server import KEY_VARIABLE
+from wildnav_data.teacher.server import KEY_VARIABLE
 
 KEY = "sk-0123456789secret"
 ASKED = [6, 9, 36, 39]

@@ -10,11 +10,11 @@ from tests.episodes.walks import cut, moments, path, seen
 from tests.teacher.vlm.server import DROP, HANG, MODEL, Teacher, completion, error, rationale, sensible
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.teacher.client import Client
+from wildnav_data.teacher.conversation import JpegImage
+from wildnav_data.teacher.explanation import RationaleRequest
+from wildnav_data.teacher.server import KEY_VARIABLE, Server
 from wildnav_data.teacher.settings import TeacherSettings
-from wildnav_data.teacher.vlm.client import Client
-from wildnav_data.teacher.vlm.questions import Picture
-from wildnav_data.teacher.vlm.rationales import Lesson
-from wildnav_data.teacher.vlm.server import KEY_VARIABLE, Server
 from wildnav_format.errors import SourceError, UsageError
 
 KEY = "sk-0123456789secret"
@@ -26,8 +26,8 @@ def talks(tmp_path):
     """Conversations about windows that slide along one video, in which a dog appears later."""
 
     def make(count=1, **settings):
-        pictures = [Picture(jpeg(3 * t)) for t in range(count + 9)]
-        lessons = [Lesson(EPISODE, pictures[t : t + 10], [[seen("dog", 4)]] * 5) for t in range(count)]
+        pictures = [JpegImage(jpeg(3 * t)) for t in range(count + 9)]
+        lessons = [RationaleRequest(EPISODE, pictures[t : t + 10], [[seen("dog", 4)]] * 5) for t in range(count)]
         replies = CachedReplies(Cache.at(str(tmp_path)), "video")
         return [lesson.conversation(TeacherSettings(**settings), replies) for lesson in lessons]
 

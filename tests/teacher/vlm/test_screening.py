@@ -7,9 +7,9 @@ from tests.teacher.vlm.server import completion
 from tests.teacher.vlm.test_client import settle
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
-from wildnav_data.screen.reasons import REASONS
+from wildnav_data.screen.spans import REASONS
+from wildnav_data.teacher import screening
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
-from wildnav_data.teacher.vlm import screening
 
 
 @pytest.fixture

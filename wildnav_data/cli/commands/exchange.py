@@ -8,8 +8,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from wildnav_data.cli import options
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.rosbag.options import BagOptions
+from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import SPLITS
@@ -101,7 +100,7 @@ def vint(source: str, rate_hz: float, **given: Any) -> int:
     Its bag converter aims at 4 Hz, but gives 3.3 to 3.9. docs/exchange.md says which --rate is right for your bags.
     """
     from wildnav_data.cli.exchange import run_import
-    from wildnav_data.exchange.importing.vint import find_trajectories
+    from wildnav_data.exchange.importing.folders import find_trajectories
 
     trajectories = find_trajectories(source, rate_hz, _taken(Rig, given))
     return run_import(options.Given(sources=(source,), **given), trajectories)
@@ -113,7 +112,7 @@ def vint(source: str, rate_hz: float, **given: Any) -> int:
 def citywalker(source: str, rate_hz: float, **given: Any) -> int:
     """CityWalker's teleoperation set, or any part of it."""
     from wildnav_data.cli.exchange import run_import
-    from wildnav_data.exchange.importing.citywalker import find_runs
+    from wildnav_data.exchange.importing.folders import find_runs
 
     runs = find_runs(source, rate_hz, _taken(Rig, given))
     return run_import(options.Given(sources=(source,), **given), runs)

@@ -9,8 +9,7 @@ import av
 import numpy as np
 from PIL import Image
 
-from wildnav_data.exchange.exporting.layout import Totals
-from wildnav_data.exchange.exporting.trajectories import Trajectory
+from wildnav_data.exchange.exporting.trajectories import Totals, Trajectory
 from wildnav_data.video.pictures import encode_jpeg
 
 RESIZED_QUALITY = 95

@@ -16,8 +16,7 @@ from PIL import UnidentifiedImageError
 
 from wildnav_data.dataset.layout import LITTER, Dataset
 from wildnav_data.dataset.reading import Snapshot
-from wildnav_data.exchange.exporting.layout import Layout, Totals
-from wildnav_data.exchange.exporting.trajectories import trajectories
+from wildnav_data.exchange.exporting.trajectories import Layout, Totals, trajectories
 from wildnav_data.io.spreadsheet import csv_text
 from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_format.errors import SourceError, UsageError

@@ -1,8 +1,10 @@
 """A video's episodes as the unbroken runs of pictures and poses that other projects train on."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import groupby, islice
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -57,3 +59,26 @@ def trajectories(dataset: Dataset, record: VideoRecord, splits: Collection[str])
 
 def _jpegs(frames: Iterator[Row], seconds: range) -> Iterator[bytes]:
     return islice((frame["image"]["bytes"] for frame in frames if frame["t"] in seconds), len(seconds))
+
+
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """Of one split."""
+
+    trajectories: int = 0
+    episodes: int = 0
+    steps: int = 0
+    length_m: float = 0.0
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+class Layout(Protocol):
+    """`folder` is being written to. When all is there, its content moves to `home`."""
+
+    def write(self, trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
+        """Writes the trajectory's own files, in any thread. Returns text to add to files that all share, by name."""
+
+    def settings(self, totals: dict[str, Totals], home: Path) -> dict[str, dict]:
+        """What to put in the other project's configuration, as YAML files by name."""

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wildnav_data.exchange.exporting.layout import Totals
-from wildnav_data.exchange.exporting.trajectories import Trajectory
+from wildnav_data.exchange.exporting.trajectories import Totals, Trajectory
 
 NAME = "wildnav"
 

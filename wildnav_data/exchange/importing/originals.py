@@ -13,15 +13,15 @@ import pyarrow as pa
 
 from wildnav_data.dataset.layout import STAGING, Dataset, table_path, video_id_of
 from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dedup.image_hashes import IMAGE_PX, Hashes, HashIndex, Overlap
 from wildnav_data.exchange.importing.footage import RecordingFootage
-from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes, HashIndex, Overlap
-from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted, open_picture
+from wildnav_data.exchange.importing.images import UNREADABLE, open_image, resized_rgb
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S
 from wildnav_data.io.store import Lease, thread_map
 from wildnav_data.perceive.objects import Box
 from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.pipeline.cache import Entry
-from wildnav_data.screen.spans import DUPLICATE, Span, repeat_detail
+from wildnav_data.screen.spans import DUPLICATE, Span, duplicate_detail
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import VideoRecord
 
@@ -100,7 +100,9 @@ def _spans(overlaps: Iterable[Overlap], copy: Hashes, sources: dict[str, str]) -
         seconds = [second for _, second in run]
         bounds = seconds[0], seconds[-1] + 1
         times = np.interp(bounds, (overlap.start_s, overlap.end_s), (overlap.original_start_s, overlap.original_end_s))
-        spans.append(Span(*bounds, DUPLICATE, repeat_detail(sources[overlap.original_id], overlap.original_id, *times)))
+        spans.append(
+            Span(*bounds, DUPLICATE, duplicate_detail(sources[overlap.original_id], overlap.original_id, *times))
+        )
     return tuple(spans)
 
 
@@ -114,4 +116,4 @@ def _frames(dataset: Dataset, video_id: str) -> Iterator[tuple[float, np.ndarray
         for row in read_rows(file):
             people = [seen["box"] for seen in row["objects"] or () if seen["category"] == PERSON]
             with suppress(*UNREADABLE):
-                yield row["t"], fitted(open_picture(BytesIO(row["image"]["bytes"])), IMAGE_PX), people
+                yield row["t"], resized_rgb(open_image(BytesIO(row["image"]["bytes"])), IMAGE_PX), people

@@ -8,15 +8,14 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from wildnav_data.episodes.cutting import EPISODE_STEPS
-from wildnav_data.episodes.recorded_scenarios import scenarios_detail
-from wildnav_data.episodes.thresholds import THRESHOLDS
+from wildnav_data.episodes.geometry import THRESHOLDS
+from wildnav_data.episodes.scenarios import scenarios_detail
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
 from wildnav_data.reconstruct.numerics.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.reasons import REASONS
 from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings
-from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.screen.spans import KEPT, REASONS, Span
 from wildnav_format.platforms import PLATFORMS, Platform
 
 Fault = tuple[str, str, np.ndarray]

@@ -7,8 +7,8 @@ from itertools import groupby
 import msgspec
 import numpy as np
 
+from wildnav_data.dedup.image_hashes import IMAGE_PX, Hashes
 from wildnav_data.exchange.importing.footage import RecordingFootage
-from wildnav_data.exchange.importing.hashes import IMAGE_PX, Hashes
 from wildnav_data.exchange.importing.originals import stored_hashes
 from wildnav_data.exchange.importing.recording import KnowsObjects, Survey
 from wildnav_data.pipeline.jobs import Job, Stage

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import CameraPath
-from wildnav_data.exchange.importing.rig import Rig
 from wildnav_data.reconstruct.numerics.series import window_sum
 from wildnav_format.errors import SourceError
 

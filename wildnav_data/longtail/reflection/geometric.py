@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.meta_actions import meta_action
-from wildnav_data.episodes.thresholds import THRESHOLDS
 from wildnav_data.longtail.columns import as_complex
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.longtail.reflection.verdicts import Verdicts
 from wildnav_data.longtail.suspects import motion_faults
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.reflection import CAUSES
 
 
 def reflect_by_geometry(corpus: Corpus, rows: np.ndarray, is_suspect: np.ndarray) -> Verdicts:

@@ -16,12 +16,10 @@ from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.client import Client
+from wildnav_data.teacher.conversation import Conversation, JpegImage
+from wildnav_data.teacher.reflection import CAUSES, Answer, ReflectionRequest
 from wildnav_data.teacher.settings import TeacherSettings
-from wildnav_data.teacher.vlm.client import Client
-from wildnav_data.teacher.vlm.conversation import Conversation
-from wildnav_data.teacher.vlm.questions import Picture
-from wildnav_data.teacher.vlm.reflection import Answer, Case
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
@@ -83,11 +81,11 @@ class Review:
                     case = self._case(row, frame_at)
                     yield case.conversation(self.settings, CachedReplies(self.cache, video_id))
 
-    def _case(self, row: int, frame_at: Callable[[int], tuple[Picture, Row]]) -> Case:
+    def _case(self, row: int, frame_at: Callable[[int], tuple[JpegImage, Row]]) -> ReflectionRequest:
         corpus, t = self.corpus, int(self.corpus.t[row])
-        return Case(
+        return ReflectionRequest(
             platform=corpus.platform[row],
-            pictures=[frame_at(second)[0] for second in range(t - HISTORY_STEPS + 1, t + FUTURE_STEPS + 1)],
+            images=[frame_at(second)[0] for second in range(t - HISTORY_STEPS + 1, t + FUTURE_STEPS + 1)],
             history=corpus.history[row],
             goal=corpus.goal[row, 0],
             objects=moment_of(frame_at(t)[1]).objects,
@@ -99,17 +97,17 @@ class Review:
         )
 
 
-def _frame_reader(frames: pq.ParquetFile, video_id: str) -> Callable[[int], tuple[Picture, Row]]:
+def _frame_reader(frames: pq.ParquetFile, video_id: str) -> Callable[[int], tuple[JpegImage, Row]]:
     sizes = [frames.metadata.row_group(group).num_rows for group in range(frames.num_row_groups)]
     seconds = frames.read(["t"], use_threads=False)["t"].to_pylist()
     group_of = dict(zip(seconds, np.repeat(range(len(sizes)), sizes).tolist(), strict=True))
 
     @lru_cache(maxsize=EPISODE_STEPS)
-    def read(group: int) -> dict[int, tuple[Picture, Row]]:
+    def read(group: int) -> dict[int, tuple[JpegImage, Row]]:
         rows = frames.read_row_group(group, use_threads=False).to_pylist()
-        return {row["t"]: (Picture(row["image"]["bytes"]), row) for row in rows}
+        return {row["t"]: (JpegImage(row["image"]["bytes"]), row) for row in rows}
 
-    def frame_at(t: int) -> tuple[Picture, Row]:
+    def frame_at(t: int) -> tuple[JpegImage, Row]:
         if t not in group_of:
             raise UsageError(f"The video {video_id} has no frame at t={t}. Run `wildnav verify`.")
         return read(group_of[t])[t]

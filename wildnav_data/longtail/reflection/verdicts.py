@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from wildnav_data.longtail.columns import Coded
-from wildnav_data.teacher.causes import CAUSES
+from wildnav_data.teacher.reflection import CAUSES
 
 BAD_LABEL = CAUSES.index("bad_label")
 

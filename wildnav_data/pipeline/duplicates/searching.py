@@ -11,10 +11,10 @@ from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
 from wildnav_data.dataset.publishing import at_rest
 from wildnav_data.dataset.removal import read_fingerprints
-from wildnav_data.dedup.glimpses import Glimpses
+from wildnav_data.dedup.duplicates import Query, Signature, find_duplicates, find_removed, find_replays, within
+from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.keys import probes_of
-from wildnav_data.dedup.repeats import Signature, Viewing, find_removed, find_repeats, find_replays, within
+from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.duplicates.search import Overtaken, Search
@@ -34,17 +34,17 @@ def glimpse(footage: Footage, info: VideoInfo) -> None:
     for clip in plan_clips(info.duration_s, footage.settings.video):
         tracks = footage.entry("tracks", clip).load(Tracks)
         owned = (clip.start_s <= tracks.t) & (tracks.t < clip.end_s)
-        parts.append(Glimpses.of(tracks.t[owned], tracks.thumbnails[owned]))
+        parts.append(Thumbnails.of(tracks.t[owned], tracks.thumbnails[owned]))
         breaks.append(footage.entry("solution", clip).load(ClipSolution).breaks[owned] != Break.NONE)
-    glimpses = Glimpses.joined(parts)
-    footage.entry("glimpses").save(Viewing(glimpses, np.flatnonzero(np.concatenate(breaks)[1:]) + 1, info.duration_s))
-    footage.entry("keys").save(Index.of(footage.video.video_id, glimpses.each_second()))
+    thumbnails = Thumbnails.joined(parts)
+    footage.entry("glimpses").save(Query(thumbnails, np.flatnonzero(np.concatenate(breaks)[1:]) + 1, info.duration_s))
+    footage.entry("keys").save(Index.of(footage.video.video_id, thumbnails.each_second()))
 
 
 def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
     indexes = [index for index in thread_map(lambda entry: entry.find(Index), others.values()) if index]
-    leads = Index.joined(indexes).leads(probes_of(_viewing(footage).glimpses)) if indexes else []
-    return {lead.video_id for lead in leads}
+    candidates = Index.joined(indexes).candidates(probes_of(_viewing(footage).thumbnails)) if indexes else []
+    return {lead.video_id for lead in candidates}
 
 
 def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
@@ -55,8 +55,8 @@ def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
     if standing == before:
         return Search(tuple(standing), None, frozenset())
     viewing, read = _viewing(footage), set[str]()
-    probes = list(probes_of(viewing.glimpses))
-    leads = {lead for index in _unread_indexes(dataset, read) for lead in index.leads(probes)}
+    probes = list(probes_of(viewing.thumbnails))
+    candidates = {lead for index in _unread_indexes(dataset, read) for lead in index.candidates(probes)}
     ignored |= {video.video_id}
     # What was its own stays so. Only the intervals whose original is gone are open again.
     own = [] if before is None else _between(before, viewing.duration_s)
@@ -64,10 +64,12 @@ def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
     known = sorted([*standing, *own], key=lambda span: span.start_s)
     # After the index: `remove` writes a video's fingerprint before it deletes the keys.
     known = find_removed(viewing, probes, read_fingerprints(dataset), known)
-    repeats = find_repeats(viewing, [lead for lead in leads if lead.video_id not in ignored], signature_of, known)
+    repeats = find_duplicates(
+        viewing, [lead for lead in candidates if lead.video_id not in ignored], signature_of, known
+    )
     repeats = find_replays(viewing, probes, _signature(job, viewing, repeats))
     found = tuple(repeat for repeat in repeats if repeat.verdict == DUPLICATE)
-    return Search(found, frozenset(read), ignored | {lead.video_id for lead in leads})
+    return Search(found, frozenset(read), ignored | {lead.video_id for lead in candidates})
 
 
 def enter(job: Job, footage: Footage, spans: list[Span], made: Search) -> None:
@@ -76,12 +78,12 @@ def enter(job: Job, footage: Footage, spans: list[Span], made: Search) -> None:
     signature = _signature(job, viewing, [span for span in spans if span.verdict == DUPLICATE])
     # Only where a person fills the picture could a glimpse show a face.
     close_up = within(signature.seconds.t, (span for span in spans if span.verdict == "close_up"))
-    probes = functools.cache(lambda: list(probes_of(viewing.glimpses)))
+    probes = functools.cache(lambda: list(probes_of(viewing.thumbnails)))
     if made.indexes is not None and signatures.index_files(dataset).keys() - made.indexes:
         probes()  # now, and not while others wait for the lease
     with signatures.signing(dataset) as lease:
         for index in () if made.indexes is None else _unread_indexes(dataset, set(made.indexes)):
-            if any(lead.video_id not in made.considered for lead in index.leads(probes())):
+            if any(lead.video_id not in made.considered for lead in index.candidates(probes())):
                 raise Overtaken
         signatures.add_signature(dataset, replace(signature, seconds=signature.seconds[~close_up]), lease)
 
@@ -105,11 +107,11 @@ def _between(spans: list[Span], duration_s: float) -> list[Span]:
     return [Span(start_s, end_s, "own") for start_s, end_s in zip(edges[::2], edges[1::2], strict=True)]
 
 
-def _signature(job: Job, viewing: Viewing, repeats: list[Span]) -> Signature:
-    seconds = viewing.glimpses.each_second()
+def _signature(job: Job, viewing: Query, repeats: list[Span]) -> Signature:
+    seconds = viewing.thumbnails.each_second()
     own = seconds[~within(seconds.t, repeats)]
     return Signature(job.video.video_id, job.video.source, viewing.duration_s, own, repeats)
 
 
-def _viewing(footage: Footage) -> Viewing:
-    return footage.entry("glimpses").load(Viewing)
+def _viewing(footage: Footage) -> Query:
+    return footage.entry("glimpses").load(Query)

@@ -8,9 +8,9 @@ from wildnav_data.dataset.layout import Dataset, table_path
 from wildnav_data.dataset.originals import has_footage, published_repeats
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dataset.publishing import at_rest
+from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.fingerprint import Fingerprint
-from wildnav_data.dedup.glimpses import Glimpses
-from wildnav_data.dedup.repeats import Signature
+from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.pictures import decode_jpeg
 from wildnav_format.errors import SourceError
@@ -48,13 +48,13 @@ def fingerprint_of(dataset: Dataset, cache: Cache, video_id: str) -> Fingerprint
     return Fingerprint.of(video_id, seconds.t[-1] + 1, seconds) if len(seconds.t) else None
 
 
-def _scanned_seconds(cache: Cache, video_id: str) -> Glimpses:
+def _scanned_seconds(cache: Cache, video_id: str) -> Thumbnails:
     """Of a video that was never published, as far as any build got."""
     from wildnav_data.reconstruct.tracking.tracks import Tracks
 
     names = (name for name in cache.store.files(f"stages/{video_id}") if name.startswith("tracks-"))
     clips = filter(None, (cache.entry(video_id, name).find(Tracks) for name in names))
-    scanned = Glimpses.joined([Glimpses.of(tracks.t, tracks.thumbnails) for tracks in clips if len(tracks.t)])
+    scanned = Thumbnails.joined([Thumbnails.of(tracks.t, tracks.thumbnails) for tracks in clips if len(tracks.t)])
     return scanned[np.argsort(scanned.t)].each_second()
 
 
@@ -73,10 +73,10 @@ def _from_frames(dataset: Dataset, video_id: str) -> Signature | None:
     return Signature(video_id, record.source, record.duration_s, seconds, repeats)
 
 
-def _kept_seconds(dataset: Dataset, record: VideoRecord) -> Glimpses:
+def _kept_seconds(dataset: Dataset, record: VideoRecord) -> Thumbnails:
     path = table_path("frames", record.video_id)
     if all(file.path != path for file in record.files):
-        return Glimpses.joined([])
+        return Thumbnails.joined([])
     with dataset.store.open(path) as file:
         greys = ((row["t"], decode_jpeg(row["image"]["bytes"]) @ LUMA) for row in read_rows(file))
-        return Glimpses.joined([Glimpses.of(np.array([t]), grey[None]) for t, grey in greys])
+        return Thumbnails.joined([Thumbnails.of(np.array([t]), grey[None]) for t, grey in greys])

@@ -7,14 +7,12 @@ from wildnav_data.dataset.parquet import read_rows, rows_of
 from wildnav_data.dataset.publishing import measure
 from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import moment_of, rationale_columns
-from wildnav_data.episodes.episode import Episode
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.pipeline.work.labelling import episodes_of, explained_by_rules
-from wildnav_data.teacher.vlm.conversation import Conversation
-from wildnav_data.teacher.vlm.questions import Picture
-from wildnav_data.teacher.vlm.rationales import RATIONALE_SOURCE, Lesson
+from wildnav_data.teacher.conversation import Conversation, JpegImage
+from wildnav_data.teacher.explanation import RATIONALE_SOURCE, RationaleRequest
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import EPISODES, Row
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
@@ -57,17 +55,17 @@ def published_frames(job: Job) -> Iterator[Row]:
             yield from rows_of(frames)
 
 
-def _conversation(job: Job, lesson: Lesson) -> Conversation:
+def _conversation(job: Job, lesson: RationaleRequest) -> Conversation:
     return lesson.conversation(job.settings.teacher, CachedReplies(job.cache, job.video.video_id))
 
 
-def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Lesson | None]]:
-    recent: dict[int, tuple[Picture, Moment]] = {}
+def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, RationaleRequest | None]]:
+    recent: dict[int, tuple[JpegImage, PosedFrame]] = {}
 
-    def moments() -> Iterator[Moment]:
+    def moments() -> Iterator[PosedFrame]:
         for frame in frames:
             moment = moment_of(frame)
-            recent[moment.t] = Picture(frame["image"]["bytes"]), moment
+            recent[moment.t] = JpegImage(frame["image"]["bytes"]), moment
             yield moment
 
     for episode in episodes_of(job, moments()):
@@ -78,7 +76,7 @@ def _lessons(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Lesson 
             yield episode, None
         else:
             future_objects = [recent[t][1].objects for t in seconds[HISTORY_STEPS:]]
-            yield episode, Lesson(episode, [recent[t][0] for t in seconds], future_objects)
+            yield episode, RationaleRequest(episode, [recent[t][0] for t in seconds], future_objects)
 
 
 def _published(job: Job) -> dict[str, Row]:

@@ -7,7 +7,7 @@ from wildnav_data.dataset.originals import settled_repeats
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.stages import explained_mark
-from wildnav_data.teacher.vlm.screening import WINDOW_PICTURES
+from wildnav_data.teacher.screening import WINDOW_IMAGES
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.errors import SourceError
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
@@ -44,7 +44,7 @@ def estimate(jobs: list[Job]) -> Estimate:
             width, height = info.width, info.height
             episodes = max(0, math.ceil(info.duration_s) - HISTORY_STEPS - FUTURE_STEPS + 1)
             rationales = _must_explain(job) * math.ceil(episodes / job.settings.teacher.stride_s)
-            windows = _must_screen(job) * math.ceil(info.duration_s / (WINDOW_PICTURES - 1))
+            windows = _must_screen(job) * math.ceil(info.duration_s / (WINDOW_IMAGES - 1))
             shrink = min(1, job.settings.video.picture_px / max(width, height))
         else:
             frame = next(lessons.published_frames(job))
@@ -53,7 +53,7 @@ def estimate(jobs: list[Job]) -> Estimate:
         picture_tokens = round(width * shrink / PATCH_PX) * round(height * shrink / PATCH_PX)
         total.rationales += rationales
         total.windows += windows
-        total.input_tokens += (rationales + windows) * (WINDOW_PICTURES * picture_tokens + TEXT_TOKENS)
+        total.input_tokens += (rationales + windows) * (WINDOW_IMAGES * picture_tokens + TEXT_TOKENS)
     return total
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from wildnav_data.pipeline.cache import Cache, Entry
-from wildnav_data.teacher.vlm.questions import Question, Reply
+from wildnav_data.teacher.conversation import Question, Reply
 
 
 @dataclass(frozen=True, slots=True)

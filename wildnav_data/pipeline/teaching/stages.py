@@ -12,15 +12,15 @@ from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.pipeline.workers import Workers
-from wildnav_data.teacher.vlm import screening
-from wildnav_data.teacher.vlm.conversation import Conclusion, Conversation
+from wildnav_data.teacher import screening
+from wildnav_data.teacher.conversation import Conclusion, Conversation
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Row
 
 if TYPE_CHECKING:
-    from wildnav_data.teacher.vlm.client import Client
+    from wildnav_data.teacher.client import Client
 
 
 @dataclass(frozen=True, slots=True)

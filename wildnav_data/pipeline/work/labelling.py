@@ -11,9 +11,8 @@ from wildnav_data.dataset.publishing import Draft, drafting
 from wildnav_data.dataset.reading import open_checked
 from wildnav_data.dataset.rows import episode_row, moment_of, rationale_columns
 from wildnav_data.episodes.cutting import cut_episodes
-from wildnav_data.episodes.episode import Episode
-from wildnav_data.episodes.moments import Moment
-from wildnav_data.episodes.recorded_scenarios import recorded_scenarios
+from wildnav_data.episodes.episode import Episode, PosedFrame
+from wildnav_data.episodes.scenarios import recorded_scenarios
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.teacher.checks import check_rationale
@@ -63,7 +62,7 @@ def relabel(job: Job) -> VideoRecord:
         return record
 
 
-def episodes_of(job: Job, moments: Iterable[Moment]) -> Iterator[Episode]:
+def episodes_of(job: Job, moments: Iterable[PosedFrame]) -> Iterator[Episode]:
     video, perceive = job.video, job.settings.perceive
     if job.footage is None and (published := job.dataset.record(video.video_id)):
         # Its frames keep their own vocabulary, which is not the dataset's while the video is on old values.

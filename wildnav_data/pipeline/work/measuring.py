@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from wildnav_data.dataset.rows import frame_row, span_row
-from wildnav_data.episodes.moments import Moment
+from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.objects import Detections
@@ -18,7 +18,7 @@ from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.scan import Pictures
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.spans import KEPT, Span, repeats_removed
+from wildnav_data.screen.spans import KEPT, Span, is_copy_of_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
@@ -33,14 +33,14 @@ def frame_rows(footage: Footage, info: VideoInfo, segments: list[Segment], spans
             if t in pictures:  # a video of variable rate can have no frame near a second
                 pose = segment.pose_at(t)
                 objects = locate(detections[t], pose.camera, perceive.vocabulary) if perceive.detect else None
-                moment = Moment(t, pose.x, pose.y, pose.yaw, index, pose.confidence, segment.scale_source, objects)
+                moment = PosedFrame(t, pose.x, pose.y, pose.yaw, index, pose.confidence, segment.scale_source, objects)
                 yield frame_row(footage.video, moment, pose.camera, pictures[t])
 
 
 def span_rows(footage: Footage, info: VideoInfo, spans: list[Span]) -> Iterator[Row]:
     views_around = _views(footage, info)
     # Shots of a removed video that are too short to be recognised may lie between those that were.
-    may_show = not any(map(repeats_removed, spans))
+    may_show = not any(map(is_copy_of_removed, spans))
     for span in spans:
         middle_s = (span.start_s + span.end_s) / 2
         small = None

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.pictures import UNREADABLE, fitted
+from wildnav_data.exchange.importing.images import UNREADABLE, resized_rgb
+from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.rosbag.options import BagOptions
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:
-    from wildnav_data.exchange.importing.rosbag.topics import Topics
+    from wildnav_data.exchange.importing.rosbag.reader import Topics
 
 ROS2_STORAGE = (".db3", ".mcap", ".zstd")
 
@@ -59,26 +58,25 @@ class Bag:
         return Identity(video_id, fingerprint(self.options.image_topic), fingerprint(self.options, self.rig))
 
     def survey(self) -> Survey:
-        from wildnav_data.exchange.importing.rosbag.surveying import survey_bag
+        from wildnav_data.exchange.importing.rosbag.survey import survey_bag
 
         with self._opened() as topics:
             return survey_bag(topics, self.options, self.rig)
 
     def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
-        from wildnav_data.exchange.importing.rosbag.images import picture_of
+        from wildnav_data.exchange.importing.rosbag.messages import image_of
 
         with self._opened() as topics:
             for second, message in topics.keyed(topics.image(self.options.image_topic), keys):
                 try:
-                    rgb = fitted(picture_of(message), long_side_px)
+                    rgb = resized_rgb(image_of(message), long_side_px)
                 except UNREADABLE:
                     continue
                 yield second, rgb
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator["Topics"]:
-        from wildnav_data.exchange.importing.rosbag.readers import open_bag
-        from wildnav_data.exchange.importing.rosbag.topics import Topics, reading
+        from wildnav_data.exchange.importing.rosbag.reader import Topics, open_bag, reading
 
         with contextlib.ExitStack() as stack:
             with reading():

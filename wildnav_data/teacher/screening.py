@@ -6,11 +6,10 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from wildnav_data.screen.spans import Span
+from wildnav_data.teacher.conversation import Conclusion, Conversation, JpegImage, Question, Replies, prompt
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
-from wildnav_data.teacher.vlm.conversation import Conclusion, Conversation, Replies
-from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
 
-WINDOW_PICTURES = 10
+WINDOW_IMAGES = 10
 """As many as a rationale's request holds, so one image limit on the server suits both."""
 MAX_TOKENS = 256
 CLEAR, CUT, UNSCREENED = "clear", "cut", "unscreened"
@@ -31,23 +30,23 @@ def windows(
     """Each starts with the last picture of the one before, so that no cut falls between two."""
     version = settings.prompt_version
 
-    def window(shown: dict[int, Picture]) -> Window:
+    def window(shown: dict[int, JpegImage]) -> Window:
         count = len(shown)
         labels = {"type": "array", "items": {"type": "string", "enum": LABELS}, "minItems": count, "maxItems": count}
         schema = {"type": "object", "properties": {"labels": labels}, "required": ["labels"]}
-        parts: list[str | Picture] = [prompt("screen", version).substitute()]
+        parts: list[str | JpegImage] = [prompt("screen", version).substitute()]
         for number, picture in enumerate(shown.values(), 1):
             parts += [f"Picture {number} of {count}:", picture]
         question = Question(teacher.model, tuple(parts), schema | {"additionalProperties": False}, MAX_TOKENS)
         retry = prompt("retry", version)
         return Window(list(shown), Conversation(question, lambda a: _check(a, count), retry, teacher.attempts, replies))
 
-    shown: dict[int, Picture] = {}
+    shown: dict[int, JpegImage] = {}
     for t, jpeg in pictures:
-        if len(shown) == WINDOW_PICTURES:
+        if len(shown) == WINDOW_IMAGES:
             yield window(shown)
             shown = dict([shown.popitem()])
-        shown[t] = Picture(jpeg)
+        shown[t] = JpegImage(jpeg)
     if shown:
         yield window(shown)
 

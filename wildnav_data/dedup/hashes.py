@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.dedup.glimpses import HEIGHT, WIDTH, Glimpses
+from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 
-KEY_S = 3
+HASH_S = 3
 WAVES = np.array([(down, across) for down in range(3) for across in range(6)][:16])
 """The slowest cosines are those that a crop changes least."""
 ROWS, COLUMNS = (0.08, 0.8), (0.05, 0.95)
@@ -34,26 +34,26 @@ class Probes:
     stretch: float
 
 
-def keys_of(original: Glimpses) -> tuple[np.ndarray, np.ndarray]:
+def hashes_of(original: Thumbnails) -> tuple[np.ndarray, np.ndarray]:
     """The keys of a video with a glimpse a second, and the second at which each starts."""
     seconds = np.rint(original.t).astype(np.uint32)
-    first = np.flatnonzero(seconds[KEY_S:] - seconds[:-KEY_S] == KEY_S)
-    changes, lively = _changes([original.pictures[first + step].astype(np.float32) for step in range(KEY_S + 1)])
+    first = np.flatnonzero(seconds[HASH_S:] - seconds[:-HASH_S] == HASH_S)
+    changes, lively = _changes([original.images[first + step].astype(np.float32) for step in range(HASH_S + 1)])
     return (cosine_weights(changes, WAVES, zoom=1) > 0) @ _BITS, seconds[first[lively]]
 
 
-def probes_of(video: Glimpses) -> Iterator[Probes]:
+def probes_of(video: Thumbnails) -> Iterator[Probes]:
     """From every frame, since a trim can put the original's seconds anywhere."""
     for stretch in STRETCHES:
-        starts = video.t[video.t + stretch * KEY_S <= video.t.max(initial=0)]
+        starts = video.t[video.t + stretch * HASH_S <= video.t.max(initial=0)]
         if stretch != 1:  # the original's seconds then drift across the frames, so half of them meet these
             starts = starts[::2]
         for first in range(0, len(starts), FRAMES_AT_ONCE):
             yield _probes(video, starts[first : first + FRAMES_AT_ONCE], stretch)
 
 
-def _probes(video: Glimpses, t: np.ndarray, stretch: float) -> Probes:
-    changes, lively = _changes([video.at(t + stretch * step) for step in range(KEY_S + 1)])
+def _probes(video: Thumbnails, t: np.ndarray, stretch: float) -> Probes:
+    changes, lively = _changes([video.at(t + stretch * step) for step in range(HASH_S + 1)])
     keys = np.hstack([_variants(cosine_weights(changes, WAVES, zoom), bits) for zoom, bits in DOUBTFUL_BITS.items()])
     both_ways = np.hstack([keys, keys ^ _MIRROR])
     order = np.argsort(both_ways, axis=None)
@@ -61,8 +61,8 @@ def _probes(video: Glimpses, t: np.ndarray, stretch: float) -> Probes:
     return Probes(both_ways.ravel()[order], t[lively].astype(np.float32)[frames], variants >= keys.shape[1], stretch)
 
 
-def _changes(pictures: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    return squashed(np.stack([pictures[2] - pictures[0], pictures[3] - pictures[1]], axis=1))
+def _changes(images: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    return squashed(np.stack([images[2] - images[0], images[3] - images[1]], axis=1))
 
 
 def squashed(changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,12 +10,12 @@ UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 """What Pillow raises for a damaged picture."""
 
 
-def open_picture(file: Path | BytesIO) -> Image.Image:
+def open_image(file: Path | BytesIO) -> Image.Image:
     """Reads only the header."""
     return Image.open(file, formats=["JPEG", "PNG", "WEBP", "TIFF", "BMP"])
 
 
-def fitted(picture: Image.Image, long_side_px: int) -> np.ndarray:
+def resized_rgb(picture: Image.Image, long_side_px: int) -> np.ndarray:
     scale = long_side_px / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     # A large JPEG is decoded at a fraction of its size, which can end within a pixel.

@@ -12,9 +12,8 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 import openai
 
-from wildnav_data.teacher.vlm.conversation import Conversation
-from wildnav_data.teacher.vlm.questions import Question, Reply
-from wildnav_data.teacher.vlm.server import KEY_VARIABLE, Server
+from wildnav_data.teacher.conversation import Conversation, Question, Reply
+from wildnav_data.teacher.server import KEY_VARIABLE, Server
 from wildnav_format.errors import TeacherError, UsageError
 
 T = TypeVar("T")

@@ -9,15 +9,21 @@ from pydantic import BaseModel, ConfigDict
 
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.teacher.checks import check_rationale
-from wildnav_data.teacher.endpoints import DISTANCES_M, SIDES_DEG
-from wildnav_data.teacher.hindsight import hindsight_failures
-from wildnav_data.teacher.rationale import Analysis, Planning, Rationale
+from wildnav_data.teacher.checks import check_rationale, hindsight_failures
+from wildnav_data.teacher.conversation import (
+    CARRIER_NOUNS,
+    Conversation,
+    JpegImage,
+    Question,
+    Replies,
+    objects_text,
+    path_text,
+    point_text,
+    prompt,
+)
+from wildnav_data.teacher.rationale import DISTANCES_M, SIDES_DEG, Analysis, Planning, Rationale
 from wildnav_data.teacher.rules import perceive
 from wildnav_data.teacher.settings import TeacherSettings
-from wildnav_data.teacher.vlm.conversation import Conversation, Replies
-from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
-from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
 from wildnav_format.vocabulary import HISTORY_STEPS
 
 RATIONALE_SOURCE = "teacher"
@@ -36,23 +42,23 @@ SCHEMA = Answer.model_json_schema()
 
 
 @dataclass(frozen=True, slots=True)
-class Lesson:
+class RationaleRequest:
     """An episode with the evidence that only the teacher gets."""
 
     episode: Episode
-    pictures: Sequence[Picture]
+    images: Sequence[JpegImage]
     """t-4 to t+5."""
     future_objects: Sequence[list[GroundedObject] | None]
 
     def conversation(self, settings: TeacherSettings, replies: Replies) -> Conversation:
         version, episode = settings.prompt_version, self.episode
-        parts: tuple[str | Picture, ...] = (
+        parts: tuple[str | JpegImage, ...] = (
             prompt("rationale", version).substitute(_meanings(episode)),
-            *self.pictures[:HISTORY_STEPS],
+            *self.images[:HISTORY_STEPS],
             prompt("rationale_observed", version).substitute(
                 history=path_text(episode.history), goal=point_text(episode.goal), objects=objects_text(episode.objects)
             ),
-            *self.pictures[HISTORY_STEPS:],
+            *self.images[HISTORY_STEPS:],
             prompt("rationale_evidence", version).substitute(meta_action=episode.meta_action),
         )
         question = Question(settings.model, parts, SCHEMA, settings.max_tokens)

@@ -3,21 +3,40 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.teacher.causes import CAUSES, Cause
 from wildnav_data.teacher.checks import schema_failures
+from wildnav_data.teacher.conversation import (
+    CARRIER_NOUNS,
+    Conversation,
+    JpegImage,
+    Question,
+    Replies,
+    objects_text,
+    path_text,
+    point_text,
+    prompt,
+)
 from wildnav_data.teacher.rationale import Text
 from wildnav_data.teacher.settings import TeacherSettings
-from wildnav_data.teacher.vlm.conversation import Conversation, Replies
-from wildnav_data.teacher.vlm.questions import Picture, Question, prompt
-from wildnav_data.teacher.vlm.wording import CARRIER_NOUNS, objects_text, path_text, point_text
 from wildnav_format.vocabulary import HISTORY_STEPS
 
+Cause = Literal[
+    "perception",
+    "prediction",
+    "collision_risk",
+    "rule",
+    "action",
+    "planning",
+    "trajectory_shape",
+    "bad_label",
+    "unknown",
+]
+CAUSES: tuple[Cause, ...] = get_args(Cause)
 MAX_CAUSES = 3
 LONGEST_QUOTE = 3000
 """A policy that rambles must not push a request past the server's context."""
@@ -41,11 +60,11 @@ _SCHEMA = Answer.model_json_schema()
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class ReflectionRequest:
     """All that the teacher is told. It has no place for an error, a rarity or a rank, which it would only restate."""
 
     platform: str
-    pictures: Sequence[Picture]
+    images: Sequence[JpegImage]
     """t-4 to t+5."""
     history: np.ndarray
     goal: np.ndarray
@@ -64,9 +83,9 @@ class Case:
 
     def conversation(self, settings: TeacherSettings, replies: Replies) -> Conversation:
         version = settings.prompt_version
-        parts: tuple[str | Picture, ...] = (
+        parts: tuple[str | JpegImage, ...] = (
             prompt("reflection", version).substitute(platform=CARRIER_NOUNS[self.platform]),
-            *self.pictures[:HISTORY_STEPS],
+            *self.images[:HISTORY_STEPS],
             prompt("reflection_plan", version).substitute(
                 history=path_text(self.history),
                 goal=point_text(self.goal),
@@ -75,7 +94,7 @@ class Case:
                 stated_action=_quoted(self.stated_action),
                 waypoints=path_text(self.waypoints),
             ),
-            *self.pictures[HISTORY_STEPS:],
+            *self.images[HISTORY_STEPS:],
             prompt("reflection_outcome", version).substitute(
                 future=path_text(self.future), meta_action=self.meta_action, causes=", ".join(self.possible_causes)
             ),

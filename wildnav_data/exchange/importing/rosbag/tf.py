@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from wildnav_data.exchange.importing.rosbag.stamps import in_order, stamp_ns
+from wildnav_data.exchange.importing.rosbag.messages import in_order, stamp_ns
 from wildnav_data.exchange.importing.screening import longest_gap_s
 from wildnav_data.exchange.importing.transforms import matrices
 from wildnav_format.errors import SourceError

@@ -17,3 +17,15 @@ class Rig:
     @property
     def has_mount(self) -> bool:
         return any(value is not None for value in (self.forward_m, self.left_m, self.yaw_deg, self.pitch_deg))
+
+
+@dataclass(frozen=True, slots=True)
+class BagOptions:
+    """None leaves it to the bag."""
+
+    image_topic: str | None = None
+    pose_topic: str | None = None
+    camera_info_topic: str | None = None
+    base_frame: str | None = None
+    world_frame: str | None = None
+    pose_offset_s: float | None = None

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from wildnav_data.dedup.glimpses import nearest_to_seconds
-from wildnav_data.dedup.repeats import within
+from wildnav_data.dedup.duplicates import within
+from wildnav_data.dedup.thumbnails import nearest_to_seconds
 from wildnav_data.perceive.objects import Box
 from wildnav_data.screen.spans import Span
 

@@ -6,15 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.exchange.importing.pictures import UNREADABLE
+from wildnav_data.exchange.importing.images import UNREADABLE
+from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.recording import Survey, keys_by_second
-from wildnav_data.exchange.importing.rig import Rig
-from wildnav_data.exchange.importing.rosbag.frames import Link, Tree, frame_name
-from wildnav_data.exchange.importing.rosbag.images import encoding_of, picture_of
-from wildnav_data.exchange.importing.rosbag.lens import lens_of
-from wildnav_data.exchange.importing.rosbag.options import BagOptions
-from wildnav_data.exchange.importing.rosbag.stamps import in_order, stamp_ns
-from wildnav_data.exchange.importing.rosbag.topics import TRANSFORMS, Topics, is_static
+from wildnav_data.exchange.importing.rosbag.messages import encoding_of, image_of, in_order, lens_of, stamp_ns
+from wildnav_data.exchange.importing.rosbag.reader import TRANSFORMS, Topics, is_static
+from wildnav_data.exchange.importing.rosbag.tf import Link, Tree, frame_name
 from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
 from wildnav_data.video.limits import LONGEST_HOURS, LONGEST_S, check_size
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
@@ -89,7 +86,7 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
 def _size_px(topics: Topics, image_topic: str) -> tuple[int, int]:
     for _, _, message in topics.messages([image_topic]):
         try:
-            return picture_of(message).size
+            return image_of(message).size
         except UNREADABLE:
             continue
     encoding = encoding_of(topics.first(image_topic))

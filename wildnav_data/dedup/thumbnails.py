@@ -12,25 +12,25 @@ LONGEST_BLEND_S = 0.6
 
 
 @dataclass(frozen=True, slots=True)
-class Glimpses:
+class Thumbnails:
     t: np.ndarray
-    pictures: np.ndarray
+    images: np.ndarray
     """Grey levels, (len(t), HEIGHT, WIDTH), whatever the video's shape."""
 
     @classmethod
-    def of(cls, t: np.ndarray, greys: np.ndarray) -> "Glimpses":
+    def of(cls, t: np.ndarray, greys: np.ndarray) -> "Thumbnails":
         _, height, width = greys.shape
         return cls(t, (_shrinking(height, HEIGHT) @ greys @ _shrinking(width, WIDTH).T).astype(np.float16))
 
     @classmethod
-    def joined(cls, parts: Sequence["Glimpses"]) -> "Glimpses":
-        t, pictures = np.empty(0), np.empty((0, HEIGHT, WIDTH), np.float16)
-        return cls(np.concatenate([t, *(p.t for p in parts)]), np.concatenate([pictures, *(p.pictures for p in parts)]))
+    def joined(cls, parts: Sequence["Thumbnails"]) -> "Thumbnails":
+        t, images = np.empty(0), np.empty((0, HEIGHT, WIDTH), np.float16)
+        return cls(np.concatenate([t, *(p.t for p in parts)]), np.concatenate([images, *(p.images for p in parts)]))
 
-    def __getitem__(self, frames: slice | np.ndarray) -> "Glimpses":
-        return Glimpses(self.t[frames], self.pictures[frames])
+    def __getitem__(self, frames: slice | np.ndarray) -> "Thumbnails":
+        return Thumbnails(self.t[frames], self.images[frames])
 
-    def each_second(self) -> "Glimpses":
+    def each_second(self) -> "Thumbnails":
         return self[nearest_to_seconds(self.t)]
 
     def at(self, times: np.ndarray) -> np.ndarray:
@@ -38,8 +38,8 @@ class Glimpses:
         after = np.clip(np.searchsorted(self.t, times, "right"), 1, len(self.t) - 1)
         gap_s = self.t[after] - self.t[after - 1]
         share = np.clip(1 - (self.t[after] - times) / np.minimum(gap_s, LONGEST_BLEND_S), 0, 1)
-        first = self.pictures[after - 1].astype(np.float32)
-        return first + share.astype(np.float32)[:, None, None] * (self.pictures[after] - first)
+        first = self.images[after - 1].astype(np.float32)
+        return first + share.astype(np.float32)[:, None, None] * (self.images[after] - first)
 
 
 def nearest_to_seconds(t: np.ndarray) -> np.ndarray:

@@ -1,0 +1,48 @@
+"""Chance that is the same on every machine, in every run and in any order."""
+
+import hashlib
+import unicodedata
+from bisect import bisect_right
+from itertools import accumulate
+
+from numpy.typing import ArrayLike
+
+from wildnav_data.episodes.geometry import THRESHOLDS, as_points
+from wildnav_data.episodes.settings import EpisodeSettings
+from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import FUTURE_STEPS, SPLITS, Split
+
+
+def draw(*keys: str | int) -> float:
+    """A number in [0, 1) that depends on the keys alone."""
+    digest = hashlib.sha256("/".join(map(str, keys)).encode()).digest()
+    return int.from_bytes(digest[:6], "big") / 2**48
+
+
+def goal_horizon_s(episode_id: str, route_steps: int, settings: EpisodeSettings) -> int:
+    """A far goal lies beyond the waypoints wherever the route does, so that it does not give the answer away."""
+    beyond = route_steps - FUTURE_STEPS
+    if settings.goal == "paper" or beyond == 0:
+        return FUTURE_STEPS
+    return FUTURE_STEPS + 1 + int(draw("goal", episode_id) * beyond)
+
+
+def has_arrived(goal: ArrayLike, platform: Platform) -> bool:
+    """By distance: someone who stands at the goal has arrived, however many seconds ahead it was drawn."""
+    return abs(as_points(goal)[0]) <= THRESHOLDS[platform].arrival_m
+
+
+def block_of(t: int, settings: EpisodeSettings) -> int:
+    """No episode, route or goal crosses from one block to the next. A video that is not divided is one block."""
+    return t // settings.block_s if settings.split_by == "block" else 0
+
+
+def split_of(video_id: str, city: str, t: int, settings: EpisodeSettings) -> Split:
+    if settings.split_by == "city":
+        # "New York" and "new york " on different sides of the split would be a leak.
+        position = draw("city", " ".join(unicodedata.normalize("NFKC", city).casefold().split()))
+    else:
+        position = draw(settings.split_by, video_id, block_of(t, settings))
+
+    ends = list(accumulate(getattr(settings.shares, split) for split in SPLITS))
+    return SPLITS[bisect_right(ends, position * ends[-1])]

@@ -1,0 +1,199 @@
+"""Formats that are a file of poses and a folder of numbered pictures, with neither times nor a camera."""
+
+import contextlib
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wildnav_data.exchange.importing.array_pickles import read_tables
+from wildnav_data.exchange.importing.finding import find
+from wildnav_data.exchange.importing.images import UNREADABLE, open_image, resized_rgb
+from wildnav_data.exchange.importing.options import Rig
+from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, keys_by_second
+from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_data.video.files import open_file
+from wildnav_data.video.identity import content_id
+from wildnav_data.video.limits import LONGEST_S, check_size, too_long
+from wildnav_format.camera import Lens
+from wildnav_format.errors import SourceError
+from wildnav_format.vocabulary import Scenario
+
+LARGEST_POSE_FILE_MB = 64
+POSE_FILE = "traj_data.pkl"
+LIDAR_FROM_BODY = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""The LiDAR, whose poses these are, is mounted facing backwards."""
+FLAGS: tuple[Scenario, ...] = ("crowd", "close_person", "turn", "detour", "crossing")
+"""Its crowd, person_close_by, turn, action_target_mismatch and crossing. The sixth flag is for none of them."""
+
+
+class Steps(NamedTuple):
+    world_from_body: np.ndarray
+    picture_numbers: np.ndarray
+    scenarios: list[list[Scenario]] | None = None
+
+
+@dataclass(frozen=True)
+class NumberedRecording(ABC):
+    name: str
+    pose_file: Path
+    picture_folder: Path
+    rate_hz: float
+    rig: Rig
+    """With its field of view and height."""
+
+    @abstractmethod
+    def read_steps(self, data: bytes) -> Steps: ...
+
+    @abstractmethod
+    def picture_name(self, number: int) -> str: ...
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.pose_file,)
+
+    def identify(self, cache: Cache) -> Identity:
+        """By the poses and one picture, so that it is the same recording after a lost picture is put back."""
+        sizes = self._picture_sizes()
+        video_id = fingerprint(content_id(self.pose_file), content_id(self.picture_folder / min(sizes)))
+        return Identity(video_id, fingerprint(sizes, self.rate_hz), fingerprint(self.rig))
+
+    def survey(self) -> Survey:
+        from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
+
+        assert self.rig.fov_deg and self.rig.camera_height_m
+        with open_file(self.pose_file) as file:
+            if self.pose_file.stat().st_size > LARGEST_POSE_FILE_MB * 1e6:
+                raise SourceError(f"{self.pose_file.name} is larger than {LARGEST_POSE_FILE_MB} MB; split it")
+            world_from_body, numbers, scenarios = self.read_steps(file.readall())
+        t, duration_s = np.arange(len(numbers)) / self.rate_hz, len(numbers) / self.rate_hz
+        if duration_s > LONGEST_S:
+            raise too_long()
+        path = camera_path(t, world_from_body @ body_from_camera(self.rig))
+        names = self._picture_sizes()
+        present = np.array([self.picture_name(number) in names for number in numbers.tolist()])
+        width, height = self._size_px(numbers[present].tolist())
+        check_size(width, height)
+        lens = Lens.from_fov(width / height, self.rig.fov_deg)
+        image_t, image_keys = t[present], numbers[present, None]
+        nearest = np.rint(np.arange(np.ceil(duration_s)) * self.rate_hz).astype(int).clip(max=len(t) - 1)
+        return Survey(
+            path=path,
+            lens=lens,
+            camera_height_m=self.rig.camera_height_m,
+            size_px=(width, height),
+            fps=self.rate_hz,
+            duration_s=duration_s,
+            keys=keys_by_second(image_t, image_keys, duration_s),
+            image_t=image_t.tolist(),
+            image_keys=image_keys.tolist(),
+            scenarios={second: scenarios[step] for second, step in enumerate(nearest)} if scenarios else None,
+        )
+
+    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+        for second, (number,) in keys.items():
+            try:
+                with open_image(self.picture_folder / self.picture_name(number)) as picture:
+                    rgb = resized_rgb(picture, long_side_px)
+            except UNREADABLE:
+                continue
+            yield second, rgb
+
+    def _picture_sizes(self) -> dict[str, int]:
+        sizes = {}
+        with contextlib.suppress(FileNotFoundError), os.scandir(self.picture_folder) as entries:
+            pictures = (entry for entry in entries if entry.name.endswith(".jpg") and entry.name.isascii())
+            sizes = {one.name: one.stat().st_size for one in pictures if one.name[0] != "." and one.is_file()}
+        if not sizes:
+            raise SourceError(f"there are no pictures in {self.picture_folder}; copy or download them")
+        return sizes
+
+    def _size_px(self, numbers: list[int]) -> tuple[int, int]:
+        for number in numbers:
+            with contextlib.suppress(*UNREADABLE), open_image(self.picture_folder / self.picture_name(number)) as one:
+                return one.size
+        raise SourceError(
+            f"no picture that its poses name, such as {self.picture_name(0)}, can be read; copy them again"
+        )
+
+
+@dataclass(frozen=True)
+class VintTrajectory(NumberedRecording):
+    format = "vint"
+
+    def read_steps(self, data: bytes) -> Steps:
+        from wildnav_data.exchange.importing.transforms import from_rotation_vectors
+
+        try:
+            positions, yaw = read_tables(data, ["position", "yaw"])
+            if positions.shape[1:] not in ((2,), (3,)) or yaw.shape != (len(positions), 1):
+                raise ValueError(f"position is {positions.shape} and yaw {yaw.shape}, not N by 2 and N")
+        except ValueError as error:
+            raise SourceError(f"its {POSE_FILE} cannot be used ({error}); write it again") from None
+        positions = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
+        return Steps(from_rotation_vectors(positions, np.pad(yaw, [(0, 0), (2, 0)])), np.arange(len(yaw)))
+
+    def picture_name(self, number: int) -> str:
+        return f"{number}.jpg"
+
+
+def find_trajectories(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
+    folders = find(source, lambda path: (path / POSE_FILE).exists(), f"a folder with {POSE_FILE}, or one above such")
+    return [VintTrajectory(name, folder / POSE_FILE, folder, rate_hz, rig) for folder, name in folders.items()]
+
+
+@dataclass(frozen=True)
+class TeleopRun(NumberedRecording):
+    format = "citywalker"
+
+    def identify(self, cache: Cache) -> Identity:
+        """A run that was imported without its flags counts as changed."""
+        identity = super().identify(cache)
+        return identity._replace(poses=fingerprint(identity.poses, FLAGS))
+
+    def read_steps(self, data: bytes) -> Steps:
+        """A step is three lines: GPS, the LiDAR's pose with a picture's number, and scenario flags."""
+        from wildnav_data.exchange.importing.transforms import from_rotation_vectors
+
+        numbered = enumerate(data.decode(errors="replace").splitlines(), 1)
+        lines = [(number, line) for number, line in numbered if line.strip()]
+        if len(lines) % 3 == 0 and lines and not data.endswith(b"\n") and len(_flags(lines[-1][1])) <= len(FLAGS):
+            lines.pop()
+        poses, pictures, scenarios = [], [], []
+        # A last step that was cut short lacks its flags, and is left out.
+        for (number, line), (flags_number, flags_line) in zip(lines[1::3], lines[2::3], strict=False):
+            try:
+                _, x, y, z, rx, ry, rz, picture, *_ = line.split(",")
+                poses.append([float(value) for value in (x, y, z, rx, ry, rz)])
+                pictures.append(np.int64(picture))
+            except (ValueError, OverflowError):
+                raise SourceError(f"line {number} is not '_,tx,ty,tz,rx,ry,rz,picture'; download it again") from None
+            if len(flags := _flags(flags_line)) != len(FLAGS) + 1 or set(flags) - {"0", "1"}:
+                raise SourceError(f"line {flags_number} is not six scenario flags of 0 or 1; download it again")
+            scenarios.append([name for name, flag in zip(FLAGS, flags, strict=False) if flag == "1"])
+        positions, vectors = np.hsplit(np.reshape(poses, (-1, 6)), 2)
+        return Steps(from_rotation_vectors(positions, vectors) @ LIDAR_FROM_BODY, np.array(pictures), scenarios)
+
+    def picture_name(self, number: int) -> str:
+        return f"forward_{number:04d}.jpg"
+
+
+def _flags(line: str) -> list[str]:
+    return line.replace(",", " ").split()
+
+
+def find_runs(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
+    def is_pose_file(path: Path) -> bool:
+        # The download may also hold the same poses without their labels, in another folder.
+        return path.parent.name == "pose_label" and bool(re.fullmatch(r"pose_traj_\d+\.txt", path.name))
+
+    files = find(source, is_pose_file, "the folder that holds pose_label and obs")
+    return [
+        TeleopRun(name, file, file.parent.parent / "obs" / file.stem.removeprefix("pose_"), rate_hz, rig)
+        for file, name in files.items()
+    ]

@@ -1,1 +1,0 @@
-"""Asking a vision-language model behind an OpenAI-compatible server."""
