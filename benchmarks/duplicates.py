@@ -42,12 +42,12 @@ EDITS = {
     "10% faster": (0.25, 25, 1.1, []),
     "7% faster, watermarked and graded": (0.6, 25, 1.07, [copies.watermarked, copies.graded]),
 }
-SEARCHES = {"published": copies.repeats, "removed": copies.repeats_of_removed}
+SEARCHES = {"published": copies.duplicates, "removed": copies.duplicates_of_removed}
 
 
 def decoded(video):
     info = probe(video)
-    return copies.viewing((frame.t, frame.rgb(128)) for frame in decode(video, info, 0, LONGEST_S, 10))
+    return copies.query((frame.t, frame.rgb(128)) for frame in decode(video, info, 0, LONGEST_S, 10))
 
 
 def real_copies(folder, count=99):
@@ -75,7 +75,7 @@ def real_copies(folder, count=99):
 
 def rendered_walks(folder, towns=6):
     def seen(walk):
-        return copies.viewing(zip(walk.frame_times, walk.frames(), strict=True))
+        return copies.query(zip(walk.frame_times, walk.frames(), strict=True))
 
     fired = Counter()
     for seed in range(20, 20 + towns):  # the thresholds were set on 10 to 17

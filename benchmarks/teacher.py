@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 from tests.dataset.made import MadeWalk, new_dataset, walk
-from tests.teacher.vlm.server import MODEL, Request, completion, rationale
+from tests.teacher.server import MODEL, Request, completion, rationale
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.teaching.stages import Teacher

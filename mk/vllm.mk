@@ -31,4 +31,4 @@ test-vllm: install $(VLLM_VENV)/installed
 		kill -0 $$server || { tail -n 30 $(VLLM_VENV)/server.log; exit 1; }; sleep 2; \
 	done; \
 	WILDNAV_TEST_TEACHER=http://127.0.0.1:$(VLLM_TEST_PORT)/v1 WILDNAV_TEST_TEACHER_MODEL=$(VLLM_MODEL) \
-	$(BIN)/python -m pytest -s tests/teacher/vlm/test_vllm.py
+	$(BIN)/python -m pytest -s tests/teacher/test_vllm.py

@@ -76,7 +76,7 @@ def other_walks(spec):
     }
 
 
-def viewing(timed_pictures, cuts_s=()):
+def query(timed_pictures, cuts_s=()):
     """Of (t, rgb) pairs."""
     t, greys = [], []
     for time, rgb in timed_pictures:
@@ -91,12 +91,12 @@ def signature(original):
     return Signature(ORIGINAL_ID, "tour.mp4", original.duration_s, original.thumbnails.each_second(), [])
 
 
-def repeats(video, original):
+def duplicates(video, original):
     signed = signature(original)
     candidates = Index.of(ORIGINAL_ID, signed.seconds).candidates(probes_of(video.thumbnails))
     return find_duplicates(video, candidates, lambda _: signed, [])
 
 
-def repeats_of_removed(video, original):
+def duplicates_of_removed(video, original):
     fingerprint = Fingerprint.of(ORIGINAL_ID, original.duration_s, original.thumbnails.each_second())
     return find_removed(video, probes_of(video.thumbnails), {ORIGINAL_ID: fingerprint}, [])

@@ -5,19 +5,19 @@ from itertools import count, islice
 import numpy as np
 import pytest
 
-from tests.episodes.walks import cut, moments, path, seen, wander
+from tests.episodes.walks import cut, path, posed_frames, seen, wander
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
 
 
 def straight(seconds, **where):
-    return moments(path([1.0] * (seconds - 1)), **where)
+    return posed_frames(path([1.0] * (seconds - 1)), **where)
 
 
 def test_positions_are_in_the_frame_of_the_camera():
     # North, then west, with the camera 30 degrees to the left of north at the corner.
-    (episode,) = cut(moments(path([1.0] * 9, [90] * 4 + [180] * 5) + (100 + 50j), math.radians(120), start_s=7))
+    (episode,) = cut(posed_frames(path([1.0] * 9, [90] * 4 + [180] * 5) + (100 + 50j), math.radians(120), start_s=7))
     cos, sin = math.sqrt(3) / 2, 0.5
     assert (episode.t, episode.episode_id) == (11, "video-000011")
     np.testing.assert_allclose(episode.history, np.outer(range(-4, 1), [cos, -sin]), atol=5e-4)
@@ -65,7 +65,7 @@ def test_the_papers_goal_is_the_last_waypoint():
 
 
 def test_arrival_goes_by_distance():
-    episodes = cut(moments(path([1.3] * 20 + [0] * 40 + [1.3] * 40)))
+    episodes = cut(posed_frames(path([1.3] * 20 + [0] * 40 + [1.3] * 40)))
     standing_until_goal = [
         episode for episode in episodes if episode.t >= 20 and episode.t + episode.goal_horizon_s <= 60
     ]
@@ -98,3 +98,44 @@ def test_faulty_moments_are_refused():
         cut(walk[10:] + walk[:10])
     with pytest.raises(ValueError, match="second 20 is not finite"):
         cut([*walk, replace(walk[0], t=20, yaw=math.nan)])
+
+
+STRAIGHT = path([1.3] * 30)
+
+
+def tags(points, objects=None, camera_deg=0):
+    return cut(posed_frames(points, math.radians(camera_deg), objects=lambda t: objects))[0].scenarios
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        (None, ()),
+        ([], ()),
+        ([seen("person", 8)] * 5 + [seen("car", 2)], ()),
+        ([seen("person", 8)] * 6, ("crowd",)),
+        ([seen("person", 2, 1)], ("close_person",)),
+        ([seen("person", 2.5, 2.5)], ()),
+        ([seen("traffic light", 15)], ("crossing",)),
+        ([seen("stop sign", 15)], ("crossing",)),
+        ([seen("crosswalk", 15)], ("crossing",)),
+        ([seen("traffic sign", 15)], ()),
+        ([seen("traffic light", 80)], ()),
+        ([seen("fire hydrant", 5)], ()),
+        ([seen("person", 2)] * 6 + [seen("traffic light", 9)], ("crowd", "close_person", "crossing")),
+    ],
+)
+def test_tags_from_objects(objects, expected):
+    assert tags(STRAIGHT, objects) == expected
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_tags_from_the_path(side):
+    assert tags(path([1.3] * 30, [0] * 5 + [45 * side] * 25)) == ("turn",)
+    assert tags(path([1.3] * 30, [0] * 9 + [90 * side] * 21)) == ("detour",)
+    assert tags(STRAIGHT, camera_deg=25 * side) == ()
+
+
+def test_jitter_on_the_spot_is_neither_turn_nor_detour():
+    jitter = np.random.default_rng(0).normal(0, 0.1, (100, 2)) @ [1, 1j]
+    assert {episode.scenarios for episode in cut(posed_frames(jitter))} == {()}

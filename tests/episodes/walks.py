@@ -33,7 +33,7 @@ def seen(category, x_m, y_m=0.0):
     return GroundedObject(category, 0.9, (0.4, 0.4, 0.6, 0.8), x_m, y_m, distance_m, position, depth)
 
 
-def moments(points, yaws=0.0, start_s=0, segment=0, objects=lambda t: None):
+def posed_frames(points, yaws=0.0, start_s=0, segment=0, objects=lambda t: None):
     return [
         PosedFrame(t, point.real, point.imag, float(yaw), segment, 1.0, "given", objects(t))
         for t, (point, yaw) in enumerate(zip(points, np.broadcast_to(yaws, len(points)), strict=True), start_s)
@@ -57,7 +57,7 @@ def wander(seed, seconds, speed_mps=1.3):
         ]
         return sorted(things, key=lambda thing: thing.distance_m)
 
-    return moments(path(speeds, headings)[1:], np.radians(headings), objects=objects)
+    return posed_frames(path(speeds, headings)[1:], np.radians(headings), objects=objects)
 
 
 def pedestrians(file):
@@ -74,4 +74,4 @@ def pedestrians(file):
             steps = np.interp(seconds + 0.4, times, positions) - np.interp(seconds - 0.4, times, positions)
             clear = np.abs(steps) > 0.2
             latest = np.maximum.accumulate(np.where(clear, np.arange(len(steps)), clear.argmax()))
-            yield moments(points, np.angle(steps[latest]), int(seconds[0]))
+            yield posed_frames(points, np.angle(steps[latest]), int(seconds[0]))

@@ -5,7 +5,7 @@ import pytest
 
 from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
-from tests.teacher.vlm.server import MODEL, Teacher
+from tests.teacher.server import MODEL, Teacher
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.verify import verify
 from wildnav_data.exchange.importing.folders import find_trajectories

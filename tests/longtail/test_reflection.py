@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.longtail.mined import contents, listed, rewrite, rows, summary
-from tests.teacher.vlm.server import Teacher, completion
+from tests.teacher.server import Teacher, completion
 from wildnav_data.longtail.tail import SETS
 
 STRAIGHT = [[1.3 * second, 0] for second in range(1, 6)]

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from tests.episodes.walks import moments, path, seen
+from tests.episodes.walks import path, posed_frames, seen
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.locate import locate
@@ -141,7 +141,7 @@ def test_own_categories_are_located_by_their_height(read):
 
 def test_own_categories_reach_tags_and_rationales(read):
     objects = [seen("tactile strip", 3), seen("lantern", 4), seen("tuk-tuk", 6, 1.2)]
-    walk = moments(path([1.3] * 9), objects=lambda t: objects)
+    walk = posed_frames(path([1.3] * 9), objects=lambda t: objects)
     (episode,) = cut_episodes(walk, "video", "Oslo", "walk", None, EpisodeSettings(), read(OWN))
     analysis = write_rationale(episode).analysis
     assert episode.scenarios == ("crossing",)

@@ -13,7 +13,7 @@ import pytest
 from benchmarks.harness import copies
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
-from tests.teacher.vlm.server import Teacher
+from tests.teacher.server import Teacher
 from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import write_description
 from wildnav_data.dataset.description import describe

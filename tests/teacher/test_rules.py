@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.episodes.walks import cut, moments, path, seen, wander
+from tests.episodes.walks import cut, path, posed_frames, seen, wander
 from wildnav_data.perceive.vocabulary_file import URBAN
 from wildnav_data.teacher.rules import counted, write_rationale
 
@@ -12,7 +12,7 @@ STRAIGHT = path([1.3] * 9)
 
 
 def rationale(objects, points=STRAIGHT, camera_deg=0, platform="walk"):
-    walk = moments(points, math.radians(camera_deg), objects=objects if callable(objects) else lambda t: objects)
+    walk = posed_frames(points, math.radians(camera_deg), objects=objects if callable(objects) else lambda t: objects)
     return write_rationale(cut(walk, platform=platform)[0])
 
 

@@ -16,7 +16,7 @@ from tests.dataset.test_publishing import moments_of_death
 from tests.longtail.mined import contents, reseal
 from tests.model.datasets import config, model, publish
 from tests.s3_server import s3, s3_server  # noqa: F401
-from tests.teacher.vlm.server import Teacher
+from tests.teacher.server import Teacher
 from wildnav_data.cli.main import commands as factory_commands
 from wildnav_data.io.store import Store
 from wildnav_format.errors import RunError

@@ -3,8 +3,8 @@ from itertools import pairwise
 import pytest
 
 from tests.dataset.made import jpeg
-from tests.teacher.vlm.server import completion
-from tests.teacher.vlm.test_client import settle
+from tests.teacher.server import completion
+from tests.teacher.test_client import settle
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.screen.spans import REASONS

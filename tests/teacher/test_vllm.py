@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
-from tests.teacher.vlm.test_footage import CONFIG, render
+from tests.teacher.test_footage import CONFIG, render
 
 URL, MODEL = os.environ.get("WILDNAV_TEST_TEACHER"), os.environ.get("WILDNAV_TEST_TEACHER_MODEL")
 CHECKS = ("truncated", "schema", "meta-action", "trajectory", "hindsight")

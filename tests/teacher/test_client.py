@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from tests.dataset.made import jpeg
-from tests.episodes.walks import cut, moments, path, seen
-from tests.teacher.vlm.server import DROP, HANG, MODEL, Teacher, completion, error, rationale, sensible
+from tests.episodes.walks import cut, path, posed_frames, seen
+from tests.teacher.server import DROP, HANG, MODEL, Teacher, completion, error, rationale, sensible
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.teacher.client import Client
@@ -18,7 +18,7 @@ from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_format.errors import SourceError, UsageError
 
 KEY = "sk-0123456789secret"
-EPISODE = cut(moments(path([1.3] * 9), objects=lambda _: [seen("bench", 6, 2)]))[0]
+EPISODE = cut(posed_frames(path([1.3] * 9), objects=lambda _: [seen("bench", 6, 2)]))[0]
 
 
 @pytest.fixture

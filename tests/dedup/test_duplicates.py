@@ -32,7 +32,7 @@ def film(*pieces, edits=()):
     """Pieces (picture_at, start_s, end_s), joined by cuts."""
     frames = [rgb for piece in pieces for rgb in copies.edited(piece[0], piece[1], piece[2] - 0.01, 10, *edits)]
     cuts_s = np.cumsum([end_s - start_s for _, start_s, end_s in pieces])[:-1]
-    return copies.viewing(zip(np.arange(len(frames)) / 10, frames, strict=True), cuts_s)
+    return copies.query(zip(np.arange(len(frames)) / 10, frames, strict=True), cuts_s)
 
 
 def tour(start_s, end_s):
@@ -59,14 +59,14 @@ def told(span):
     ids=lambda edits: "+".join(edit.__name__ for edit in edits),
 )
 def test_a_copy_trimmed_between_two_frames_is_a_duplicate_from_end_to_end(edits):
-    (span,) = copies.repeats(film(tour(2.45, 16.45), edits=edits), film(tour(0, 20)))
+    (span,) = copies.duplicates(film(tour(2.45, 16.45), edits=edits), film(tour(0, 20)))
     assert told(span) == pytest.approx((0, 14, 2.45, 16.45), abs=0.11)
     assert (span.verdict, original_id(span)) == (DUPLICATE, copies.ORIGINAL_ID)
 
 
 @pytest.mark.parametrize("speed", [0.9, 0.97, 1.04, 1.1])
 def test_a_copy_at_another_speed_is_a_duplicate_from_end_to_end(speed):
-    (span,) = copies.repeats(film((lambda t: pictures(SPEC)(2 + speed * t), 0, 14)), film(tour(0, 20)))
+    (span,) = copies.duplicates(film((lambda t: pictures(SPEC)(2 + speed * t), 0, 14)), film(tour(0, 20)))
     assert told(span) == pytest.approx((0, 14, 2, 2 + 14 * speed), abs=0.2)
 
 
@@ -74,13 +74,13 @@ def test_a_removed_video_is_recognised_through_a_wait_and_at_another_speed_and_n
     waiting = pictures(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
     removed = film((waiting, 0, 23))
     copy = film(elsewhere(0, 4), (lambda t: waiting(1.04 * t), 0, 22), elsewhere(4, 8), edits=[copies.watermarked])
-    (span,) = copies.repeats_of_removed(copy, removed)
+    (span,) = copies.duplicates_of_removed(copy, removed)
     assert told(span) == pytest.approx((4, 26, 0, 22.9), abs=0.5)
-    assert copies.repeats_of_removed(film(elsewhere(0, 12)), removed) == []
+    assert copies.duplicates_of_removed(film(elsewhere(0, 12)), removed) == []
 
 
 def test_only_the_repeated_part_is_a_duplicate():
-    (span,) = copies.repeats(film(elsewhere(0, 4), tour(5.45, 14.45), elsewhere(4, 8)), film(tour(0, 20)))
+    (span,) = copies.duplicates(film(elsewhere(0, 4), tour(5.45, 14.45), elsewhere(4, 8)), film(tour(0, 20)))
     assert told(span) == pytest.approx((4, 12.9, 5.45, 14.35), abs=0.11)
 
 
@@ -93,7 +93,7 @@ def test_footage_between_two_repeats_is_kept_where_the_original_has_a_gap():
 
 
 def test_a_longer_version_keeps_what_the_original_lacks():
-    (span,) = copies.repeats(film(tour(0, 20)), film(tour(4.45, 14.45)))
+    (span,) = copies.duplicates(film(tour(0, 20)), film(tour(4.45, 14.45)))
     assert told(span) == pytest.approx((4.45, 14.45, 0, 10), abs=0.16)
 
 
@@ -102,27 +102,27 @@ def test_another_walk_down_the_same_empty_street_is_no_duplicate(how):
     other, original = film((copies.other_walks(SPEC)[how].render, 0, 12)), film(tour(0, 12))
     candidates = Index.of(copies.ORIGINAL_ID, original.thumbnails.each_second()).candidates(probes_of(other.thumbnails))
     assert candidates or how == "shakier", "too unlike to test anything but the keys"
-    assert copies.repeats(other, original) == copies.repeats(original, other) == []
+    assert copies.duplicates(other, original) == copies.duplicates(original, other) == []
 
 
 def test_a_watermark_is_no_likeness():
     marks = [copies.watermarked]
-    assert copies.repeats(film(elsewhere(0, 8), edits=marks), film(tour(0, 20), edits=marks)) == []
+    assert copies.duplicates(film(elsewhere(0, 8), edits=marks), film(tour(0, 20), edits=marks)) == []
 
 
 @pytest.mark.parametrize("level", [3, 128])
 def test_featureless_footage_repeats_nothing_not_even_itself(level):
     noise = np.random.default_rng(0).integers(level - 3, level + 3, (300, 72, 128, 3), np.uint8)
     video = film((lambda t: noise[round(10 * t)], 0, 30))
-    assert copies.repeats(video, video) == replays(video) == []
+    assert copies.duplicates(video, video) == replays(video) == []
 
 
 def test_a_wait_is_no_replay_but_is_part_of_a_copy():
     waiting = pictures(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
     original = film((waiting, 0, 23))
     assert replays(original) == []
-    assert copies.repeats(film((waiting, 13, 18)), film((waiting, 7, 12))) == []
-    (span,) = copies.repeats(film((waiting, 0.3, 22.3), edits=[copies.watermarked]), original)
+    assert copies.duplicates(film((waiting, 13, 18)), film((waiting, 7, 12))) == []
+    (span,) = copies.duplicates(film((waiting, 0.3, 22.3), edits=[copies.watermarked]), original)
     assert told(span) == pytest.approx((0, 22, 0.3, 22.3), abs=0.11)
 
 
@@ -144,7 +144,7 @@ def test_of_two_showings_the_longer_shot_stays_and_else_the_first(pieces, expect
 def test_a_video_too_short_for_two_keys_has_no_duplicates(frames):
     whole = film(tour(0, 20))
     short = replace(whole, thumbnails=whole.thumbnails[:frames])
-    assert copies.repeats(short, whole) == copies.repeats(whole, short) == replays(short) == []
+    assert copies.duplicates(short, whole) == copies.duplicates(whole, short) == replays(short) == []
 
 
 def test_an_index_answers_alike_however_it_is_joined_packed_and_thinned():
@@ -172,5 +172,5 @@ def test_repeats_of_two_originals_in_a_row_each_get_their_span():
 def test_a_copy_of_real_footage_with_bars_and_a_watermark(footage, tmp_path, name):
     frames = copies.edited(player(footage / name, 384, 30)[0], 1.35, 14, 24, copies.watermarked, copies.boxed)
     write_video(tmp_path / "copy.mp4", frames, 24)
-    (span,) = copies.repeats(benchmark.decoded(tmp_path / "copy.mp4"), benchmark.decoded(footage / name))
+    (span,) = copies.duplicates(benchmark.decoded(tmp_path / "copy.mp4"), benchmark.decoded(footage / name))
     assert told(span) == pytest.approx((0, 12.7, 1.35, 14), abs=0.2)

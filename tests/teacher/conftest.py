@@ -1,6 +1,6 @@
 import pytest
 
-from tests.teacher.vlm.server import Teacher
+from tests.teacher.server import Teacher
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from tests.cli.command import snapshot, table
 from tests.dataset.made import ID, OTHER_ID, PERSON, SETTINGS, MadeWalk, all_rows, jpeg, new_dataset, walk
-from tests.teacher.vlm.server import HANG, MODEL, completion, error, rationale, sensible
+from tests.teacher.server import HANG, MODEL, completion, error, rationale, sensible
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.card import write_description
 from wildnav_data.dataset.description import describe

@@ -3,11 +3,11 @@ from collections import Counter, defaultdict
 import pytest
 from pydantic import ValidationError
 
-from tests.episodes.walks import cut, moments, path
+from tests.episodes.walks import cut, path, posed_frames
 from wildnav_data.episodes.sampling import split_of
 from wildnav_data.episodes.settings import EpisodeSettings
 
-WALK = moments(path([1.0] * 1199))
+WALK = posed_frames(path([1.0] * 1199))
 
 
 @pytest.mark.parametrize("split_by", ["block", "video", "city"])
