@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import torch
 import transformers
 
-from wildnav_data.perceive.conversion.patterns import dead_leaves
-from wildnav_data.perceive.grounding.detector import GroundingDetector
+from wildnav_data.perceive.grounding_dino import GroundingDetector
+from wildnav_data.perceive.quantise import dead_leaves
 from wildnav_data.perceive.settings import PerceiveSettings
 
 TOKENIZER = SimpleNamespace(all_special_ids=[], encode=lambda phrase, **_: [2000 + len(w) for w in phrase.split()])

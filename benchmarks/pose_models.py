@@ -14,21 +14,20 @@ import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
 from wildnav_data.devices import half_precision
-from wildnav_data.reconstruct.learned import networks
-from wildnav_data.reconstruct.learned.settings import LearnedSettings
-from wildnav_data.reconstruct.learned.stitching import Windows
-from wildnav_data.reconstruct.learned.window import picture_size
+from wildnav_data.reconstruct import pose_models
+from wildnav_data.reconstruct.settings import LearnedSettings
+from wildnav_data.reconstruct.stitching import Windows, image_size
 
 VIDEO_S = 60
 
 
 def report(backend: str, precision: torch.dtype, settings: LearnedSettings) -> None:
-    width, height = picture_size(16 / 9, settings.pixels)
+    width, height = image_size(16 / 9, settings.pixels)
     pictures = np.random.default_rng(0).integers(
         0, 256, (round(VIDEO_S * settings.rate_hz), height, width, 3), np.uint8
     )
-    windows = Windows(networks.load_model(backend, settings, "auto"), getattr(settings, backend).window)
-    with patch.object(networks, "half_precision", return_value=precision):
+    windows = Windows(pose_models.load_model(backend, settings, "auto"), getattr(settings, backend).window)
+    with patch.object(pose_models, "half_precision", return_value=precision):
         list(windows.over(pictures))  # LoGeR compiles on first use
         torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()

@@ -12,7 +12,7 @@ from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.io.paths import locate
 from wildnav_data.io.spreadsheet import with_slashes
 from wildnav_data.perceive.settings import TUNED_TO_BACKEND, PerceiveSettings
-from wildnav_data.perceive.vocabulary_file import read_vocabulary
+from wildnav_data.perceive.vocabulary import read_vocabulary
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.stage_settings import StageSettings

@@ -6,7 +6,7 @@ import pytest
 
 from tests.cli.command import wildnav
 from tests.policy_server import PolicyServer, straight_to_goal
-from wildnav_data.video.pictures import decode_jpeg
+from wildnav_data.video.jpeg import decode_jpeg
 from wildnav_data.video.probe import probe
 from wildnav_format.errors import SourceError
 

@@ -192,7 +192,7 @@ def test_vllm_leaves_the_first_gpu_to_the_factory():
 
 
 def test_pi3x_is_left_out_until_asked_for_and_its_absence_names_the_variable(monkeypatch):
-    from wildnav_data.reconstruct.learned.networks import load_model
+    from wildnav_data.reconstruct.pose_models import load_model
 
     monkeypatch.setitem(sys.modules, "pi3.models.pi3x", None)
     with pytest.raises(UsageError, match=r"\bPI3\b"):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.video.site import serving
-from wildnav_data.perceive.conversion.patterns import dead_leaves
 from wildnav_data.perceive.detector import load_detector, prepare_detector
+from wildnav_data.perceive.quantise import dead_leaves
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
 
@@ -219,7 +219,7 @@ def test_a_hub_name_stands_for_the_weights_first_fetched(folder, tmp_path, monke
             "HF_HUB_OFFLINE": False,
         }.items():
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        from wildnav_data.perceive.conversion.pretrained import load_pretrained
+        from wildnav_data.perceive.pretrained import load_pretrained
 
         assert load_pretrained("some/detector")[0].config.model_type == "yolos"
     assert {commit in path for path in hub.asked if "some/detector" in path} == {True}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from wildnav_data.perceive.locate import FARTHEST_M, NEAREST_M, locate
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_format.camera import Camera, Lens
 
 LEVEL = Camera(Lens.from_fov(16 / 9, 70), 1.5)

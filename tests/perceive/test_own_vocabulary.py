@@ -10,10 +10,10 @@ from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.objects import Detection
-from wildnav_data.perceive.vocabulary_file import URBAN, URBAN_FILE, read_vocabulary
+from wildnav_data.perceive.vocabulary import URBAN, URBAN_FILE, read_vocabulary
 from wildnav_data.pipeline import jobs
-from wildnav_data.reconstruct.odometry.points import track_weights
-from wildnav_data.reconstruct.tracking.tracker import Tracker
+from wildnav_data.reconstruct.points import track_weights
+from wildnav_data.reconstruct.tracker import Tracker
 from wildnav_data.settings import read_config, resolve_settings
 from wildnav_data.teacher.rules import write_rationale
 from wildnav_format.camera import Camera, Lens

@@ -1,6 +1,6 @@
 import pytest
 
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 
 
 @pytest.mark.parametrize(

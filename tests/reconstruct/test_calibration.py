@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.odometry.solution import LensEvidence
+from wildnav_data.reconstruct.solution import LensEvidence
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 

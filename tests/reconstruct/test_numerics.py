@@ -2,13 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.numerics.banded import solve_banded
-from wildnav_data.reconstruct.numerics.smoothing import local_sum, random_walk
-from wildnav_data.reconstruct.odometry.bundle import adjust
-from wildnav_data.reconstruct.odometry.points import cut_points
-from wildnav_data.reconstruct.odometry.rotations import fit_rotation
-from wildnav_data.reconstruct.odometry.solution import LensBelief, Scene
-from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.reconstruct.bundle import adjust, fit_rotation
+from wildnav_data.reconstruct.numerics import local_sum, random_walk, solve_banded
+from wildnav_data.reconstruct.points import cut_points
+from wildnav_data.reconstruct.solution import LensBelief, Scene
+from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Camera, Lens
 
 pytestmark = pytest.mark.parametrize("seed", range(5))

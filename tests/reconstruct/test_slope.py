@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from wildnav_data.reconstruct.ground.gravity import path_slope
-from wildnav_data.reconstruct.ground.plane import Landmarks, find_ground
-from wildnav_data.reconstruct.odometry.solution import Scene
+from wildnav_data.reconstruct.ground_plane import Landmarks, find_ground, path_slope
+from wildnav_data.reconstruct.solution import Scene
 from wildnav_format.camera import Camera, Lens
 
 

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_format.camera import Camera, Lens
 from wildnav_sim.render.view import View
 from wildnav_sim.spec import WalkSpec

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from tests.episodes.walks import cut, path, posed_frames, seen, wander
-from wildnav_data.perceive.vocabulary import Category, Vocabulary
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN, Category, Vocabulary
 from wildnav_data.teacher.checks import check_rationale, hindsight_failures
 from wildnav_data.teacher.rules import write_rationale
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.episodes.walks import cut, path, posed_frames, seen, wander
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_data.teacher.rules import counted, write_rationale
 
 STRAIGHT = path([1.3] * 9)

@@ -10,7 +10,7 @@ from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.decode import decode
 from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
-from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
+from wildnav_data.video.jpeg import decode_jpeg, encode_jpeg
 from wildnav_data.video.probe import probe
 from wildnav_data.video.settings import VideoSettings
 from wildnav_format.errors import SourceError

@@ -14,8 +14,7 @@ from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived, split_of
 from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.perceive.vocabulary import Vocabulary
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
 

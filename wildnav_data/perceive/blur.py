@@ -15,13 +15,13 @@ from wildnav_data.perceive.vocabulary import PERSON
 HEAD_CELLS = 4
 """Along the longer side of a blurred region."""
 BOX_ERROR = 0.02
-"""How far off the top of a box may be, as a fraction of the picture's longer side."""
+"""How far off the top of a box may be, as a fraction of the image's longer side."""
 THUMBNAIL_PX = 160
 THUMBNAIL_CELLS = 16
 
 
 def blur_heads(rgb: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
-    """A copy of the picture with the head of every detected person wiped out."""
+    """A copy of the image with the head of every detected person wiped out."""
     height, width = rgb.shape[:2]
     blurred = rgb.copy()
     for detection in detections:
@@ -33,7 +33,7 @@ def blur_heads(rgb: np.ndarray, detections: Sequence[Detection]) -> np.ndarray:
 
 
 def thumbnail(rgb: np.ndarray) -> np.ndarray:
-    """A small picture that shows the kind of scene and nobody in it, for intervals where no detector looked."""
+    """A small image that shows the kind of scene and nobody in it, for intervals where no detector looked."""
     height, width = rgb.shape[:2]
     return _coarsen(rgb, THUMBNAIL_CELLS, *_fit(width, height, THUMBNAIL_PX))
 

@@ -57,7 +57,7 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
     reach = np.maximum(np.hypot(rays[:, 0], rays[:, 1]), 1e-6)
     foot_slope, top_slope = (rays[:2, 2] / reach[:2]).tolist()
     if category.placement == "flat":
-        # To its near edge, or to where the picture cuts it off.
+        # To its near edge, or to where the image cuts it off.
         return camera_height_m / -foot_slope if foot_slope < 0 else FARTHEST_M
     by_height = _Cue(category.typical_height_m / max(abs(top_slope - foot_slope), 1e-6), category.height_spread)
     by_feet = _level_cue(-camera_height_m, 0.0, foot_slope) if category.placement == "standing" else []
@@ -74,7 +74,7 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
         height_error_m = category.typical_height_m * category.height_spread
         cues += _level_cue(category.typical_height_m - camera_height_m, height_error_m, top_slope)
     if category.typical_width_m and left > EDGE and right < 1 - EDGE:
-        # A box is drawn in the picture's plane, so off-centre things look wider by the same factor as their rays.
+        # A box is drawn in the image's plane, so off-centre things look wider by the same factor as their rays.
         width_rad = float(np.linalg.norm(rays[2] - rays[3]) / reach[2:].mean() ** 2)
         cues.append(_Cue(category.typical_width_m / max(width_rad, 1e-6), WIDTH_SPREAD))
     return min(_agreed_m(cues), limit_m)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 Box = tuple[float, float, float, float]
-"""Left, top, right, bottom, as fractions of the picture."""
+"""Left, top, right, bottom, as fractions of the image."""
 
 EDGE = 0.035
-"""A box that ends this close to the picture's border may be cut off by it: detectors stop a little short."""
+"""A box that ends this close to the image's border may be cut off by it: detectors stop a little short."""
 
 Position = Literal["left", "center", "right"]
 Depth = Literal["near", "mid", "far"]

@@ -4,14 +4,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import PERSON, URBAN, Vocabulary
 from wildnav_data.stage_settings import NameOrPath, StageSettings
 
 GROUNDING_DINO = "grounding-dino"
 GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}
 MIN_GROUNDING_SIZE_PX = 320
-"""A smaller picture has fewer cells than the model has boxes to propose."""
+"""A smaller image has fewer cells than the model has boxes to propose."""
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 
 
@@ -24,7 +23,7 @@ class PerceiveSettings(StageSettings):
     precision: Literal["auto", "fp32"] = "auto"
     """`auto` runs DETR's backbone in int8. Other models stay in fp32, as what int8 does to them is unknown."""
     size_px: int | None = Field(None, ge=128, le=1333)
-    """The detector sees as many pixels as a 16:9 picture of this width has, in the picture's own shape.
+    """The detector sees as many pixels as a 16:9 image of this width has, in the image's own shape.
 
     None suits the model. One that was trained at a fixed size always gets that size.
     """
@@ -35,7 +34,7 @@ class PerceiveSettings(StageSettings):
     detect: bool = True
     keep_faces: bool = False
     batch_pictures: int = Field(4, ge=1, le=64)
-    """How many pictures GroundingDINO is given at once on a GPU."""
+    """How many images GroundingDINO is given at once on a GPU."""
 
     @model_validator(mode="before")
     @classmethod
@@ -49,7 +48,7 @@ class PerceiveSettings(StageSettings):
             raise ValueError(f"GroundingDINO needs a size_px of at least {MIN_GROUNDING_SIZE_PX}")
         return self
 
-    def least_score(self, category: str) -> float:
+    def min_score(self, category: str) -> float:
         """Of a detection that is worth keeping: doubtful people are still blurred."""
         return min(self.blur_score, self.label_score) if category == PERSON else self.label_score
 

@@ -1,13 +1,15 @@
-"""The things that matter to someone finding a way through a street, and what detectors call them."""
+"""The categories of objects that matter in a street, what detectors call them, and the CSV files that list them."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, RootModel, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, RootModel, ValidationError, field_validator, model_validator
 
+from wildnav_data.io.spreadsheet import blaming, read_table
 from wildnav_data.stage_settings import StageSettings
 
 PERSON = "person"
@@ -28,6 +30,14 @@ PEOPLE_LABELS = (
 MAX_CATEGORIES = 1000
 
 Role = Literal["vehicle", "two_wheeler", "signal", "sign", "crosswalk"]
+
+URBAN_FILE = Path(__file__).with_name("urban.csv")
+MAX_MB = 1
+OTHER_NAMES = {
+    **dict.fromkeys(("height", "height_m"), "typical_height_m"),
+    **dict.fromkeys(("width", "width_m"), "typical_width_m"),
+    "moving": "moves",
+}
 
 
 def _letters(label: str) -> str:
@@ -53,7 +63,7 @@ class Category(StageSettings):
     """The box of something raised ends above the ground: a sign's leaves out the pole. Flat things are walked over."""
     typical_height_m: float = Field(0.0, ge=0, le=50)
     height_spread: float = Field(0.3, ge=0.01, le=2)
-    """The standard deviation of the height's logarithm: how poor a ruler the thing is."""
+    """The standard deviation of the height's logarithm: how poor a scale reference the thing is."""
     typical_width_m: float | None = Field(None, gt=0, le=50)
     """Only for things that are about as wide from every side."""
     role: Role | None = None
@@ -122,3 +132,42 @@ class Vocabulary(RootModel[tuple[Category, ...]]):
             for name, own in self.closed_set_labels().items()
             if (ids := [label_id for label_id, label in labels.items() if _letters(label) in own])
         }
+
+
+def read_vocabulary(file: Path) -> Vocabulary:
+    with blaming(file):
+        rows = read_table(file, list(Category.model_fields), OTHER_NAMES, MAX_MB)
+        if not (categories := tuple(_category(line, cells) for line, cells in rows)):
+            raise ValueError("it lists no category; add a row for each below the header")
+        try:
+            return Vocabulary(categories)
+        except ValidationError as error:
+            raise ValueError(_reason(error)) from None
+
+
+def _category(line: int, cells: dict[str, str]) -> Category:
+    try:
+        return Category.model_validate({column: _value(column, cell) for column, cell in cells.items()})
+    except ValidationError as error:
+        column = str(next(iter(error.errors()[0]["loc"]), ""))
+        what = f" has {column} '{cells[column]}'" if column in cells else f" has no {column}" if column else ""
+        raise ValueError(f"line {line}{what}: {_reason(error)}") from None
+
+
+def _value(column: str, cell: str) -> str | list[str]:
+    if column == "name":
+        return cell
+    cell = unicodedata.normalize("NFKC", cell)  # East Asian keyboards type wide digits and commas
+    if column in ("prompts", "synonyms"):
+        return [words for words in re.split(r"[,;|\n]", cell) if words.strip()]
+    if column in ("typical_height_m", "height_spread", "typical_width_m"):
+        # No valid value reaches a thousand, so a comma can only be a decimal mark.
+        return cell.replace(",", ".").removesuffix("m").strip()
+    return re.sub(r"[\s-]+", "_", cell.lower())
+
+
+def _reason(error: ValidationError) -> str:
+    return error.errors()[0]["msg"].removeprefix("Value error, ")
+
+
+URBAN = read_vocabulary(URBAN_FILE)

@@ -13,7 +13,7 @@ import numpy as np
 from wildnav_data.io.paths import FileVersion, Location, canonical
 from wildnav_data.io.store import Lease, Store
 from wildnav_data.pipeline.folders import cache_location
-from wildnav_data.video.files import stamp
+from wildnav_data.video.files import file_version
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import SourceError
 
@@ -76,11 +76,11 @@ class Cache:
 
     def identify(self, path: Location, listed: FileVersion | None = None) -> tuple[str, FileVersion]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
-        now = listed or stamp(path)
+        now = listed or file_version(path)
         entry = Entry(self.store, f"ids/{file_key(path, now)}")
         if (video_id := entry.find(str)) is None:
             video_id = content_id(path)
-            if stamp(path) != now:
+            if file_version(path) != now:
                 raise SourceError("the file changed while it was being read; build it again once it is complete")
             entry.save(video_id)
         return video_id, now

@@ -5,12 +5,12 @@ from typing import Literal
 
 from wildnav_data.dataset.layout import Dataset, tombstone_path
 from wildnav_data.io.paths import FileVersion, Location
-from wildnav_data.perceive.model_store import CONVERSION_VERSION, model_identity
+from wildnav_data.perceive.detector import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip, plan_clips
-from wildnav_data.video.files import stamp
+from wildnav_data.video.files import file_version
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
@@ -145,7 +145,7 @@ class Footage:
 
     def check_unchanged(self) -> None:
         """Or the cache would hold one file's results under another's id."""
-        if stamp(self.path) != self.stamp:
+        if file_version(self.path) != self.stamp:
             raise SourceError("the file changed while it was being read; build it again once it is complete")
 
 

@@ -16,7 +16,7 @@ from wildnav_data.pipeline.scheduling.pool import Pool
 from wildnav_data.pipeline.scheduling.seats import Step
 from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import SharedFolder, Workers
-from wildnav_data.reconstruct.learned.settings import LICENCE_NOTICE
+from wildnav_data.reconstruct.settings import LICENCE_NOTICE
 from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:

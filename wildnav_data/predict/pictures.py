@@ -12,9 +12,8 @@ from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import detection
 from wildnav_data.video.clips import plan_clips
-from wildnav_data.video.decode import Frame, decode
+from wildnav_data.video.decode import TIE_S, Frame, decode
 from wildnav_data.video.info import VideoInfo
-from wildnav_data.video.ticks import TIE_S
 
 
 class Picture(NamedTuple):

@@ -14,7 +14,7 @@ from wildnav_data.predict.drawing import drawn_frame, drawn_panel
 from wildnav_data.predict.pictures import Picture
 from wildnav_data.screen.spans import Reason
 from wildnav_data.video.encode import write_video
-from wildnav_data.video.painted import MARK, is_painted
+from wildnav_data.video.files import PAINTED_MARK, is_painted
 from wildnav_format.errors import UsageError
 
 
@@ -45,7 +45,7 @@ def write_plans(
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".wildnav-", dir=out.parent) as folder:
         draft = Path(folder, "draft")
-        write_video(draft, frames(), fps, ending=MARK)
+        write_video(draft, frames(), fps, ending=PAINTED_MARK)
         check_out(out)  # again, as all this may have taken hours
         draft.replace(out)
     return counts

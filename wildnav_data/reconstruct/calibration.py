@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.reconstruct.odometry.solution import LensBelief, LensEvidence
+from wildnav_data.reconstruct.solution import LensBelief, LensEvidence
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 
-# Phones, gimbal cameras and action cameras, from about 50 to 110 degrees across a 16:9 picture.
+# Phones, gimbal cameras and action cameras, from about 50 to 110 degrees across a 16:9 image.
 USUAL_LENS = LensBelief(np.array([math.log(1.15), 0, 0, 0]), np.diag(np.array([0.25, 0.1, 0.02, 0.02]) ** -2))
 LENS_BOUNDS = np.array([[math.log(0.35), -0.5, -0.2, -0.2], [math.log(4), 0.15, 0.2, 0.2]])
 MIN_FOCAL_ERROR = 0.015
-CLEARLY_ANOTHER = 0.2
+CLEAR_DIFFERENCE = 0.2
 """How far two log focal lengths must differ, beyond three times their error, to be different lenses."""
 
 
@@ -87,7 +87,7 @@ def _focal_error(belief: LensBelief) -> float:
 
 
 def _differ(a: LensBelief, b: LensBelief) -> bool:
-    return bool(abs(a.mean[0] - b.mean[0]) > max(CLEARLY_ANOTHER, 3 * math.hypot(_focal_error(a), _focal_error(b))))
+    return bool(abs(a.mean[0] - b.mean[0]) > max(CLEAR_DIFFERENCE, 3 * math.hypot(_focal_error(a), _focal_error(b))))
 
 
 def _lens(belief: LensBelief, aspect: float, given_fov_deg: float | None, main: bool) -> tuple[Lens, float]:
@@ -95,7 +95,7 @@ def _lens(belief: LensBelief, aspect: float, given_fov_deg: float | None, main: 
     if given_fov_deg is None:
         return measured, _focal_error(belief)
     gap = math.log(Lens.from_fov(aspect, given_fov_deg, measured.distortion).focal / measured.focal)
-    if abs(gap) <= max(CLEARLY_ANOTHER, 3 * _focal_error(belief)):
+    if abs(gap) <= max(CLEAR_DIFFERENCE, 3 * _focal_error(belief)):
         # The other parameters follow the focal length as far as the evidence ties them to it.
         ties = np.linalg.solve(belief.information[1:, 1:], belief.information[1:, 0])
         parameters = measured.parameters
@@ -107,6 +107,6 @@ def _lens(belief: LensBelief, aspect: float, given_fov_deg: float | None, main: 
         return measured, _focal_error(belief)
     raise SourceError(
         f"its field of view was given as {given_fov_deg:g}°, but the video shows about {measured.fov_deg:.0f}°. "
-        "The angle is horizontal, across the picture as displayed (so narrower in portrait); correct it, or leave it "
+        "The angle is horizontal, across the image as displayed (so narrower in portrait); correct it, or leave it "
         "out to have it measured"
     )

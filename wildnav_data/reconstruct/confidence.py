@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wildnav_data.reconstruct.ground.scale import Height
 from wildnav_data.reconstruct.motion import Motion
-from wildnav_data.reconstruct.numerics.series import window_mean
+from wildnav_data.reconstruct.scale import Height
+from wildnav_data.reconstruct.series import window_mean
 
 HALVING_ERROR = 0.15
 

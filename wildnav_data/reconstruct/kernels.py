@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.measure import measure_clip
-from wildnav_data.reconstruct.odometry.solve import solve_clip
+from wildnav_data.reconstruct.estimate import estimate_motion
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracking.tracker import Tracker
+from wildnav_data.reconstruct.solve import solve_clip
+from wildnav_data.reconstruct.tracker import Tracker
 from wildnav_data.video.clips import Clip
 
 
@@ -20,4 +20,4 @@ def compile_kernels() -> None:
         tracker.add(frame / 10, cv2.warpAffine(texture, stretch, tracker.size), False)
     tracks = tracker.tracks()
     solution = solve_clip(tracks, {})
-    measure_clip(tracks, solution, calibrate([], tracks.aspect, None), {}, Clip(0, 0, 1, 0, 1))
+    estimate_motion(tracks, solution, calibrate([], tracks.aspect, None), {}, Clip(0, 0, 1, 0, 1))

@@ -6,6 +6,8 @@ from enum import IntEnum
 
 import numpy as np
 
+from wildnav_data.reconstruct.series import stretches
+
 
 class Break(IntEnum):
     NONE = 0
@@ -55,7 +57,7 @@ class Motion:
     """Steps a second; 0 where the camera does not bob."""
     bob: np.ndarray
     subject_share: np.ndarray
-    """Of the picture, taken by the largest person."""
+    """Of the image, taken by the largest person."""
     height_m: np.ndarray
     """The camera's height according to poses in metres; 0 for poses that have no scale."""
     metres_given: np.ndarray
@@ -75,7 +77,7 @@ class Motion:
 
 
 @dataclass(frozen=True, slots=True)
-class Ruler:
+class ScaleReference:
     """Something of a known usual size, seen standing on the ground."""
 
     t: float
@@ -91,4 +93,13 @@ class Ruler:
 class ClipMotion:
     aspect: float
     motion: Motion
-    rulers: list[Ruler]
+    scale_references: list[ScaleReference]
+
+
+def level_waits(shot: Motion) -> None:
+    """Give each wait the tilt of the walk beside it, in place: a clip of standing alone never sees the ground."""
+    for wait in stretches(shot.still & ~shot.levelled):
+        own, beside = (wait.start, wait.start - 1) if wait.start else (wait.stop - 1, wait.stop)
+        if beside < len(shot.t):
+            for angles in (shot.pitch_rad, shot.roll_rad):
+                angles[wait] += angles[beside] - angles[own]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from wildnav_data.reconstruct.confidence import local_error
-from wildnav_data.reconstruct.ground.scale import Height
 from wildnav_data.reconstruct.motion import Motion
-from wildnav_data.reconstruct.numerics.series import stretches, window_mean, window_sum
+from wildnav_data.reconstruct.scale import Height
+from wildnav_data.reconstruct.series import stretches, window_mean, window_sum
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_format.platforms import PLATFORMS, Platform
 

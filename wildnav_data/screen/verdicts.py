@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.reconstruct.confidence import confidence
-from wildnav_data.reconstruct.ground.scale import Height, measure_height, refutes, shot_height, video_height
-from wildnav_data.reconstruct.ground.waits import level_waits
-from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, Ruler
-from wildnav_data.reconstruct.numerics.series import stretches
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, ScaleReference, level_waits
+from wildnav_data.reconstruct.scale import Height, estimate_height, refutes, shot_height, video_height
+from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
 from wildnav_data.screen.settings import ScreenSettings
@@ -90,7 +89,7 @@ def _judge(
     dropped: Sequence[Span],
 ) -> _Judgement:
     motion = Motion.join([clip.motion for clip in clips])
-    rulers = [ruler for clip in clips for ruler in clip.rulers]
+    rulers = [ruler for clip in clips for ruler in clip.scale_references]
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         level_waits(motion[shot])
@@ -135,7 +134,7 @@ def _mark(verdicts: np.ndarray, faults: Faults) -> None:
 
 def shot_heights(
     motion: Motion,
-    rulers: list[Ruler],
+    rulers: list[ScaleReference],
     shots: list[slice],
     clean: np.ndarray,
     platform: Platform,
@@ -144,18 +143,20 @@ def shot_heights(
     """Empty where nothing tells the height."""
     evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
     # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
-    usual = video_height(*evidence, platform, given_m) if clean.any() else measure_height(*evidence, platform)
+    usual = video_height(*evidence, platform, given_m) if clean.any() else estimate_height(*evidence, platform)
     if usual is None:
         return []
     heights = []
     for shot in shots:
-        own = measure_height(*_evidence(motion, rulers, clean, shot), platform)
+        own = estimate_height(*_evidence(motion, rulers, clean, shot), platform)
         is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
         heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
     return heights
 
 
-def _evidence(motion: Motion, rulers: list[Ruler], clean: np.ndarray, frames: slice) -> tuple[Motion, list[Ruler]]:
+def _evidence(
+    motion: Motion, rulers: list[ScaleReference], clean: np.ndarray, frames: slice
+) -> tuple[Motion, list[ScaleReference]]:
     t, clean = motion.t[frames], clean[frames]
     first, end = (bisect_left(rulers, time, key=lambda ruler: ruler.t) for time in (t[0], t[-1]))
     return motion[frames][clean], [ruler for ruler in rulers[first:end] if clean[np.searchsorted(t, ruler.t)]]

@@ -1,4 +1,4 @@
-"""Find black bars around the picture.
+"""Find black bars around the image.
 
 A night scene is dark too, so darkness is not enough: bars come in pairs of equal width, end in a straight sharp
 edge, and stay black all through the video.
@@ -9,10 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 
 BLACK = 8  # of 255, above the noise that compression leaves in a bar
-# A line belongs to the picture when this share of it is lit, which leaves room for a logo or subtitles in a bar.
+# A line belongs to the image when this share of it is lit, which leaves room for a logo or subtitles in a bar.
 LIT_SHARE = 0.5
-THINNEST_BAR = 0.01
-SMALLEST_PICTURE = 0.2
+MIN_BAR = 0.01
+MIN_IMAGE_SHARE = 0.2
 RINGING_PX = 8
 UNEVEN_PX = 4
 
@@ -20,7 +20,7 @@ UNEVEN_PX = 4
 def find_bars(samples: Iterable[np.ndarray]) -> tuple[int, int]:
     """The width of each side bar and the height of the top and bottom bars, in pixels of the grey samples.
 
-    Takes no further sample once the picture has reached the edges, which usually the first one does.
+    Takes no further sample once the image has reached the edges, which usually the first one does.
     """
     brightest = None
     for grey in samples:
@@ -33,23 +33,23 @@ def find_bars(samples: Iterable[np.ndarray]) -> tuple[int, int]:
 
 def _edges(lit: np.ndarray) -> list[np.ndarray]:
     """For each axis, the two lines that even the thinnest bars would cover."""
-    return [lines[[inset := int(len(lines) * THINNEST_BAR / 2), -1 - inset]] for lines in (lit, lit.T)]
+    return [lines[[inset := int(len(lines) * MIN_BAR / 2), -1 - inset]] for lines in (lit, lit.T)]
 
 
 def _bar_height(brightest: np.ndarray) -> int:
     lit = (brightest > BLACK).mean(axis=1)
-    if lit.max() < SMALLEST_PICTURE:
+    if lit.max() < MIN_IMAGE_SHARE:
         return 0
     lit /= lit.max()  # bars on the other two sides darken every line alike
     level = brightest.mean(axis=1)
     top, bottom = _edge(lit, level), _edge(lit[::-1], level[::-1])
     bar = max(top, bottom)
-    is_pair = min(top, bottom) >= THINNEST_BAR * len(lit) and abs(top - bottom) <= UNEVEN_PX
-    return bar if is_pair and 1 - 2 * bar / len(lit) >= SMALLEST_PICTURE else 0
+    is_pair = min(top, bottom) >= MIN_BAR * len(lit) and abs(top - bottom) <= UNEVEN_PX
+    return bar if is_pair and 1 - 2 * bar / len(lit) >= MIN_IMAGE_SHARE else 0
 
 
 def _edge(lit: np.ndarray, level: np.ndarray) -> int:
-    """The first line of the picture, or 0 if the darkness before it does not end as a bar does."""
+    """The first line of the image, or 0 if the darkness before it does not end as a bar does."""
     rough = int(np.argmax(lit > LIT_SHARE))
     steps = np.diff(level[rough - 1 : rough + RINGING_PX + 1])
     if rough == 0 or steps.size == 0:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from wildnav_data.video.settings import VideoSettings
 
 # Odometry needs a run-up, so a remainder below this share of a clip joins the clip before it.
-SHORTEST_SHARE = 0.25
+MIN_CLIP_SHARE = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +21,7 @@ class Clip:
 
 def plan_clips(duration_s: float, settings: VideoSettings) -> list[Clip]:
     """Clips on a fixed grid that tile the video."""
-    count = max(1, int(duration_s / settings.clip_s + 1 - SHORTEST_SHARE))
+    count = max(1, int(duration_s / settings.clip_s + 1 - MIN_CLIP_SHARE))
     starts = [float(index * settings.clip_s) for index in range(count)]
     return [
         Clip(index, start, end, max(0.0, start - settings.overlap_s), min(duration_s, end + settings.overlap_s))

@@ -7,9 +7,7 @@ import av
 from av.container import InputContainer
 
 from wildnav_data.io.paths import Location
-from wildnav_data.video.files import open_file
-from wildnav_data.video.painted import is_painted
-from wildnav_data.video.truncation import check_whole
+from wildnav_data.video.files import check_whole, is_painted, open_file
 from wildnav_format.errors import SourceError
 
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv"
@@ -65,18 +63,18 @@ def read_packets(stream: av.VideoStream) -> Iterator[tuple[int, av.Packet]]:
     before: int | None = None
     held: tuple[int, av.Packet] | None = None
     for packet in container.demux(stream):
-        stamp = packet.dts if by_dts or packet.pts is None else packet.pts
-        if stamp is None and held:
-            stamp = held[0]
-        if stamp is None or not packet.size:
+        timestamp = packet.dts if by_dts or packet.pts is None else packet.pts
+        if timestamp is None and held:
+            timestamp = held[0]
+        if timestamp is None or not packet.size:
             continue
         if held:
-            if before is not None and abs(stamp - before) <= jump < abs(held[0] - before):
+            if before is not None and abs(timestamp - before) <= jump < abs(held[0] - before):
                 held[1].pts = held[1].dts = before
                 held[1].is_corrupt = True
                 held = before, held[1]
             yield held
             before = held[0]
-        held = stamp, packet
+        held = timestamp, packet
     if held:
         yield held

@@ -12,12 +12,39 @@ import numpy as np
 from wildnav_data.io.paths import Location
 from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
-from wildnav_data.video.decoder import LONGEST_REORDERING, Decoded, decode_packets
+from wildnav_data.video.decoder import MAX_REORDERING, Decoded, decode_packets
 from wildnav_data.video.info import Track, VideoInfo
-from wildnav_data.video.ticks import Ticks
 
-# A picture whose shape differs by more than this would be stretched, and every angle in it wrong.
+# An image whose shape differs by more than this would be stretched, and every angle in it wrong.
 ASPECT_TOLERANCE = 0.02
+
+# A tick halfway between two frames goes to the earlier one, however their times were rounded.
+TIE_S = 1e-6
+MAX_FRAME_DISTANCE_S = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Ticks:
+    """The multiples of 1 / rate_hz, and the whole seconds, with start_s <= t < end_s.
+
+    A frame is described by its time and those of its neighbours, which are infinite at the ends of the video.
+    """
+
+    start_s: float
+    end_s: float
+    rate_hz: float
+
+    def needs(self, before_s: float, t: float, after_s: float) -> bool:
+        return bool(self._nearest_to(before_s, t, after_s, self.rate_hz) or self.seconds(before_s, t, after_s))
+
+    def seconds(self, before_s: float, t: float, after_s: float) -> tuple[int, ...]:
+        """The whole seconds that the frame is the image of."""
+        return tuple(s for s in self._nearest_to(before_s, t, after_s, 1) if abs(s - t) <= MAX_FRAME_DISTANCE_S)
+
+    def _nearest_to(self, before_s: float, t: float, after_s: float, rate_hz: float) -> range:
+        low = max((before_s + t) / 2 + TIE_S, self.start_s - TIE_S)
+        high = min((t + after_s) / 2 + TIE_S, self.end_s - TIE_S)
+        return range(math.ceil(low * rate_hz), math.ceil(high * rate_hz))
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,16 +52,16 @@ class Frame:
     """One frame. Its pixels are converted only when asked for."""
 
     t: float  # seconds since the first displayed frame
-    seconds: tuple[int, ...]  # the whole seconds that it is the picture of
+    seconds: tuple[int, ...]  # the whole seconds that it is the image of
     damaged: bool
-    _picture: av.VideoFrame = field(repr=False)
+    _image: av.VideoFrame = field(repr=False)
     _converter: Converter = field(repr=False)
 
     def grey(self, width: int, height: int) -> np.ndarray:
-        return self._converter.grey(self._picture, width, height)
+        return self._converter.grey(self._image, width, height)
 
     def rgb(self, long_side: int) -> np.ndarray:
-        return self._converter.rgb(self._picture, long_side)
+        return self._converter.rgb(self._image, long_side)
 
 
 def decode(path: Location, info: VideoInfo, start_s: float, end_s: float, rate_hz: float) -> Iterator[Frame]:
@@ -46,20 +73,20 @@ def decode(path: Location, info: VideoInfo, start_s: float, end_s: float, rate_h
     if ticks.start_s >= ticks.end_s:
         return
     converter = Converter(info)
-    pictures = _pictures_around(path, info.track, ticks)
-    before_s, current = -math.inf, next(pictures, None)
+    images = _images_around(path, info.track, ticks)
+    before_s, current = -math.inf, next(images, None)
     while current and before_s < ticks.end_s:
-        following = next(pictures, None)
+        following = next(images, None)
         (t, decoded), after_s = current, following[0] if following else math.inf
         if ticks.needs(before_s, t, after_s):
-            picture = decoded.picture
-            reshaped = abs(picture.width / picture.height / info.layout.stored_aspect - 1) > ASPECT_TOLERANCE
-            yield Frame(t, ticks.seconds(before_s, t, after_s), decoded.damaged or reshaped, picture, converter)
+            image = decoded.image
+            reshaped = abs(image.width / image.height / info.layout.stored_aspect - 1) > ASPECT_TOLERANCE
+            yield Frame(t, ticks.seconds(before_s, t, after_s), decoded.damaged or reshaped, image, converter)
         before_s, current = t, following
 
 
-def _pictures_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
-    """Times and pictures, starting at or before the first tick.
+def _images_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
+    """Times and images, starting at or before the first tick.
 
     Seeking is only a hint: containers land early, late or between keyframes, and some flag keyframes that cannot be
     decoded alone. So each attempt is checked, and the next goes further back.
@@ -71,8 +98,8 @@ def _pictures_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tup
         if key is not None or seek_s <= 0:
             from_beginning = seek_s <= 0 and not key
             with _stream_from(path, track, seek_s) as stream:
-                pictures = decode_packets(stream, islice(read_packets(stream), key, None), unneeded)
-                shown = ((t, each) for each in pictures if (t := track.seconds(each.timestamp)) >= 0)
+                images = decode_packets(stream, islice(read_packets(stream), key, None), unneeded)
+                shown = ((t, each) for each in images if (t := track.seconds(each.timestamp)) >= 0)
                 first = list(islice(shown, 1))
                 if from_beginning or (first and first[0][0] <= ticks.start_s):
                     yield from chain(first, shown)
@@ -95,20 +122,20 @@ def _stream_from(path: Location, track: Track, seek_s: float) -> Iterator[av.Vid
 def _survey(stream: av.VideoStream, track: Track, ticks: Ticks, latest_key_s: float) -> tuple[int | None, set[int]]:
     """Without decoding: how many packets precede the keyframe to start from, and the timestamps that no tick needs."""
     key, beyond = None, 0
-    stamps = set()
-    for number, (stamp, packet) in enumerate(read_packets(stream)):
-        t = track.seconds(stamp)
+    timestamps = set()
+    for number, (timestamp, packet) in enumerate(read_packets(stream)):
+        t = track.seconds(timestamp)
         if packet.is_keyframe and t <= latest_key_s:
             key = number
         if t >= 0 and not packet.is_discard:
-            stamps.add(stamp)
+            timestamps.add(timestamp)
         beyond += t > (ticks.start_s if key is None else ticks.end_s)
-        if beyond > LONGEST_REORDERING:
+        if beyond > MAX_REORDERING:
             break
     if track.interlaced:
         return key, set()  # a packet may be half a frame
-    ordered = sorted(stamps)
+    ordered = sorted(timestamps)
     times = [-math.inf, *map(track.seconds, ordered), math.inf]
     # Ticks before the range count too, so that every range meets the same damage.
     from_zero = replace(ticks, start_s=0)
-    return key, {stamp for at, stamp in enumerate(ordered) if not from_zero.needs(*times[at : at + 3])}
+    return key, {timestamp for at, timestamp in enumerate(ordered) if not from_zero.needs(*times[at : at + 3])}

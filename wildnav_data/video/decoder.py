@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import av
 
 from wildnav_data.video.container import has_decode_times_only
-from wildnav_data.video.limits import LARGEST_SIDE_PX
+from wildnav_data.video.info import MAX_SIDE_PX
 
-LONGEST_REORDERING = 16
+MAX_REORDERING = 16
 # The start of an HEVC video parameter set, which counts the temporal layers.
 HEVC_LAYERS = re.compile(rb"\x40\x01.(.)\xff\xff", re.DOTALL)
 
@@ -18,23 +18,23 @@ HEVC_LAYERS = re.compile(rb"\x40\x01.(.)\xff\xff", re.DOTALL)
 @dataclass(slots=True)
 class Decoded:
     timestamp: int
-    picture: av.VideoFrame
+    image: av.VideoFrame
     damaged: bool
 
 
 def decode_packets(
     stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int] = ()
 ) -> Iterator[Decoded]:
-    """Pictures in display order. Those with `unneeded` timestamps are left out if no other is built on them."""
+    """Images in display order. Those with `unneeded` timestamps are left out if no other is built on them."""
     reordered: set[int] = set()
     group: list[Decoded] = []
     damaged = False
     for decoded in _run_codec(stream, packets, unneeded, reordered):
         # Damage spreads forwards to the next keyframe, and back to the B-frames shown just before their reference.
-        damaged = decoded.damaged or (damaged and not decoded.picture.key_frame)
+        damaged = decoded.damaged or (damaged and not decoded.image.key_frame)
         decoded.damaged = damaged
         group.append(decoded)
-        if decoded.timestamp not in reordered or len(group) > LONGEST_REORDERING:
+        if decoded.timestamp not in reordered or len(group) > MAX_REORDERING:
             for member in group:
                 member.damaged |= damaged
             yield from group
@@ -48,46 +48,46 @@ def _run_codec(
     """Adds to `reordered` the timestamps of frames that are shown before one that was decoded earlier."""
     codec = stream.codec_context
     codec.thread_count = 1
-    codec.options = {"max_pixels": str(LARGEST_SIDE_PX**2)}
+    codec.options = {"max_pixels": str(MAX_SIDE_PX**2)}
     by_dts = has_decode_times_only(stream)
     can_skip = not by_dts and _knows_unreferenced_frames(codec)
     failed: list[int] = []
     latest_packet = latest_frame = -(1 << 63)
     step = 1
 
-    def stamped(pictures: list[av.VideoFrame]) -> Iterator[Decoded]:
+    def with_timestamps(images: list[av.VideoFrame]) -> Iterator[Decoded]:
         nonlocal latest_frame, step
-        for picture in pictures:
-            stamp = picture.dts if by_dts or picture.pts is None else picture.pts
-            if stamp is None:
-                stamp = latest_frame + step
-            if stamp <= latest_frame:
+        for image in images:
+            timestamp = image.dts if by_dts or image.pts is None else image.pts
+            if timestamp is None:
+                timestamp = latest_frame + step
+            if timestamp <= latest_frame:
                 continue
             # A keyframe makes up for the failures before it, but not for its own.
-            broken = any(lost == stamp if picture.key_frame else lost <= stamp for lost in failed)
-            failed[:] = [lost for lost in failed if lost > stamp]
-            step, latest_frame = stamp - latest_frame, stamp
-            yield Decoded(stamp, picture, broken or picture.is_corrupt)
+            broken = any(lost == timestamp if image.key_frame else lost <= timestamp for lost in failed)
+            failed[:] = [lost for lost in failed if lost > timestamp]
+            step, latest_frame = timestamp - latest_frame, timestamp
+            yield Decoded(timestamp, image, broken or image.is_corrupt)
 
-    for stamp, packet in packets:
-        if stamp < latest_packet:
-            reordered.add(stamp)
-        latest_packet = max(latest_packet, stamp)
-        if stamp in unneeded and packet.is_disposable:
+    for timestamp, packet in packets:
+        if timestamp < latest_packet:
+            reordered.add(timestamp)
+        latest_packet = max(latest_packet, timestamp)
+        if timestamp in unneeded and packet.is_disposable:
             continue
-        codec.skip_frame = "NONREF" if can_skip and stamp in unneeded else "DEFAULT"
+        codec.skip_frame = "NONREF" if can_skip and timestamp in unneeded else "DEFAULT"
         if packet.is_corrupt:
-            failed.append(stamp)
+            failed.append(timestamp)
         try:
-            pictures = codec.decode(packet)
+            images = codec.decode(packet)
         except MemoryError:
             raise
         except av.FFmpegError:
-            failed.append(stamp)
+            failed.append(timestamp)
         else:
-            yield from stamped(pictures)
+            yield from with_timestamps(images)
     with suppress(av.InvalidDataError):
-        yield from stamped(codec.decode(None))
+        yield from with_timestamps(codec.decode(None))
 
 
 def _knows_unreferenced_frames(codec: av.VideoCodecContext) -> bool:

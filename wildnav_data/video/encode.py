@@ -1,4 +1,4 @@
-"""Write pictures as an H.264 video that any player shows."""
+"""Write images as an H.264 video that any player shows."""
 
 from collections.abc import Iterable
 from fractions import Fraction

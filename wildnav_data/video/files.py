@@ -1,5 +1,7 @@
-"""Open a source's file, or say why that cannot be done."""
+"""Open a source's file, and refuse one that is unreadable, truncated or not real footage."""
 
+import os
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import FileIO
@@ -8,6 +10,16 @@ from typing import cast
 from wildnav_data.io.paths import FileVersion, Location, RemotePath
 from wildnav_format.errors import SourceError
 
+PAINTED_MARK = b"\0\0\0\x17freewildnav predict"
+"""Ends a video with painted paths: an MP4 box that players skip and that, unlike metadata, no edit of it keeps."""
+
+MP4_FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"wide", b"free")
+MP4_MEDIA_BOXES = (b"ftyp", b"moov", b"moof", b"mdat")
+MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
+MATROSKA_ELEMENTS = (0x1A45DFA3, 0x18538067, 0x1F43B675, 0xA0, 0xA3)  # header, segment, cluster, two kinds of block
+MATROSKA_SEGMENT = 0x18538067
+TS_SYNC = b"\x47"
+
 
 @contextmanager
 def open_file(path: Location) -> Iterator[FileIO]:
@@ -15,8 +27,8 @@ def open_file(path: Location) -> Iterator[FileIO]:
         yield file
 
 
-def stamp(path: Location) -> FileVersion:
-    """Of the file as it is now. It also shows that this machine can read the file."""
+def file_version(path: Location) -> FileVersion:
+    """The file's present version. Getting it also shows that this machine can read the file."""
     if isinstance(path, RemotePath):
         with _explained():
             return path.files.stamp(path.url)
@@ -42,3 +54,93 @@ def _explained() -> Iterator[None]:
         raise SourceError("the file does not exist; check its path") from None
     except OSError as error:
         raise SourceError(f"the file cannot be read ({error.strerror}); check its permissions and its drive") from None
+
+
+def is_painted(file: FileIO) -> bool:
+    """Whether `wildnav predict` wrote it. Its frames show the answer, so it must never be taken for footage."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - len(PAINTED_MARK)))
+    return file.read(len(PAINTED_MARK)) == PAINTED_MARK
+
+
+def truncated() -> SourceError:
+    return SourceError("the file is truncated: it ends in the middle of its data; copy or download it again")
+
+
+def check_whole(file: FileIO) -> None:
+    """Refuse a truncated file. FFmpeg reads most such files without complaint, as a shorter video."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    head = file.read(1024)
+    if not head:
+        raise SourceError("the file is empty; copy or download it again")
+    if head[4:8] in MP4_FIRST_BOXES:
+        cut = _mp4_is_cut(file, size)
+    elif head.startswith(MATROSKA_MAGIC):
+        cut = _matroska_is_cut(file, size)
+    elif head[:4] == b"RIFF" and head[8:12] == b"AVI ":
+        cut = _avi_is_cut(file, size)
+    elif head.startswith(b"FLV"):
+        cut = _flv_is_cut(file, size)
+    else:
+        cut = _transport_stream_is_cut(head, size)
+    if cut:
+        raise truncated()
+    file.seek(0)
+
+
+def _read_at(file: FileIO, position: int, count: int) -> bytes:
+    file.seek(position)
+    return file.read(count).ljust(count, b"\0")
+
+
+def _mp4_is_cut(file: FileIO, size: int) -> bool:
+    position, kinds = 0, []
+    while position + 8 <= size:
+        length, kind, long_length = struct.unpack(">I4sQ", _read_at(file, position, 16))
+        length = {0: size - position, 1: long_length}.get(length, length)
+        if length < 8 or position + length > size:
+            if kind in MP4_MEDIA_BOXES:
+                return True
+            break  # phones append data of their own after the last box
+        kinds.append(kind)
+        position += length
+    has_index = b"moov" in kinds or b"meta" in kinds  # HEIF photos keep theirs in `meta`
+    return not has_index or b"mdat" not in kinds or kinds[-1] == b"moof"
+
+
+def _matroska_is_cut(file: FileIO, size: int) -> bool:
+    """A live recorder leaves the lengths of segments and clusters open, so those are entered rather than skipped."""
+    position = 0
+    while position < size:
+        head = _read_at(file, position, 18)
+        id_bytes = 9 - head[0].bit_length()
+        length_bytes = 9 - head[id_bytes].bit_length()
+        if id_bytes > 4 or length_bytes > 8:
+            return False  # damage, which the decoder gets past
+        element = int.from_bytes(head[:id_bytes])
+        open_length = (1 << 7 * length_bytes) - 1
+        length = int.from_bytes(head[id_bytes : id_bytes + length_bytes]) & open_length
+        position += id_bytes + length_bytes
+        if length != open_length:
+            position += length
+            if element == MATROSKA_SEGMENT or position > size:
+                return position > size and element in MATROSKA_ELEMENTS
+    return False
+
+
+def _avi_is_cut(file: FileIO, size: int) -> bool:
+    position = 0
+    while position < size and (head := _read_at(file, position, 8)).startswith(b"RIFF"):
+        position += 8 + int.from_bytes(head[4:], "little")
+    return position > size
+
+
+def _flv_is_cut(file: FileIO, size: int) -> bool:
+    """Each tag states the length of its data in an 11-byte header, and its whole length after its end."""
+    length = int.from_bytes(_read_at(file, max(0, size - 4), 4))
+    return length > size - 4 or int.from_bytes(_read_at(file, size - 3 - length, 3)) + 11 != length
+
+
+def _transport_stream_is_cut(head: bytes, size: int) -> bool:
+    """Packets are 188 bytes long, or 192 in AVCHD. A cut between two of them leaves no trace."""
+    return any(head[length - 188 :: length][:5] == TS_SYNC * 5 and size % length for length in (188, 192))

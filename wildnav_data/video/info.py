@@ -1,13 +1,20 @@
-"""What probing finds out about a video."""
+"""What probing finds out about a video, and the limits within which one is accepted."""
 
 from dataclasses import dataclass
+
+from wildnav_format.errors import SourceError
+
+MIN_SIDE_PX = 32
+MAX_SIDE_PX = 8192
+MAX_HOURS = 24
+MAX_DURATION_S = MAX_HOURS * 3600
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """How a stored picture becomes the displayed one: cut the bars, transpose, then flip."""
+    """How a stored image becomes the displayed one: cut the bars, transpose, then flip."""
 
-    stored_aspect: float  # columns per row of the stored picture
+    stored_aspect: float  # columns per row of the stored image
     transpose: bool = False
     flip_x: bool = False
     flip_y: bool = False
@@ -18,7 +25,7 @@ class Layout:
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """Where the pictures are in the file, and how to tell their time."""
+    """Where the images are in the file, and how to tell their time."""
 
     index: int
     time_base: tuple[int, int]  # seconds per unit of timestamp, as a fraction
@@ -39,3 +46,19 @@ class VideoInfo:
     fps: float  # the usual rate; the time of a frame never comes from it
     track: Track
     layout: Layout
+
+
+class LimitError(SourceError):
+    """The video is too large, too small or too long."""
+
+
+def check_size(width: int, height: int) -> None:
+    if min(width, height) < MIN_SIDE_PX or max(width, height) > MAX_SIDE_PX:
+        raise LimitError(
+            f"its frames are {width}x{height}, but each side must be {MIN_SIDE_PX} to {MAX_SIDE_PX} pixels; "
+            "export it at 1080p"
+        )
+
+
+def too_long() -> LimitError:
+    return LimitError(f"it is longer than the limit of {MAX_HOURS} hours; split it")

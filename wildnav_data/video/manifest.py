@@ -14,7 +14,7 @@ from wildnav_format.vocabulary import SPLITS
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)
-LARGEST_MB = 64
+MAX_MB = 64
 # Names that people use for a column, and that spelling alone would not lead to.
 OTHER_NAMES = {
     **dict.fromkeys(("fov", "hfov", "fov_h", "fov_x", "horizontal_fov", "field_of_view"), "fov_deg"),
@@ -89,7 +89,7 @@ COLUMNS = ("path", *PARSERS)
 def read_manifest(manifest: Path) -> list[Row]:
     with blaming(manifest):
         try:
-            rows = [_row(manifest, *record) for record in read_table(manifest, COLUMNS, OTHER_NAMES, LARGEST_MB)]
+            rows = [_row(manifest, *record) for record in read_table(manifest, COLUMNS, OTHER_NAMES, MAX_MB)]
         except UnicodeError:
             raise
         except ValueError as error:

@@ -1,4 +1,4 @@
-"""Find out what a file holds from its packets and first pictures, as headers are often wrong."""
+"""Find out what a file holds from its packets and first images, as headers are often wrong."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,8 +15,7 @@ from wildnav_data.video.container import has_decode_times_only, open_container, 
 from wildnav_data.video.convert import Converter
 from wildnav_data.video.decode import Frame, decode
 from wildnav_data.video.decoder import Decoded, decode_packets
-from wildnav_data.video.info import Layout, Track, VideoInfo
-from wildnav_data.video.limits import LimitError, check_size
+from wildnav_data.video.info import Layout, LimitError, Track, VideoInfo, check_size
 from wildnav_data.video.timeline import Timeline, check_claimed_duration, read_timeline
 from wildnav_format.errors import SourceError
 
@@ -34,7 +33,7 @@ def probe(path: Location) -> VideoInfo:
         if len(opening) == 1 or len(timeline.timestamps) < 2:
             raise _still_image()
         info = _describe(stream, timeline, *opening)
-    return _without_bars(path, info, opening[0].picture, timeline)
+    return _without_bars(path, info, opening[0].image, timeline)
 
 
 def _main_track(path: Location) -> tuple[int, Timeline]:
@@ -86,43 +85,43 @@ def _video_streams(container: InputContainer) -> list[av.VideoStream]:
 def _describe(stream: av.VideoStream, timeline: Timeline, first: Decoded, second: Decoded) -> VideoInfo:
     time_base = stream.time_base
     assert time_base
-    picture = first.picture
-    check_size(picture.width, picture.height)
+    image = first.image
+    check_size(image.width, image.height)
     layout = Layout(
-        picture.width / picture.height,
-        *_orientation(picture),
+        image.width / image.height,
+        *_orientation(image),
         bottom_field_first=stream.codec_context.field_order in FIELD_ORDERS_BOTTOM_FIRST,
     )
-    width, height = round(picture.width * (stream.sample_aspect_ratio or 1)), picture.height
+    width, height = round(image.width * (stream.sample_aspect_ratio or 1)), image.height
     check_size(width, height)
     step = timeline.usual_step()
-    packets_per_frame = 2 if picture.interlaced_frame and second.timestamp - first.timestamp > 1.5 * step else 1
+    packets_per_frame = 2 if image.interlaced_frame and second.timestamp - first.timestamp > 1.5 * step else 1
     # Without presentation times, every frame comes out late by the same few packets.
     begin = int(timeline.timestamps[0]) if has_decode_times_only(stream) else first.timestamp
     return VideoInfo(
         *((height, width) if layout.transpose else (width, height)),
         duration_s=float(round((int(timeline.timestamps[-1]) - begin + step) * time_base, 3)),
         fps=float(1 / (step * packets_per_frame * time_base)),
-        track=Track(stream.index, (time_base.num, time_base.den), first.timestamp, bool(picture.interlaced_frame)),
+        track=Track(stream.index, (time_base.num, time_base.den), first.timestamp, bool(image.interlaced_frame)),
         layout=layout,
     )
 
 
-def _orientation(picture: av.VideoFrame) -> tuple[bool, bool, bool]:
+def _orientation(image: av.VideoFrame) -> tuple[bool, bool, bool]:
     """Transpose, flip x and flip y, from the matrix that shows the stored (x, y) at (ax + cy, bx + dy)."""
-    matrix = picture.side_data.get("DISPLAYMATRIX")
+    matrix = image.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return False, False, False
     a, b, _, c, d = memoryview(matrix).cast("i")[:5]
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
-def _without_bars(path: Location, info: VideoInfo, first_picture: av.VideoFrame, timeline: Timeline) -> VideoInfo:
-    columns, rows = first_picture.width, first_picture.height
+def _without_bars(path: Location, info: VideoInfo, first_image: av.VideoFrame, timeline: Timeline) -> VideoInfo:
+    columns, rows = first_image.width, first_image.height
     as_stored = replace(info, layout=Layout(info.layout.stored_aspect))
 
     def samples() -> Iterator[np.ndarray]:
-        yield Converter(as_stored).grey(first_picture, columns, rows)
+        yield Converter(as_stored).grey(first_image, columns, rows)
         for frame in _spread_frames(path, as_stored, timeline.keyframes):
             if not frame.damaged:
                 yield frame.grey(columns, rows)

@@ -174,9 +174,9 @@ def _files(path: Location, prefix: PurePosixPath) -> list[tuple[Location, str]]:
 
 
 def _search_remote(root: RemotePath) -> Iterator[RemotePath]:
-    for name, stamp in sorted(root.files.listing(root.url, deep=True).items()):
+    for name, version in sorted(root.files.listing(root.url, deep=True).items()):
         if all(map(is_visible, name.split("/"))) and _is_recording(name):
-            yield RemotePath(f"{root}/{name}", stamp)
+            yield RemotePath(f"{root}/{name}", version)
 
 
 def _is_recording(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Videos and playlists on the web, through yt-dlp. Only the pictures are fetched, so no ffmpeg has to join tracks."""
+"""Videos and playlists on the web, through yt-dlp. Only the images are fetched, so no ffmpeg has to join tracks."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.video.limits import LONGEST_S, too_long
+from wildnav_data.video.info import MAX_DURATION_S, too_long
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.urls import is_web, scrubbed
 
@@ -63,7 +63,7 @@ class Site:
             raise SourceError("its links lead in a circle; give the video's own address")
         if info.get("is_live") or info.get("live_status") in ("is_live", "is_upcoming", "post_live"):
             raise SourceError("it is a live stream, which has no end; give its recording once there is one")
-        if not is_playlist(info) and (info.get("duration") or 0) > LONGEST_S:
+        if not is_playlist(info) and (info.get("duration") or 0) > MAX_DURATION_S:
             raise too_long()
         return info
 

@@ -14,7 +14,7 @@ from wildnav_data.report import sketching
 from wildnav_data.report.overlay import PREDICTED_WIDTH_M
 from wildnav_data.report.sketching import BACKGROUND, FAINT, GOAL, GRID, PLANNED, TEXT, WALKED, Colour
 from wildnav_data.video.encode import write_video
-from wildnav_data.video.painted import MARK
+from wildnav_data.video.files import PAINTED_MARK
 from wildnav_sim.carrier.dodging import BODY_RADIUS_M, within
 from wildnav_sim.carrier.handling import STEP_S
 from wildnav_sim.rollout.pilots import picture
@@ -48,7 +48,7 @@ def write_film(path: Path, trial: Trial, plans: list[tuple[Moment, np.ndarray]],
         yield from map(frame, range(0, len(trial.moments) - 1, round(1 / FPS / STEP_S)))
         yield from [frame(len(trial.moments) - 1)] * FPS * LAST_FRAME_S
 
-    write_video(path, frames(), FPS, ending=MARK)
+    write_video(path, frames(), FPS, ending=PAINTED_MARK)
 
 
 def _from_above(trial: Trial, step: int, planned: np.ndarray, walked: Trial) -> np.ndarray:

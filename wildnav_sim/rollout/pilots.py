@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from wildnav_data.video.pictures import encode_jpeg
+from wildnav_data.video.jpeg import encode_jpeg
 from wildnav_data.video.settings import VideoSettings
 from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_sim.carrier.steering import Carrier

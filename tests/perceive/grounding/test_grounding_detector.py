@@ -7,14 +7,12 @@ import torch
 import transformers
 
 from tests.perceive.grounding import tiny
-from wildnav_data.perceive.conversion.patterns import dead_leaves
-from wildnav_data.perceive.conversion.pretrained import load_grounding_dino
 from wildnav_data.perceive.detector import load_detector
-from wildnav_data.perceive.grounding.detector import GroundingDetector
-from wildnav_data.perceive.grounding.network import Network
-from wildnav_data.perceive.grounding.prompts import write_prompts
+from wildnav_data.perceive.grounding_dino import GroundingDetector, Network, write_prompts
+from wildnav_data.perceive.pretrained import load_grounding_dino
+from wildnav_data.perceive.quantise import dead_leaves
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_format.errors import UsageError
 
 CPU = torch.device("cpu")

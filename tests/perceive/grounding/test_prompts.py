@@ -5,10 +5,9 @@ import pytest
 
 from tests.perceive.grounding import tiny
 from wildnav_data.perceive.detector import confident
-from wildnav_data.perceive.grounding.prompts import read_answer, write_prompts
+from wildnav_data.perceive.grounding_dino import read_answer, write_prompts
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import Vocabulary
-from wildnav_data.perceive.vocabulary_file import URBAN
+from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_format.errors import UsageError
 
 TOKENIZER = tiny.tokenizer()

@@ -8,14 +8,13 @@ from scipy.spatial.transform import Rotation
 
 from tests.reconstruct.truth import label_errors, tum_rows
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mismatched
-from wildnav_data.reconstruct.given.runs import given_runs
-from wildnav_data.reconstruct.given.tum import read_tum
-from wildnav_data.reconstruct.measure import measure_runs
-from wildnav_data.reconstruct.odometry.solve import solve_clip
-from wildnav_data.reconstruct.posed import odometry_runs
+from wildnav_data.reconstruct.estimate import motion_from_runs
+from wildnav_data.reconstruct.external_poses import explain_mismatch, external_runs, mostly_mismatched
+from wildnav_data.reconstruct.refinement import odometry_runs
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracking.tracker import Tracker
+from wildnav_data.reconstruct.solve import solve_clip
+from wildnav_data.reconstruct.tracker import Tracker
+from wildnav_data.reconstruct.tum import read_tum
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.verdicts import screen_video
 from wildnav_data.video.clips import Clip
@@ -55,8 +54,8 @@ def use(walk, tmp_path_factory):
     def use(rows, metric=True, rate_hz=None, offset_s=0.0, height_m=None):
         np.savetxt(path, rows)
         poses = read_tum(path, rate_hz, offset_s, SECONDS)
-        runs = given_runs(poses, metric, tracks.t, solution.breaks, own)
-        clip = measure_runs(tracks, *runs, {}, Clip(0, 0, SECONDS, 0, SECONDS))
+        runs = external_runs(poses, metric, tracks.t, solution.breaks, own)
+        clip = motion_from_runs(tracks, *runs, {}, Clip(0, 0, SECONDS, 0, SECONDS))
         if mostly_mismatched(clip.motion):
             raise SourceError(explain_mismatch(poses, offset_s, SECONDS, tracks.t, solution))
         segments, spans = screen_video([clip], SECONDS, "walk", height_m, ScreenSettings())

@@ -1,6 +1,6 @@
 import pytest
 
-from wildnav_data.reconstruct.given.tum import read_tum
+from wildnav_data.reconstruct.tum import read_tum
 from wildnav_format.errors import SourceError
 
 CLEAN = "0.0 1.5 2 3 0 0 0 1\n0.5 2.5 2 3 0 0.6 0 0.8\n1.0 3.5 2 3 0 0 0 1\n"

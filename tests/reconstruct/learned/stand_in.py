@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.reconstruct.truth import true_points, true_poses
-from wildnav_data.reconstruct.learned.window import PATCH_PX, picture_size
+from wildnav_data.reconstruct.stitching import PATCH_PX, image_size
 
 BITS = 12
 PIXELS = 60_000
@@ -20,7 +20,7 @@ def numbered(walk):
 
 
 def true_geometry(walk):
-    across, down = np.array(picture_size(walk.mount.lens.aspect, PIXELS)) // PATCH_PX
+    across, down = np.array(image_size(walk.mount.lens.aspect, PIXELS)) // PATCH_PX
     positions = ((np.indices((down, across))[::-1].reshape(2, -1).T + 0.5) / (across, down)).astype(float)
     turned, centres = true_poses(walk, walk.frame_times)
     return {"turned": turned, "centres": centres, "points": [true_points(walk, t, positions) for t in walk.frame_times]}

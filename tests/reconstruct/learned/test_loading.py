@@ -8,9 +8,9 @@ from safetensors.torch import save_file
 
 from wildnav_data import devices
 from wildnav_data.pipeline import tasks
-from wildnav_data.reconstruct.learned import networks
-from wildnav_data.reconstruct.learned.settings import LearnedSettings
-from wildnav_data.reconstruct.learned.upstream import checkpoint_path, load_weights
+from wildnav_data.reconstruct import pose_models
+from wildnav_data.reconstruct.pose_models import checkpoint_path, load_weights
+from wildnav_data.reconstruct.settings import LearnedSettings
 from wildnav_format.errors import UsageError
 
 STATE = {"weight": torch.full((1, 2), 3.0), "bias": torch.ones(1)}
@@ -96,6 +96,6 @@ def test_an_old_driver_means_the_cpu_unless_a_gpu_was_asked_for(monkeypatch):
 )
 def test_what_cannot_run_is_refused_before_any_download(monkeypatch, tmp_path, backend, name, machine, message):
     pretend(monkeypatch, **machine)
-    monkeypatch.setattr(networks, "checkpoint_path", lambda *_: pytest.fail("it began a download"))
+    monkeypatch.setattr(pose_models, "checkpoint_path", lambda *_: pytest.fail("it began a download"))
     with pytest.raises(UsageError, match=message):
-        networks.load_model(backend, LearnedSettings(pi3x={"checkout": str(tmp_path)}), name)
+        pose_models.load_model(backend, LearnedSettings(pi3x={"checkout": str(tmp_path)}), name)

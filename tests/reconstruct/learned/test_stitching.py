@@ -7,11 +7,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.reconstruct.learned.runs import broken_intervals, reconstruct
-from wildnav_data.reconstruct.learned.scaled import Scaled
-from wildnav_data.reconstruct.learned.stitching import Windows, stitch
-from wildnav_data.reconstruct.learned.window import Window, picture_size
+from wildnav_data.reconstruct.model_runs import broken_intervals, reconstruct
 from wildnav_data.reconstruct.motion import Break
+from wildnav_data.reconstruct.stitching import Scaled, Window, Windows, image_size, stitch
 from wildnav_format.errors import SourceError
 
 YAW = 0.6 * np.sin(np.arange(400) / 20)
@@ -151,4 +149,4 @@ def test_skipped_intervals_are_neither_decoded_nor_crossed():
 
 @pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (672, 378)), (9 / 16, (378, 672)), (1, (504, 504))])
 def test_pictures_are_whole_patches(aspect, size):
-    assert picture_size(aspect, 255_000) == size
+    assert image_size(aspect, 255_000) == size

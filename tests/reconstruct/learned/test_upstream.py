@@ -10,8 +10,8 @@ import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
 from wildnav_data.devices import MIN_MEMORY_GB
-from wildnav_data.reconstruct.learned.networks import load_model
-from wildnav_data.reconstruct.learned.stitching import Windows
+from wildnav_data.reconstruct.pose_models import load_model
+from wildnav_data.reconstruct.stitching import Windows
 
 pytestmark = pytest.mark.skipif(not all(CHECKOUTS.values()), reason="WILDNAV_PI3 and WILDNAV_LOGER name no checkouts")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -5,9 +5,8 @@ import os
 import torch
 from safetensors.torch import save_file
 
-from wildnav_data.reconstruct.learned.networks import loger_config
-from wildnav_data.reconstruct.learned.settings import LearnedSettings
-from wildnav_data.reconstruct.learned.upstream import import_model
+from wildnav_data.reconstruct.pose_models import import_model, loger_config
+from wildnav_data.reconstruct.settings import LearnedSettings
 
 CHECKOUTS = {"pi3x": os.environ.get("WILDNAV_PI3"), "loger": os.environ.get("WILDNAV_LOGER")}
 

@@ -19,7 +19,7 @@ from wildnav_data.exchange.importing.recording import Identity, Keys, Recording,
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_data.video.files import open_file
 from wildnav_data.video.identity import content_id
-from wildnav_data.video.limits import LONGEST_S, check_size, too_long
+from wildnav_data.video.info import MAX_DURATION_S, check_size, too_long
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 from wildnav_format.vocabulary import Scenario
@@ -72,7 +72,7 @@ class NumberedRecording(ABC):
                 raise SourceError(f"{self.pose_file.name} is larger than {LARGEST_POSE_FILE_MB} MB; split it")
             world_from_body, numbers, scenarios = self.read_steps(file.readall())
         t, duration_s = np.arange(len(numbers)) / self.rate_hz, len(numbers) / self.rate_hz
-        if duration_s > LONGEST_S:
+        if duration_s > MAX_DURATION_S:
             raise too_long()
         path = camera_path(t, world_from_body @ body_from_camera(self.rig))
         names = self._picture_sizes()

@@ -7,7 +7,7 @@ from wildnav_data.io.paths import FileVersion
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import Footage, Stage, fingerprints
 from wildnav_data.video.clips import Clip
-from wildnav_data.video.files import stamp
+from wildnav_data.video.files import file_version
 from wildnav_format.errors import SourceError
 
 IMPORT_VERSION = 1
@@ -62,4 +62,4 @@ class RecordingFootage(Footage):
 
 
 def stamps_of(recording: Recording) -> list[FileVersion]:
-    return [stamp(file) for file in recording.files]
+    return [file_version(file) for file in recording.files]

@@ -11,7 +11,7 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.scenarios import scenarios_detail
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
-from wildnav_data.reconstruct.numerics.series import stretches
+from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import CameraPath
-from wildnav_data.reconstruct.numerics.series import window_sum
+from wildnav_data.reconstruct.series import window_sum
 from wildnav_format.errors import SourceError
 
 SLOPE_REACH_S = 2

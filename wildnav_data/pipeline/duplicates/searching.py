@@ -21,8 +21,8 @@ from wildnav_data.pipeline.duplicates.search import Overtaken, Search
 from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.reconstruct.motion import Break
-from wildnav_data.reconstruct.odometry.solution import ClipSolution
-from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.reconstruct.solution import ClipSolution
+from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.screen.spans import DUPLICATE, Span
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo

@@ -12,7 +12,7 @@ from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.video.pictures import decode_jpeg
+from wildnav_data.video.jpeg import decode_jpeg
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import VideoRecord
 
@@ -50,7 +50,7 @@ def fingerprint_of(dataset: Dataset, cache: Cache, video_id: str) -> Fingerprint
 
 def _scanned_seconds(cache: Cache, video_id: str) -> Thumbnails:
     """Of a video that was never published, as far as any build got."""
-    from wildnav_data.reconstruct.tracking.tracks import Tracks
+    from wildnav_data.reconstruct.tracks import Tracks
 
     names = (name for name in cache.store.files(f"stages/{video_id}") if name.startswith("tracks-"))
     clips = filter(None, (cache.entry(video_id, name).find(Tracks) for name in names))

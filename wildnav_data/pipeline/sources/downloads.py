@@ -14,7 +14,7 @@ from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
-from wildnav_data.video.files import stamp
+from wildnav_data.video.files import file_version
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
 from wildnav_data.video.sources import Source, web_name
@@ -146,8 +146,8 @@ class Downloads:
                     self.cache.store.take(file, name)
         source = replace(source, path=self.cache.store.location(name))
         if record:
-            return Copy(source, record.video_id, stamp(source.path))
-        return Copy(_credited(source, origin), origin.video_id, stamp(source.path), origin)
+            return Copy(source, record.video_id, file_version(source.path))
+        return Copy(_credited(source, origin), origin.video_id, file_version(source.path), origin)
 
     def _note(self, source: Source) -> Entry:
         return Entry(self.cache.store, f"{NOTES}/{fingerprint(source.name, self.height_px)}")

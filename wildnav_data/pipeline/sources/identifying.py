@@ -5,7 +5,7 @@ from collections import Counter
 from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical
 from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Cache, Entry, file_key, fingerprint
-from wildnav_data.video.files import stamp
+from wildnav_data.video.files import file_version
 from wildnav_format.errors import SourceError, StoreError
 
 Identity = tuple[str, FileVersion]
@@ -29,7 +29,7 @@ def identify_all(paths: list[Location], cache: Cache) -> dict[Location, Identity
 
     def identify(path: Location) -> Identity | SourceError:
         try:
-            now = stamps.get(path) or stamp(path)
+            now = stamps.get(path) or file_version(path)
             video_id = known.get(path.parent, {}).get(file_key(path, now))
             return (video_id, now) if video_id else cache.identify(path, now)
         except SourceError as error:

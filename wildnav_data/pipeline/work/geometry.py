@@ -7,13 +7,13 @@ from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.kernels import load_kernels
 from wildnav_data.reconstruct import calibration
 from wildnav_data.reconstruct.calibration import Calibration
-from wildnav_data.reconstruct.measure import measure_clip, measure_runs
+from wildnav_data.reconstruct.estimate import estimate_motion, motion_from_runs
 from wildnav_data.reconstruct.motion import ClipMotion
-from wildnav_data.reconstruct.odometry.solution import ClipSolution, LensEvidence
-from wildnav_data.reconstruct.odometry.solve import solve_clip
-from wildnav_data.reconstruct.posed import odometry_runs
-from wildnav_data.reconstruct.tracking.tracker import Tracker
-from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.reconstruct.refinement import odometry_runs
+from wildnav_data.reconstruct.solution import ClipSolution, LensEvidence
+from wildnav_data.reconstruct.solve import solve_clip
+from wildnav_data.reconstruct.tracker import Tracker
+from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen import verdicts
 from wildnav_data.screen.spans import Span
@@ -54,17 +54,19 @@ def measure(footage: Footage, info: VideoInfo, clip: Clip) -> ClipMotion:
     detections = confident_sightings(footage, info, clip.read_start_s, clip.read_end_s)
     # These two import SciPy, which the odometry does without.
     if given := footage.video.given_poses:
-        from wildnav_data.reconstruct.given.runs import given_runs
-        from wildnav_data.reconstruct.given.tum import GivenPoses
+        from wildnav_data.reconstruct.external_poses import external_runs
+        from wildnav_data.reconstruct.tum import ExternalPoses
 
-        poses, own = footage.entry("poses").load(GivenPoses), odometry_runs(tracks, solution, lenses)
-        return measure_runs(tracks, *given_runs(poses, given.metric, tracks.t, solution.breaks, own), detections, clip)
+        poses, own = footage.entry("poses").load(ExternalPoses), odometry_runs(tracks, solution, lenses)
+        return motion_from_runs(
+            tracks, *external_runs(poses, given.metric, tracks.t, solution.breaks, own), detections, clip
+        )
     if footage.needs_model:
-        from wildnav_data.reconstruct.learned.runs import ModelRun, posed_runs
+        from wildnav_data.reconstruct.model_runs import ModelRun, posed_runs
 
         runs = posed_runs(footage.entry("inference", clip).load(list[ModelRun]), tracks.t, solution, lenses)
-        return measure_runs(tracks, solution.breaks, runs, detections, clip)
-    return measure_clip(tracks, solution, lenses, detections, clip)
+        return motion_from_runs(tracks, solution.breaks, runs, detections, clip)
+    return estimate_motion(tracks, solution, lenses, detections, clip)
 
 
 def screen(footage: Footage, info: VideoInfo) -> tuple[list[Segment], list[Span]]:

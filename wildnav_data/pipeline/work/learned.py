@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.reconstruct.learned.networks import load_model
-from wildnav_data.reconstruct.learned.runs import ModelRun, broken_intervals, reconstruct
-from wildnav_data.reconstruct.learned.stitching import Windows
-from wildnav_data.reconstruct.learned.window import picture_size
-from wildnav_data.reconstruct.odometry.solution import ClipSolution
+from wildnav_data.reconstruct.model_runs import ModelRun, broken_intervals, reconstruct
+from wildnav_data.reconstruct.pose_models import load_model
 from wildnav_data.reconstruct.settings import ReconstructSettings
-from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.reconstruct.solution import ClipSolution
+from wildnav_data.reconstruct.stitching import Windows, image_size
+from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo
@@ -41,7 +40,7 @@ def infer(footage: Footage, info: VideoInfo, clip: Clip) -> list[ModelRun]:
 def _pictures_at(footage: Footage, info: VideoInfo, times: np.ndarray) -> Iterator[np.ndarray]:
     """Of frames that were tracked. They are not blurred, so they are kept nowhere."""
     settings, missing = footage.settings.reconstruct, set(times.tolist())
-    size = picture_size(info.width / info.height, settings.learned.pixels)
+    size = image_size(info.width / info.height, settings.learned.pixels)
     for frame in decode(footage.path, info, max(times[0] - 1, 0), times[-1] + 1, settings.rate_hz):
         if frame.t in missing:
             missing.remove(frame.t)

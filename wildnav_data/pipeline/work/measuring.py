@@ -21,7 +21,7 @@ from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.spans import KEPT, Span, is_copy_of_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
-from wildnav_data.video.pictures import decode_jpeg, encode_jpeg
+from wildnav_data.video.jpeg import decode_jpeg, encode_jpeg
 from wildnav_format.schema import MeasuredVideo, Row, Seconds
 
 

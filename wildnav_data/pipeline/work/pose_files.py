@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import cast
 
 from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.reconstruct.given.mismatch import explain_mismatch, mostly_mismatched
-from wildnav_data.reconstruct.given.tum import GivenPoses, read_tum
+from wildnav_data.reconstruct.external_poses import explain_mismatch, mostly_mismatched
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
-from wildnav_data.reconstruct.odometry.solution import ClipSolution
-from wildnav_data.reconstruct.tracking.tracks import Tracks
+from wildnav_data.reconstruct.solution import ClipSolution
+from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.tum import ExternalPoses, read_tum
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.info import VideoInfo
@@ -16,7 +16,7 @@ from wildnav_format.errors import SourceError
 from wildnav_format.schema import PoseFile
 
 
-def read(footage: Footage, info: VideoInfo, given: PoseFile) -> GivenPoses:
+def read(footage: Footage, info: VideoInfo, given: PoseFile) -> ExternalPoses:
     if footage.poses_path is None:
         raise SourceError("it was built with a pose file, which is needed again; build it from its manifest")
     file = cast(Path, footage.poses_path)  # a RemotePath has the methods that are used
@@ -31,5 +31,5 @@ def refuse_mismatch(footage: Footage, info: VideoInfo, given: PoseFile, motions:
         first = next(index for index, clip in enumerate(motions) if Break.MISMATCH in clip.motion.breaks)
         clip = plan_clips(info.duration_s, footage.settings.video)[first]
         t, solution = footage.entry("tracks", clip).load(Tracks).t, footage.entry("solution", clip).load(ClipSolution)
-        poses = footage.entry("poses").load(GivenPoses)
+        poses = footage.entry("poses").load(ExternalPoses)
         raise SourceError(explain_mismatch(poses, given.offset_s, info.duration_s, t, solution))

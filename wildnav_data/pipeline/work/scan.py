@@ -13,7 +13,7 @@ from wildnav_data.pipeline.work import detection, geometry
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo
-from wildnav_data.video.pictures import encode_jpeg
+from wildnav_data.video.jpeg import encode_jpeg
 
 Pictures = dict[int, bytes]
 """JPEGs by whole second of the video."""

@@ -13,7 +13,7 @@ from wildnav_data.exchange.importing.rosbag.messages import encoding_of, image_o
 from wildnav_data.exchange.importing.rosbag.reader import TRANSFORMS, Topics, is_static
 from wildnav_data.exchange.importing.rosbag.tf import Link, Tree, frame_name
 from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
-from wildnav_data.video.limits import LONGEST_HOURS, LONGEST_S, check_size
+from wildnav_data.video.info import MAX_DURATION_S, MAX_HOURS, check_size
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
@@ -52,8 +52,8 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
     arrival_s, picture_s = keys.T / 1e9
     period_s = float(np.median(np.diff(picture_s)))
     duration_s = round(float(picture_s[-1] - picture_s[0]) + period_s, 3)
-    if duration_s > LONGEST_S:
-        raise SourceError(f"its stamps span more than {LONGEST_HOURS} hours; if its clock was set, cut the bag there")
+    if duration_s > MAX_DURATION_S:
+        raise SourceError(f"its stamps span more than {MAX_HOURS} hours; if its clock was set, cut the bag there")
 
     if pose_topic in topics.of(TRANSFORMS):
         base = frame_name(options.base_frame or "base_link") if rig.has_mount else camera

@@ -14,7 +14,7 @@ from wildnav_data.pipeline.scheduling.cluster.actor import run_once
 from wildnav_data.pipeline.scheduling.cluster.nodes import Node
 from wildnav_data.pipeline.scheduling.seats import Died
 from wildnav_data.pipeline.workers import SharedFolder
-from wildnav_data.video.files import open_file, stamp
+from wildnav_data.video.files import file_version, open_file
 from wildnav_format.errors import SourceError
 
 SAMPLE = 100
@@ -106,6 +106,6 @@ def _sight(footage: Footage) -> tuple[bool, bytes]:
         for path in filter(None, [footage.path, footage.poses_path]):
             with open_file(path) as file:
                 digest.update(file.read(HEAD_BYTES))
-        return stamp(footage.path) == footage.stamp, digest.digest()
+        return file_version(footage.path) == footage.stamp, digest.digest()
     except SourceError:
         return False, b""

@@ -1,1 +1,0 @@
-"""The one-time conversion of a transformers detector to ONNX. Only this folder imports torch."""

@@ -1,1 +1,0 @@
-"""GroundingDINO: a detector that finds whatever the vocabulary names."""

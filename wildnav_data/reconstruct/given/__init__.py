@@ -1,1 +1,0 @@
-"""Poses that the user already has."""

@@ -1,1 +1,0 @@
-"""Poses and depth from Pi3X or LoGeR, window by window."""

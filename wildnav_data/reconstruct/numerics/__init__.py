@@ -1,1 +1,0 @@
-"""Arithmetic that knows nothing of cameras."""

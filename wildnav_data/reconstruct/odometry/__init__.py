@@ -1,1 +1,0 @@
-"""From tracks to poses, depths and a lens, at an arbitrary scale."""

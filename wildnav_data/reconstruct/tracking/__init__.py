@@ -1,1 +1,0 @@
-"""From frames to points followed through them."""
