@@ -15,7 +15,7 @@ from wildnav_data.dataset.index import read_each
 from wildnav_data.dataset.intent import Intent, Origin
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.io.paths import FileVersion
-from wildnav_data.io.store import Lease, Store, thread_map
+from wildnav_data.io.store import LITTER, Lease, Store, thread_map
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import FORMAT, FORMAT_VERSION, TABLES, VideoRecord
 
@@ -23,8 +23,6 @@ DESCRIPTION = "dataset.json"
 STAGING = ".staging"
 REMOVED = "removed"
 ORIGINS = "origins"
-# File browsers drop these into any folder that they show.
-LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _TABLE_FILE = re.compile(r"(episodes/\w+|frames|spans|videos)/[0-9a-f]{16}\.parquet")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _MAX_POINTER_BYTES = 200

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from wildnav_data.dataset.layout import LITTER, Dataset
+from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.originals import stands
 from wildnav_data.dataset.signatures import INDEX, index_name, read_signature, signature_path
 from wildnav_data.dedup.duplicates import within
+from wildnav_data.io.store import LITTER
 from wildnav_data.screen.spans import Span, original_id
 from wildnav_format.errors import SourceError
 

@@ -19,6 +19,8 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 REQUESTS_AT_ONCE = 16
+# File browsers drop these into any folder that they show.
+LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 class Busy(Exception):

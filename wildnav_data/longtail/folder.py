@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from wildnav_data.dataset.layout import LITTER
 from wildnav_data.dataset.publishing import measure
-from wildnav_data.io.store import Lease, Store
+from wildnav_data.io.store import LITTER, Lease, Store
 from wildnav_data.longtail.tail import BENCHMARK, SETS, SUMMARY, TABLES, Summary, read_summary, set_path, table_path
 from wildnav_format.errors import UsageError
 

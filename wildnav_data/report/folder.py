@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from wildnav_data.dataset.layout import LITTER
+from wildnav_data.io.store import LITTER
 from wildnav_format.errors import SourceError, UsageError
 
 INDEX = "index.html"

@@ -1,7 +1,6 @@
 """Writes a dataset in another project's layout, with the tables that lead back to our episodes and sources."""
 
 import importlib
-import shutil
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -14,15 +13,16 @@ import pyarrow as pa
 import yaml
 from PIL import UnidentifiedImageError
 
-from wildnav_data.dataset.layout import LITTER, Dataset
+from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.exchange.exporting.trajectories import Layout, Totals, trajectories
+from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.spreadsheet import csv_text
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import VideoRecord
 
-STAGING = ".exporting"
 HEADERS = {
     "episodes.csv": ("episode_id", "split", "trajectory", "index"),
     "sources.csv": ("video_id", "source", "license", "url"),
@@ -45,25 +45,18 @@ def export(
     home = out.expanduser().resolve()
     if not dataset.store.is_remote and home.is_relative_to(dataset.store.root):
         raise UsageError(f"{out} lies inside the dataset. Give another --out.")
-    if others := sorted({entry.name for entry in home.glob("*")} - LITTER - {STAGING}):
-        raise UsageError(f"{out} is not empty ({others[0]}). Give a new or empty folder.")
+    output = OutputFolder(Store.at(str(home)), ".exporting")
+    output.check()
     published = Snapshot.take(dataset).videos.values()
     records = [record for record in published if record.episodes_by_split.keys() & splits]
     if not records:
         raise UsageError(f"The dataset has no episodes in {', '.join(splits)}. Its README.md lists its splits.")
     _refuse_left_behind(dataset, records)
 
-    folder = home / STAGING
-    shutil.rmtree(folder, ignore_errors=True)  # what a killed export left
-    folder.mkdir(parents=True)
-    try:
+    with output.replacing() as folder:
         totals = _write_all(partial(_write_video, layout, dataset, splits, folder, home), records, folder, on_progress)
         for name, section in layout.settings(totals, home).items():
             (folder / name).write_text(yaml.safe_dump(section, sort_keys=False, allow_unicode=True), "utf-8")
-        for entry in sorted(folder.iterdir()):
-            entry.rename(home / entry.name)
-    finally:
-        shutil.rmtree(folder)
     return totals
 
 
