@@ -12,9 +12,9 @@ import pycolmap
 
 from benchmarks.harness.command import clips, wildnav
 from wildnav_data.video.decode import decode
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
 from wildnav_format.camera import Lens
+from wildnav_sim.encode import write_video
 
 
 def timed(work, *arguments) -> float:

@@ -26,8 +26,8 @@ from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 from wildnav_data.video.decode import decode
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

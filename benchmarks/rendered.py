@@ -13,8 +13,8 @@ from benchmarks.harness.scoring import Score, score, window
 from benchmarks.harness.stages import noisy_boxes, solve
 from tests.video.traits import write_with_trait
 from wildnav_data.episodes.meta_actions import meta_action
-from wildnav_data.video.encode import write_video
 from wildnav_sim.degrade import DEGRADATIONS, degrade
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import psutil
 
-from wildnav_data.video.encode import write_video
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.policy_server import DROP, HANG, PolicyServer
 from wildnav_format.errors import UsageError
-from wildnav_sim.policy_client import PolicyClient, PolicyError, Served
+from wildnav_sim.policy_client import PolicyClient, PolicyError, PolicyInfo
 
 JPEGS = [np.random.default_rng(seed).bytes(3000) + b"\r\n" for seed in range(5)]
 HISTORY = np.array([[-4, 0.5], [-3, 0.25], [-2, 0], [-1, 0], [0, 0]], np.float32)
@@ -47,10 +47,10 @@ def test_optional_fields_are_kept_only_where_they_mean_what_ours_do():
 @pytest.mark.parametrize(
     ("description", "served"),
     [
-        ({"policy": "a", "goal": "paper", "platforms": ["robot"]}, Served("paper", ("robot",))),
-        ({"goal": [1]}, Served()),
-        ([1], Served()),
-        (None, Served()),
+        ({"policy": "a", "goal": "paper", "platforms": ["robot"]}, PolicyInfo("paper", ("robot",))),
+        ({"goal": [1]}, PolicyInfo()),
+        ([1], PolicyInfo()),
+        (None, PolicyInfo()),
     ],
 )
 def test_a_server_may_say_what_it_learnt(description, served):

@@ -1,4 +1,4 @@
-"""Seeded damage to pictures, for testing what the pipeline withstands. None of it moves the scene."""
+"""Seeded image degradations, for testing the pipeline's robustness. None of them moves the scene."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -8,18 +8,18 @@ import numpy as np
 from wildnav_format.errors import UsageError
 
 Degradation = Callable[[np.ndarray, float, np.random.Generator, np.random.Generator], np.ndarray]
-"""Takes a picture, a strength, and two streams: one that is the same for every frame, and one that is not."""
+"""Takes an image, a strength, and two random streams: one that repeats for every frame, and one that does not."""
 
 
-def _bytes(picture: np.ndarray) -> np.ndarray:
-    return np.clip(picture + 0.5, 0, 255).astype(np.uint8)
+def _to_uint8(image: np.ndarray) -> np.ndarray:
+    return np.clip(image + 0.5, 0, 255).astype(np.uint8)
 
 
 def night(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np.random.Generator) -> np.ndarray:
     tint = np.array([1.0, 0.9, 0.7] if fixed.random() < 0.5 else [0.8, 0.9, 1.0]) ** strength
     signal = rgb * (0.15**strength * tint).astype(np.float32)
     # Shot noise and read noise, as a sensor at high gain has them.
-    return _bytes(signal + strength * np.sqrt(signal + 16) * fresh.standard_normal(rgb.shape, np.float32))
+    return _to_uint8(signal + strength * np.sqrt(signal + 16) * fresh.standard_normal(rgb.shape, np.float32))
 
 
 def rain(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np.random.Generator) -> np.ndarray:
@@ -30,7 +30,7 @@ def rain(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np
     streaks = np.zeros((height, width), np.uint8)
     lines = list(np.stack([starts, starts + falls], axis=1).astype(np.int32))
     cv2.polylines(streaks, lines, False, 130, max(1, height // 360), cv2.LINE_AA)
-    return _veiled(rgb, streaks / np.float32(255) + 0.12 * strength, 205)
+    return _blend_with_grey(rgb, streaks / np.float32(255) + 0.12 * strength, 205)
 
 
 def motion_blur(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np.random.Generator) -> np.ndarray:
@@ -52,24 +52,26 @@ def watermark(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fres
     ]:
         origin = int(fixed.uniform(0.02, 0.55) * width), int((lowest - fixed.uniform(0, 0.05)) * height)
         cv2.putText(ink, text, origin, cv2.FONT_HERSHEY_DUPLEX, 1.2 * scale, 255, max(1, round(2 * scale)), cv2.LINE_AA)
-    return _veiled(rgb, ink * np.float32(strength**0.3 / 255), 255)
+    return _blend_with_grey(rgb, ink * np.float32(strength**0.3 / 255), 255)
 
 
 def low_texture(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np.random.Generator) -> np.ndarray:
     """Faint detail goes and outlines stay, as under snow or heavy noise reduction."""
     smooth = cv2.GaussianBlur(rgb, (0, 0), 0.008 * max(rgb.shape)).astype(np.float32)
     detail, faint = rgb - smooth, 30 * strength
-    return _bytes(smooth + detail - np.clip(detail, -faint, faint))
+    return _to_uint8(smooth + detail - np.clip(detail, -faint, faint))
 
 
 def fog(rgb: np.ndarray, strength: float, fixed: np.random.Generator, fresh: np.random.Generator) -> np.ndarray:
-    """A picture has no depth, so the veil thickens from its bottom to its middle, as over level ground."""
+    """An image has no depth, so the fog thickens from its bottom to its middle, as over level ground."""
     distance = np.interp(np.linspace(0, 1, len(rgb)), [0.5, 0.65, 1], [2.2, 1.3, 0.7])
-    return _veiled(rgb, (1 - np.exp(-strength * distance[:, None])).astype(np.float32), fixed.uniform(185, 215))
+    return _blend_with_grey(
+        rgb, (1 - np.exp(-strength * distance[:, None])).astype(np.float32), fixed.uniform(185, 215)
+    )
 
 
-def _veiled(rgb: np.ndarray, opacity: np.ndarray, grey: float) -> np.ndarray:
-    return _bytes(rgb + (np.float32(grey) - rgb) * opacity[..., None])
+def _blend_with_grey(rgb: np.ndarray, opacity: np.ndarray, grey: float) -> np.ndarray:
+    return _to_uint8(rgb + (np.float32(grey) - rgb) * opacity[..., None])
 
 
 DEGRADATIONS: dict[str, Degradation] = {
@@ -78,7 +80,7 @@ DEGRADATIONS: dict[str, Degradation] = {
 
 
 def degrade(frames: Iterable[np.ndarray], kind: str, strength: float, seed: int = 0) -> Iterator[np.ndarray]:
-    """Strength runs from 0, which changes nothing, to 1, which is about the worst that people publish."""
+    """Degrade each frame. Strength runs from 0, which changes nothing, to 1, about the worst that people publish."""
     if kind not in DEGRADATIONS:
         raise UsageError(f"There is no degradation {kind!r}. Use one of: {', '.join(DEGRADATIONS)}.")
     if not 0 <= strength <= 1:

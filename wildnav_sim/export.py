@@ -1,4 +1,4 @@
-"""Walks as files: videos, their true poses, and a manifest for `wildnav build`."""
+"""Writes walks as files: videos, their true poses, and a manifest for `wildnav build`."""
 
 import csv
 import hashlib
@@ -11,16 +11,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 
-from wildnav_data.pipeline.scheduling.local import available_cores
-from wildnav_data.video.encode import write_video
 from wildnav_format.errors import UsageError
 from wildnav_format.platforms import Platform
-from wildnav_sim.series import CITY, Manner, walk_series
+from wildnav_sim.encode import write_video
+from wildnav_sim.spec import CITY, WalkStyle, walk_series
 from wildnav_sim.walk import Walk
 
 FRAMES_AHEAD = 8
-LEDGER = ".simulated"
+DIGESTS = ".simulated"
 """Lists the digest of every file written to its folder. Only such a file may be replaced."""
 
 
@@ -29,7 +29,7 @@ def reference_path(video_path: Path) -> Path:
 
 
 def write_walk(walk: Walk, video_path: Path, frames: Iterable[np.ndarray] | None = None) -> None:
-    """Write the video and its true poses. `frames` stands in for the walk's own, for instance when degraded."""
+    """Write the video and its true poses. `frames` replaces the walk's own, for instance when degraded."""
     with _staged(video_path.parent, [reference_path(video_path).name, video_path.name]) as (poses, video):
         truth = np.column_stack(walk.truth(walk.frame_times))
         np.savetxt(poses, truth, "%.6f", ",", header="t,x,y,yaw", comments="")
@@ -43,15 +43,15 @@ def write_walks(
     on_progress: Callable[[float], object] = lambda seconds: None,
     platform: Platform = "walk",
     split: str | None = None,
-    manner: Manner = "steady",
+    style: WalkStyle = "steady",
 ) -> Path:
-    """Returns the manifest. `on_progress` is told of each further piece of video, in seconds, one call at a time."""
-    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform, manner).items()}
+    """Write a series of walks and return its manifest. `on_progress` gets each frame's duration, one call at a time."""
+    specs = {folder / f"{name}.mp4": spec for name, spec in walk_series(minutes, seed, platform, style).items()}
     manifest = folder / "manifest.csv"
-    _require_ours(folder, [manifest, *specs, *map(reference_path, specs)])
+    _check_replaceable(folder, [manifest, *specs, *map(reference_path, specs)])
     cancelled, progress_lock = threading.Event(), threading.Lock()
 
-    def watched(frames: Iterable[np.ndarray], fps: float) -> Iterator[np.ndarray]:
+    def with_progress(frames: Iterable[np.ndarray], fps: float) -> Iterator[np.ndarray]:
         for frame in frames:
             if cancelled.is_set():
                 raise CancelledError
@@ -61,12 +61,12 @@ def write_walks(
 
     def write(path: Path) -> list[str]:
         walk = Walk.generate(specs[path])
-        write_walk(walk, path, watched(_rendered(walk, painters), walk.spec.fps))
+        write_walk(walk, path, with_progress(_render_ahead(walk, renderers), walk.spec.fps))
         camera = f"{walk.mount.lens.fov_deg:.3f}", f"{walk.mount.height_m:.4f}"
         return [path.name, CITY, platform, *camera, *([split] if split else [])]
 
-    # Threads suffice: both the renderer and the encoder let go of the interpreter.
-    with ThreadPoolExecutor(available_cores()) as painters, ThreadPoolExecutor(available_cores()) as writers:
+    # Threads suffice: both the renderer and the encoder release the GIL.
+    with ThreadPoolExecutor(cpu_count()) as renderers, ThreadPoolExecutor(cpu_count()) as writers:
         try:
             rows = [writers.submit(write, path) for path in specs]
             for row in as_completed(rows):
@@ -80,14 +80,14 @@ def write_walks(
     return manifest
 
 
-def _rendered(walk: Walk, painters: Executor) -> Iterator[np.ndarray]:
+def _render_ahead(walk: Walk, renderers: Executor) -> Iterator[np.ndarray]:
     """The walk's frames, a few at a time, so that a single video also keeps several cores busy."""
-    coming: deque[Future[np.ndarray]] = deque()
+    pending: deque[Future[np.ndarray]] = deque()
     for t in walk.frame_times:
-        coming.append(painters.submit(walk.render, t))
-        if len(coming) > FRAMES_AHEAD:
-            yield coming.popleft().result()
-    yield from (frame.result() for frame in coming)
+        pending.append(renderers.submit(walk.render, t))
+        if len(pending) > FRAMES_AHEAD:
+            yield pending.popleft().result()
+    yield from (frame.result() for frame in pending)
 
 
 def _digest(path: Path) -> str:
@@ -95,13 +95,13 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _require_ours(folder: Path, paths: Iterable[Path]) -> None:
+def _check_replaceable(folder: Path, paths: Iterable[Path]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / LEDGER).touch()
+        (folder / DIGESTS).touch()
     except OSError as error:
         raise UsageError(f"Cannot write to the folder {folder}: {error.strerror}. Choose another.") from error
-    ours = set((folder / LEDGER).read_text("ascii").split())
+    ours = set((folder / DIGESTS).read_text("ascii").split())
     for path in paths:
         if path.exists() and not (path.is_file() and _digest(path) in ours):
             raise UsageError(
@@ -109,17 +109,17 @@ def _require_ours(folder: Path, paths: Iterable[Path]) -> None:
             )
 
 
-_ledger_lock = threading.Lock()
+_digests_lock = threading.Lock()
 
 
 @contextmanager
 def _staged(folder: Path, names: list[str]) -> Iterator[list[Path]]:
-    """Paths to write to. They get their names in the folder once all are whole."""
-    _require_ours(folder, [folder / name for name in names])
+    """Yield temporary paths, and move them to their names in the folder once all are written."""
+    _check_replaceable(folder, [folder / name for name in names])
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as staging:
         parts = [Path(staging, f"{index}.part") for index in range(len(names))]
         yield parts
-        with _ledger_lock, (folder / LEDGER).open("a", encoding="ascii") as ledger:
-            ledger.writelines(f"{_digest(part)}\n" for part in parts)
+        with _digests_lock, (folder / DIGESTS).open("a", encoding="ascii") as digests:
+            digests.writelines(f"{_digest(part)}\n" for part in parts)
         for part, name in zip(parts, names, strict=True):
             part.replace(folder / name)

@@ -1,4 +1,4 @@
-"""Asking a served policy for plans. It needs only POST /plan and `waypoints`, so anyone's server will do."""
+"""The HTTP client of a served policy. It needs only POST /plan and `waypoints`, so anyone's server will do."""
 
 import ipaddress
 import json
@@ -20,9 +20,9 @@ from wildnav_format.vocabulary import FUTURE_STEPS
 PLAN_PATH = "/plan"
 TIMEOUT_S = 120
 """For one plan. A language model that reasons first, on a CPU, takes tens of seconds."""
-CONTACT_TIMEOUT_S = 10
-LONGEST_QUOTE = 400
-_DROPPED = httpx2.RemoteProtocolError, httpx2.ReadError
+CONNECT_TIMEOUT_S = 10
+MAX_QUOTE_CHARS = 400
+_CONNECTION_DROPPED = httpx2.RemoteProtocolError, httpx2.ReadError
 
 
 class PolicyError(SourceError):
@@ -42,8 +42,8 @@ class Plan:
     rationale: str | None = None
 
 
-class Served(msgspec.Struct, frozen=True):
-    """What the policy learnt, if its server says so at GET / as ours does."""
+class PolicyInfo(msgspec.Struct, frozen=True):
+    """The goal type and platforms that the policy was trained on, if its server reports them at GET / as ours does."""
 
     goal: Literal["far", "paper"] | None = None
     platforms: tuple[Platform, ...] = ()
@@ -63,10 +63,10 @@ class PolicyClient:
     def __init__(self, url: str, timeout_s: float = TIMEOUT_S) -> None:
         self._url = _plan_url(url)
         self.url = without_secrets(str(self._url))
-        """As it may be shown and kept."""
+        """Without secrets, so that it can be printed and stored."""
         self._timeout_s = timeout_s
         self._http = httpx2.Client(
-            timeout=httpx2.Timeout(timeout_s, connect=min(CONTACT_TIMEOUT_S, timeout_s)),
+            timeout=httpx2.Timeout(timeout_s, connect=min(CONNECT_TIMEOUT_S, timeout_s)),
             # A proxy that the environment names would reach its own loopback, not ours.
             trust_env=not _is_loopback(self._url.host),
         )
@@ -77,21 +77,21 @@ class PolicyClient:
     def __exit__(self, *_: object) -> None:
         self._http.close()
 
-    def check_listening(self) -> Served:
-        """For before long work. Any answer will do, even a closed connection."""
+    def check_listening(self) -> PolicyInfo:
+        """Check that a server is there, before long work starts. Any answer will do, even a closed connection."""
         root = self._url.copy_with(path=self._url.path.removesuffix(PLAN_PATH) + "/")
-        with self._explained_failures(), suppress(*_DROPPED, msgspec.DecodeError, UnicodeDecodeError):
-            return msgspec.json.decode(self._http.get(root).content, type=Served)
-        return Served()
+        with self._explained_failures(), suppress(*_CONNECTION_DROPPED, msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(self._http.get(root).content, type=PolicyInfo)
+        return PolicyInfo()
 
     def plan(self, jpegs: Sequence[bytes], history: ArrayLike, goal: ArrayLike, platform: str | None = None) -> Plan:
-        """Five pictures and positions 1 s apart, oldest first. Positions are in the plan's own frame."""
+        """Request a plan from five images and positions 1 s apart, oldest first. Positions are in the robot's frame."""
         fields = {"history": _as_json(history), "goal": _as_json(goal)} | ({"platform": platform} if platform else {})
         response = self._post(fields, [("frames", (f"{at}.jpg", jpeg, "image/jpeg")) for at, jpeg in enumerate(jpegs)])
         if not response.is_success:
-            kind = OdometryRefusedError if _field(response, "code") == "odometry" else PolicyError
-            complaint = _quoted(_field(response, "error") or response.text) or response.reason_phrase
-            raise kind(f"The policy at {self.url} answered {response.status_code}: {complaint}")
+            error_type = OdometryRefusedError if _field(response, "code") == "odometry" else PolicyError
+            message = _quoted(_field(response, "error") or response.text) or response.reason_phrase
+            raise error_type(f"The policy at {self.url} answered {response.status_code}: {message}")
         try:
             reply = msgspec.json.decode(response.content, type=_Reply)  # which refuses NaN and infinity too
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -108,8 +108,8 @@ class PolicyClient:
 
     def _post(self, fields: dict[str, str], files: list[tuple[str, tuple[str, bytes, str]]]) -> httpx2.Response:
         with self._explained_failures():
-            # Servers close an idle connection, and may do so just as a request sets out.
-            with suppress(*_DROPPED):
+            # Servers close an idle connection, and may do so just as a request is sent.
+            with suppress(*_CONNECTION_DROPPED):
                 return self._http.post(self._url, data=fields, files=files)
             return self._http.post(self._url, data=fields, files=files)
 
@@ -165,5 +165,5 @@ def _field(response: httpx2.Response, name: str) -> str | None:
 
 
 def _quoted(text: str) -> str:
-    """On one line, and with nothing that steers a terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_QUOTE]).strip()
+    """The start of a text, on one line and without control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in text[:MAX_QUOTE_CHARS]).strip()

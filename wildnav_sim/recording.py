@@ -13,8 +13,7 @@ from wildnav_data.exchange.importing.recording import CameraPath, Identity, Keys
 from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_format.platforms import Platform
-from wildnav_sim.series import Manner, walk_series
-from wildnav_sim.spec import WalkSpec
+from wildnav_sim.spec import WalkSpec, WalkStyle, walk_series
 
 if TYPE_CHECKING:
     from wildnav_sim.walk import Walk
@@ -23,8 +22,8 @@ POSE_RATE_HZ = 10
 """At 1 Hz, screening could not tell a quick turn back from a jump."""
 
 
-def rendered_walks(minutes: float, seed: int, platform: Platform, manner: Manner = "steady") -> list["RenderedWalk"]:
-    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform, manner).items()]
+def rendered_walks(minutes: float, seed: int, platform: Platform, style: WalkStyle = "steady") -> list["RenderedWalk"]:
+    return [RenderedWalk(name, spec) for name, spec in walk_series(minutes, seed, platform, style).items()]
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class RenderedWalk:
     @property
     def video_id(self) -> str:
         """By its town, so that walks of two lengths through one town cannot lie in two splits."""
-        manner = [] if self.spec.stops else ["recoveries" if self.spec.lapses else "no whims"]
-        return fingerprint("rendered", self.spec.platform, self.spec.seed, *manner)
+        style = [] if self.spec.stops else ["recoveries" if self.spec.lapses else "no whims"]
+        return fingerprint("rendered", self.spec.platform, self.spec.seed, *style)
 
     def identify(self, cache: Cache) -> Identity:
         # Stored walks that use neither were identified without these two, and must not count as changed.

@@ -1,11 +1,22 @@
-"""What to simulate. Values left as None are drawn from the seed."""
+"""What to simulate: the specification of one walk, and the series of walks that a seed and a length give."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import get_args
+from typing import Literal, get_args
+
+import numpy as np
 
 from wildnav_format.errors import UsageError
 from wildnav_format.platforms import Platform
+from wildnav_sim.town import random_stream
+
+MAX_WALK_S = 120
+MIN_MINUTES, MAX_MINUTES = 0.01, 60_000
+CITY = "simulated"
+WalkStyle = Literal["steady", "whims", "recoveries"]
+"""`whims` adds stops and turns with no visible cause. `recoveries` adds perturbations, for closed-loop training."""
+BUSY_PEOPLE_PER_100M, BUSY_OBSTACLES_PER_100M = (6, 50), (4, 12)
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +32,7 @@ class Wait(Event):
 
 @dataclass(frozen=True, slots=True)
 class TurnOnSpot(Event):
-    """Stand still and turn, to the left if positive. Afterwards the carrier turns back to its route."""
+    """Stand still and turn, to the left if positive. Afterwards the agent turns back to its route."""
 
     angle_deg: float
 
@@ -61,6 +72,8 @@ LIMITS = {
 
 @dataclass(frozen=True, slots=True)
 class WalkSpec:
+    """One walk. Values left as None are sampled from the seed. Stored walks are identified by these field names."""
+
     seed: int = 0
     duration_s: float = 30.0
     platform: Platform = "walk"
@@ -77,7 +90,7 @@ class WalkSpec:
     people_per_100m: float | None = None
     """Of each pavement."""
     along_share: float = 0.5
-    """The share of the people on the carrier's pavement who go its way."""
+    """The share of the people on the agent's pavement who go its way."""
     obstacles_per_100m: float | None = None
     """In the middle of each pavement, where they have to be stepped around."""
     shake_deg: float | None = None
@@ -92,7 +105,7 @@ class WalkSpec:
     tidy: bool = False
     """Keep to the middle of the pavement, take all corners alike, and pass on the right where that is free."""
     lapses: bool = False
-    """Veer off every few seconds, and come back."""
+    """Perturb the path: veer off every few seconds, and come back."""
     script: tuple[Event, ...] = ()
 
     def __post_init__(self) -> None:
@@ -111,3 +124,27 @@ class WalkSpec:
         for first, second in pairwise(moves):
             if first.at_s + first.duration_s > second.at_s:
                 raise UsageError(f"{first} and {second} overlap. Let one end before the other starts.")
+
+
+def walk_series(minutes: float, seed: int, platform: Platform, style: WalkStyle = "steady") -> dict[str, WalkSpec]:
+    """Walks of equal length, by name, each in a town of its own."""
+    if not MIN_MINUTES <= minutes <= MAX_MINUTES:
+        raise UsageError(f"Cannot simulate {minutes} minutes. Ask for {MIN_MINUTES} to {MAX_MINUTES}.")
+    fps, count = WalkSpec(seed).fps, math.ceil(minutes * 60 / MAX_WALK_S)
+    lengths_s = np.diff(np.linspace(0, minutes * 60 * fps, count + 1).round()) / fps
+    # Each platform has its own towns, or a robot would be tested where a walker with the same seed was trained.
+    towns = random_stream(seed, "videos" if platform == "walk" else platform).integers(2**62, size=count)
+    return {
+        f"{platform}-{seed}-{index:03}": _spec(int(towns[index]), float(lengths_s[index]), platform, style)
+        for index in range(count)
+    }
+
+
+def _spec(town: int, duration_s: float, platform: Platform, style: WalkStyle) -> WalkSpec:
+    spec = WalkSpec(town, duration_s, platform, stops=style == "whims")
+    if style != "recoveries":
+        return spec
+    # In busier streets a minute shows more encounters.
+    rng = random_stream(town, "busy")
+    people, obstacles = rng.uniform(*BUSY_PEOPLE_PER_100M), rng.uniform(*BUSY_OBSTACLES_PER_100M)
+    return replace(spec, tidy=True, lapses=True, people_per_100m=people, obstacles_per_100m=obstacles)

@@ -4,7 +4,7 @@ from benchmarks.commands.case import case
 from benchmarks.harness.command import command, footage
 from benchmarks.harness.corpus import make_corpus
 from benchmarks.harness.editing import looped
-from wildnav_data.video.encode import write_video
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

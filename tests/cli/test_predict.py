@@ -17,17 +17,17 @@ from wildnav_data.perceive.objects import Detection
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.work import detection
-from wildnav_data.predict import drawing
-from wildnav_data.predict.asking import Answer, Second
-from wildnav_data.predict.pictures import Picture, steady_pictures
-from wildnav_data.predict.writing import write_plans
+from wildnav_data.predict.frames import TimedImage, resampled_frames
+from wildnav_data.predict.plans import Prediction, Second
+from wildnav_data.predict.video import captions, write_plans
 from wildnav_data.screen.spans import REASONS
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.clips import plan_clips
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
 from wildnav_format.errors import SourceError
+from wildnav_sim.drawing import PLANNED
+from wildnav_sim.encode import write_video
 from wildnav_sim.policy_client import Plan, PolicyError
 
 TO_THE_LEFT = np.outer(np.arange(1, 6), [1.6, 0.5])
@@ -45,7 +45,7 @@ def refused(*arguments, status=2):
 
 
 def write_blank(out, seconds):
-    write_plans(out, iter(seconds), itertools.repeat(Picture(0, np.zeros((36, 64, 3), np.uint8))), 1, print)
+    write_plans(out, iter(seconds), itertools.repeat(TimedImage(0, np.zeros((36, 64, 3), np.uint8))), 1, print)
 
 
 def frames_of(path):
@@ -54,7 +54,7 @@ def frames_of(path):
 
 
 def is_planned(rgb):
-    return np.linalg.norm(rgb - np.array(drawing.PLANNED), axis=-1) < 45
+    return np.linalg.norm(rgb - np.array(PLANNED), axis=-1) < 45
 
 
 def test_the_policy_is_asked_the_datasets_episodes_and_its_plan_lies_on_the_ground(built, tmp_path):
@@ -158,16 +158,16 @@ def test_wrong_calls_are_refused_before_the_video_is_read(tmp_path):
 
 def test_captions_say_why_there_is_no_plan_and_how_old_one_is():
     def said(second):
-        return " ".join(text for text, _ in drawing.captions(second))
+        return " ".join(text for text, _ in captions(second))
 
     episode = SimpleNamespace(t=61, goal=[3, 4], meta_action="stop")
-    answer = Answer(episode, Plan(TO_THE_LEFT, "wait", True, "A red light."), segment=None)
+    prediction = Prediction(episode, Plan(TO_THE_LEFT, "wait", True, "A red light."), segment=None)
     assert said(CUT) == "0:00 No plan: the video cuts to another shot."
-    assert said(Second(63, REASONS["cut"], answer)).endswith("The plan shown is 2 s old.")
-    assert said(Second(61, None, answer)).startswith("1:01 Goal: 5.0 m away Walked: stop Plan: wait")
+    assert said(Second(63, REASONS["cut"], prediction)).endswith("The plan shown is 2 s old.")
+    assert said(Second(61, None, prediction)).startswith("1:01 Goal: 5.0 m away Walked: stop Plan: wait")
 
 
-def test_every_picture_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_path, monkeypatch):
+def test_every_frame_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_path, monkeypatch):
     def taken(number):
         rgb = np.zeros((96, 640, 3), np.uint8)
         rgb[16:80, 64 * number : 64 * number + 64] = np.where(np.arange(64) % 4 < 2, 255, 100)[:, None]
@@ -177,9 +177,9 @@ def test_every_picture_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_pat
         columns = np.flatnonzero(rgb[48, :, 0] > 50) / 640
         return [Detection("person", 0.3, (columns[0], 16 / 96, columns[-1], 80 / 96))]
 
-    def detect_all(pictures):
-        detected.extend(pictures)
-        return [boxes(rgb) for rgb in pictures]
+    def detect_all(images):
+        detected.extend(images)
+        return [boxes(rgb) for rgb in images]
 
     detected = []
     monkeypatch.setattr(detection, "detector", lambda *_: SimpleNamespace(detect_all=detect_all))
@@ -189,10 +189,10 @@ def test_every_picture_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_pat
     for clip in plan_clips(info.duration_s, settings.video):
         footage.entry("sightings", clip).save({t: boxes(taken(3 * t)) for t in range(3) if t // 2 == clip.index})
 
-    assert [picture.t for picture in steady_pictures(footage, info, 1)] == [0, 1, 2] and not detected
-    pictures = list(steady_pictures(footage, info, 5))
-    assert [round(3 * picture.t) for picture in pictures] == [0, 1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 7, 7, 8, 8]
-    edges = [(np.abs(np.diff(picture.rgb[48, :, 0].astype(int))) > 50).sum() for picture in pictures]
+    assert [image.t for image in resampled_frames(footage, info, 1)] == [0, 1, 2] and not detected
+    images = list(resampled_frames(footage, info, 5))
+    assert [round(3 * image.t) for image in images] == [0, 1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 7, 7, 8, 8]
+    edges = [(np.abs(np.diff(image.rgb[48, :, 0].astype(int))) > 50).sum() for image in images]
     assert max(edges) <= 2  # the outline stays, and 31 edges of stripes go
 
 

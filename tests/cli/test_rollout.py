@@ -11,7 +11,7 @@ from wildnav_data.video.probe import probe
 from wildnav_format.errors import SourceError
 
 
-def test_a_served_policy_is_scored_beside_the_two_and_each_failure_is_filmed(tmp_path):
+def test_a_served_policy_is_scored_beside_the_two_and_each_failure_gets_a_video(tmp_path):
     def at_the_present_speed(request):
         return straight_to_goal(request, np.linalg.norm(request.history[-2]))
 
@@ -26,11 +26,11 @@ def test_a_served_policy_is_scored_beside_the_two_and_each_failure_is_filmed(tmp
     assert [overall[name] for name in ("scenario", "pilot", "success", "collisions")] == ["all", "policy", 2 / 3, 1 / 3]
     assert overall["spl"] == pytest.approx(2 / 3, abs=0.01) and overall["off_walkway_s"] > 1 and "67%" in printed
 
-    (film,) = (tmp_path / "rollout-2" / "failures").iterdir()
-    assert film.name == "002-right-wall.mp4"
+    (failure,) = (tmp_path / "rollout-2" / "failures").iterdir()
+    assert failure.name == "002-right-wall.mp4"
     with pytest.raises(SourceError, match="painted"):
-        probe(film)
-    with av.open(str(film)) as video:
+        probe(failure)
+    with av.open(str(failure)) as video:
         assert video.duration / 1e6 == pytest.approx(results["trials"][6]["time_s"] + 2, abs=0.3)
 
     first, second = server.requests[:2]

@@ -15,7 +15,7 @@ from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, original_id
 from wildnav_data.screen.verdicts import credited
-from wildnav_data.video.encode import write_video
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import Wait, WalkSpec
 from wildnav_sim.walk import Walk
 

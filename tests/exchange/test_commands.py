@@ -123,7 +123,7 @@ def test_an_import_on_a_cluster(tmp_path):
 
 
 def test_walks_go_into_a_dataset_with_their_true_poses_and_boxes(tmp_path):
-    from wildnav_sim.series import walk_series
+    from wildnav_sim.spec import walk_series
     from wildnav_sim.walk import Walk
 
     out, no_models = tmp_path / "out", {"WILDNAV_MODELS": str(tmp_path / "models"), "HF_HUB_OFFLINE": "1"}

@@ -6,8 +6,8 @@ from scipy.stats import fisher_exact
 
 from benchmarks.harness.corpus import COMMON_BUT_HARD, RARE_AND_HARD
 from tests.longtail.mined import rows, summary
-from wildnav_data.longtail.enrichment import enrichment
-from wildnav_data.longtail.events import HardSet
+from wildnav_data.longtail.clusters import enrichment
+from wildnav_data.longtail.ranking import HardSet
 from wildnav_data.teacher.reflection import CAUSES
 
 

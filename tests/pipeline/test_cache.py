@@ -8,9 +8,9 @@ from wildnav_data.pipeline import cache as cache_module
 from wildnav_data.pipeline import jobs, tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
-from wildnav_data.video.encode import write_video
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
+from wildnav_sim.encode import write_video
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,8 +27,8 @@ from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.preparing import ready_teacher
 from wildnav_data.pipeline.status import SILENT
 from wildnav_data.settings import resolve_settings
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

@@ -9,9 +9,9 @@ from tests.reconstruct.walks import make_walk, solve_frames, solve_walk
 from tests.video.traits import write_with_trait
 from wildnav_data.perceive.objects import Detection
 from wildnav_data.settings import Settings
-from wildnav_data.video.encode import write_video
 from wildnav_format.errors import SourceError
 from wildnav_sim.degrade import degrade
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import TurnOnSpot, Wait
 
 HARD = {

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks.harness.scoring import score
-from wildnav_sim.render.records import ROD, SHADOW, SIGHT_M
+from wildnav_sim.render.common import MAX_RANGE_M, ROD, SHADOW
 from wildnav_sim.render.surfaces import list_surfaces
 
 
@@ -27,7 +27,7 @@ def true_points(walk, t, positions):
     world_rays = (turned @ rays.T).astype(np.float32)
     inside = (surfaces["edges"] @ world_rays >= 0).all(axis=1)
     nearness = (surfaces["axes"][:, 2] @ world_rays * inside).max(axis=0)
-    return rays / np.where(nearness > 1 / SIGHT_M, nearness, np.nan)[:, None]
+    return rays / np.where(nearness > 1 / MAX_RANGE_M, nearness, np.nan)[:, None]
 
 
 def tum_rows(walk, times):

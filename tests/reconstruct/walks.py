@@ -1,7 +1,7 @@
 """Rendered walks, as real video files, taken through the geometry."""
 
 from benchmarks.harness.stages import noisy_boxes, solve
-from wildnav_data.video.encode import write_video
+from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

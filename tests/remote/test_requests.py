@@ -17,11 +17,11 @@ from wildnav_data.io.store import Store, thread_map
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.video.decode import decode
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources, list_videos
 from wildnav_format.errors import StoreError
+from wildnav_sim.encode import write_video
 
 
 @pytest.fixture

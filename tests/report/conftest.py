@@ -13,8 +13,8 @@ from benchmarks.harness import corpus
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
 from tests.longtail.mined import reseal
 from tests.report.reports import MARKUP, report
-from wildnav_data.longtail.clustering import embedding
-from wildnav_data.longtail.mining import Request, mine
+from wildnav_data.longtail import embedding
+from wildnav_data.longtail.mining import MiningOptions, mine
 from wildnav_model.evaluation import evaluate
 
 EPISODES, SAMPLE = 3600, 60
@@ -40,8 +40,8 @@ def study(tmp_path_factory):
         patch.setattr(embedding, "MIN_FOR_UMAP", EPISODES)
         data, made_up = corpus.make_corpus(folder, EPISODES)
         study = Study(home, data, folder / "o'clock.parquet", folder / "tail", root / "report")
-        mine(Request(str(data), str(made_up), str(study.tail), 0, True, None), lambda *_: None)
-        evaluate.evaluate(evaluate.Request(str(made_up), str(data), study.predictions, benchmark=study.tail))
+        mine(MiningOptions(str(data), str(made_up), str(study.tail), 0, True, None), lambda *_: None)
+        evaluate.evaluate(evaluate.MiningOptions(str(made_up), str(data), study.predictions, benchmark=study.tail))
         inputs = "--predictions", study.predictions, "--predictions", made_up, "--tail", study.tail
         report(data, "--out", study.out, *inputs, "--sample", SAMPLE)
     return study

@@ -8,22 +8,22 @@ from wildnav_sim.walk import Walk
 
 
 @pytest.fixture(scope="module")
-def picture():
+def image():
     return Walk.generate(WalkSpec(0, 1, width=320, height=180)).render(0)
 
 
 @pytest.mark.parametrize("kind", DEGRADATIONS)
-def test_damage_is_seeded_and_grows_from_nothing(picture, kind):
-    results = [next(degrade([picture], kind, strength, 3)) for strength in (0, 0.3, 1)]
-    none, some, most = (np.abs(result.astype(int) - picture).mean() for result in results)
+def test_damage_is_seeded_and_grows_from_nothing(image, kind):
+    results = [next(degrade([image], kind, strength, 3)) for strength in (0, 0.3, 1)]
+    none, some, most = (np.abs(result.astype(int) - image).mean() for result in results)
     assert 0 == none < some < most
     assert results[2].dtype == np.uint8
-    assert np.array_equal(results[2], next(degrade([picture], kind, 1, 3)))
+    assert np.array_equal(results[2], next(degrade([image], kind, 1, 3)))
 
 
 @pytest.mark.parametrize(("kind", "stays"), [("watermark", True), ("fog", True), ("rain", False), ("night", False)])
-def test_overlays_stay_put_while_rain_and_noise_change(picture, kind, stays):
-    assert np.array_equal(*degrade([picture, picture], kind, 0.7)) == stays
+def test_overlays_stay_put_while_rain_and_noise_change(image, kind, stays):
+    assert np.array_equal(*degrade([image, image], kind, 0.7)) == stays
 
 
 def test_motion_blur_moves_nothing():

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from wildnav_format.errors import UsageError
-from wildnav_sim import export, series
+from wildnav_sim import export
 from wildnav_sim.export import write_walk, write_walks
 from wildnav_sim.recording import rendered_walks
-from wildnav_sim.spec import WalkSpec
+from wildnav_sim.spec import WalkSpec, walk_series
 from wildnav_sim.walk import Walk
 
 
@@ -19,22 +19,22 @@ def decoded(path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != export.LEDGER}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != export.DIGESTS}
 
 
 def test_the_video_and_its_poses_are_the_walks(tmp_path):
     walk = Walk.generate(WalkSpec(1, 1, width=320, height=180, fps=10))
     write_walk(walk, tmp_path / "a 100% [b].mp4")
-    times, pictures = zip(*decoded(tmp_path / "a 100% [b].mp4"), strict=True)
+    times, images = zip(*decoded(tmp_path / "a 100% [b].mp4"), strict=True)
     poses = np.genfromtxt(tmp_path / "a 100% [b].reference.csv", delimiter=",", names=True)
     assert np.array([poses[name] for name in ("t", "x", "y", "yaw")]) == pytest.approx(
         np.array(walk.truth(times)), abs=1e-6
     )
-    assert np.argmin([np.abs(picture.astype(int) - walk.render(0.5)).mean() for picture in pictures]) == 5
+    assert np.argmin([np.abs(image.astype(int) - walk.render(0.5)).mean() for image in images]) == 5
 
 
 def test_videos_total_the_minutes_and_depend_on_the_seed_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(series, "LONGEST_WALK_S", 0.25)
+    monkeypatch.setattr("wildnav_sim.spec.MAX_WALK_S", 0.25)
     progress = []
     manifest = write_walks(tmp_path / "new" / "a", 0.01, 5, progress.append)
     rows = list(csv.DictReader(manifest.read_text().splitlines()))
@@ -43,7 +43,7 @@ def test_videos_total_the_minutes_and_depend_on_the_seed_alone(tmp_path, monkeyp
     assert len({row["fov_deg"] for row in rows}) == 3
     assert sum(progress) == pytest.approx(0.6)
     first = contents(manifest.parent)
-    monkeypatch.setattr(export, "available_cores", lambda: 1)
+    monkeypatch.setattr(export, "cpu_count", lambda: 1)
     assert contents(write_walks(manifest.parent, 0.01, 5).parent) == first
 
 
@@ -60,14 +60,12 @@ def test_a_platform_and_a_split_reach_the_manifest(tmp_path):
     (row,) = csv.DictReader(manifest.read_text().splitlines())
     assert (row["path"], row["platform"], row["split"]) == ("robot-0-000.mp4", "robot", "test")
     assert float(row["camera_height_m"]) <= 0.7
-    towns = {
-        spec.seed for platform in ("walk", "robot", "drive") for spec in series.walk_series(4, 0, platform).values()
-    }
+    towns = {spec.seed for platform in ("walk", "robot", "drive") for spec in walk_series(4, 0, platform).values()}
     assert len(towns) == 6
 
 
 def test_walks_with_whims_are_other_videos_in_the_same_towns():
-    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", manner="whims")
+    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", style="whims")
     assert (steady.spec.stops, whimsical.spec.stops) == (False, True)
     assert steady.spec.seed == whimsical.spec.seed and steady.video_id != whimsical.video_id
 

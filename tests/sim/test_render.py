@@ -7,11 +7,11 @@ import pytest
 
 from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_format.camera import Camera, Lens
-from wildnav_sim.render.view import View
+from wildnav_sim.render.raster import View
+from wildnav_sim.shapes import CATEGORIES, MODEL_INDEX, new_props
 from wildnav_sim.spec import WalkSpec
+from wildnav_sim.town import WALL, Street, indices_around
 from wildnav_sim.walk import Walk
-from wildnav_sim.world.models import CATEGORIES, MODEL_INDEX, new_props
-from wildnav_sim.world.street import WALL, Street, indices_around
 
 LEVEL = Camera(Lens.from_fov(16 / 9, 70), 1.5)
 

@@ -7,10 +7,10 @@ import pytest
 
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_format.errors import UsageError
-from wildnav_sim.carrier.dodging import clearance_m
+from wildnav_sim.agent import clearance_m
 from wildnav_sim.spec import LookAside, TurnOnSpot, Wait, WalkBackwards, WalkSpec
+from wildnav_sim.town import indices_around
 from wildnav_sim.walk import Walk
-from wildnav_sim.world.street import indices_around
 
 PLAIN = WalkSpec(duration_s=20, turns=False, stops=False, people_per_100m=0, obstacles_per_100m=0, shake_deg=0)
 generate = cache(Walk.generate)

@@ -8,12 +8,12 @@ import pytest
 from tests.video.card import BARS, WIDTH, card, shown_bars, shown_time
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.decode import decode
-from wildnav_data.video.encode import write_video
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.jpeg import decode_jpeg, encode_jpeg
 from wildnav_data.video.probe import probe
 from wildnav_data.video.settings import VideoSettings
 from wildnav_format.errors import SourceError
+from wildnav_sim.encode import write_video
 
 
 def test_the_id_depends_on_every_byte_and_not_on_the_place(tmp_path):

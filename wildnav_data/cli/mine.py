@@ -1,4 +1,4 @@
-"""wildnav mine, and what it says when it ends."""
+"""wildnav mine, and the summary that it prints."""
 
 import shlex
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.table import Table
 
 from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
-from wildnav_data.longtail.mining import Request, Teacher, mine
+from wildnav_data.longtail.mining import MiningOptions, Teacher, mine
 from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
 from wildnav_data.longtail.tail import Summary, Tail
 from wildnav_data.teacher.server import Server
@@ -33,9 +33,9 @@ def run_mine(
         raise UsageError("--teacher-model needs its server. Give that as --teacher URL.")
     limits = teacher_requests, teacher_timeout_s, teacher_retries
     reviewer = None if teacher is None else Teacher(Server.at(teacher, *limits), teacher_model, cache)
-    request = Request(dataset, predictions, out, seed, clusters, reviewer)
+    options = MiningOptions(dataset, predictions, out, seed, clusters, reviewer)
     with progress_bars() as bars, bar(bars, "Mining") as on_progress:
-        mine(request, on_progress)
+        mine(options, on_progress)
     tail = Tail.open(out)
     _print_tails(tail.summary)
     _print_risk(tail)
@@ -46,27 +46,31 @@ def run_mine(
     return 0
 
 
-def _print_tails(found: Summary) -> None:
-    splits = ", ".join(f"{split} {episodes:,}" for split, episodes in found.splits.items())
-    say(f"{found.policy} on {count(found.episodes, 'episode')} ({splits})", "bold")
-    say(f"Its path is off by {found.ade:.3f} m on average (ADE), and by {found.fde:.3f} m at its end (FDE).")
-    lines = {"ADE": found.hard_ade_from, "FDE": found.hard_fde_from}
-    worst = " or ".join(name + (f" (from {least_m:.2f} m)" if least_m else "") for name, least_m in lines.items())
-    say(f"Rare: {found.rare:,}, the top {RARE_PERCENT}% by how unusual their objects and motion are.")
-    say(
-        f"Hard: {found.hard:,}, the worst {HARD_PERCENT}% by {worst}. "
-        f"Overlapping ones merge into {count(found.events, 'event')}."
+def _print_tails(summary: Summary) -> None:
+    splits = ", ".join(f"{split} {episodes:,}" for split, episodes in summary.splits.items())
+    say(f"{summary.policy} on {count(summary.episodes, 'episode')} ({splits})", "bold")
+    say(f"Its path is off by {summary.ade:.3f} m on average (ADE), and by {summary.fde:.3f} m at its end (FDE).")
+    lines = {"ADE": summary.hard_ade_from, "FDE": summary.hard_fde_from}
+    worst = " or ".join(
+        name + (f" (from {threshold_m:.2f} m)" if threshold_m else "") for name, threshold_m in lines.items()
     )
-    if found.hard and found.rare:
-        both = found.rare_and_hard
+    say(f"Rare: {summary.rare:,}, the top {RARE_PERCENT}% by how unusual their objects and motion are.")
+    say(
+        f"Hard: {summary.hard:,}, the worst {HARD_PERCENT}% by {worst}. "
+        f"Overlapping ones merge into {count(summary.events, 'event')}."
+    )
+    if summary.hard and summary.rare:
+        both = summary.rare_and_hard
         say(
-            f"{both / found.hard:.0%} of the hard are rare (chance: {found.rare / found.episodes:.0%}), "
-            f"and {both / found.rare:.0%} of the rare are hard:"
+            f"{both / summary.hard:.0%} of the hard are rare (chance: {summary.rare / summary.episodes:.0%}), "
+            f"and {both / summary.rare:.0%} of the rare are hard:"
         )
         say(f"  {both:,} rare and hard, where more footage should help")
-        say(f"  {found.hard - both:,} common but hard, where the policy or its inputs fall short")
-        say(f"  {found.rare - both:,} rare but not hard")
-    say(f"Suspect labels: {found.suspect:,}, of which {found.suspect_hard:,} are hard and not blamed on the policy.")
+        say(f"  {summary.hard - both:,} common but hard, where the policy or its inputs fall short")
+        say(f"  {summary.rare - both:,} rare but not hard")
+    say(
+        f"Suspect labels: {summary.suspect:,}, of which {summary.suspect_hard:,} are hard and not blamed on the policy."
+    )
 
 
 def _print_risk(tail: Tail) -> None:
@@ -80,11 +84,11 @@ def _print_risk(tail: Tail) -> None:
     )
 
 
-def _print_causes(found: Summary) -> None:
-    if found.causes:
-        judge = f"the teacher, {found.teacher}" if found.teacher else "geometric checks alone; --teacher sees more"
+def _print_causes(summary: Summary) -> None:
+    if summary.causes:
+        judge = f"the teacher, {summary.teacher}" if summary.teacher else "geometric checks alone; --teacher sees more"
         say(f"\nEvents by cause ({judge})", "bold")
-        say(", ".join(f"{cause} {events:,}" for cause, events in sorted(found.causes.items(), key=lambda c: -c[1])))
+        say(", ".join(f"{cause} {events:,}" for cause, events in sorted(summary.causes.items(), key=lambda c: -c[1])))
 
 
 def _print_clusters(tail: Tail) -> None:
@@ -116,17 +120,17 @@ def _print_collect(tail: Tail) -> None:
     )
 
 
-def _print_products(found: Summary, dataset: str, out: str) -> None:
+def _print_products(summary: Summary, dataset: str, out: str) -> None:
     say()
-    if benchmark := found.benchmark:
+    if benchmark := summary.benchmark:
         say(f"Benchmark {benchmark.version}: Test-all {benchmark.episodes:,} episodes, Test-hard {benchmark.hard:,}")
         say("  Its episodes are held out: nothing else here was learnt from them.")
         say(f"  wildnav-model eval POLICY {shlex.quote(dataset)} --benchmark {shlex.quote(out)} --out scores.parquet")
-    if sets := found.sets:
+    if sets := summary.sets:
         say(f"Fine-tuning sets random, hard and hard_random: {count(sets.episodes, 'episode')} each, from {sets.split}")
         listed = shlex.quote(f"{out.rstrip('/')}/sets/hard_random.txt")
         say(f"  wildnav-model train {shlex.quote(dataset)} --init RUN --episodes {listed} --out NEW_RUN")
-    for note in found.notes.values():
+    for note in summary.notes.values():
         say(f"Note: {note}", "yellow")
     say(f"Wrote {out}", "bold")
 

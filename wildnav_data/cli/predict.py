@@ -9,9 +9,9 @@ from wildnav_data.cli.one_video import local_out, one_source, opened, settings_o
 from wildnav_data.cli.terminal import bar, progress_bars, say
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.stages import reconstruct_video
-from wildnav_data.predict.asking import ask_each_second
-from wildnav_data.predict.pictures import steady_pictures
-from wildnav_data.predict.writing import check_out, write_plans
+from wildnav_data.predict.frames import resampled_frames
+from wildnav_data.predict.plans import plan_each_second
+from wildnav_data.predict.video import check_out, write_plans
 from wildnav_data.screen.spans import Reason
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import UsageError
@@ -38,7 +38,7 @@ def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | 
         with opened(given, source, settings) as footage:
             with working_on(given, footage) as (workers, on_progress):
                 info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)
-            seconds, pictures = ask_each_second(client, footage, info, goal_at_m), steady_pictures(footage, info, fps)
+            seconds, pictures = plan_each_second(client, footage, info, goal_at_m), resampled_frames(footage, info, fps)
             with progress_bars() as bars, bar(bars, source.name) as on_progress:
                 counts = write_plans(
                     out, seconds, pictures, fps, lambda t: on_progress("planning", t / info.duration_s)

@@ -14,48 +14,49 @@ from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
 
 if TYPE_CHECKING:
-    from wildnav_sim.rollout.results import Score
+    from wildnav_sim.rollout.evaluate import Score
 
-USUAL_WORKERS = 4
+DEFAULT_WORKERS = 4
 """More would only queue at the server."""
 
 
 def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
     with PolicyClient(policy_url) as client:
-        served = client.check_listening()
-        if served.goal == "paper":
+        info = client.check_listening()
+        if info.goal == "paper":
             raise UsageError(
                 f"The policy at {client.url} learnt goals that lie five seconds ahead, and would sprint for one at the "
                 "end of a street. Train it on a dataset with `far` goals."
             )
-        from wildnav_sim.rollout.results import POLICY
-        from wildnav_sim.rollout.running import FAILURES, RESULTS, Request, roll_out
+        from wildnav_sim.rollout.evaluate import FAILURES, POLICY, RESULTS, RolloutOptions, roll_out
 
-        given["platform"] = given["platform"] or _platform(served.platforms)
-        given["workers"] = given["workers"] or min(available_cores(), USUAL_WORKERS)
-        request = Request(**given)
+        given["platform"] = given["platform"] or _platform(info.platforms)
+        given["workers"] = given["workers"] or min(available_cores(), DEFAULT_WORKERS)
+        options = RolloutOptions(**given)
         folder = _given_folder(out) if out else _numbered_folder()
         try:
             with progress_bars() as bars:
-                task = bars.add_task("Walking the streets", total=request.streets)
-                rollouts = roll_out(client, request, folder, lambda: bars.advance(task))
+                task = bars.add_task("Walking the streets", total=options.streets)
+                rollouts = roll_out(client, options, folder, lambda: bars.advance(task))
         finally:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
-    say(f"{count(request.streets, 'street')} of seed {request.seed}, on the platform {request.platform}:")
+    say(f"{count(options.streets, 'street')} of seed {options.seed}, on the platform {options.platform}:")
     console.print(_table(rollouts.scores))
     failures = Counter(t.outcome for t in rollouts.trials if t.pilot == POLICY and t.outcome != "arrived")
     if failures:
         kinds = ", ".join(f"{outcome} {number}" for outcome, number in failures.most_common())
-        say(f"The policy's failures: {kinds}." + f" Videos: {folder / FAILURES}" * request.videos)
+        say(f"The policy's failures: {kinds}." + f" Videos: {folder / FAILURES}" * options.videos)
     say(f"Every trial: {folder / RESULTS}")
     return 0
 
 
-def _platform(learnt: tuple[str, ...]) -> str:
-    on_the_pavement = [platform for platform in learnt or ["walk"] if platform != "drive"]
+def _platform(trained_on: tuple[str, ...]) -> str:
+    on_the_pavement = [platform for platform in trained_on or ["walk"] if platform != "drive"]
     if len(on_the_pavement) != 1:
-        raise UsageError(f"The policy learnt {' and '.join(learnt)}. Try it as --platform walk or --platform robot.")
+        raise UsageError(
+            f"The policy learnt {' and '.join(trained_on)}. Try it as --platform walk or --platform robot."
+        )
     return on_the_pavement[0]
 
 

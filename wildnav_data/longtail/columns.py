@@ -1,4 +1,4 @@
-"""Arrow's columns as NumPy's arrays, and figures by group. Nothing here loops over rows."""
+"""Arrow columns as NumPy arrays, and statistics by group. Nothing here loops over rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 
 @dataclass(frozen=True, slots=True)
-class Coded:
-    """A column of few different texts."""
+class Categorical:
+    """A categorical column: its distinct values, and each row's index among them."""
 
     names: list[str]
     codes: np.ndarray
@@ -18,8 +18,8 @@ class Coded:
     def __getitem__(self, row: int) -> str:
         return self.names[self.codes[row]]
 
-    def take(self, rows: np.ndarray) -> "Coded":
-        return Coded(self.names, self.codes[rows])
+    def take(self, rows: np.ndarray) -> "Categorical":
+        return Categorical(self.names, self.codes[rows])
 
     def map(self, value_of: Callable[..., object]) -> np.ndarray:
         return np.array([value_of(name) for name in self.names])[self.codes]
@@ -33,20 +33,20 @@ class Coded:
         return pa.DictionaryArray.from_arrays(indices, pa.array(self.names, pa.string()))
 
 
-def coded(texts: pa.ChunkedArray) -> Coded:
-    """The names are sorted, so that the codes do not depend on the order of the rows."""
+def categorical(texts: pa.ChunkedArray) -> Categorical:
+    """Encode a column. The names are sorted, so that the codes do not depend on the order of the rows."""
     names = pc.unique(texts).sort()
-    return Coded(names.to_pylist(), pc.index_in(texts, names).to_numpy())
+    return Categorical(names.to_pylist(), pc.index_in(texts, names).to_numpy())
 
 
-def combined(name_of: Callable[..., str], *columns: Coded) -> Coded:
-    """The combinations that occur."""
+def combined(name_of: Callable[..., str], *columns: Categorical) -> Categorical:
+    """One column of the combinations that occur in several."""
     shape = [max(len(column.names), 1) for column in columns]
     flat = np.ravel_multi_index([column.codes for column in columns], shape)
     occurs = np.bincount(flat) > 0
     parts = zip(*np.unravel_index(np.flatnonzero(occurs), shape), strict=True)
     names = [name_of(*(column.names[code] for column, code in zip(columns, codes, strict=True))) for codes in parts]
-    return Coded(names, (np.cumsum(occurs, dtype=np.int32) - 1)[flat])
+    return Categorical(names, (np.cumsum(occurs, dtype=np.int32) - 1)[flat])
 
 
 def points(lists: pa.ChunkedArray) -> np.ndarray:
@@ -58,7 +58,7 @@ def as_complex(points_m: np.ndarray) -> np.ndarray:
     return points_m[..., 0] + 1j * points_m[..., 1]
 
 
-def highest_by_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+def argmax_by_group(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each group that occurs, in order, the index of its highest value; the first of them if several."""
     order = np.lexsort([-values, groups])
     return order[np.unique(groups[order], return_index=True)[1]]
@@ -69,5 +69,5 @@ def distinct_by_group(groups: np.ndarray, values: np.ndarray, size: int) -> np.n
 
 
 def mean_by_group(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
-    """Zero for a group that does not occur."""
+    """Each group's mean, or zero for a group that does not occur."""
     return np.bincount(groups, values, size) / np.maximum(np.bincount(groups, minlength=size), 1)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
 from wildnav_data.io.store import thread_map
-from wildnav_data.longtail.columns import Coded, coded, points
+from wildnav_data.longtail.columns import Categorical, categorical, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_format.errors import UsageError
@@ -26,9 +26,9 @@ class Objects:
     """Those of all episodes, one episode's after another's, and nearest first."""
 
     row: np.ndarray
-    category: Coded
-    position: Coded
-    depth: Coded
+    category: Categorical
+    position: Categorical
+    depth: Categorical
     point_m: np.ndarray
     """x + iy."""
 
@@ -38,11 +38,11 @@ class Corpus:
     settings: Settings
     ids: pa.Array
     t: np.ndarray
-    video_id: Coded
-    city: Coded
-    split: Coded
-    platform: Coded
-    meta_action: Coded
+    video_id: Categorical
+    city: Categorical
+    split: Categorical
+    platform: Categorical
+    meta_action: Categorical
     history: np.ndarray
     future: np.ndarray
     goal: np.ndarray
@@ -86,7 +86,7 @@ def join(snapshot: Snapshot, predictions: Predictions) -> tuple[Corpus, Corpus |
             f"as {ids.filter(found.is_null())[0].as_py()!r}. They were predicted on another dataset, or before this "
             "one was changed. Run `wildnav-model eval` on it again."
         )
-    split = coded(table["split"].take(found))
+    split = categorical(table["split"].take(found))
     others = [name for name in split.names if name != BENCHMARK_SPLIT]
     if not others:
         raise UsageError(
@@ -115,7 +115,7 @@ def _corpus(settings: Settings, predictions: Predictions, table: pa.Table, order
     given = predictions.table
     waypoints, errors = predictions.waypoints, np.array([given["ade"].to_numpy(), given["fde"].to_numpy()])
     errors[:, ~(np.isfinite(errors).all(axis=0) & np.isfinite(waypoints).all(axis=(1, 2)))] = np.nan
-    labels: dict[str, Any] = {name: coded(table[name].take(order)) for name in _NAMES}
+    labels: dict[str, Any] = {name: categorical(table[name].take(order)) for name in _NAMES}
     labels |= {name: table[name].to_numpy()[order] for name in ("t", "pose_confidence")}
     labels |= {name: points(table[name])[order] for name in ("history", "future", "goal")}
     return Corpus(
@@ -158,7 +158,7 @@ def _objects(lists: pa.ChunkedArray, order: np.ndarray) -> Objects:
     taken = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
     fields = pc.list_flatten(lists)
     category, position, depth = (
-        coded(pc.struct_field(fields, name)).take(taken) for name in ("category", "position", "depth")
+        categorical(pc.struct_field(fields, name)).take(taken) for name in ("category", "position", "depth")
     )
     x_m, y_m = (pc.struct_field(fields, name).to_numpy().astype(np.float32)[taken] for name in ("x_m", "y_m"))
     return Objects(np.repeat(np.arange(len(order), dtype=np.int32), counts), category, position, depth, x_m + 1j * y_m)

@@ -1,4 +1,4 @@
-"""The order of mining's steps. Whatever can be refused is refused before the slow and the paid ones."""
+"""Runs the steps of mining in order. Inputs are checked before the slow and the paid steps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,19 +8,11 @@ import numpy as np
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
-from wildnav_data.longtail.benchmark import Frozen, freeze
-from wildnav_data.longtail.clustering.clusters import cluster, not_clustered
+from wildnav_data.longtail.causes import BAD_LABEL, REASONS, TRUSTED, Attribution, geometric_causes, suspect_labels
+from wildnav_data.longtail.clusters import cluster, not_clustered
 from wildnav_data.longtail.corpus import Corpus, join
-from wildnav_data.longtail.events import merge_events
-from wildnav_data.longtail.features import features_of
-from wildnav_data.longtail.findings import Findings
-from wildnav_data.longtail.folder import Folder
-from wildnav_data.longtail.patterns import patterns_of
-from wildnav_data.longtail.predictions import Predictions, read_predictions
-from wildnav_data.longtail.reflection.geometric import reflect_by_geometry
-from wildnav_data.longtail.reflection.verdicts import BAD_LABEL, Verdicts
-from wildnav_data.longtail.sets import draw_sets, pool_of
-from wildnav_data.longtail.summary import (
+from wildnav_data.longtail.findings import (
+    Findings,
     benchmark_note,
     errors_notes,
     findings_notes,
@@ -28,7 +20,11 @@ from wildnav_data.longtail.summary import (
     splits_note,
     summarise,
 )
-from wildnav_data.longtail.suspects import REASONS, TRUSTED, suspect_labels
+from wildnav_data.longtail.folder import Folder
+from wildnav_data.longtail.patterns import patterns_of
+from wildnav_data.longtail.predictions import Predictions, read_predictions
+from wildnav_data.longtail.ranking import features_of, merge_events
+from wildnav_data.longtail.subsets import FrozenBenchmark, freeze, pool_of, sample_sets
 from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
 from wildnav_data.teacher.server import Server
 from wildnav_format.errors import UsageError
@@ -45,7 +41,7 @@ class Teacher:
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class MiningOptions:
     dataset: str
     predictions: str
     out: str
@@ -54,19 +50,19 @@ class Request:
     teacher: Teacher | None
 
 
-def mine(request: Request, on_progress: OnProgress) -> None:
+def mine(options: MiningOptions, on_progress: OnProgress) -> None:
     on_progress("reading", 0)
-    snapshot, predictions = Snapshot.take(Dataset.open(request.dataset)), read_predictions(request.predictions)
-    folder = Folder.claim(request.out)
+    snapshot, predictions = Snapshot.take(Dataset.open(options.dataset)), read_predictions(options.predictions)
+    folder = Folder.claim(options.out)
     # Only the benchmark and the notes are given its episodes, so nothing can be learnt from them.
     corpus, held_out, unused = join(snapshot, predictions)
-    kept = Frozen.read(folder.benchmark) if folder.benchmark else None
+    kept = FrozenBenchmark.read(folder.benchmark) if folder.benchmark else None
     if kept and not kept.fits(snapshot, corpus.settings.episodes.goal):
         raise UsageError(
-            f"The benchmark that is frozen in {request.out} ({kept.about.version}) has episodes that this dataset "
+            f"The benchmark that is frozen in {options.out} ({kept.info.version}) has episodes that this dataset "
             "lacks, or labels differently. Mine into a new folder; scores on the two will not be comparable."
         )
-    findings = _find(request, snapshot, predictions, corpus, on_progress)
+    findings = _find(options, snapshot, predictions, corpus, on_progress)
 
     on_progress("writing", 0)
     files = {table_path(name): table_bytes(table) for name, table in findings.tables().items()}
@@ -74,10 +70,10 @@ def mine(request: Request, on_progress: OnProgress) -> None:
     if benchmark := kept or fresh:
         files[BENCHMARK] = benchmark.file
     split = pool_of(corpus)
-    sets = draw_sets(corpus, split, findings.is_hard, findings.is_suspect, request.seed) if split else {}
+    sets = sample_sets(corpus, split, findings.is_hard, findings.is_suspect, options.seed) if split else {}
     for name, rows in sets.items():
         files[set_path(name)] = "\n".join([*corpus.ids.take(rows).to_pylist(), ""]).encode()
-    model = _model(request.teacher, corpus) if request.teacher else None
+    model = _model(options.teacher, corpus) if options.teacher else None
     notes = {
         "splits": splits_note(corpus.split.names, unused),
         **errors_notes([corpus, *([held_out] if held_out else [])]),
@@ -88,9 +84,9 @@ def mine(request: Request, on_progress: OnProgress) -> None:
     summary = summarise(
         findings,
         policy=predictions.policy,
-        seed=request.seed,
+        seed=options.seed,
         teacher=model,
-        benchmark=benchmark.about if benchmark else None,
+        benchmark=benchmark.info if benchmark else None,
         sets=Sets(split=split, episodes=len(sets["hard"])) if split and sets else None,
         notes={topic: note for topic, note in notes.items() if note},
     )
@@ -98,7 +94,7 @@ def mine(request: Request, on_progress: OnProgress) -> None:
 
 
 def _find(
-    request: Request, snapshot: Snapshot, predictions: Predictions, corpus: Corpus, on_progress: OnProgress
+    options: MiningOptions, snapshot: Snapshot, predictions: Predictions, corpus: Corpus, on_progress: OnProgress
 ) -> Findings:
     on_progress("ranking", 0)
     features, suspects = features_of(corpus), suspect_labels(corpus)
@@ -106,30 +102,30 @@ def _find(
     hard = merge_events(corpus, is_hard)
 
     is_suspect = suspects.codes[hard.rows] != TRUSTED
-    verdicts = reflect_by_geometry(corpus, hard.rows, is_suspect)
-    if request.teacher:
-        verdicts = _ask(request.teacher, snapshot, predictions, corpus, hard.rows, verdicts, on_progress)
-        suspects.codes[hard.rows[verdicts.causes[:, BAD_LABEL] & ~is_suspect]] = REASONS.index("teacher")
+    attribution = geometric_causes(corpus, hard.rows, is_suspect)
+    if options.teacher:
+        attribution = _ask_teacher(options.teacher, snapshot, predictions, corpus, hard.rows, attribution, on_progress)
+        suspects.codes[hard.rows[attribution.causes[:, BAD_LABEL] & ~is_suspect]] = REASONS.index("teacher")
 
     on_progress("clustering (slow the first time, while UMAP is compiled)", 0)
-    if request.clusters:
-        clustering = cluster(features, hard, corpus.is_scored, request.seed)
+    if options.clusters:
+        clustering = cluster(features, hard, corpus.is_scored, options.seed)
     else:
         clustering = not_clustered(hard, "No clusters were looked for (--no-clusters).")
     patterns, is_rare = patterns_of(corpus), ranking.rare(rarity)
-    return Findings(corpus, features, patterns, rarity, is_rare, is_hard, suspects, hard, verdicts, clustering)
+    return Findings(corpus, features, patterns, rarity, is_rare, is_hard, suspects, hard, attribution, clustering)
 
 
-def _ask(
+def _ask_teacher(
     teacher: Teacher,
     snapshot: Snapshot,
     predictions: Predictions,
     corpus: Corpus,
     rows: np.ndarray,
-    geometric: Verdicts,
+    geometric: Attribution,
     on_progress: OnProgress,
-) -> Verdicts:
-    from wildnav_data.longtail.reflection.privileged import Review
+) -> Attribution:
+    from wildnav_data.longtail.review import Review
     from wildnav_data.pipeline.cache import Cache
     from wildnav_data.teacher.client import Client
 
@@ -138,7 +134,7 @@ def _ask(
     review = Review(snapshot, corpus, rows, rationales, settings, Cache.at(teacher.cache))
     with Client(teacher.server, settings.model) as client:
         review.ask(client, lambda share: on_progress(f"asking the teacher about {len(rows):,} episodes", share))
-    return review.verdicts(geometric)
+    return review.attribution(geometric)
 
 
 def _model(teacher: Teacher, corpus: Corpus) -> str:

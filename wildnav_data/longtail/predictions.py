@@ -1,4 +1,4 @@
-"""The file that `wildnav-model eval` writes. It brings the errors, since the factory has no metrics."""
+"""Reads the file that `wildnav-model eval` writes. It holds the errors too, since the factory computes no metrics."""
 
 import contextlib
 import os
@@ -55,7 +55,7 @@ class Predictions:
         return np.where(np.isfinite(points_m), points_m, np.nan)
 
     def rationales(self, ids: pa.Array) -> dict[str, str]:
-        """Read apart, since all of them together can outweigh everything else."""
+        """The rationales of some episodes. They are read on demand, since they can be most of the file."""
         found: dict[str, str] = {}
         with _opened(self.location) as file:
             if "rationale" in file.schema_arrow.names:
@@ -73,16 +73,16 @@ def read_predictions(location: str) -> Predictions:
                 f"{location} is not a file of scored predictions: it lacks {', '.join(missing)}. {_REMEDY}"
             )
         metadata = (file.metadata.metadata or {}).get(METADATA_KEY, b"{}")
-        said = msgspec.json.decode(metadata, type=_Metadata)
+        fields = msgspec.json.decode(metadata, type=_Metadata)
         table = file.read(names, use_threads=False)
         columns = {name: table[name] if name in names else pa.nulls(len(table)) for name in _COLUMNS.names}
         table = pa.table(columns).cast(_COLUMNS).sort_by("episode_id")
-    if fault := _fault(table):
-        raise UsageError(f"{location} {fault}")
-    return Predictions(location, said.policy or PurePath(location).stem, said.goal, metadata, table)
+    if problem := _problem(table):
+        raise UsageError(f"{location} {problem}")
+    return Predictions(location, fields.policy or PurePath(location).stem, fields.goal, metadata, table)
 
 
-def _fault(table: pa.Table) -> str | None:
+def _problem(table: pa.Table) -> str | None:
     ids, paths = table["episode_id"], table["waypoints"]
     if not len(ids) or ids.null_count:
         return f"has {'rows without an episode_id' if len(ids) else 'no rows'}. Run `wildnav-model eval` again."

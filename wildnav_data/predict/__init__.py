@@ -1,1 +1,1 @@
-"""A served policy's plans, drawn on a video."""
+"""Draws a served policy's plans on a video."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.longtail.columns import highest_by_group
+from wildnav_data.longtail.columns import argmax_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.census import Census
 from wildnav_data.report.facets import (
@@ -79,7 +79,7 @@ class MinedTail:
         cluster, event, ade = (self.episodes[column].to_numpy() for column in ("cluster", "event", "ade"))
         members = np.flatnonzero(cluster != NO_CLUSTER)
         pairs = cluster[members].astype(int) * 2**32 + event[members].astype(int)
-        return self.rows[members[highest_by_group(pairs, ade[members])]]
+        return self.rows[members[argmax_by_group(pairs, ade[members])]]
 
     def measure(self, column: str) -> np.ndarray:
         return self.census.spread(self.rows, self.episodes[column].to_numpy(), np.nan)

@@ -2,22 +2,21 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 
 from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.longtail.tail import Tail
-from wildnav_data.report import footage
+from wildnav_data.report import videos as footage
 from wildnav_data.report.census import Census, take_census
-from wildnav_data.report.facets import Facet, packed
+from wildnav_data.report.facets import Facet, label_facets, packed
 from wildnav_data.report.folder import INDEX, Draft, check_folder, replacing
-from wildnav_data.report.labels import label_facets
 from wildnav_data.report.policies import Policy, policy_facet, read_policies, resolved
 from wildnav_data.report.reading import each
-from wildnav_data.report.sampling import featured, stratified
 from wildnav_data.report.sql import Paths, equals, last_part, literal
 from wildnav_data.report.tail import MinedTail
 from wildnav_data.report.videos import VideoWriter
@@ -165,3 +164,41 @@ def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
         "built": footage.how_built(videos),
         "query": {"select": f"SELECT *\nFROM {paths.table(root, '/episodes/*/*.parquet')}", "conditions": published},
     }
+
+
+SEED = 0
+FEATURED = 4
+IN_VIEW_M = 5
+
+
+def stratified(episodes: int, strata: Iterable[np.ndarray], size: int) -> np.ndarray:
+    """Rows in a shuffled order: one of each stratum, then a second of each, and so on up to `size`.
+
+    The first round is always completed, so that whatever can be clicked has an episode to show.
+    """
+    luck = np.random.default_rng(SEED).permutation(episodes)
+    rounds = np.full(episodes, episodes)
+    for rows in strata:
+        luckiest = rows[np.argpartition(luck[rows], size)[:size]] if len(rows) > size else rows
+        luckiest = luckiest[np.argsort(luck[luckiest])]
+        rounds[luckiest] = np.minimum(rounds[luckiest], np.arange(len(luckiest)))
+    chosen = np.lexsort((luck, rounds))[: max(size, int((rounds == 0).sum()))]
+    # Shuffled anew, since the luckiest would otherwise all be from the first round, and so the oddest.
+    return np.random.default_rng(SEED).permutation(chosen)
+
+
+def featured(census: Census, sample: np.ndarray) -> list[int]:
+    """A few rows for the first page: well measured, with their path and objects in view, and unlike each other."""
+    if not len(sample):
+        return []
+    confidence = census["pose_confidence"][sample]
+    in_view = census["end_x_m"][sample] > np.maximum(IN_VIEW_M, 2 * np.abs(census["end_y_m"][sample]))
+    merit = 4 * in_view + 2 * (confidence >= np.quantile(confidence, 0.25))
+    merit += 2 * (pc.list_value_length(census.table["categories"].take(sample)).to_numpy() > 0)
+    kinds = census.video_numbers[sample], np.array(census.table["meta_action"].take(sample).to_pylist())
+    chosen = []
+    for _ in range(min(FEATURED, len(sample))):
+        chosen.append(best := np.argmax(merit))
+        merit = merit - 3 * (kinds[0] == kinds[0][best]) - (kinds[1] == kinds[1][best])
+        merit[best] = -100
+    return sample[chosen].tolist()

@@ -1,1 +1,1 @@
-"""Draws the world from any pose: scene to surfaces, surfaces to pixels."""
+"""A software renderer in Numba: scene to surfaces, surfaces to pixels."""

@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from wildnav_sim.render.compiling import Record, per_pixel, per_tile
-from wildnav_sim.render.patterns import (
+from wildnav_sim.render.common import (
+    MAX_RANGE_M,
+    SUN,
+    TILE_PIXELS,
     Colour,
+    Record,
     Vector,
     band,
     clamp,
@@ -13,16 +16,17 @@ from wildnav_sim.render.patterns import (
     lit,
     mix,
     noise,
+    per_pixel,
+    per_tile,
     random_at,
     stripes,
     tiles,
     triple,
 )
-from wildnav_sim.render.records import SIGHT_M, SUN, TILE_PIXELS
-from wildnav_sim.world.street import CROSSING_HALF_WIDTH_M, KERB_M, WALKWAY_M
+from wildnav_sim.town import CROSSING_HALF_WIDTH_M, KERB_M, WALKWAY_M
 
 HAZE = tuple(np.array([206, 216, 226], np.float32))
-HAZE_PER_M2 = np.float32(SIGHT_M**-2)
+HAZE_PER_M2 = np.float32(MAX_RANGE_M**-2)
 SOFTNESS = np.float32(1.25)
 """Footprints are this many pixels wide, as a real lens is no sharper."""
 KERB_RADIUS_M = np.float32(2.5)
@@ -53,7 +57,7 @@ def _mapping(surface: Record, tile: Record) -> tuple:
 
 @per_pixel
 def _hit(mapping: tuple, ray: Vector) -> tuple[float, float, float, tuple[float, float], tuple[float, float]]:
-    """Where a ray meets a flat surface: depth, u, v, and how u and v change across and down the picture."""
+    """Where a ray meets a flat surface: depth, u, v, and how u and v change across and down the image."""
     u_axis, v_axis, normal, across, down = mapping
     depth = 1.0 / max(dot(normal, ray), 1e-4)
     u, v = dot(u_axis, ray) * depth, dot(v_axis, ray) * depth

@@ -1,20 +1,21 @@
-"""Surfaces, nearest first, to pixels. Every pixel's ray goes through the lens itself, so nothing is resampled.
+"""Rasterises surfaces, nearest first, into an image or boxes. Rays go through the lens model, so nothing is resampled.
 
 Each surface takes the share of a pixel that it covers, up to what is still open. That anti-aliases edges, leaves no
 seam between neighbours, and lets a full tile skip whatever lies behind.
 """
 
+import math
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
+from wildnav_data.perceive.objects import Detection
+from wildnav_format.camera import Camera
 from wildnav_sim.render import materials
-from wildnav_sim.render.compiling import Record, entry_point, inner, per_pixel, per_tile
-from wildnav_sim.render.materials import ray_at
-from wildnav_sim.render.patterns import Vector, clamp, dot, triple
-from wildnav_sim.render.records import (
+from wildnav_sim.render.common import (
     FACADE,
     GROUND,
     PANEL,
@@ -25,13 +26,32 @@ from wildnav_sim.render.records import (
     TILE_HEIGHT,
     TILE_PIXELS,
     TILE_WIDTH,
+    Record,
+    Vector,
+    clamp,
+    dot,
+    entry_point,
+    inner,
+    per_pixel,
+    per_tile,
+    triple,
 )
+from wildnav_sim.render.materials import ray_at
+from wildnav_sim.render.surfaces import list_surfaces
+from wildnav_sim.shapes import CATEGORIES
+from wildnav_sim.town import Scenery
 
 PATCHES = (256, 64, 32)
 """Surfaces are culled for squares of these sizes, each within the last, before they are for a tile."""
-NOTHING = 0.004
+MIN_COVERAGE = 0.004
 """Of a pixel: less than one grey level."""
 _ROWS, _COLUMNS = np.indices((TILE_HEIGHT, TILE_WIDTH), np.float32).reshape(2, -1)
+
+MIN_VISIBLE_SHARE = 0.5
+MIN_BOX_HEIGHT = 0.03
+MIN_BOX_PIXELS = 2
+
+_RIM = np.array([point for step in np.linspace(0, 1, 9) for side in (0, 1) for point in ((step, side), (side, step))])
 
 
 class Optics(NamedTuple):
@@ -162,7 +182,7 @@ def _paint_tile(
             continue
         _cover(surface, tile)
         area = _claim(tile)
-        if area < NOTHING:
+        if area < MIN_COVERAGE:
             continue
         if surface.material == GROUND:
             materials.paint_ground(surface, tile)
@@ -175,7 +195,7 @@ def _paint_tile(
         elif surface.material == ROD:
             materials.paint_rod(surface, tile)
         open_area -= area
-        if open_area < NOTHING:
+        if open_area < MIN_COVERAGE:
             return
     materials.paint_sky(tile)
 
@@ -187,8 +207,8 @@ def _byte(value: float) -> np.int32:
 
 @entry_point
 def paint(surfaces: np.ndarray, optics: Optics, corners: np.ndarray) -> np.ndarray:
-    """Pixels packed as red, green, blue and a spare byte, with the picture rounded up to whole tiles."""
-    picture = np.empty((optics.height + TILE_HEIGHT, optics.width + TILE_WIDTH), np.uint32)
+    """Pixels packed as red, green, blue and a spare byte, with the image rounded up to whole tiles."""
+    image = np.empty((optics.height + TILE_HEIGHT, optics.width + TILE_WIDTH), np.uint32)
     tiles, kept = np.empty(1, TILE), np.empty((len(PATCHES), 1 + len(surfaces)), np.int64)
     for index in range(len(corners)):
         left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
@@ -198,15 +218,15 @@ def paint(surfaces: np.ndarray, optics: Optics, corners: np.ndarray) -> np.ndarr
                 pixel = row * TILE_WIDTH + column
                 packed = _byte(tile.red[pixel]) | _byte(tile.green[pixel]) << 8 | _byte(tile.blue[pixel]) << 16
                 # An unsigned index spares the check for a negative one, which would keep this from being vectorised.
-                picture[top + row, np.uint64(left + column)] = packed
-    return picture
+                image[top + row, np.uint64(left + column)] = packed
+    return image
 
 
 @entry_point
-def measure(
-    surfaces: np.ndarray, optics: Optics, corners: np.ndarray, boxes: np.ndarray, whole: np.ndarray, shown: np.ndarray
+def measure_boxes(
+    surfaces: np.ndarray, optics: Optics, corners: np.ndarray, boxes: np.ndarray, whole: np.ndarray, visible: np.ndarray
 ) -> None:
-    """Grow each prop's box and area in the picture, hidden parts included, and the area that shows; in pixels."""
+    """Grow each prop's box and area in the image, hidden parts included, and the area that shows; in pixels."""
     tiles, kept = np.empty(1, TILE), np.empty((len(PATCHES), 1 + len(surfaces)), np.int64)
     for index in range(len(corners)):
         left, top, tile = corners[index, 0], corners[index, 1], tiles[0]
@@ -223,7 +243,7 @@ def measure(
                 _claim(tile)
                 continue
             whole[surface.prop] += _outline(tile, optics, left, top, surface.prop != previous, boxes[surface.prop])
-            shown[surface.prop] += _claim(tile)
+            visible[surface.prop] += _claim(tile)
             previous = surface.prop
 
 
@@ -237,10 +257,49 @@ def _outline(tile: Record, optics: Optics, left: int, top: int, is_new: bool, bo
             tile.own[pixel] = 0.0
         if x >= optics.width or y >= optics.height:
             tile.share[pixel] = 0.0
-        elif share > NOTHING:
+        elif share > MIN_COVERAGE:
             gained += min(share, 1.0 - tile.own[pixel])
             tile.own[pixel] = min(tile.own[pixel] + share, 1.0)
             # A pixel that is partly covered is taken to be so from the box's inside, which gives sub-pixel edges.
             box[0], box[1] = min(box[0], x + 1 - share), min(box[1], y + 1 - share)
             box[2], box[3] = max(box[2], x + share), max(box[3], y + share)
     return gained
+
+
+class View:
+    """The scenery as a camera sees it from one pose."""
+
+    def __init__(self, scenery: Scenery, x: float, y: float, yaw: float, camera: Camera, width: int, height: int):
+        cos, sin = math.cos(yaw), math.sin(yaw)
+        right, down, forward = (np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ camera.ground_from_camera).T
+        pixel_x, pixel_y = camera.lens.extent / (width, height)
+        if not math.isclose(pixel_x, pixel_y):
+            raise ValueError(f"A lens of aspect {camera.lens.aspect} does not fit {width}x{height} pixels.")
+        step = pixel_x / camera.lens.focal
+        right, down, forward = map(tuple, np.array([right * step, down * step, forward], np.float32))
+        bend: Any = np.float32(camera.lens.distortion * pixel_x**2)
+        self._optics = Optics(right, down, forward, bend, width, height)
+        rim = camera.directions(_RIM)
+        # A rim that reaches behind the camera may go round the nadir, so that every bearing is in view.
+        half_view_rad = np.abs(np.arctan2(rim[:, 1], rim[:, 0])).max() + 0.02 if rim[:, 0].min() > 0 else math.pi
+        self._props, self._tiles = scenery.props, tile_corners(width, height)
+        eye = float(x), float(y), float(camera.height_m)
+        self._surfaces = list_surfaces(scenery.grounds, scenery.walls, scenery.props, eye, float(yaw), half_view_rad)
+
+    def picture(self) -> np.ndarray:
+        packed = paint(self._surfaces, self._optics, self._tiles)[: self._optics.height, : self._optics.width]
+        return cv2.cvtColor(packed[..., None].view(np.uint8), cv2.COLOR_RGBA2RGB)
+
+    def boxes(self) -> list[Detection]:
+        """Boxes clipped to the image, with hidden parts included. Tiny and mostly hidden things are left out."""
+        boxes = np.tile([1e9, 1e9, -1e9, -1e9], (len(self._props), 1))
+        whole, visible = np.zeros((2, len(self._props)))
+        measure_boxes(self._surfaces, self._optics, self._tiles, boxes, whole, visible)
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        large = (sizes.min(axis=1) >= MIN_BOX_PIXELS) & (sizes[:, 1] >= MIN_BOX_HEIGHT * self._optics.height)
+        boxes /= (self._optics.width, self._optics.height) * 2
+        return [
+            Detection(category, 1.0, tuple(boxes[index].tolist()))
+            for index in np.flatnonzero(large & (visible >= MIN_VISIBLE_SHARE * whole))
+            if (category := CATEGORIES[self._props["model"][index]])
+        ]

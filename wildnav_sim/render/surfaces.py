@@ -1,29 +1,120 @@
-"""Walls, props and ground, as seen from one point, to a list of surfaces with the nearest first."""
+"""Turns the walls, props and ground that are in view into a list of surfaces, nearest first.
+
+Walls and props all stand upright, so occlusion is decided on the ground plan, where each is a line segment.
+"""
 
 import numpy as np
 
-from wildnav_sim.render.compiling import Record, entry_point, inner
-from wildnav_sim.render.ordering import nearest_first
-from wildnav_sim.render.patterns import Vector, clamp, dot, lit, triple
-from wildnav_sim.render.records import (
+from wildnav_sim import shapes
+from wildnav_sim.render.common import (
     FACADE,
     GROUND,
+    MAX_RANGE_M,
     PANEL,
     ROD,
     SHADOW,
     SHOPFRONT,
-    SIGHT_M,
     SUN,
     SURFACE,
+    Record,
+    Vector,
+    clamp,
+    dot,
+    entry_point,
+    inner,
+    lit,
+    triple,
 )
-from wildnav_sim.world import models
-from wildnav_sim.world.models import FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, PARTS, SIGHTS_M
+from wildnav_sim.shapes import DRAW_DISTANCES_M, FIRST_PARTS, FIXED_PAINTS, HALF_SIZES_M, OVERHANGS_M, PARTS
 
 FADE_M = 12.0
-SHADOW_SIGHT_M = 28.0
-SMALLEST_PART_RAD = 0.0008
+SHADOW_RANGE_M = 28.0
+MIN_PART_RAD = 0.0008
 TEXTURE_SHEET_M = 1000.0
 """The ground's pattern starts afresh at this interval, so that 32 bits place it within 0.1 mm on any walk."""
+
+
+@inner
+def _cross2(a: complex, b: complex) -> float:
+    return a.real * b.imag - a.imag * b.real
+
+
+@inner
+def _silhouette(model: int, centre: complex, yaw: float) -> tuple[complex, complex]:
+    """The right and left end of the segment that stands for a prop: its footprint's diagonal that looks wider."""
+    half = complex(HALF_SIZES_M[model, 0], HALF_SIZES_M[model, 1]) + OVERHANGS_M[model] * (1 + 1j)
+    one, other = half * np.exp(1j * yaw), half.conjugate() * np.exp(1j * yaw)
+    wider = one if abs(_cross2(centre, one)) > abs(_cross2(centre, other)) else other
+    leftwards = wider if _cross2(centre, wider) > 0 else -wider
+    return centre - leftwards, centre + leftwards
+
+
+@inner
+def nearest_first(walls: np.ndarray, props: np.ndarray, eye: complex, yaw: float, half_view_rad: float) -> np.ndarray:
+    """Indices into the walls followed by the props, each after all that stand in front of it."""
+    total = len(walls) + len(props)
+    items, rights, lefts = np.empty(total, np.int64), np.empty(total, np.complex128), np.empty(total, np.complex128)
+    starts, widths = np.empty(total), np.empty(total)
+    to_view, count = np.exp(-1j * yaw), 0
+    for item in range(total):
+        if item < len(walls):
+            right, left = walls[item].end - eye, walls[item].start - eye
+            if abs(left) > MAX_RANGE_M or _cross2(right, left) <= 0:
+                continue
+        else:
+            prop = props[item - len(walls)]
+            centre = complex(prop.x, prop.y) - eye
+            if abs(centre) > DRAW_DISTANCES_M[prop.model]:
+                continue
+            right, left = _silhouette(prop.model, centre, prop.yaw)
+        start, width = np.angle(right * to_view), np.angle(left * right.conjugate())
+        off_axis = abs((start + width / 2 + np.pi) % (2 * np.pi) - np.pi)
+        # The margin is for a prop's shadow, and for corners that its diagonal does not span from close by.
+        if off_axis < half_view_rad + (width / 2 if item < len(walls) else 1.5 * width):
+            items[count], starts[count], widths[count] = item, start, width
+            rights[count], lefts[count] = right * to_view, left * to_view
+            count += 1
+    return items[_topological_order(_occlusions(rights[:count], lefts[:count], starts, widths))]
+
+
+@inner
+def _occlusions(rights: np.ndarray, lefts: np.ndarray, starts: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """[i, j] is whether j stands in front of i, judged in the middle of the bearings that they share."""
+    behind = np.zeros((len(rights), len(rights)), np.bool_)
+    for i in range(len(rights)):
+        for j in range(len(rights)):
+            offset = starts[j] - starts[i] + (2 * np.pi if starts[j] < starts[i] else 0.0)
+            if offset < widths[i] - 1e-9 and (offset > 0 or i < j):
+                ray = np.exp(1j * (starts[j] + min(widths[j], widths[i] - offset) / 2))
+                to_i = _cross2(rights[i], lefts[i]) / _cross2(ray, lefts[i] - rights[i])
+                to_j = _cross2(rights[j], lefts[j]) / _cross2(ray, lefts[j] - rights[j])
+                behind[i, j], behind[j, i] = to_j < to_i, to_j > to_i
+    return behind
+
+
+@inner
+def _topological_order(behind: np.ndarray) -> np.ndarray:
+    """A depth-first topological order. It breaks a cycle, which only things that intersect can form, anywhere."""
+    total = len(behind)
+    order, stack, next_to_try = np.empty(total, np.int64), np.empty(total, np.int64), np.zeros(total, np.int64)
+    seen, done = np.zeros(total, np.bool_), 0
+    for root in range(total):
+        if seen[root]:
+            continue
+        stack[0], seen[root], depth = root, True, 1
+        while depth:
+            item = stack[depth - 1]
+            other = next_to_try[item]
+            while other < total and (seen[other] or not behind[item, other]):
+                other += 1
+            next_to_try[item] = other
+            if other < total:
+                stack[depth], seen[other] = other, True
+                depth += 1
+            else:
+                order[done] = item
+                done, depth = done + 1, depth - 1
+    return order
 
 
 @inner
@@ -60,7 +151,7 @@ def _set_flat(surface: Record, corners: tuple, origin: Vector, u: Vector, v: Vec
 
 @inner
 def _set_rectangle(surface: Record, origin: Vector, u: Vector, v: Vector, colour: Vector) -> bool:
-    """False if it faces away."""
+    """Fill in a rectangle. Returns False if it faces away."""
     normal = _unit(_cross(u, v))
     if dot(normal, origin) > -1e-6:
         return False
@@ -73,7 +164,7 @@ def _set_rectangle(surface: Record, origin: Vector, u: Vector, v: Vector, colour
 
 @inner
 def _set_rod(surface: Record, start: Vector, end: Vector, start_radius: float, end_radius: float) -> bool:
-    """False if the camera is inside it."""
+    """Fill in a rod. Returns False if the camera is inside it."""
     axis, radius = _plus(end, start, -1.0), max(start_radius, end_radius)
     closest = _plus(start, axis, clamp(-dot(start, axis) / max(dot(axis, axis), 1e-12)))
     if dot(closest, closest) < (1.05 * radius) ** 2:
@@ -112,20 +203,20 @@ def _add_prop(surfaces: np.ndarray, count: int, prop: Record, foot: Vector) -> i
         for which in range(2):
             _put(ends[index, which], _part_end(prop, part, which, foot, facing, stride))
         middle = _plus(triple(ends[index, 0]), triple(ends[index, 1]), 1.0)
-        distances[index] = 0.5 * np.sqrt(middle[0] ** 2 + middle[1] ** 2) - part.precedence_m
+        distances[index] = 0.5 * np.sqrt(middle[0] ** 2 + middle[1] ** 2) - part.depth_bias_m
     for _ in range(len(distances)):
         index = int(np.argmin(distances))
         distances[index] = 1e9
         part = PARTS[first + index]
         colour = triple(prop.paints[part.paint]) if part.paint < 4 else triple(FIXED_PAINTS[part.paint - 4])
         start, end = triple(ends[index, 0]), triple(ends[index, 1])
-        if part.shape == models.ROD:
-            if part.radii[0] ** 2 < SMALLEST_PART_RAD**2 * dot(foot, foot):
+        if part.shape == shapes.ROD:
+            if part.radii[0] ** 2 < MIN_PART_RAD**2 * dot(foot, foot):
                 continue
             surface = surfaces[count]
             surface.material = ROD
             _put(surface.colour, colour)
-            surface.size[0], surface.size[1] = (1.1, 6.0) if part.paint == models.LEAF else (0.3, 13.0)
+            surface.size[0], surface.size[1] = (1.1, 6.0) if part.paint == shapes.LEAF else (0.3, 13.0)
             count += _set_rod(surface, start, end, part.radii[0] * prop.scale, part.radii[1] * prop.scale)
             continue
         diagonal, cos, sin = _plus(end, start, -1.0), facing.real, facing.imag
@@ -146,20 +237,20 @@ def _set_shadow(surface: Record, prop: Record, foot: Vector) -> None:
     u = lit((cos, sin, 0.0), 2.6 * HALF_SIZES_M[prop.model, 0] + 0.2)
     v = lit((-sin, cos, 0.0), 2.6 * HALF_SIZES_M[prop.model, 1] + 0.2)
     _set_rectangle(surface, _plus(_plus(foot, u, -0.5), v, -0.5), u, v, (0.0, 0.0, 0.0))
-    surface.material, surface.opacity = SHADOW, 0.4 * _opacity(foot, SHADOW_SIGHT_M)
+    surface.material, surface.opacity = SHADOW, 0.4 * _opacity(foot, SHADOW_RANGE_M)
 
 
 @inner
-def _opacity(place: Vector, sight_m: float) -> float:
-    return clamp((sight_m - np.hypot(place[0], place[1])) / FADE_M)
+def _opacity(place: Vector, range_m: float) -> float:
+    return clamp((range_m - np.hypot(place[0], place[1])) / FADE_M)
 
 
 @inner
 def _set_ground(surface: Record, ground: Record, eye: Vector) -> None:
     a, b, c, d = ground.corners[0], ground.corners[1], ground.corners[2], ground.corners[3]
-    corners = _seen(a, 0.0, eye), _seen(b, 0.0, eye), _seen(c, 0.0, eye), _seen(d, 0.0, eye)
+    corners = _from_eye(a, 0.0, eye), _from_eye(b, 0.0, eye), _from_eye(c, 0.0, eye), _from_eye(d, 0.0, eye)
     origin = complex(np.rint(a.real / TEXTURE_SHEET_M), np.rint(a.imag / TEXTURE_SHEET_M)) * TEXTURE_SHEET_M
-    _set_flat(surface, corners, _seen(origin, 0.0, eye), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
+    _set_flat(surface, corners, _from_eye(origin, 0.0, eye), (1.0, 0.0, 0.0), (0.0, 1.0, 0.0))
     for side in range(4):
         start, edge = ground.corners[side - 1] - origin, ground.corners[side] - ground.corners[side - 1]
         x, y = -edge.imag / abs(edge), edge.real / abs(edge)
@@ -169,7 +260,7 @@ def _set_ground(surface: Record, ground: Record, eye: Vector) -> None:
 
 
 @inner
-def _seen(point: complex, height_m: float, eye: Vector) -> Vector:
+def _from_eye(point: complex, height_m: float, eye: Vector) -> Vector:
     return point.real - eye[0], point.imag - eye[1], height_m - eye[2]
 
 
@@ -177,7 +268,7 @@ def _seen(point: complex, height_m: float, eye: Vector) -> Vector:
 def list_surfaces(
     grounds: np.ndarray, walls: np.ndarray, props: np.ndarray, eye: Vector, yaw: float, half_view_rad: float
 ) -> np.ndarray:
-    """`half_view_rad` bounds the bearings in view, on either side of `yaw`."""
+    """The surfaces in view, nearest first. `half_view_rad` bounds the bearings in view, on either side of `yaw`."""
     order = nearest_first(walls, props, complex(eye[0], eye[1]), yaw, half_view_rad)
     capacity = len(grounds) + 1
     for item in order:
@@ -189,23 +280,27 @@ def list_surfaces(
         first = count
         if item < len(walls):
             wall = walls[item]
-            origin, run = _seen(wall.start, wall.bottom_m, eye), wall.end - wall.start
+            origin, run = _from_eye(wall.start, wall.bottom_m, eye), wall.end - wall.start
             rise = 0.0, 0.0, wall.top_m - wall.bottom_m
             surfaces[count].material = SHOPFRONT if wall.bottom_m == 0 else FACADE
             count += _set_rectangle(surfaces[count], origin, (run.real, run.imag, 0.0), rise, triple(wall.colour))
-            owner, style, opacity = -1, wall.style, _opacity(origin, SIGHT_M)
+            owner, style, opacity = -1, wall.style, _opacity(origin, MAX_RANGE_M)
         else:
             prop = props[item - len(walls)]
-            foot = _seen(complex(prop.x, prop.y), 0.0, eye)
+            foot = _from_eye(complex(prop.x, prop.y), 0.0, eye)
             count = _add_prop(surfaces, count, prop, foot)
-            owner, style, opacity = item - len(walls), prop.paints[0, 0] % 1, _opacity(foot, SIGHTS_M[prop.model])
+            owner, style, opacity = (
+                item - len(walls),
+                prop.paints[0, 0] % 1,
+                _opacity(foot, DRAW_DISTANCES_M[prop.model]),
+            )
         for index in range(first, count):
             surfaces[index].prop, surfaces[index].style, surfaces[index].opacity = owner, style, opacity
     first = count
     for item in order:
         if item >= len(walls):
             prop = props[item - len(walls)]
-            _set_shadow(surfaces[count], prop, _seen(complex(prop.x, prop.y), 0.0, eye))
+            _set_shadow(surfaces[count], prop, _from_eye(complex(prop.x, prop.y), 0.0, eye))
             count += surfaces[count].opacity > 0
     for index in range(len(grounds)):
         _set_ground(surfaces[count], grounds[index], eye)

@@ -1,1 +1,1 @@
-"""Closed-loop evaluation: a policy steers through rendered streets, and is judged by where that takes it."""
+"""Closed-loop evaluation: a policy steers through rendered streets, and is scored on success, collisions and SPL."""

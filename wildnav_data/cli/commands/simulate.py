@@ -25,17 +25,17 @@ from wildnav_format.vocabulary import SPLITS
 def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **given: Any) -> int:
     """Render walks with their true poses: as videos and a manifest.csv for build, or straight into a dataset."""
     from wildnav_data.cli.simulate import run_into_dataset, run_simulate
-    from wildnav_sim.series import Manner
+    from wildnav_sim.spec import WalkStyle
 
     whims, recoveries = given.pop("whims"), given.pop("recoveries")
     if whims and recoveries:
         raise click.UsageError("Give --whims or --recoveries, not both.")
-    manner: Manner = "whims" if whims else "recoveries" if recoveries else "steady"
+    style: WalkStyle = "whims" if whims else "recoveries" if recoveries else "steady"
     if dataset:
-        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, manner)
+        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, style)
     if given["cache"] or given["workers"] or given["keep_faces"]:
         raise click.UsageError("--keep-faces, --cache and --workers go with --dataset.")
-    return run_simulate(Path(out), minutes, seed, platform, given["split"], manner)
+    return run_simulate(Path(out), minutes, seed, platform, given["split"], style)
 
 
 COMMANDS = (simulate,)
