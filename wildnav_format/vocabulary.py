@@ -11,6 +11,8 @@ FUTURE_STEPS = 5
 """Seconds t+1 to t+5."""
 ROUTE_STEPS = 50
 """Seconds t+1 to t+50, or as many of them as the stretch has."""
+DEFAULT_JPEG_QUALITY = 85
+"""Of a dataset's images, and so of those that a rollout sends to a policy."""
 
 Direction = Literal["sharp_left", "left", "straight", "right", "sharp_right"]
 SpeedTrend = Literal["slow_down", "keep", "speed_up"]

@@ -10,8 +10,8 @@ import numpy as np
 
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import CameraPath, Identity, Keys, Survey
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_format.objects import Detections
 from wildnav_format.platforms import Platform
 from wildnav_sim.spec import WalkSpec, WalkStyle, walk_series
 

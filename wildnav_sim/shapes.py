@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.objects import PERSON
 
 MODEL_STATURE_M = 1.70
 ROD, BOX = 0, 1

@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.objects import PERSON
 from wildnav_sim.shapes import MODEL_INDEX, MODEL_STATURE_M, concat_props, new_props
 
 BLOCK_PITCH_M = 52.0

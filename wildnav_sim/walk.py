@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_data.perceive.objects import Detection
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.objects import Detection
 from wildnav_sim.agent import STEP_S, Path, follow, smooth_step
 from wildnav_sim.render.raster import View
 from wildnav_sim.route import Leg, pavement_route, road_route

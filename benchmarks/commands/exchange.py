@@ -8,7 +8,7 @@ from benchmarks.commands.case import case
 from benchmarks.harness.command import command
 from tests.exchange import drive
 from tests.exchange.bags import Bag
-from wildnav_data.video.jpeg import encode_jpeg
+from wildnav_format.images import encode_jpeg
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

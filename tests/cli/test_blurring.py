@@ -7,7 +7,7 @@ from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.work.scan import Pictures
-from wildnav_data.video.jpeg import decode_jpeg
+from wildnav_format.images import decode_jpeg
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

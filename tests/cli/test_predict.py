@@ -13,7 +13,6 @@ from tests.policy_server import PolicyServer
 from tests.video.site import serving
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.rows import camera_of
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.work import detection
@@ -26,6 +25,7 @@ from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
 from wildnav_format.errors import SourceError
+from wildnav_format.objects import Detection
 from wildnav_sim.drawing import PLANNED
 from wildnav_sim.encode import write_video
 from wildnav_sim.policy_client import Plan, PolicyError

@@ -6,9 +6,9 @@ import pytest
 
 from tests.cli.command import wildnav
 from tests.policy_server import PolicyServer, straight_to_goal
-from wildnav_data.video.jpeg import decode_jpeg
 from wildnav_data.video.probe import probe
 from wildnav_format.errors import SourceError
+from wildnav_format.images import decode_jpeg
 
 
 def test_a_served_policy_is_scored_beside_the_two_and_each_failure_gets_a_video(tmp_path):

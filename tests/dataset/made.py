@@ -14,13 +14,13 @@ from wildnav_data.dataset.description import describe
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.episodes.episode import PosedFrame
-from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job, footage_id
 from wildnav_data.pipeline.work import labelling
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.objects import GroundedObject
 from wildnav_format.schema import MeasuredVideo, Seconds, Video
 
 ID, OTHER_ID = "0123456789abcdef", "fedcba9876543210"

@@ -10,7 +10,7 @@ import numpy as np
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.perceive.objects import GroundedObject
+from wildnav_format.objects import GroundedObject
 
 
 def path(speeds_mps, headings_deg=0.0):

@@ -12,8 +12,8 @@ from wildnav_data.exchange.importing.folders import find_trajectories
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.planning import plan_import
 from wildnav_data.pipeline.given import Given
-from wildnav_data.video.jpeg import decode_jpeg
 from wildnav_format.errors import UsageError
+from wildnav_format.images import decode_jpeg
 
 CAMERA = ("--rate", 2, "--fov", 90, "--camera-height", 0.5)
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wildnav_data.perceive.blur import blur_heads, thumbnail
-from wildnav_data.perceive.objects import Detection
+from wildnav_format.objects import Detection
 
 NOISE = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
 

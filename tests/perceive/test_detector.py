@@ -9,11 +9,11 @@ import pytest
 
 from wildnav_data.perceive.blur import blur_heads
 from wildnav_data.perceive.detector import confident, load_detector
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.resize import input_size_px
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
+from wildnav_format.objects import Detection
 
 SETTINGS = PerceiveSettings()
 

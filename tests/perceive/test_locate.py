@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wildnav_data.perceive.locate import FARTHEST_M, NEAREST_M, locate
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.objects import Detection
 
 LEVEL = Camera(Lens.from_fov(16 / 9, 70), 1.5)
 

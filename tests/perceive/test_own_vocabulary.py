@@ -9,7 +9,6 @@ from tests.episodes.walks import path, posed_frames, seen
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.locate import locate
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.vocabulary import URBAN, URBAN_FILE, read_vocabulary
 from wildnav_data.pipeline import jobs
 from wildnav_data.reconstruct.points import track_weights
@@ -18,6 +17,7 @@ from wildnav_data.settings import read_config, resolve_settings
 from wildnav_data.teacher.rules import write_rationale
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.errors import UsageError
+from wildnav_format.objects import Detection
 from wildnav_format.schema import Video
 
 OWN = """name,moves,placement,typical_height_m,role,marks_crossing,prompts

@@ -7,9 +7,9 @@ from benchmarks.harness.scoring import score
 from benchmarks.harness.stages import noisy_boxes, solve
 from tests.reconstruct.walks import make_walk, solve_frames, solve_walk
 from tests.video.traits import write_with_trait
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.settings import Settings
 from wildnav_format.errors import SourceError
+from wildnav_format.objects import Detection
 from wildnav_sim.degrade import degrade
 from wildnav_sim.encode import write_video
 from wildnav_sim.spec import TurnOnSpot, Wait

@@ -6,9 +6,9 @@ import pytest
 from benchmarks.harness.editing import player, spliced
 from benchmarks.harness.stages import solve
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk, verdict_at
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.screen.verdicts import credited, steps_within
+from wildnav_format.objects import Detection
 from wildnav_sim.spec import LookAside, Wait, WalkBackwards
 
 REJECTS = {

@@ -9,10 +9,10 @@ from tests.video.card import BARS, WIDTH, card, shown_bars, shown_time
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.decode import decode
 from wildnav_data.video.identity import content_id
-from wildnav_data.video.jpeg import decode_jpeg, encode_jpeg
 from wildnav_data.video.probe import probe
 from wildnav_data.video.settings import VideoSettings
 from wildnav_format.errors import SourceError
+from wildnav_format.images import decode_jpeg, encode_jpeg
 from wildnav_sim.encode import write_video
 
 

@@ -8,10 +8,10 @@ import msgspec
 from PIL import Image
 
 from wildnav_data.episodes.episode import Episode, PosedFrame
-from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.screen.spans import Span
 from wildnav_data.teacher.rationale import Rationale
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.objects import GroundedObject
 from wildnav_format.schema import Row, Video
 
 

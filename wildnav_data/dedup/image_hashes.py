@@ -16,8 +16,8 @@ from PIL import Image
 
 from wildnav_data.dedup.duplicates import within
 from wildnav_data.dedup.thumbnails import nearest_to_seconds
-from wildnav_data.perceive.objects import Box
 from wildnav_data.screen.spans import Span
+from wildnav_format.objects import Box
 
 IMAGE_PX = 160
 """Images are decoded at this size to be hashed."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildnav_data.episodes.geometry import THRESHOLDS, angle_deg, as_points, heading
-from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_format.objects import PERSON, GroundedObject
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
 

@@ -189,8 +189,8 @@ def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | N
     possible = {
         "detector": (
             undetected,
-            f"{undetected:,} episodes were built without the detector, so only their motion counts towards rarity. Build "
-            "them with --detect.",
+            f"{undetected:,} episodes were built without the detector, so only their motion counts towards rarity. "
+            "Build them with --detect.",
         ),
         "platforms": (
             "drive" in corpus.platform.names and len(corpus.platform.names) > 1,

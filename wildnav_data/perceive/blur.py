@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from wildnav_data.perceive.objects import EDGE, Box, Detection
-from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.objects import EDGE, PERSON, Box, Detection
 
 HEAD_CELLS = 4
 """Along the longer side of a blurred region."""

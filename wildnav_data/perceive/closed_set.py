@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.resize import input_size_px, resized
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
+from wildnav_format.objects import Detection
 
 # The library reads this as it loads, before disable_telemetry_events could be called.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -11,9 +11,8 @@ import numpy as np
 from filelock import FileLock
 
 from wildnav_data.perceive.closed_set import ModelCard, OnnxDetector
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
-from wildnav_data.perceive.vocabulary import PERSON
+from wildnav_format.objects import PERSON, Detection
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
 

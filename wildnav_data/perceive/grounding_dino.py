@@ -13,12 +13,12 @@ import numpy as np
 import torch
 
 from wildnav_data.devices import usable_device
-from wildnav_data.perceive.objects import Detection
 from wildnav_data.perceive.pretrained import load_grounding_dino
 from wildnav_data.perceive.resize import input_size_px, resized
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_format.errors import UsageError
+from wildnav_format.objects import PERSON, Detection
 
 START, END, FULL_STOP, QUESTION_MARK = 101, 102, 1012, 1029
 """BERT's ids, at which the model splits a prompt into phrases whatever its tokenizer says."""

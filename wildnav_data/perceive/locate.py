@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.perceive.objects import EDGE, Box, Depth, Detection, GroundedObject, Position
 from wildnav_data.perceive.vocabulary import Category, Vocabulary
 from wildnav_format.camera import Camera
+from wildnav_format.objects import EDGE, Box, Depth, Detection, GroundedObject, Position
 
 NEAREST_M, FARTHEST_M = 0.3, 100.0
 NEAR_M, FAR_M = 5.0, 15.0

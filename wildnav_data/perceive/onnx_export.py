@@ -11,8 +11,8 @@ from wildnav_data.perceive.closed_set import ModelCard, open_session, simplify
 from wildnav_data.perceive.pretrained import first_line, load_pretrained
 from wildnav_data.perceive.quantise import dead_leaves, quantise
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_format.errors import UsageError
+from wildnav_format.objects import PERSON
 
 TRACED_SIZE_PX, CHECKED_SIZE_PX = (192, 128), (135, 235)
 DETR_SIZE_PX, OTHER_SIZE_PX = 384, 640

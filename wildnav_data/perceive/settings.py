@@ -4,8 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from wildnav_data.perceive.vocabulary import PERSON, URBAN, Vocabulary
+from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_data.stage_settings import NameOrPath, StageSettings
+from wildnav_format.objects import PERSON
 
 GROUNDING_DINO = "grounding-dino"
 GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, ConfigDict, Field, RootModel, ValidationErr
 
 from wildnav_data.io.spreadsheet import blaming, read_table
 from wildnav_data.stage_settings import StageSettings
+from wildnav_format.objects import PERSON
 
-PERSON = "person"
 PEOPLE_LABELS = (
     "pedestrian",
     "people",

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import detection
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.decode import TIE_S, Frame, decode
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.objects import Detections
 
 
 class TimedImage(NamedTuple):

@@ -19,8 +19,9 @@ from PIL import Image, ImageDraw
 from wildnav_data.predict.frames import TimedImage
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.screen.spans import Reason
-from wildnav_data.video.files import PAINTED_MARK, is_painted
+from wildnav_data.video.files import is_painted
 from wildnav_format.errors import UsageError
+from wildnav_format.images import PAINTED_MARK
 from wildnav_format.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, project_points, to_local
 from wildnav_sim.drawing import (
     BACKGROUND,

@@ -5,8 +5,6 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Detections
-from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.ground_plane import find_ground, path_slope, unit
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
@@ -17,6 +15,7 @@ from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.video.clips import Clip
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.objects import PERSON, Detections
 
 LEVELLED_ERROR = 0.1
 

@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Detections
-from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.reconstruct.normal_equations import MAX_LENGTH, PIXEL
 from wildnav_data.reconstruct.solution import Scene
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
+from wildnav_format.objects import PERSON, Detections
 
 PERSON_WEIGHT = 0.02
 # Most vehicles are parked, and they are among a street's best landmarks.

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildnav_data.perceive.objects import EDGE, Detection
-from wildnav_data.perceive.vocabulary import PERSON, URBAN
+from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.series import typical
 from wildnav_data.reconstruct.trajectory import ScaleSource
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 from wildnav_format.camera import Camera
 from wildnav_format.errors import SourceError
+from wildnav_format.objects import EDGE, PERSON, Detection
 from wildnav_format.platforms import PLATFORMS, Platform
 
 CAR = "car"

@@ -5,7 +5,6 @@ Frames are added one by one, the whole run is bundle-adjusted, and weak stretche
 
 import numpy as np
 
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_data.reconstruct.bundle import Fit, adjust, fit_rotation
 from wildnav_data.reconstruct.calibration import USUAL_LENS
@@ -17,6 +16,7 @@ from wildnav_data.reconstruct.shots import find_breaks, runs_between, still_fram
 from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensEvidence, Scene
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
+from wildnav_format.objects import Detections
 
 # Observations are not independent, and no real camera is quite our model, so the adjustment is surer than it should be.
 OVERCONFIDENCE = 8.0**2

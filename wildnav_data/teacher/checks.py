@@ -8,9 +8,9 @@ from functools import lru_cache
 from pydantic import ValidationError
 
 from wildnav_data.episodes.episode import Episode
-from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import PEOPLE_LABELS, PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary import PEOPLE_LABELS, Vocabulary
 from wildnav_data.teacher.rationale import DISTANCES_M, SIDES_DEG, Planning, Rationale
+from wildnav_format.objects import PERSON, GroundedObject
 
 Frames = Iterable[list[GroundedObject] | None]
 

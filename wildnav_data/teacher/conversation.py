@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from wildnav_data.perceive.objects import GroundedObject
+from wildnav_format.objects import GroundedObject
 
 RETRY_TEMPERATURE = 0.7
 """A first answer is greedy. A retry is not, or the same reason would bring the same answer."""

@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from wildnav_data.episodes.episode import Episode
-from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.teacher.checks import check_rationale, hindsight_failures
 from wildnav_data.teacher.conversation import (
     CARRIER_NOUNS,
@@ -24,6 +23,7 @@ from wildnav_data.teacher.conversation import (
 from wildnav_data.teacher.rationale import DISTANCES_M, SIDES_DEG, Analysis, Planning, Rationale
 from wildnav_data.teacher.rules import perceive
 from wildnav_data.teacher.settings import TeacherSettings
+from wildnav_format.objects import GroundedObject
 from wildnav_format.vocabulary import HISTORY_STEPS
 
 RATIONALE_SOURCE = "teacher"

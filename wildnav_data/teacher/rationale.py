@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from wildnav_data.episodes.geometry import THRESHOLDS
-from wildnav_data.perceive.objects import Depth, Position
+from wildnav_format.objects import Depth, Position
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import MetaAction
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from wildnav_data.perceive.objects import GroundedObject
 from wildnav_data.teacher.checks import schema_failures
 from wildnav_data.teacher.conversation import (
     CARRIER_NOUNS,
@@ -23,6 +22,7 @@ from wildnav_data.teacher.conversation import (
 )
 from wildnav_data.teacher.rationale import Text
 from wildnav_data.teacher.settings import TeacherSettings
+from wildnav_format.objects import GroundedObject
 from wildnav_format.vocabulary import HISTORY_STEPS
 
 Cause = Literal[

@@ -20,8 +20,7 @@ from wildnav_data.episodes.geometry import (
 from wildnav_data.episodes.meta_actions import speed_trend
 from wildnav_data.episodes.sampling import has_arrived
 from wildnav_data.episodes.scenarios import CROWD_PEOPLE
-from wildnav_data.perceive.objects import GroundedObject
-from wildnav_data.perceive.vocabulary import PERSON, Vocabulary
+from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.teacher.rationale import (
     DISTANCES_M,
     SIDES_DEG,
@@ -31,6 +30,7 @@ from wildnav_data.teacher.rationale import (
     Planning,
     Rationale,
 )
+from wildnav_format.objects import PERSON, GroundedObject
 from wildnav_format.platforms import Platform
 from wildnav_format.vocabulary import FUTURE_STEPS, MetaAction
 

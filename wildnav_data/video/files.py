@@ -9,9 +9,7 @@ from typing import cast
 
 from wildnav_data.io.paths import FileVersion, Location, RemotePath
 from wildnav_format.errors import SourceError
-
-PAINTED_MARK = b"\0\0\0\x17freewildnav predict"
-"""Ends a video with painted paths: an MP4 box that players skip and that, unlike metadata, no edit of it keeps."""
+from wildnav_format.images import PAINTED_MARK
 
 MP4_FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"wide", b"free")
 MP4_MEDIA_BOXES = (b"ftyp", b"moov", b"moof", b"mdat")

@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wildnav_format.objects import PERSON
+
 NEAREST = 12
 NOWHERE_M = 100.0
 """Fills the unused places: too far away to matter."""
-PERSON = "person"
 
 
 def nearest_objects(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

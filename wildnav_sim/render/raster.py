@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from wildnav_data.perceive.objects import Detection
 from wildnav_format.camera import Camera
+from wildnav_format.objects import Detection
 from wildnav_sim.render import materials
 from wildnav_sim.render.common import (
     FACADE,

@@ -9,9 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from wildnav_data.video.jpeg import encode_jpeg
-from wildnav_data.video.settings import VideoSettings
-from wildnav_format.vocabulary import FUTURE_STEPS
+from wildnav_format.images import encode_jpeg
+from wildnav_format.vocabulary import DEFAULT_JPEG_QUALITY, FUTURE_STEPS
 from wildnav_sim.agent import DYNAMICS, STEP_S, ScriptedAgent
 from wildnav_sim.render.raster import View
 from wildnav_sim.rollout.scenarios import RUN_UP_S, Scenario
@@ -115,7 +114,7 @@ def straight_to_goal(scenario: Scenario, rate_hz: int) -> Robot:
 def policy_robot(scenario: Scenario, rate_hz: int, policy: Policy) -> Robot:
     @lru_cache(maxsize=(RUN_UP_S + 1) * rate_hz)
     def jpeg(state: State) -> bytes:
-        return encode_jpeg(render(scenario, state), VideoSettings().jpeg_quality)
+        return encode_jpeg(render(scenario, state), DEFAULT_JPEG_QUALITY)
 
     def plan(past: list[State], goal: np.ndarray) -> np.ndarray:
         history = past[-1].to_local(np.array([state.point for state in past]))
@@ -127,4 +126,4 @@ def policy_robot(scenario: Scenario, rate_hz: int, policy: Policy) -> Robot:
 def render(scenario: Scenario, state: State) -> np.ndarray:
     x, y, spec = state.point.real, state.point.imag, scenario.spec
     scenery = scenario.town.around(x, y, state.t)
-    return View(scenery, x, y, state.heading, scenario.mount, spec.width, spec.height).render()
+    return View(scenery, x, y, state.heading, scenario.mount, spec.width, spec.height).picture()

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from wildnav_data.perceive.vocabulary import PERSON
-from wildnav_data.video.files import PAINTED_MARK
+from wildnav_format.images import PAINTED_MARK
+from wildnav_format.objects import PERSON
 from wildnav_format.overlay import PREDICTED_WIDTH_M
 from wildnav_sim import drawing
 from wildnav_sim.agent import BODY_RADIUS_M, STEP_S, within

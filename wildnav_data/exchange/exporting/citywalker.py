@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from wildnav_data.exchange.exporting.trajectories import Totals, Trajectory
-from wildnav_data.video.jpeg import encode_jpeg
+from wildnav_format.images import encode_jpeg
 
 RESIZED_QUALITY = 95
 

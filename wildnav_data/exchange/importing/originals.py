@@ -18,11 +18,10 @@ from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.images import UNREADABLE, open_image, resized_rgb
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S
 from wildnav_data.io.store import Lease, thread_map
-from wildnav_data.perceive.objects import Box
-from wildnav_data.perceive.vocabulary import PERSON
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.screen.spans import DUPLICATE, Span, duplicate_detail
 from wildnav_format.errors import UsageError
+from wildnav_format.objects import PERSON, Box
 from wildnav_format.schema import VideoRecord
 
 HASHES = "hashes"

@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from wildnav_data.exchange.importing.options import Rig
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.cache import Cache
 from wildnav_format.camera import Lens
+from wildnav_format.objects import Detections
 from wildnav_format.vocabulary import Scenario
 
 FARTHEST_PICTURE_S = 0.25

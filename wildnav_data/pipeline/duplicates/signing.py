@@ -12,8 +12,8 @@ from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.video.jpeg import decode_jpeg
 from wildnav_format.errors import SourceError
+from wildnav_format.images import decode_jpeg
 from wildnav_format.schema import VideoRecord
 
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)

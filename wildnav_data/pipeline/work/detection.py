@@ -3,12 +3,12 @@
 import functools
 
 from wildnav_data.perceive.detector import Detector, confident, load_detector, prepare_detector
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
 from wildnav_data.pipeline.folders import models_folder
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.objects import Detections
 
 
 def prepare(settings: PerceiveSettings, device: str) -> None:

@@ -13,7 +13,6 @@ from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.scan import Pictures
@@ -21,7 +20,8 @@ from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.spans import KEPT, Span, is_copy_of_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
-from wildnav_data.video.jpeg import decode_jpeg, encode_jpeg
+from wildnav_format.images import decode_jpeg, encode_jpeg
+from wildnav_format.objects import Detections
 from wildnav_format.schema import MeasuredVideo, Row, Seconds
 
 

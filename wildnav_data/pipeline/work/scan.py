@@ -6,14 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.objects import Detections
 from wildnav_data.perceive.settings import GROUNDING_DINO
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import detection, geometry
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.decode import decode
 from wildnav_data.video.info import VideoInfo
-from wildnav_data.video.jpeg import encode_jpeg
+from wildnav_format.images import encode_jpeg
+from wildnav_format.objects import Detections
 
 Pictures = dict[int, bytes]
 """JPEGs by whole second of the video."""

@@ -1,7 +1,10 @@
-"""What a detector sees, and the same placed on the ground."""
+"""Detections in an image, and the objects on the ground that a dataset stores."""
 
 from dataclasses import dataclass
 from typing import Literal
+
+PERSON = "person"
+"""The one category that every vocabulary has."""
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom, as fractions of the image."""
