@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wildnav_data.exchange.importing.images import Decode
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import CameraPath, Identity, Keys, Survey
 from wildnav_data.pipeline.cache import Cache, fingerprint
@@ -56,13 +57,11 @@ class RenderedWalk:
         keys: Keys = {second: [] for second in seconds}
         return Survey(path, walk.mount.lens, walk.mount.height_m, (spec.width, spec.height), 1, spec.duration_s, keys)
 
-    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+    def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
         from PIL import Image
 
-        from wildnav_data.exchange.importing.images import resized_rgb
-
         for second in keys:
-            yield second, resized_rgb(Image.fromarray(_walk(self.spec).render(second)), long_side_px)
+            yield second, decode(Image.fromarray(_walk(self.spec).render(second)))
 
     def true_boxes(self, seconds: list[int]) -> Detections:
         return {second: _walk(self.spec).boxes(second) for second in seconds}

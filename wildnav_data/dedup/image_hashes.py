@@ -1,18 +1,17 @@
-"""Hashes of a recording's images, and the intervals in which one recording shows the very images of another.
+"""Finds duplicates among imported recordings, by a perceptual hash of each image.
 
 A recording that is saved again, converted or trimmed keeps its images, but its clock may run at any other rate. So
-every image of a new recording is looked up among the originals' one a second, and the pairs give the clock.
+every image of a new recording is looked up among the originals' images, one per second, and the pairs give the clock.
 """
 
 import hashlib
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from wildnav_data.dedup.duplicates import within
 from wildnav_data.dedup.thumbnails import nearest_to_seconds
@@ -20,24 +19,23 @@ from wildnav_data.screen.spans import Span
 from wildnav_format.objects import Box
 
 IMAGE_PX = 160
-"""Images are decoded at this size to be hashed."""
+"""The smallest long side at which a JPEG may be decoded to be hashed."""
 ROWS, COLUMNS = 16, 24
 BITS = ROWS * COLUMNS
 MIN_CHANGE = 0.12
-"""Of the bits, from one second to the next. Waits and darkness look alike in any two recordings."""
+"""The share of bits that must change in a second. Waits and darkness look alike in any two recordings."""
 MAX_MISMATCH, MAX_MEDIAN_MISMATCH = 0.35, 0.22
 """As a share of that change. Compressing again gives 0.03 to 0.2, and the same route with the camera 2 cm off 0.3."""
 MAX_DISTANCE = 0.35
-"""Of the bits, for a copy to go on. Unrelated images give 0.5."""
+"""The share of differing bits at which a copy ends. Unrelated images give 0.5."""
 MIN_KNOWN_BITS = 32
 MIN_PAIRS = 5
-LONGEST_LAPSE_S = 2
+MAX_GAP_S = 2
 MAX_HITS_PER_KEY = 32
 
 # Not from NumPy's generators, whose streams may change: datasets keep these hashes.
 _RANDOM = np.frombuffer(hashlib.shake_128(b"wildnav").digest(2 * BITS), np.uint8).reshape(2, ROWS, COLUMNS) / 256
 _STEPS, _OFFSETS = 8 + 6 * _RANDOM[0], 2 * _RANDOM[1]
-_ONES = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +54,15 @@ class Hashes:
 
     @classmethod
     def of(cls, images: Iterable[tuple[float, np.ndarray, Iterable[Box]]], duration_s: float) -> "Hashes":
-        """From RGB images in order, each with its time and the boxes within which it may be blurred."""
+        """Hashes grey images, given in order, each with its time and the boxes within which it may be blurred."""
         times, bits, known = [], bytearray(), bytearray()
-        for t, rgb, blurred in images:
-            cells = Image.fromarray(rgb).convert("F").resize((COLUMNS, ROWS), Image.Resampling.BILINEAR)
+        for t, grey, blurred in images:
+            cells = _cell_weights(grey.shape[0], ROWS) @ grey @ _cell_weights(grey.shape[1], COLUMNS).T
             is_known = np.ones((ROWS, COLUMNS), bool)
             for box in blurred:
                 left, top, right, bottom = np.rint(np.multiply(box, (COLUMNS, ROWS) * 2)).astype(int)
                 is_known[max(top - 1, 0) : bottom + 1, max(left - 1, 0) : right + 1] = False
-            bits += np.packbits((np.asarray(cells) / _STEPS + _OFFSETS).astype(int) % 2).tobytes()
+            bits += np.packbits((cells / _STEPS + _OFFSETS).astype(int) % 2).tobytes()
             known += np.packbits(is_known).tobytes()
             times.append(t)
         bit_rows, known_rows = (np.frombuffer(each, np.uint8).reshape(-1, BITS // 8) for each in (bits, known))
@@ -77,11 +75,21 @@ class Hashes:
         return self[nearest_to_seconds(self.t)]
 
     def outside(self, spans: Iterable[Span]) -> np.ndarray:
-        """Of hashes for each second, those whose second lies in none of the spans."""
+        """A mask of the per-second hashes that lie in none of the spans."""
         return ~within(np.rint(self.t), spans)
 
 
+@lru_cache(maxsize=16)
+def _cell_weights(pixels: int, cells: int) -> np.ndarray:
+    """The matrix that resizes one axis bilinearly, with antialiasing."""
+    centres = (np.arange(cells)[:, None] + 0.5) * pixels / cells
+    weights = np.maximum(1 - np.abs(np.arange(pixels) + 0.5 - centres) / max(pixels / cells, 1), 0)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
 class Overlap(NamedTuple):
+    """An interval of a copy, and the interval of the original that it shows."""
+
     original_id: str
     start_s: float
     end_s: float
@@ -90,7 +98,7 @@ class Overlap(NamedTuple):
 
 
 class HashIndex:
-    """Finds a recording's images among those of many originals, by rows of cells whose bits are all the same."""
+    """Finds a recording's images among those of many originals, by exact lookup of each row of cells."""
 
     def __init__(self, originals: Mapping[str, Hashes]) -> None:
         self._ids, self._originals = list(originals), dict(originals)
@@ -99,34 +107,43 @@ class HashIndex:
         self._bits = np.concatenate([part.bits for part in parts])
         self._known = np.concatenate([part.known for part in parts])
         self._changes = np.concatenate([_changes(part) for part in parts])
-        lively = np.flatnonzero(self._changes >= MIN_CHANGE)
-        keys = _keys(self._bits[lively]).ravel()
+        moving = np.flatnonzero(self._changes >= MIN_CHANGE)
+        keys = _keys(self._bits[moving]).ravel()
         order = np.argsort(keys, kind="stable")
-        self._keys, self._rows = keys[order], lively[order // ROWS]
+        self._keys, self._rows = keys[order], moving[order // ROWS]
 
     def overlaps(self, copy: Hashes, counted: Mapping[str, np.ndarray]) -> Iterator[Overlap]:
-        """Only with the originals in `counted`, and those of their images that its masks keep."""
-        pairs: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for row, image in zip(*self._pairs(copy), strict=True):
-            owner = int(np.searchsorted(self._starts, row, "right")) - 1
-            if self._ids[owner] in counted and counted[self._ids[owner]][row - self._starts[owner]]:
-                pairs[owner].append((row - self._starts[owner], image))
-        for owner, found in pairs.items():
-            original, (rows, images) = self._originals[self._ids[owner]], np.transpose(found)
+        """Yields the copy's overlaps with the originals in `counted`, using only the images that its masks keep."""
+        if not counted:
+            return
+        all_rows, all_images = self._candidates(copy)
+        edges = np.searchsorted(all_rows, self._starts)
+        for owner in np.flatnonzero(np.diff(edges) >= MIN_PAIRS).tolist():
+            if (video_id := self._ids[owner]) not in counted:
+                continue
+            own = slice(edges[owner], edges[owner + 1])
+            rows, images = self._nearest(copy, all_rows[own], all_images[own])
+            rows = rows - self._starts[owner]
+            is_counted, original = counted[video_id][rows], self._originals[video_id]
             reached_s = -math.inf
-            for original_t, t in _runs(original.t[rows], copy.t[images]):
+            for original_t, t in _runs(original.t[rows[is_counted]], copy.t[images[is_counted]]):
                 if original_t[-1] > reached_s and (bounds := _extended(original, copy, original_t, t)):
                     reached_s = bounds[-1]
-                    yield Overlap(self._ids[owner], *bounds)
+                    yield Overlap(video_id, *bounds)
 
-    def _pairs(self, copy: Hashes) -> tuple[np.ndarray, np.ndarray]:
-        """The originals' images that the copy has, in order, and its nearest image to each."""
+    def _candidates(self, copy: Hashes) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of an index row and an image of the copy that share a key, sorted."""
         keys = _keys(copy.bits).ravel()
         first = np.searchsorted(self._keys, keys)
         counts = np.minimum(np.searchsorted(self._keys, keys, "right") - first, MAX_HITS_PER_KEY)
-        asking = np.repeat(np.arange(len(keys)), counts)
-        rows = self._rows[first[asking] + np.arange(len(asking)) - np.repeat(np.cumsum(counts) - counts, counts)]
-        images = asking // ROWS
+        queries = np.repeat(np.arange(len(keys)), counts)
+        rows = self._rows[first[queries] + np.arange(len(queries)) - np.repeat(np.cumsum(counts) - counts, counts)]
+        # A pair that shares several keys is compared once.
+        pairs = np.sort(rows << 32 | queries // ROWS)
+        return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], 1 << 32)
+
+    def _nearest(self, copy: Hashes, rows: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Keeps the candidates that are the same image, and of those the nearest for each row."""
         distances = _distance(self._bits[rows], copy.bits[images], self._known[rows])
         same = np.flatnonzero(distances < MAX_MISMATCH * self._changes[rows])
         same = same[np.argsort(distances[same], kind="stable")]
@@ -135,7 +152,7 @@ class HashIndex:
 
 
 def _runs(original_t: np.ndarray, t: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pairs of times between which both clocks run steadily."""
+    """Splits pairs of times into runs in which both clocks go steadily."""
     if len(t) < MIN_PAIRS or (speed := np.median(np.diff(t) / np.diff(original_t))) <= 0:
         return
     steps_s = np.diff(original_t)
@@ -148,7 +165,7 @@ def _runs(original_t: np.ndarray, t: np.ndarray) -> Iterator[tuple[np.ndarray, n
 def _extended(
     original: Hashes, copy: Hashes, original_t: np.ndarray, t: np.ndarray
 ) -> tuple[float, float, float, float] | None:
-    """The copy's interval and the original's. They go on through waits, until either ends or the images part."""
+    """Grows a run to the copy's interval and the original's: through waits, until either ends or the images differ."""
     speed, offset_s = np.polyfit(original_t, t, 1)
     start_s, end_s = max(0, -offset_s / speed), min(original.duration_s, (copy.duration_s - offset_s) / speed)
     shared = original[(start_s <= original.t) & (original.t < end_s)]
@@ -160,12 +177,12 @@ def _extended(
     if not evidence.any() or np.median(distances[evidence] / changes[evidence]) > MAX_MEDIAN_MISMATCH:
         return None
     differs = distances > MAX_DISTANCE
-    for lapse in np.split(np.arange(len(differs)), np.flatnonzero(np.diff(differs)) + 1):
-        if differs[lapse[0]] and len(lapse) > LONGEST_LAPSE_S:
-            if shared.t[lapse[-1]] < original_t[0]:
-                start_s = shared.t[lapse[-1]]
-            elif shared.t[lapse[0]] > original_t[-1]:
-                end_s = min(end_s, shared.t[lapse[0]])
+    for run in np.split(np.arange(len(differs)), np.flatnonzero(np.diff(differs)) + 1):
+        if differs[run[0]] and len(run) > MAX_GAP_S:
+            if shared.t[run[-1]] < original_t[0]:
+                start_s = shared.t[run[-1]]
+            elif shared.t[run[0]] > original_t[-1]:
+                end_s = min(end_s, shared.t[run[0]])
     return speed * start_s + offset_s, speed * end_s + offset_s, start_s, end_s
 
 
@@ -179,11 +196,11 @@ def _changes(seconds: Hashes) -> np.ndarray:
 
 def _distance(one: np.ndarray, other: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The share of the known bits that differ. Where hardly any is known it is 0, as in a wait."""
-    count = _ONES[known].sum(axis=-1)
-    return _ONES[(one ^ other) & known].sum(axis=-1) / np.where(count < MIN_KNOWN_BITS, np.inf, count)
+    differing, count = (np.bitwise_count(bits.view(np.uint64)).sum(axis=-1) for bits in ((one ^ other) & known, known))
+    return differing / np.where(count < MIN_KNOWN_BITS, np.inf, count)
 
 
 def _keys(bits: np.ndarray) -> np.ndarray:
-    """For each row of cells, its number and its 24 bits."""
+    """The lookup keys of hashes: for each row of cells, its number and its 24 bits."""
     cells = bits.reshape(-1, ROWS, COLUMNS // 8) @ np.array([1 << 16, 1 << 8, 1], np.uint32)
     return cells | np.arange(ROWS, dtype=np.uint32) << np.uint32(COLUMNS)

@@ -13,7 +13,7 @@ import numpy as np
 
 from wildnav_data.exchange.importing.array_pickles import read_tables
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.images import UNREADABLE, open_image, resized_rgb
+from wildnav_data.exchange.importing.images import UNREADABLE, Decode, open_image
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, keys_by_second
 from wildnav_data.pipeline.cache import Cache, fingerprint
@@ -95,14 +95,14 @@ class NumberedRecording(ABC):
             scenarios={second: scenarios[step] for second, step in enumerate(nearest)} if scenarios else None,
         )
 
-    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+    def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
         for second, (number,) in keys.items():
             try:
                 with open_image(self.picture_folder / self.picture_name(number)) as picture:
-                    rgb = resized_rgb(picture, long_side_px)
+                    pixels = decode(picture)
             except UNREADABLE:
                 continue
-            yield second, rgb
+            yield second, pixels
 
     def _picture_sizes(self) -> dict[str, int]:
         sizes = {}

@@ -12,7 +12,7 @@ from wildnav_format.errors import SourceError
 
 IMPORT_VERSION = 1
 """Raise it to have every import that is run again rebuild what it published."""
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 """Raise it whenever the same recording and options would give another survey, or other pictures or hashes."""
 
 

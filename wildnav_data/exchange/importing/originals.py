@@ -15,7 +15,7 @@ from wildnav_data.dataset.layout import STAGING, Dataset, table_path, video_id_o
 from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.dedup.image_hashes import IMAGE_PX, Hashes, HashIndex, Overlap
 from wildnav_data.exchange.importing.footage import RecordingFootage
-from wildnav_data.exchange.importing.images import UNREADABLE, open_image, resized_rgb
+from wildnav_data.exchange.importing.images import UNREADABLE, open_image, small_grey
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S
 from wildnav_data.io.store import Lease, thread_map
 from wildnav_data.pipeline.cache import Entry
@@ -115,4 +115,4 @@ def _frames(dataset: Dataset, video_id: str) -> Iterator[tuple[float, np.ndarray
         for row in read_rows(file):
             people = [seen["box"] for seen in row["objects"] or () if seen["category"] == PERSON]
             with suppress(*UNREADABLE):
-                yield row["t"], resized_rgb(open_image(BytesIO(row["image"]["bytes"])), IMAGE_PX), people
+                yield row["t"], small_grey(open_image(BytesIO(row["image"]["bytes"])), IMAGE_PX), people

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from wildnav_data.exchange.importing.images import Decode
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.pipeline.cache import Cache
 from wildnav_format.camera import Lens
@@ -81,8 +82,8 @@ class Recording(Protocol):
 
     def survey(self) -> Survey: ...
 
-    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
-        """In RGB, in order, each with its number in `keys`. Those that do not decode are left out."""
+    def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
+        """In order, each with its number in `keys`. Those that do not decode are left out."""
 
 
 @runtime_checkable

@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import groupby
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 
 from wildnav_data.dedup.image_hashes import IMAGE_PX, Hashes
 from wildnav_data.exchange.importing.footage import RecordingFootage
+from wildnav_data.exchange.importing.images import resized_rgb, small_grey
 from wildnav_data.exchange.importing.originals import stored_hashes
 from wildnav_data.exchange.importing.recording import KnowsObjects, Survey
 from wildnav_data.pipeline.jobs import Job, Stage
@@ -32,8 +34,8 @@ def survey(footage: RecordingFootage) -> float:
 def hash_images(footage: RecordingFootage) -> None:
     if not footage.hashes_entry.is_whole():
         found = footage.entry("poses").load(Survey)
-        images = footage.recording.pictures(dict(enumerate(found.image_keys)), IMAGE_PX)
-        hashes = Hashes.of(((found.image_t[number], rgb, ()) for number, rgb in images), found.duration_s)
+        images = footage.recording.images(dict(enumerate(found.image_keys)), lambda image: small_grey(image, IMAGE_PX))
+        hashes = Hashes.of(((found.image_t[number], grey, ()) for number, grey in images), found.duration_s)
         footage.check_unchanged()
         footage.hashes_entry.save(hashes)
 
@@ -46,7 +48,8 @@ def view(footage: RecordingFootage, detector_threads: int, clips: list[Clip]) ->
     stages: list[Stage] = ["pictures", "sightings"] if settings.perceive.detect else ["pictures"]
     clips = [clip for clip in clips if not all(footage.entry(stage, clip).is_whole() for stage in stages)]
     clip_of = {t: clip for clip in clips for t in _seconds(clip, found) if not footage.is_duplicate(t)}
-    pictures = recording.pictures({t: found.keys[t] for t in clip_of}, settings.video.picture_px) if clip_of else ()
+    decode = partial(resized_rgb, long_side_px=settings.video.picture_px)
+    pictures = recording.images({t: found.keys[t] for t in clip_of}, decode) if clip_of else ()
     by_clip = groupby(pictures, lambda pair: clip_of[pair[0]])
     coming = next(by_clip, None)
     with ThreadPoolExecutor(detector_threads) as threads:

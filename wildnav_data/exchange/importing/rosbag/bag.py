@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.images import UNREADABLE, resized_rgb
+from wildnav_data.exchange.importing.images import UNREADABLE, Decode
 from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
 from wildnav_data.pipeline.cache import Cache, fingerprint
@@ -63,16 +63,16 @@ class Bag:
         with self._opened() as topics:
             return survey_bag(topics, self.options, self.rig)
 
-    def pictures(self, keys: Keys, long_side_px: int) -> Iterator[tuple[int, np.ndarray]]:
+    def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
         from wildnav_data.exchange.importing.rosbag.messages import image_of
 
         with self._opened() as topics:
             for second, message in topics.keyed(topics.image(self.options.image_topic), keys):
                 try:
-                    rgb = resized_rgb(image_of(message), long_side_px)
+                    pixels = decode(image_of(message))
                 except UNREADABLE:
                     continue
-                yield second, rgb
+                yield second, pixels
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator["Topics"]:
