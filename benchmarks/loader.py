@@ -14,9 +14,9 @@ import torch
 from benchmarks.harness.command import wildnav, wildnav_model
 from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.loader import SEEN, SEEN_AND_COMING, Pick, Reader
-from wildnav_model.data.order import Order
-from wildnav_model.data.pictures import Pictures
+from wildnav_model.data.images import ImageSource
+from wildnav_model.data.loader import PAST, PAST_AND_FUTURE, Loader
+from wildnav_model.data.sampler import Order, SampleKey
 
 FPS, SIZE, BATCH, EPOCHS = 30, (640, 360), 16, 10
 
@@ -29,8 +29,8 @@ def decord_rate(videos: list[Path], frames: int) -> float:
     for video in videos:
         reader = decord.VideoReader(str(video), num_threads=1)
         for second in np.random.default_rng(0).permutation(range(0, len(reader) // FPS - 15, 5)):
-            pictures = torch.from_numpy(reader.get_batch([FPS * (second + k) for k in range(frames)]).asnumpy())
-            assert pictures.shape == (frames, SIZE[1], SIZE[0], 3)
+            images = torch.from_numpy(reader.get_batch([FPS * (second + k) for k in range(frames)]).asnumpy())
+            assert images.shape == (frames, SIZE[1], SIZE[0], 3)
             samples += 1
     return samples / (time.process_time() - start)
 
@@ -42,9 +42,9 @@ def loader_rate(location: Path, offsets: range) -> float:
     episodes = Episodes.of(dataset.shards)
     for seed in range(3):
         order = Order([len(episodes)], [1], seed)
-        picks = [[Pick(*order[at + k]) for k in range(BATCH)] for at in range(0, len(episodes) - BATCH + 1, BATCH)]
-        for batch in Reader([episodes], dataset.task, Pictures(SIZE), offsets).batches(picks):
-            assert batch.pictures.shape == (BATCH, len(offsets), 3, SIZE[1], SIZE[0])
+        picks = [[SampleKey(*order[at + k]) for k in range(BATCH)] for at in range(0, len(episodes) - BATCH + 1, BATCH)]
+        for batch in Loader([episodes], dataset.task, ImageSource(SIZE), offsets).batches(picks):
+            assert batch.images.shape == (BATCH, len(offsets), 3, SIZE[1], SIZE[0])
             samples += BATCH
     return samples / (time.process_time() - start)
 
@@ -71,9 +71,9 @@ def main() -> None:
         wildnav("simulate", "--out", clips, "--minutes", given.minutes, "--split", "train")
     wildnav("build", clips / "manifest.csv", "--out", dataset, "--no-detect", "--keep-faces")
     torch.set_num_threads(1)
-    for offsets in SEEN, SEEN_AND_COMING:
+    for offsets in PAST, PAST_AND_FUTURE:
         theirs, ours = decord_rate(sorted(clips.glob("*.mp4")), len(offsets)), loader_rate(dataset, offsets)
-        print(f"{len(offsets)} pictures: {ours:.0f} samples a CPU-second, decord {theirs:.1f}: {ours / theirs:.1f}x")
+        print(f"{len(offsets)} images: {ours:.0f} samples a CPU-second, decord {theirs:.1f}: {ours / theirs:.1f}x")
     if not given.no_training:
         cached, plain = (training_cpu_s(given.folder, cached) for cached in (True, False))
         print(f"{EPOCHS} epochs: {cached:.0f} CPU-s with the cache, {plain:.0f} without: {plain / cached:.1f}x")

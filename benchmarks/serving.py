@@ -17,7 +17,7 @@ import torch
 
 from benchmarks.harness.deployed import Episode, Graphs, by_api, by_server, by_stream, read_episodes, served
 from wildnav_model import Policy
-from wildnav_model.data.pictures import decode
+from wildnav_model.data.images import decode
 from wildnav_model.run import Run
 
 WARM_UP = 3
@@ -27,9 +27,9 @@ def in_one_batch(run: Run, policy: Policy, episodes: list[Episode]) -> Iterator[
     """The quickest way to encode five frames, and so the fairest to compare a stream with."""
     encoder = run.encoder().eval().to(policy.device)
     for episode in episodes:
-        pictures = torch.from_numpy(np.stack([decode(jpeg, encoder.size) for jpeg in episode.jpegs]))
+        images = torch.from_numpy(np.stack([decode(jpeg, encoder.size) for jpeg in episode.jpegs]))
         seen = policy.observe(episode.row["history"], episode.row["goal"], episode.row["platform"])
-        yield policy.decide(seen, encoder.encode(pictures.movedim(-1, 1))).waypoints
+        yield policy.decide(seen, encoder.encode(images.movedim(-1, 1))).waypoints
 
 
 def measure(name: str, planned: Iterator, episodes: list[Episode], server: psutil.Process | None = None) -> float:

@@ -17,13 +17,14 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch
-from wildnav_model.data.sight import Sight
-from wildnav_model.precision import with_precision
-from wildnav_model.ranks import check_gpus, join, launch
-from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
+from wildnav_model.data.features import FeatureSource
+from wildnav_model.devices import check_gpus, join, launch
+from wildnav_model.policies.build import build_encoder, build_network
+from wildnav_model.recipes.settings import Recipe, named_layer, resolve_recipe
 from wildnav_model.task import Task
 from wildnav_model.training.engine import Engine
 from wildnav_model.training.loop import MAX_OVERFLOWS
+from wildnav_model.training.request import with_precision
 
 CAP_BYTES = 32 * 10**9
 """A V100 has 34 GB, of which CUDA and NCCL take one or two."""
@@ -45,7 +46,7 @@ def made_batch(recipe: Recipe, rationale_tokens: int) -> Batch:
         meta_action=torch.randint(len(TASK.meta_actions), (size,)),
         arrived=torch.zeros(size, dtype=torch.bool),
         rationales=["x" * rationale_tokens] * size,
-        pictures=torch.randint(256, (size, HISTORY_STEPS, 3, height, width), dtype=torch.uint8),
+        images=torch.randint(256, (size, HISTORY_STEPS, 3, height, width), dtype=torch.uint8),
     )
 
 
@@ -59,12 +60,12 @@ def measure(recipe: Recipe, arguments: argparse.Namespace, gpus: int) -> None:
         torch.cuda.set_per_process_memory_fraction(min(CAP_BYTES / torch.cuda.mem_get_info()[1], 1.0))
     with tempfile.TemporaryDirectory() as folder, sdpa_kernel(V100_ATTENTION):
         backbone = save_random_qwen(Path(folder), arguments.size)
-        policy = recipe.policy.build(backbone, TASK).train()
-        sight = Sight.prepare(recipe.policy.build_encoder(backbone), None, [], ranks)
+        policy = build_network(recipe.policy, backbone, TASK).train()
+        feature_source = FeatureSource.prepare(build_encoder(recipe.policy, backbone), None, [], ranks)
         engine = Engine(policy, recipe.training, ranks, rate_factor=1)
 
         def step(batch: Batch) -> bool:
-            return engine.step(map(sight.ready, [batch] * engine.batches_per_step), rate_share=1)[1]
+            return engine.step(map(feature_source.to_device, [batch] * engine.batches_per_step), lr_factor=1)[1]
 
         # The longest rationales set the peak of memory. Meanwhile fp16's loss scale comes down to what fits.
         longest = made_batch(recipe, recipe.policy.max_rationale_tokens)
@@ -74,7 +75,7 @@ def measure(recipe: Recipe, arguments: argparse.Namespace, gpus: int) -> None:
         finite_steps = sum(step(usual) for _ in range(arguments.steps))
         trained = time.perf_counter()
         with torch.no_grad():
-            waypoints = policy.eval().plan(sight.ready(usual)).waypoints.cpu()
+            waypoints = policy.eval().plan(feature_source.to_device(usual)).waypoints.cpu()
         figures = {
             "device": torch.cuda.get_device_name() if gpus else "cpu",
             "precision": str(engine.precision),

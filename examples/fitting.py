@@ -1,4 +1,4 @@
-"""From a camera's picture to the input of an exported encoder.onnx, with OpenCV alone. Copy it as it is.
+"""From a camera's image to the input of an exported encoder.onnx, with OpenCV alone. Copy it as it is.
 
 Scale in no other way: one grey level in a few pixels has moved a waypoint by 3 cm.
 """
@@ -11,6 +11,6 @@ def fitted(rgb: np.ndarray, height: int, width: int) -> np.ndarray:
     scale = min(height / rgb.shape[0], width / rgb.shape[1])
     rows, columns = (max(round(side * scale), 1) for side in rgb.shape[:2])
     top, left = (height - rows) // 2, (width - columns) // 2
-    picture = np.full((height, width, 3), 114, np.uint8)
-    picture[top : top + rows, left : left + columns] = cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA)
-    return picture
+    image = np.full((height, width, 3), 114, np.uint8)
+    image[top : top + rows, left : left + columns] = cv2.resize(rgb, (columns, rows), interpolation=cv2.INTER_AREA)
+    return image

@@ -7,8 +7,8 @@ import numpy as np
 
 from wildnav_model import Policy
 
-MOST_SPEED_MPS, MOST_TURN_RADPS = 1.5, 1.0
-LEAST_STEP_M = 0.05
+MAX_SPEED_MPS, MAX_TURN_RADPS = 1.5, 1.0
+MIN_STEP_M = 0.05
 ARRIVAL_M, PASSED_M = 1.0, 3.0
 
 
@@ -16,13 +16,13 @@ def velocity(waypoints: np.ndarray) -> tuple[float, float]:
     """Pure pursuit: metres and radians (to the left) a second, along the arc that meets the first waypoint in 1 s."""
     x, y = waypoints[0]
     distance_m, bearing_rad = math.hypot(x, y), math.atan2(y, x)
-    if distance_m < LEAST_STEP_M:
+    if distance_m < MIN_STEP_M:
         return 0.0, 0.0
     if x <= 0:  # the camera cannot see what it would back into
-        return 0.0, math.copysign(MOST_TURN_RADPS, bearing_rad)
+        return 0.0, math.copysign(MAX_TURN_RADPS, bearing_rad)
     speed_mps, turn_radps = distance_m / float(np.sinc(bearing_rad / math.pi)), 2 * bearing_rad
     # Both by one factor, so that the robot stays on the arc.
-    excess = max(1, speed_mps / MOST_SPEED_MPS, abs(turn_radps) / MOST_TURN_RADPS)
+    excess = max(1, speed_mps / MAX_SPEED_MPS, abs(turn_radps) / MAX_TURN_RADPS)
     return speed_mps / excess, turn_radps / excess
 
 

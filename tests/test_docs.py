@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from wildnav_flows.cli import commands as wildnav_flows
 
 from wildnav_data.cli.main import commands as wildnav
-from wildnav_model.cli.main import commands as wildnav_model
+from wildnav_model.cli import commands as wildnav_model
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -1,6 +1,6 @@
 """For torchrun, which starts modules."""
 
-from wildnav_model.cli.main import main
+from wildnav_model.cli import main
 
 if __name__ == "__main__":
     main()

@@ -14,16 +14,18 @@ from torch import nn
 
 from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, matching, model_files, partial_copy
-from wildnav_model.policies.base import FrameEncoder, Network
-from wildnav_model.precision import precision_on
-from wildnav_model.recipes.recipe import Recipe
+from wildnav_model.data.images import FrameEncoder
+from wildnav_model.devices import precision_on
+from wildnav_model.policies.base import Network
+from wildnav_model.policies.build import build_encoder, build_network
+from wildnav_model.recipes.settings import Recipe
 from wildnav_model.task import Section, Task
 
 FORMAT_VERSION = 1
 
 
 class RunInfo(Section):
-    """run.json."""
+    """The content of run.json."""
 
     format_version: int = FORMAT_VERSION
     recipe: str
@@ -32,17 +34,17 @@ class RunInfo(Section):
     datasets: list[str]
     """Their folders' names. A run gets passed around, so it does not say where they lay."""
     platforms: tuple[str, ...] = Field(default=("walk",), min_length=1)
-    """Those of its episodes. A run that does not say is taken to walk, as a video is."""
+    """The platforms of its episodes. A run that does not say is taken to walk, as a video is."""
     init: str | None
     """The name of the run that it was fine-tuned from."""
     init_digest: str | None = None
-    """Of that run's weights, by which it is known under another name."""
+    """A hash of that run's weights, which identifies it after a rename."""
     episodes: int
     episodes_digest: str
     ranks: int
     planned_steps: int
     steps: int = 0
-    """Of the last checkpoint."""
+    """The steps done at the last checkpoint."""
     finished: bool = False
     merged: bool = False
     """Whether `export` has added its LoRA adapters into its backbone."""
@@ -83,7 +85,7 @@ class Run:
         return self.checkpoints / f"step-{steps}"
 
     def exists(self) -> bool:
-        """Whole or in part."""
+        """Whether the folder holds a run, even an incomplete one."""
         return any(path.exists() for path in (self.info_path, self.learnt_path, self.weights_path))
 
     def info(self) -> RunInfo:
@@ -103,11 +105,11 @@ class Run:
         return info
 
     def write_info(self, info: RunInfo) -> None:
-        with written_whole(self.info_path) as part:
+        with atomic_write(self.info_path) as part:
             part.write_text(info.model_dump_json(indent=2), "utf-8")
 
     def check_weights(self) -> None:
-        """That all which a plan needs is there, and whole."""
+        """Checks that every file needed for planning is present and complete."""
         info = self.info()
         if not (info.steps or self.weights_path.exists()):
             raise UsageError(f"{self.folder} has no weights yet. Go on training it with --resume.")
@@ -117,7 +119,7 @@ class Run:
             check_copied(self.folder, model_files(self.backbone))
 
     def check(self) -> None:
-        """The same, and the lists of its footage."""
+        """Checks the weights, and the lists of the footage that it was trained on."""
         self.check_weights()
         check_copied(self.folder, [self.videos_path, self.learnt_path])
         videos, learnt = (path.read_text("ascii", "replace") for path in (self.videos_path, self.learnt_path))
@@ -134,19 +136,19 @@ class Run:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def encoder(self) -> FrameEncoder | None:
-        return self.info().settings.policy.build_encoder(self.backbone)
+        return build_encoder(self.info().settings.policy, self.backbone)
 
     def policy(self) -> Network:
         self.check_weights()
         info = self.info()
-        policy = info.settings.policy.build(self.backbone, info.task)
+        policy = build_network(info.settings.policy, self.backbone, info.task)
         self.load_weights(policy)
         if info.merged:
             merge_adapters(policy)  # they are new, so they add nothing but time
         return policy.eval()
 
     def policy_on(self, device: torch.device) -> Network:
-        """As it plans there."""
+        """Loads the network for inference on a device."""
         policy = self.policy()
         usable = {torch.float32, precision_on(device, self.info().settings.training.precision)}
         if any(parameter.dtype not in usable for parameter in policy.parameters()):
@@ -171,7 +173,7 @@ def trained_parameters(policy: nn.Module) -> dict[str, nn.Parameter]:
 
 
 def merge_adapters(policy: nn.Module) -> None:
-    """Each adapted layer becomes a plain one that gives the same."""
+    """Replaces each LoRA layer by an equivalent plain one."""
     from peft.tuners.lora import LoraLayer
 
     for name, layer in list(policy.named_modules()):
@@ -181,8 +183,8 @@ def merge_adapters(policy: nn.Module) -> None:
 
 
 @contextlib.contextmanager
-def written_whole(path: Path) -> Iterator[Path]:
-    """Where to write. It gets the name `path` once it is whole."""
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which is renamed to `path` on success."""
     part = path.with_name(f".{path.name}.part")
     try:
         yield part

@@ -1,4 +1,4 @@
-"""Printing and progress. Only the first rank speaks, and markup is off, so that names are shown as they are."""
+"""Printing and progress. Only the first rank prints, and markup is off, so that names are shown as they are."""
 
 import os
 import time
@@ -30,18 +30,18 @@ def say(text: str = "") -> None:
     console().print(text, soft_wrap=True)
 
 
-def tracked(items: Collection[T], what: str, remark: Callable[[], str] = str) -> Iterator[T]:
-    """A bar in a terminal. A log gets a line a minute."""
+def with_progress(items: Collection[T], description: str, status: Callable[[], str] = str) -> Iterator[T]:
+    """Yields the items, with a progress bar in a terminal, or a line a minute in a log."""
     if not items:
         return
-    aside = console(stderr=True)
+    stderr = console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=aside, transient=True, disable=not aside.is_terminal) as bars:
-        task = bars.add_task(what, total=len(items))
+    with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as bars:
+        task = bars.add_task(description, total=len(items))
         started = logged = time.monotonic()
         for done, item in enumerate(items, 1):
             yield item
-            bars.update(task, completed=done, description=f"{what} {remark()}")
-            if not aside.is_terminal and (now := time.monotonic()) - logged > LOG_INTERVAL_S:
+            bars.update(task, completed=done, description=f"{description} {status()}")
+            if not stderr.is_terminal and (now := time.monotonic()) - logged > LOG_INTERVAL_S:
                 left, logged = timedelta(seconds=round((now - started) * (len(items) / done - 1))), now
-                aside.print(f"{what}: {done:,} of {len(items):,}, {left} left. {remark()}", soft_wrap=True)
+                stderr.print(f"{description}: {done:,} of {len(items):,}, {left} left. {status()}", soft_wrap=True)

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from examples.fitting import fitted
-from wildnav_model.serving.export.agreement import ENCODER_FILE, PLANNER_FILE, open_session
+from wildnav_model.serving.onnx_export import ENCODER_FILE, PLANNER_FILE, open_session
 from wildnav_sim.policy_client import PolicyClient
 
 
@@ -90,8 +90,8 @@ class Graphs:
         return {output.name: value for output, value in zip(self._planner.get_outputs(), said, strict=True)}
 
     def _encode(self, jpeg: bytes) -> np.ndarray:
-        picture = fitted(np.asarray(Image.open(io.BytesIO(jpeg))), *self._encoder.get_inputs()[0].shape[:2])
-        return self._encoder.run(["features"], {"picture": picture})[0]
+        image = fitted(np.asarray(Image.open(io.BytesIO(jpeg))), *self._encoder.get_inputs()[0].shape[:2])
+        return self._encoder.run(["features"], {"picture": image})[0]
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from wildnav_flows.training.model import ModelCommand
 
 from tests.flows.serving import until, wildnav_flows
 from wildnav_format.errors import UsageError
-from wildnav_model.cli.main import commands as wildnav_model
+from wildnav_model.cli import commands as wildnav_model
 
 ECHO = shlex.join([sys.executable, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"])
 SCRIPT = Path(__file__).parents[2] / "infra/slurm/wildnav-model.sbatch"

@@ -15,7 +15,7 @@ from wildnav_flows.cli import commands as wildnav_flows
 from wildnav_data.pipeline.given import Given
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_format.errors import UsageError
-from wildnav_model.cli.main import commands as wildnav_model
+from wildnav_model.cli import commands as wildnav_model
 
 ROOT = Path(__file__).parents[2]
 KUBERNETES = ROOT / "infra/kubernetes"

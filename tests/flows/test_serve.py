@@ -19,7 +19,7 @@ from tests.flows.serving import QUICK_CONFIG, calling, render, serving, until, w
 from tests.video import site
 from wildnav_data.screen.spans import REASONS
 from wildnav_data.video.identity import content_id
-from wildnav_model.recipes.names import RECIPES
+from wildnav_model.recipes import RECIPES
 
 pytestmark = pytest.mark.slow
 

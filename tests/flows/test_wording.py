@@ -3,7 +3,7 @@ from wildnav_flows.cli import serve
 from wildnav_flows.wording import for_form
 
 from wildnav_data.cli.main import commands as wildnav
-from wildnav_model.cli.main import commands as wildnav_model
+from wildnav_model.cli import commands as wildnav_model
 
 BUILD, SWEEP, TRAIN = ["dataset", "videos", "settings"], ["inbox", "dataset"], ["datasets", "run"]
 

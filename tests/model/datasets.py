@@ -16,24 +16,24 @@ from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_format.schema import Video
-from wildnav_model.cli.main import commands
+from wildnav_model.cli import commands
 
 BEND_RAD = 0.35
 
 
 @dataclass
 class SignpostedWalk(made.MadeWalk):
-    """It bends at random. Each picture is bright on the side of the coming bend, and its blue says the second."""
+    """It bends at random. Each image is bright on the side of the coming bend, and its blue says the second."""
 
     def frames(self):
         sides = np.random.default_rng(int(self.video.video_id, 16)).choice([-1, 1], self.seconds)
         point, yaw = 0j, 0.0
         for t, side in enumerate(sides):
-            picture = np.full((18, 32, 3), (0, 0, 2 * t), np.uint8)
-            picture[:, : 16 * side if side > 0 else None, :2] = 255 * (side > 0)
-            picture[:, 16:, :2] = 255 * (side < 0)
+            image = np.full((18, 32, 3), (0, 0, 2 * t), np.uint8)
+            image[:, : 16 * side if side > 0 else None, :2] = 255 * (side > 0)
+            image[:, 16:, :2] = 255 * (side < 0)
             jpeg = io.BytesIO()
-            Image.fromarray(picture).save(jpeg, "JPEG", quality=100, subsampling=0)
+            Image.fromarray(image).save(jpeg, "JPEG", quality=100, subsampling=0)
             moment = PosedFrame(t, point.real, point.imag, yaw, 0, 0.9, "given", list(self.objects))
             yield frame_row(self.video, moment, made.CAMERA, jpeg.getvalue())
             yaw += BEND_RAD * side

@@ -18,7 +18,7 @@ from safetensors.torch import load_file, save_file
 from tests.model.datasets import model, tiny_dinov2
 from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
 from wildnav_model.data.batch import Observations
-from wildnav_model.data.pictures import fit
+from wildnav_model.data.images import fit
 from wildnav_model.run import Run
 
 RELEASED = Path(__file__).with_name("released")
@@ -54,8 +54,8 @@ def plans_of(run):
     features = None
     if encoder := run.encoder():
         shown = np.random.RandomState(0).randint(256, size=(10, 3, 4, 3)).astype(np.uint8).repeat(32, 1).repeat(32, 2)
-        pictures = torch.from_numpy(np.stack([fit(picture, encoder.size) for picture in shown]))
-        features = encoder.encode(pictures.movedim(-1, 1)).unflatten(0, (2, 5))
+        images = torch.from_numpy(np.stack([fit(image, encoder.size) for image in shown]))
+        features = encoder.encode(images.movedim(-1, 1)).unflatten(0, (2, 5))
     goal = torch.tensor([[8.0, 3], [90, -15]])
     return run.policy().plan(Observations(history=history, goal=goal, platforms=["walk", "drive"], features=features))
 

@@ -1,4 +1,4 @@
-"""What a policy is given."""
+"""The inputs and training targets of a policy."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -8,13 +8,13 @@ from torch import Tensor
 
 
 class Objects(NamedTuple):
-    """The nearest in each episode's last picture."""
+    """The nearest detected objects in each episode's last frame."""
 
-    places: Tensor
-    """(episodes, objects, 2) float32, in metres. Unused ones lie far away."""
-    are_people: Tensor
+    positions: Tensor
+    """(episodes, objects, 2) float32, in metres. Padding lies far away."""
+    is_person: Tensor
     """(episodes, objects) bool."""
-    were_sought: Tensor
+    is_labelled: Tensor
     """(episodes,) bool: whether a detector ran."""
 
     def to(self, device: torch.device) -> "Objects":
@@ -23,7 +23,7 @@ class Objects(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Observations:
-    """All that a robot knows, and so all that a plan may depend on."""
+    """The inputs that a robot has. A plan may depend on nothing else."""
 
     history: Tensor
     """(episodes, 5, 2) float32, in metres."""
@@ -31,7 +31,7 @@ class Observations:
     """(episodes, 2)."""
     platforms: list[str]
     features: Tensor | None = None
-    """(episodes, 5, tokens, width) float16: the five pictures through the frozen encoder, the oldest first."""
+    """(episodes, 5, tokens, width) float16: the five images through the frozen encoder, the oldest first."""
 
     def to(self, device: torch.device) -> Self:
         movable = [name for name, value in vars(self).items() if isinstance(value, Tensor | Objects)]
@@ -40,7 +40,7 @@ class Observations:
 
 @dataclass(frozen=True, kw_only=True)
 class Batch(Observations):
-    """The same with what the walker then did."""
+    """Observations with their training targets."""
 
     episode_ids: list[str]
     future: Tensor
@@ -55,8 +55,8 @@ class Batch(Observations):
     has_own_goal: Tensor | None = None
     """(episodes,) of 1, or 0 where the goal was redrawn, so that `arrived` does not apply."""
     objects: Objects | None = None
-    """Only for a policy that `heeds_objects`."""
+    """Only for a policy that `uses_objects`."""
     future_features: Tensor | None = None
-    """As `features`, of the next five pictures. Only for a policy that `foresees`."""
-    pictures: Tensor | None = None
+    """As `features`, of the next five images. Only for a policy that `needs_future_frames`."""
+    images: Tensor | None = None
     """(episodes, 5 or 10, 3, height, width) uint8, until they have been encoded."""

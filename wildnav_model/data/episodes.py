@@ -1,18 +1,32 @@
-"""A numbered set of episodes that stays in its Parquet files."""
+"""Sets of episodes that stay in their Parquet files, ways to select them, and the check for leaks into evaluation."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wildnav_format.errors import UsageError
+from wildnav_format.id_lists import COLUMN, typed_ids
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.dataset import Shard
+from wildnav_model.data.files import Folder
+
+EPISODES_PER_HOUR = 3600
+
+
+OVERLAP_S = HISTORY_STEPS + FUTURE_STEPS - 1
+"""Two episodes share a frame if they are at most this far apart."""
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """Some rows of one shard."""
+
     shard: Shard
     rows: Sequence[int]
     """Ascending; a range where it can be, so that memory does not grow with the episodes."""
@@ -22,6 +36,8 @@ class Part:
 
 
 class Episodes:
+    """A sequence of episodes, indexed from 0."""
+
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = [part for part in parts if len(part.rows)]
         self._starts = np.cumsum([0, *(len(part.rows) for part in self.parts)])
@@ -41,7 +57,7 @@ class Episodes:
         )
 
     def spread(self, count: int, run: int) -> "Episodes":
-        """About `count` of them, in evenly spaced runs, since neighbours share their pictures."""
+        """Selects about `count` episodes, in evenly spaced runs, since neighbours share their images."""
         if len(self) <= count:
             return self
         starts = np.linspace(0, len(self), -(-count // run), endpoint=False).astype(int).tolist()
@@ -59,7 +75,74 @@ class Episodes:
 
 
 def points(column: pa.ChunkedArray | pa.Array, *shape: int) -> np.ndarray:
-    """A column of points, or of paths of one length, as an array (rows, *shape)."""
+    """Converts a column of points, or of paths of one length, to an array (rows, *shape)."""
     for _ in shape:
         column = pc.list_flatten(column)
     return column.to_numpy(zero_copy_only=False).astype(np.float32).reshape(-1, *shape)
+
+
+def read_ids(folder: Folder, name: str) -> set[str]:
+    try:
+        if name.lower().endswith(".parquet"):
+            with folder.parquet(name) as (parquet, _):
+                if COLUMN not in parquet.schema_arrow.names:
+                    raise ValueError(f"it has no {COLUMN} column")
+                ids = set(parquet.read([COLUMN])[COLUMN].cast("string").drop_null().to_pylist())
+        else:
+            ids = set(typed_ids(folder.read(name).decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise UsageError(f"{folder}/{name} is not UTF-8 text. Save it as that, or as 'CSV UTF-8'.") from None
+    except Exception as error:  # each store has its own errors for a wrong key or address
+        raise UsageError(
+            f"{folder}/{name} cannot be read ({error}). Give an id on each line, or a CSV or Parquet table with an "
+            f"{COLUMN} column."
+        ) from None
+    if not ids:
+        raise UsageError(f"{folder}/{name} lists no episode.")
+    return ids
+
+
+def with_ids(shards: Iterable[Shard], ids: Collection[str], origin: str) -> Episodes:
+    """Selects episodes by id, all of which must exist. `origin` names the list in an error."""
+    missing = set(ids)
+    videos = {episode_id.partition("-")[0] for episode_id in ids}
+    parts = []
+    for part, table in Episodes.of(shard for shard in shards if shard.video_id in videos).tables("episode_id"):
+        own = table.column(0).to_pylist()
+        parts.append(Part(part.shard, [row for row, episode_id in enumerate(own) if episode_id in missing]))
+        missing.difference_update(own)
+    if missing:
+        raise UsageError(
+            f"{len(missing):,} of the {len(ids):,} episodes of {origin} are not in the dataset, such as "
+            f"'{min(missing)[:40]}'. Give the dataset that the list was made from."
+        )
+    return Episodes(parts)
+
+
+def first_hours(episodes: Episodes, hours: float) -> Episodes:
+    """Selects whole videos in a fixed random order, so that subsets are nested."""
+    parts = sorted(episodes.parts, key=lambda part: hashlib.sha256(part.shard.video_id.encode()).digest())
+    return Episodes(parts).between(0, max(round(hours * EPISODES_PER_HOUR), 1))
+
+
+def trained_intervals(sets: Iterable[Episodes]) -> str:
+    """Returns a line for each interval of overlapping episodes: its video, and its first and last `t`."""
+    lines = []
+    for episodes in sets:
+        for part, table in episodes.tables("t"):
+            t = table["t"].to_numpy()
+            runs = np.split(t, np.flatnonzero(np.diff(t) > OVERLAP_S) + 1)
+            lines += [f"{part.shard.video_id} {run[0]} {run[-1]}\n" for run in runs]
+    return "".join(lines)
+
+
+def first_leaked_episode(episodes: Episodes, lines: Path) -> str | None:
+    """Finds an episode that shares a frame with `trained_intervals`. Datasets may split one video differently."""
+    runs = defaultdict(list)
+    for video_id, first, last in map(str.split, lines.read_text("ascii").splitlines()):
+        runs[video_id].append((int(first) - OVERLAP_S, int(last) + OVERLAP_S))
+    for part, table in Episodes(p for p in episodes.parts if p.shard.video_id in runs).tables("episode_id", "t"):
+        t, (starts, ends) = table["t"].to_numpy()[:, None], np.transpose(runs[part.shard.video_id])
+        if len(shared := np.flatnonzero(((starts <= t) & (t <= ends)).any(axis=1))):
+            return table["episode_id"][shared[0]].as_py()
+    return None

@@ -1,10 +1,10 @@
-"""The frozen encoder's result for each frame, computed once and kept on disk."""
+"""The frozen encoder's features for a batch: computed once and cached on disk, or computed on the fly."""
 
 import hashlib
 import os
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -12,20 +12,22 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import platformdirs
 import torch
+from accelerate import PartialState
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from wildnav_format.errors import RunError
+from wildnav_model.data.batch import Batch
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.pictures import decode, read_jpegs
-from wildnav_model.data.stacking import stacked
-from wildnav_model.policies.base import FrameEncoder
+from wildnav_model.data.images import FrameEncoder, ImageSource, decode, read_jpegs, stacked
+from wildnav_model.data.loader import FrameSource, split_features
+from wildnav_model.terminal import with_progress
 
 VERSION = 2
 """Raise this whenever the same encoder would get other pixels. Version 1 took images without checking them."""
 BLOCK_S = 30
-"""A file's worth. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
+"""Seconds in a cache file. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
 
 
 class Block(NamedTuple):
@@ -34,7 +36,7 @@ class Block(NamedTuple):
     is_mirrored: bool
 
 
-class Need(NamedTuple):
+class RequiredFrames(NamedTuple):
     """The frames at `offsets` seconds from any of the episodes."""
 
     episodes: Episodes
@@ -49,7 +51,7 @@ class Need(NamedTuple):
 
 
 def cache_folder(given: Path | None) -> Path:
-    """The factory's cache where that is a folder, so that `wildnav remove` takes a video's features too."""
+    """Defaults to the factory's cache if that is local, so that `wildnav remove` takes a video's features too."""
     if given:
         return given
     named = os.environ.get("WILDNAV_CACHE", "")
@@ -60,11 +62,11 @@ def cache_folder(given: Path | None) -> Path:
 
 @dataclass(frozen=True, slots=True)
 class FeatureCache:
-    """A loader's frames as features."""
+    """Gives the loader cached features."""
 
     folder: Path
     encoder_id: str
-    are_encoded: ClassVar[bool] = True
+    is_encoded: ClassVar[bool] = True
 
     @classmethod
     def of(cls, encoder: FrameEncoder, folder: Path) -> "FeatureCache":
@@ -80,8 +82,8 @@ class FeatureCache:
         if (path := self._path(block)).exists():
             return
         jpegs = read_jpegs(block.shard, range(block.number * BLOCK_S, (block.number + 1) * BLOCK_S))
-        pictures = stacked((decode(jpeg, encoder.size, block.is_mirrored) for jpeg in jpegs.values()), len(jpegs))
-        features = encoder.encode(pictures.movedim(-1, 1)).cpu()
+        images = stacked((decode(jpeg, encoder.size, block.is_mirrored) for jpeg in jpegs.values()), len(jpegs))
+        features = encoder.encode(images.movedim(-1, 1)).cpu()
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_suffix(f".{uuid.uuid4().hex}.part")
         # Not save_file, whose files only their owner can read: a team shares its cache.
@@ -103,3 +105,41 @@ class FeatureCache:
     def _path(self, block: Block) -> Path:
         folder = f"stages/{block.shard.video_id}/features-{self.encoder_id}-{block.shard.frames.sha256[:16]}"
         return self.folder / f"{folder}/{block.number}{'-mirrored' * block.is_mirrored}.safetensors"
+
+
+@dataclass(frozen=True, slots=True)
+class FeatureSource:
+    """Supplies a batch's features: from the cache, or by encoding its images."""
+
+    frames: FrameSource | None
+    encoder: FrameEncoder | None
+    """Set only if there is no cache."""
+    device: torch.device
+
+    @classmethod
+    def prepare(
+        cls, encoder: FrameEncoder | None, cache: Path | None, needs: Iterable[RequiredFrames], ranks: PartialState
+    ) -> "FeatureSource":
+        """Fills the cache with what is needed. Every rank calls it."""
+        if encoder is None:
+            return cls(None, None, ranks.device)
+        encoder = encoder.requires_grad_(False).eval()
+        if cache is None:
+            return cls(ImageSource(encoder.size), encoder.to(ranks.device), ranks.device)
+        features = FeatureCache.of(encoder, cache)
+        blocks = [block for need in needs for block in need.blocks()]
+        # The second round is for machines that share no disk. There the ranks start at different places.
+        shares = blocks[ranks.process_index :: ranks.num_processes]
+        start = len(blocks) * ranks.process_index // ranks.num_processes
+        for wanted in (shares, blocks[start:] + blocks[:start]):
+            for block in with_progress(features.missing(wanted), "Encoding images"):
+                features.fill(block, encoder.to(ranks.device))
+            ranks.wait_for_everyone()
+        return cls(features, None, ranks.device)
+
+    def to_device(self, batch: Batch) -> Batch:
+        """Moves a batch to the device, encoding its images if it has any."""
+        if self.encoder and batch.images is not None:
+            features = self.encoder.encode(batch.images.flatten(0, 1)).unflatten(0, batch.images.shape[:2])
+            batch = replace(batch, images=None, **split_features(features))
+        return batch.to(self.device)

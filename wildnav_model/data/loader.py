@@ -7,6 +7,8 @@ from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -16,25 +18,23 @@ from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Objects
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
-from wildnav_model.data.objects import nearest_objects
-from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS
-from wildnav_model.data.stacking import stacked
-from wildnav_model.data.variation import Variant, mirrored
+from wildnav_model.data.images import stacked
+from wildnav_model.data.sampler import CHUNK, WINDOW_CHUNKS, Augmentation, mirrored
 from wildnav_model.task import Task
 
-SEEN = range(1 - HISTORY_STEPS, 1)
-SEEN_AND_COMING = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)
+PAST = range(1 - HISTORY_STEPS, 1)
+PAST_AND_FUTURE = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)
 
 
-class Pick(NamedTuple):
+class SampleKey(NamedTuple):
     source: int
     """Which of the sets."""
     episode: int
-    variant: Variant = Variant()
+    variant: Augmentation = Augmentation()
 
 
-class Frames(Protocol):
-    are_encoded: ClassVar[bool]
+class FrameSource(Protocol):
+    is_encoded: ClassVar[bool]
 
     def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
         """Does the reading that neighbours share, and returns what gives each its frames, mirrored or not."""
@@ -51,15 +51,15 @@ class _Sample:
     frames: Callable[[range, bool], Iterator[np.ndarray]] | None
 
 
-class Reader:
+class Loader:
     """Keeps a window of chunks for each set, so its memory does not depend on their sizes."""
 
     def __init__(
         self,
         sets: Sequence[Episodes],
         task: Task,
-        frames: Frames | None,
-        offsets: range = SEEN,
+        frames: FrameSource | None,
+        offsets: range = PAST,
         with_rationales: bool = False,
         with_objects: bool = False,
     ) -> None:
@@ -72,7 +72,7 @@ class Reader:
         """Workers that are not forked, as from Python 3.14 on, read their own chunks."""
         return vars(self) | {"_chunks": [OrderedDict() for _ in self._sets]}
 
-    def __getitem__(self, picks: Sequence[Pick]) -> Batch:
+    def __getitem__(self, picks: Sequence[SampleKey]) -> Batch:
         shown = [(self._sample(pick.source, pick.episode), pick.variant) for pick in picks]
         rows = [sample.row for sample, _ in shown]
         redrawn = [variant.goal_index(len(sample.route)) for sample, variant in shown]
@@ -97,7 +97,7 @@ class Reader:
             **self._frames_of(shown),
         )
 
-    def batches(self, picks: Iterable[Sequence[Pick]], workers: int = 0) -> Iterator[Batch]:
+    def batches(self, picks: Iterable[Sequence[SampleKey]], workers: int = 0) -> Iterator[Batch]:
         """In order. Workers take them in turn."""
         # Its own generator, or starting it would draw from the one that dropout uses.
         loader = DataLoader(self, batch_size=None, sampler=picks, num_workers=workers, generator=torch.Generator())
@@ -106,14 +106,14 @@ class Reader:
         except RunError as error:  # a worker's comes with its traceback in the message
             raise RunError(str(error).rpartition(f"{RunError.__name__}: ")[2].strip()) from None
 
-    def _frames_of(self, shown: list[tuple[_Sample, Variant]]) -> dict[str, Any]:
+    def _frames_of(self, shown: list[tuple[_Sample, Augmentation]]) -> dict[str, Any]:
         if self._frames is None:
             return {}
         first, end = self._offsets.start, self._offsets.stop
         each = (s.frames(range(s.row["t"] + first, s.row["t"] + end), v.is_mirrored) for s, v in shown if s.frames)
         frames = stacked(chain.from_iterable(each), len(shown) * len(self._offsets)).unflatten(0, (len(shown), -1))
-        # Pictures keep their channels last in memory. Moving them would cost half as much as decoding.
-        return seen_and_coming(frames) if self._frames.are_encoded else {"pictures": frames.movedim(-1, 2)}
+        # ImageSource keep their channels last in memory. Moving them would cost half as much as decoding.
+        return split_features(frames) if self._frames.is_encoded else {"images": frames.movedim(-1, 2)}
 
     def _sample(self, source: int, index: int) -> _Sample:
         chunks, (chunk, place) = self._chunks[source], divmod(index, CHUNK)
@@ -147,11 +147,34 @@ def _path(route: np.ndarray, end: int | None) -> np.ndarray:
 
 
 def _objects(samples: list[_Sample], sides: Tensor) -> Objects:
-    places, *rest = (torch.from_numpy(np.stack(of)) for of in zip(*(s.objects for s in samples), strict=True))
-    return Objects(places * sides[:, None], *rest)
+    positions, *rest = (torch.from_numpy(np.stack(of)) for of in zip(*(s.objects for s in samples), strict=True))
+    return Objects(positions * sides[:, None], *rest)
 
 
-def seen_and_coming(features: Tensor) -> dict[str, Any]:
+def split_features(features: Tensor) -> dict[str, Any]:
     """A Batch's fields, from the features of five frames or of ten."""
-    seen, coming = features[:, :HISTORY_STEPS], features[:, HISTORY_STEPS:]
-    return {"features": seen, "future_features": coming if coming.numel() else None}
+    observations, coming = features[:, :HISTORY_STEPS], features[:, HISTORY_STEPS:]
+    return {"features": observations, "future_features": coming if coming.numel() else None}
+
+
+MAX_OBJECTS = 12
+PADDING_M = 100.0
+"""Fills the unused places: too far away to matter."""
+PERSON = "person"
+
+
+def nearest_objects(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each episode, the fields of `batch.Objects`. A dataset lists the nearest first."""
+    lists = column.combine_chunks()
+    objects, owners = pc.list_flatten(lists), pc.list_parent_indices(lists).to_numpy()
+    found = np.column_stack([objects.field(name).to_numpy(zero_copy_only=False) for name in ("x_m", "y_m")])
+    placed = np.flatnonzero(np.isfinite(found).all(axis=1))
+    ranks = np.arange(len(placed)) - np.searchsorted(owners[placed], owners[placed])
+    kept, ranks = placed[ranks < MAX_OBJECTS], ranks[ranks < MAX_OBJECTS]
+    positions, is_person = (
+        np.full((len(lists), MAX_OBJECTS, 2), PADDING_M, np.float32),
+        np.zeros((len(lists), MAX_OBJECTS), bool),
+    )
+    positions[owners[kept], ranks] = found[kept]
+    is_person[owners[kept], ranks] = pc.equal(objects.field("category"), PERSON).to_numpy(zero_copy_only=False)[kept]
+    return positions, is_person, lists.is_valid().to_numpy(zero_copy_only=False)

@@ -1,4 +1,4 @@
-"""The whole of `eval`."""
+"""The `eval` command."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,21 +9,23 @@ import torch
 
 from wildnav_format.errors import RunError, UsageError
 from wildnav_model.data.dataset import HELD_OUT, Dataset
-from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.features import Need, cache_folder
-from wildnav_model.data.learnt import first_learnt
-from wildnav_model.data.loader import SEEN
-from wildnav_model.data.sight import Sight
-from wildnav_model.evaluation.benchmark import Benchmark
+from wildnav_model.data.episodes import Episodes, first_leaked_episode
+from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
+from wildnav_model.data.loader import PAST
+from wildnav_model.devices import check_gpus, is_launched, join, launch
+from wildnav_model.evaluation.ground_truth import Benchmark, GroundTruth
+from wildnav_model.evaluation.inference import Predictor
 from wildnav_model.evaluation.metrics import errors
-from wildnav_model.evaluation.outside import SUFFIXES, axes_hint, read_predictions
-from wildnav_model.evaluation.planner import Planner
-from wildnav_model.evaluation.predictions import Predictions, check_writable, write_predictions
-from wildnav_model.evaluation.scores import Contender, score
-from wildnav_model.evaluation.tables import print_scores
-from wildnav_model.evaluation.truth import Truth
-from wildnav_model.policies.formulas import FORMULAS
-from wildnav_model.ranks import check_gpus, is_launched, join, launch
+from wildnav_model.evaluation.predictions import (
+    SUFFIXES,
+    Predictions,
+    axes_hint,
+    check_writable,
+    read_predictions,
+    write_predictions,
+)
+from wildnav_model.evaluation.scores import Candidate, print_scores, score
+from wildnav_model.policies.baselines import BASELINES
 from wildnav_model.run import Run
 from wildnav_model.task import Task
 from wildnav_model.terminal import is_first_rank, say
@@ -55,30 +57,32 @@ def evaluate(request: Request) -> None:
             return
     for note in dataset.notes:
         say(note)
-    truth = Truth.of(episodes, dataset.task)
+    truth = GroundTruth.of(episodes, dataset.task)
     if benchmark:
         truth = replace(truth, groups=truth.groups | benchmark.groups(truth.ids))
     baselines, hint = _baselines(truth, dataset.task), None
     if run:
-        contenders = _run_contenders(run, episodes, gpus, request.cache)
+        candidates = _run_candidates(run, episodes, gpus, request.cache)
     elif request.policy in baselines:
-        contenders = [replace(baselines.pop(request.policy), role="policy")]
+        candidates = [replace(baselines.pop(request.policy), role="policy")]
     else:
-        contenders = [Contender(path.stem, "policy", read_predictions(path, truth.ids, dataset.task))]
-        hint = axes_hint(contenders[0].predictions.waypoints, truth.future)
+        candidates = [Candidate(path.stem, "policy", read_predictions(path, truth.ids, dataset.task))]
+        hint = axes_hint(candidates[0].predictions.waypoints, truth.future)
     if not is_first_rank():
         return
     summary = {
-        "policy": contenders[0].name,
+        "policy": candidates[0].name,
         "splits": sorted({part.shard.split for part in episodes.parts}),
         "goal": dataset.task.goal,
         "benchmark": benchmark and benchmark.version,
         "episodes": len(episodes),
         "videos": int(truth.video.max()) + 1,
-        "scores": score([*contenders, *baselines.values()], truth),
+        "scores": score([*candidates, *baselines.values()], truth),
     }
-    said = contenders[0].predictions
-    write_predictions(request.out, truth.ids, said, errors(said.waypoints, truth.future), dataset.task, summary)
+    predictions = candidates[0].predictions
+    write_predictions(
+        request.out, truth.ids, predictions, errors(predictions.waypoints, truth.future), dataset.task, summary
+    )
     print_scores(summary, truth)
     say(f"\nWrote {request.out}.")
     if hint:
@@ -86,10 +90,10 @@ def evaluate(request: Request) -> None:
 
 
 def _check_paths(request: Request, policy: Path) -> None:
-    if not (policy.is_dir() or request.policy in FORMULAS or policy.suffix.lower() in SUFFIXES):
+    if not (policy.is_dir() or request.policy in BASELINES or policy.suffix.lower() in SUFFIXES):
         raise UsageError(
             f"'{request.policy}' is not a run's folder, a predictions file ({' or '.join(SUFFIXES)}) or one of "
-            f"{', '.join(FORMULAS)}."
+            f"{', '.join(BASELINES)}."
         )
     if policy.resolve() == request.out.resolve():
         raise UsageError(f"Scoring {policy} into itself would lose its other episodes. Give another --out.")
@@ -110,33 +114,33 @@ def _chosen(dataset: Dataset, splits: tuple[str, ...], benchmark: Benchmark | No
 
 def _refuse_leak(run: Run, episodes: Episodes) -> None:
     held_out = Episodes(part for part in episodes.parts if part.shard.split in HELD_OUT)
-    if episode_id := first_learnt(held_out, run.learnt_path):
+    if episode_id := first_leaked_episode(held_out, run.learnt_path):
         raise UsageError(
             f"{run.folder} was trained on footage that this dataset keeps for evaluation, such as {episode_id}. "
             "Take that video out with `wildnav remove`, or score the run on the dataset that it was trained on."
         )
 
 
-def _baselines(truth: Truth, task: Task) -> dict[str, Contender]:
+def _baselines(truth: GroundTruth, task: Task) -> dict[str, Candidate]:
     history, goal = torch.from_numpy(truth.history), torch.from_numpy(truth.goal)
     return {
-        name: Contender(name, "baseline", Predictions(formula(history, goal, task.goal).numpy()))
-        for name, formula in FORMULAS.items()
+        name: Candidate(name, "baseline", Predictions(baseline(history, goal, task.goal).numpy()))
+        for name, baseline in BASELINES.items()
     }
 
 
-def _run_contenders(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Contender]:
+def _run_candidates(run: Run, episodes: Episodes, gpus: int, cache: Path | None) -> list[Candidate]:
     info, ranks, name = run.info(), join(gpus), run.folder.resolve().name
     settings, policy = info.settings.training, run.policy_on(ranks.device)
     if not info.finished:
         say(f"{name} has done only {info.steps:,} of its {info.planned_steps:,} steps.")
     features = cache_folder(cache) if settings.cache_features else None
-    sight = Sight.prepare(run.encoder(), features, [Need(episodes, SEEN)], ranks)
-    planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
-    contenders = [Contender(name, "policy", planner.predict(episodes, "Planning"))]
-    if sight.frames and len(episodes) > 1:
-        swapped = planner.predict(episodes, "Planning with swapped pictures", swapped=True)
-        contenders.append(Contender(f"{name}, pictures swapped", "swapped", swapped))
-    if not all(np.isfinite(contender.predictions.waypoints).all() for contender in contenders):
+    feature_source = FeatureSource.prepare(run.encoder(), features, [RequiredFrames(episodes, PAST)], ranks)
+    planner = Predictor(policy, feature_source, info.task, settings.device_batch_size, ranks)
+    candidates = [Candidate(name, "policy", planner.predict(episodes, "Planning"))]
+    if feature_source.frames and len(episodes) > 1:
+        swapped = planner.predict(episodes, "Planning with swapped images", swapped=True)
+        candidates.append(Candidate(f"{name}, pictures swapped", "swapped", swapped))
+    if not all(np.isfinite(candidate.predictions.waypoints).all() for candidate in candidates):
         raise RunError(f"{name} planned waypoints that are not finite. If fp16 overflowed, try --gpus 0.")
-    return contenders
+    return candidates

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-MIN_WAY_M = 1.0
+MIN_DISTANCE_M = 1.0
 """MAOE leaves out an episode whose last true waypoint is no farther than this, where direction is noise."""
 
 
@@ -11,15 +11,15 @@ def displacements_m(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
 
 
 def largest_angle_deg(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """CityWalker's: between the two positions of a second as seen from the origin, and 90 if one is the origin.
+    """CityWalker's orientation error: the largest angle, at the origin, between a predicted and a true waypoint.
 
-    NaN where the episode is left out.
+    It is 90 if either is the origin, and NaN where the episode is left out.
     """
     predicted, true = predicted.astype(np.float64), true.astype(np.float64)
     lengths = np.linalg.norm(predicted, axis=-1) * np.linalg.norm(true, axis=-1)
     cosines = (predicted * true).sum(axis=-1) / np.maximum(lengths, 1e-16)
     angles = np.degrees(np.arccos(np.clip(cosines, -1, 1))).max(axis=1)
-    return np.where(np.linalg.norm(true[:, -1], axis=-1) > MIN_WAY_M, angles, np.nan)
+    return np.where(np.linalg.norm(true[:, -1], axis=-1) > MIN_DISTANCE_M, angles, np.nan)
 
 
 def errors(predicted: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
@@ -28,7 +28,7 @@ def errors(predicted: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def macro_f1(predicted: np.ndarray, true: np.ndarray) -> float:
-    """Over the classes that occur in either. Classes are numbers from 0."""
+    """The mean F1 of the classes that occur in either array. Classes are numbered from 0."""
     classes = max(predicted.max(), true.max()) + 1
     mentions = np.bincount(predicted, minlength=classes) + np.bincount(true, minlength=classes)
     hits = np.bincount(true[predicted == true], minlength=classes)

@@ -1,14 +1,19 @@
-"""Mean errors by group, with confidence intervals."""
+"""Mean errors by group with bootstrap confidence intervals, and their printed tables."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
-from wildnav_model.evaluation.metrics import errors, macro_f1
+from wildnav_model.evaluation.ground_truth import GroundTruth
+from wildnav_model.evaluation.metrics import MIN_DISTANCE_M, errors, macro_f1
 from wildnav_model.evaluation.predictions import Predictions
-from wildnav_model.evaluation.truth import Truth
+from wildnav_model.terminal import console, count, say
 
 RESAMPLES = 1000
 INTERVAL_PERCENTILES = (2.5, 97.5)
@@ -16,27 +21,32 @@ INTERVAL_PERCENTILES = (2.5, 97.5)
 Score = dict[str, Any]
 
 
+MIN_WIDTH = 120
+"""Of a table in a log, where numbers would otherwise be cut short."""
+TITLES = {"benchmark": "Benchmark", "scenario": "Scenario", "meta_action": "Meta-action", "city": "City"}
+
+
 @dataclass(frozen=True, slots=True)
-class Contender:
+class Candidate:
     name: str
     role: Literal["policy", "swapped", "baseline"]
     predictions: Predictions
 
 
-def score(contenders: list[Contender], truth: Truth) -> list[Score]:
-    """Whole videos are resampled: episodes of one video overlap, and share a street, a camera and a walker."""
+def score(candidates: list[Candidate], truth: GroundTruth) -> list[Score]:
+    """Scores each candidate on each group. The bootstrap draws whole videos, whose episodes are correlated."""
     videos = truth.video.max() + 1
     draws = np.random.default_rng(0).multinomial(videos, np.full(videos, 1 / videos), RESAMPLES)
     by_video = np.ascontiguousarray(draws.T, np.float32)
-    return [row for contender in contenders for row in _scores(contender, truth, by_video)]
+    return [row for candidate in candidates for row in _scores(candidate, truth, by_video)]
 
 
-def _scores(contender: Contender, truth: Truth, draws: np.ndarray) -> Iterator[Score]:
-    said = contender.predictions
-    all_errors = errors(said.waypoints, truth.future)
+def _scores(candidate: Candidate, truth: GroundTruth, draws: np.ndarray) -> Iterator[Score]:
+    predictions = candidate.predictions
+    all_errors = errors(predictions.waypoints, truth.future)
     scenarios = [rows for (kind, _), rows in truth.groups.items() if kind == "scenario"]
     for (kind, name), rows in truth.groups.items():
-        row: Score = {"policy": contender.name, "role": contender.role, "group": kind, "name": name}
+        row: Score = {"policy": candidate.name, "role": candidate.role, "group": kind, "name": name}
         # Only the group's own videos, or the cost would grow with cities times videos.
         videos, video = np.unique(truth.video[rows], return_inverse=True)
         row |= {"episodes": len(rows), "videos": len(videos)}
@@ -47,13 +57,13 @@ def _scores(contender: Contender, truth: Truth, draws: np.ndarray) -> Iterator[S
         by_scenario = [_mean(all_errors["maoe"][own]) for own in scenarios if kind == "all"]
         row["maoe_scenario_mean"] = _mean(np.array(by_scenario, float))
         row |= dict.fromkeys(["meta_action_accuracy", "meta_action_f1", "arrival_accuracy"])
-        if said.meta_action is not None:
-            row["meta_action_accuracy"] = _mean(said.meta_action[rows] == truth.meta_action[rows])
+        if predictions.meta_action is not None:
+            row["meta_action_accuracy"] = _mean(predictions.meta_action[rows] == truth.meta_action[rows])
             # Within one true class, every other would count as a class that is never found.
             if kind != "meta_action":
-                row["meta_action_f1"] = macro_f1(said.meta_action[rows], truth.meta_action[rows])
-        if said.arrived is not None:
-            row["arrival_accuracy"] = _mean(said.arrived[rows] == truth.arrived[rows])
+                row["meta_action_f1"] = macro_f1(predictions.meta_action[rows], truth.meta_action[rows])
+        if predictions.arrived is not None:
+            row["arrival_accuracy"] = _mean(predictions.arrived[rows] == truth.arrived[rows])
         yield row
 
 
@@ -63,7 +73,7 @@ def _mean(values: np.ndarray) -> float | None:
 
 
 def _interval(values: np.ndarray, video: np.ndarray, draws: np.ndarray) -> list[float] | None:
-    """`draws` is (videos, RESAMPLES): how often each was drawn."""
+    """Bootstraps an interval of the mean. `draws` is (videos, RESAMPLES): how often each was drawn."""
     known = ~np.isnan(values)
     counts = np.bincount(video[known], minlength=len(draws))
     if np.count_nonzero(counts) < 2:
@@ -71,3 +81,82 @@ def _interval(values: np.ndarray, video: np.ndarray, draws: np.ndarray) -> list[
     sums = np.bincount(video[known], values[known], minlength=len(draws))
     totals, sizes = np.array([sums, counts], np.float32) @ draws
     return np.percentile(totals[sizes > 0] / sizes[sizes > 0], INTERVAL_PERCENTILES).tolist()
+
+
+def print_scores(summary: dict[str, Any], truth: GroundTruth) -> None:
+    scores: list[Score] = summary["scores"]
+    overall = [row for row in scores if row["group"] == "all"]
+    intervals = " In brackets: 95% intervals, by video." * (overall[0]["ade_interval"] is not None)
+    say(
+        f"{count(summary['episodes'], 'episode')} of {count(summary['videos'], 'video')} "
+        f"({', '.join(summary['splits'])}), with '{summary['goal']}' goals.{intervals}"
+    )
+    _print(
+        ["Policy", "ADE m", "FDE m", "MAOE deg", "by scenario"],
+        [
+            [
+                row["policy"],
+                *(_with_interval(row, metric) for metric in ("ade", "fde", "maoe")),
+                _number(row["maoe_scenario_mean"], 1),
+            ]
+            for row in overall
+        ],
+    )
+    say(f"MAOE leaves out episodes that end within {MIN_DISTANCE_M:g} m: {overall[0]['maoe_excluded']:,} here.")
+    _print_accuracies(overall[0], truth)
+    if summary["goal"] == "paper":
+        say("These goals are the fifth waypoint, so FDE says nothing about a policy.")
+    for kind, title in TITLES.items():
+        if rows := _by_group([row for row in scores if row["group"] == kind]):
+            _print([title, "Episodes", "ADE m", "FDE m", "MAOE deg", "ADE swapped", "ADE best formula"], rows)
+
+
+def _print_accuracies(row: Score, truth: GroundTruth) -> None:
+    if row["meta_action_accuracy"] is not None:
+        commonest = np.bincount(truth.meta_action).max() / len(truth.meta_action)
+        say(
+            f"Meta-action: {row['meta_action_accuracy']:.1%} right, macro-F1 {row['meta_action_f1']:.3f}. "
+            f"Always saying the commonest gets {commonest:.1%}."
+        )
+    if row["arrival_accuracy"] is not None:
+        say(f"Arrival: {row['arrival_accuracy']:.1%} right. Always saying no gets {1 - truth.arrived.mean():.1%}.")
+
+
+def _by_group(scores: list[Score]) -> list[list[str]]:
+    ades = defaultdict(list)
+    for row in scores:
+        ades[row["role"], row["name"]].append(row["ade"])
+    return [
+        [
+            row["name"],
+            f"{row['episodes']:,}",
+            _with_interval(row, "ade"),
+            _number(row["fde"]),
+            _number(row["maoe"], 1),
+            *(_number(min(ades[role, row["name"]], default=None)) for role in ("swapped", "baseline")),
+        ]
+        for row in scores
+        if row["role"] == "policy"
+    ]
+
+
+def _with_interval(row: Score, metric: str) -> str:
+    digits, interval = 1 if metric == "maoe" else 3, row[f"{metric}_interval"]
+    ends = f" [{', '.join(_number(end, digits) for end in interval)}]" if interval else ""
+    return _number(row[metric], digits) + ends
+
+
+def _number(value: float | None, digits: int = 3) -> str:
+    return "-" if value is None else f"{value:.{digits}f}"
+
+
+def _print(headers: list[str], rows: list[list[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    out = console()
+    if not out.is_terminal:
+        out.width = max(out.width, MIN_WIDTH)
+    out.print(table)

@@ -1,4 +1,4 @@
-# History and goal alone. What a policy gains over this, it gains from its pictures.
+# History and goal alone. What a policy gains over this, it gains from its images.
 policy:
   kind: blind
 training:

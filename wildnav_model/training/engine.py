@@ -12,10 +12,10 @@ from torch import Tensor
 from wildnav_format.errors import UsageError
 from wildnav_model.copies import check_copied, matching
 from wildnav_model.data.batch import Batch
+from wildnav_model.devices import has_bf16, precision_on
 from wildnav_model.policies.base import Network
-from wildnav_model.precision import has_bf16, precision_on
+from wildnav_model.recipes.settings import TrainingSettings
 from wildnav_model.run import Run, RunInfo, trained_parameters
-from wildnav_model.training.settings import TrainingSettings
 
 STATE_FILE = "state.pt"
 
@@ -31,7 +31,7 @@ def check_engine(settings: TrainingSettings, device: torch.device) -> None:
 
 
 def check_checkpoint(run: Run, info: RunInfo) -> None:
-    """DeepSpeed only warns of a missing file, and then trains on without what it held."""
+    """Checks that a checkpoint is complete. DeepSpeed only warns of a missing file, and trains on without it."""
     folder, patterns = run.checkpoint(info.steps), [STATE_FILE]
     if info.settings.training.zero_stage:
         shares = (f"*zero_pp_rank_{rank}_mp_rank_00_optim_states.pt" for rank in range(info.ranks))
@@ -43,7 +43,7 @@ def check_checkpoint(run: Run, info: RunInfo) -> None:
 
 
 def device_batch_size(settings: TrainingSettings, ranks: int) -> int:
-    """The largest that divides a rank's share, so that every episode weighs the same."""
+    """The largest micro-batch size that divides a rank's share, so that every episode weighs the same."""
     share = settings.batch_size // ranks
     return max(size for size in range(1, min(share, settings.device_batch_size) + 1) if share % size == 0)
 
@@ -66,10 +66,10 @@ class Engine:
             # The loop counts overflows, and says what to do. DeepSpeed would raise a bare Exception before that.
             self._model.optimizer.loss_scaler.raise_error_at_min_scale = False
 
-    def step(self, batches: Iterable[Batch], rate_share: float) -> tuple[dict[str, float], bool]:
+    def step(self, batches: Iterable[Batch], lr_factor: float) -> tuple[dict[str, float], bool]:
         """Returns the losses over all ranks, and whether they and their gradients were finite."""
         for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group["lr"] = rate * rate_share
+            group["lr"] = rate * lr_factor
         parts, is_finite = [], True
         for batch in batches:
             with self.accelerator.accumulate(self._model):
@@ -86,7 +86,7 @@ class Engine:
         return dict(zip(losses, means.tolist(), strict=True)), is_finite
 
     def weights(self) -> dict[str, Tensor]:
-        """In float32, which in fp16 training only the optimiser holds. Every rank calls it."""
+        """Gathers the float32 weights, which in fp16 training only the optimiser holds. Every rank calls it."""
         parameters = trained_parameters(self.policy)
         if self._settings.zero_stage and self.precision != torch.float32:
             from deepspeed.utils import safe_get_full_fp32_param
@@ -95,7 +95,7 @@ class Engine:
         return {name: value.detach().cpu().clone() for name, value in parameters.items()}
 
     def save(self, folder: Path) -> None:
-        """Every rank calls it. Accelerate's own save_state would write the frozen billions each time."""
+        """Saves a checkpoint. Every rank calls it. Accelerate's save_state would write the frozen weights too."""
         if self._settings.zero_stage:
             with self.policy.register_state_dict_post_hook(_keep_trained):
                 self._model.save_checkpoint(
@@ -120,7 +120,7 @@ class Engine:
 
 
 def _keep_trained(policy: Network, state: dict[str, Tensor], *_: object) -> None:
-    """DeepSpeed leaves a frozen weight out under one name only, and Qwen's output layer is also its embedding."""
+    """Drops frozen weights. DeepSpeed drops a tied one, such as Qwen's embedding, under one name only."""
     for name in state.keys() - trained_parameters(policy).keys():
         del state[name]
 

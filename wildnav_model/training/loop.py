@@ -1,49 +1,98 @@
-"""The training loop."""
+"""The training loop, with its logging and checkpoints."""
 
 import contextlib
 import math
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 import numpy as np
 import torch
 from accelerate import PartialState
 from safetensors.torch import save
+from torch.utils.tensorboard import SummaryWriter
 
 from wildnav_format.errors import RunError
-from wildnav_model.data.loader import SEEN, SEEN_AND_COMING, Pick, Reader
-from wildnav_model.data.order import Order
-from wildnav_model.data.sight import Sight
-from wildnav_model.data.variation import Variant
-from wildnav_model.run import Run, RunInfo, written_whole
-from wildnav_model.terminal import tracked
+from wildnav_model.data.features import FeatureSource
+from wildnav_model.data.loader import PAST, PAST_AND_FUTURE, Loader
+from wildnav_model.data.sampler import Augmentation, Order, SampleKey
+from wildnav_model.recipes.settings import TrainingSettings
+from wildnav_model.run import Run, RunInfo, atomic_write
+from wildnav_model.terminal import with_progress
 from wildnav_model.training.engine import Engine, device_batch_size
-from wildnav_model.training.journal import Journal
 from wildnav_model.training.mixture import Mixture
-from wildnav_model.training.settings import TrainingSettings
 
 MAX_OVERFLOWS = 15
-"""In a row. Each halves fp16's loss scale, which starts at 2**16."""
+"""Consecutive overflows. Each halves fp16's loss scale, which starts at 2**16."""
+
+
+SMOOTHING = 0.95
+MAX_POINTS = 500
+"""Points on a curve. Writing each step of a small network would take longer than the step."""
+
+
+class TrainingLogger:
+    """Logs losses and validation. Every rank has one, since all take part in validation, but only the first writes."""
+
+    def __init__(self, run: Run, info: RunInfo, validate: Callable[[], float] | None, writes: bool) -> None:
+        # Purging hides what a killed run logged after its checkpoint.
+        self._writer = SummaryWriter(run.folder / "tensorboard", purge_step=info.steps + 1) if writes else None
+        self._validate = validate
+        validations = info.settings.training.validations
+        self._validation_steps = {info.planned_steps * (index + 1) // validations for index in range(validations)}
+        self._stride = max(info.planned_steps // MAX_POINTS, 1)
+        self._loss: float | None = None
+        self._ade_m: float | None = None
+        self.skipped_steps = 0
+
+    def record(self, step: int, losses: dict[str, float], lr_factor: float, is_finite: bool) -> None:
+        self.skipped_steps += not is_finite
+        values = {"train/rate_share": lr_factor, "train/skipped_steps": self.skipped_steps}
+        if is_finite:
+            values |= {f"train/{name}": value for name, value in losses.items()}
+            self._loss = SMOOTHING * (self._loss or losses["loss"]) + (1 - SMOOTHING) * losses["loss"]
+        if self._validate and step in self._validation_steps:
+            values["val/ade_m"] = self._ade_m = self._validate()
+        if self._writer and (step % self._stride == 0 or "val/ade_m" in values):
+            for name, value in values.items():
+                self._writer.add_scalar(name, value, step)
+
+    def latest(self) -> str:
+        parts = [("loss {:.3f}", self._loss), ("validation ADE {:.3f} m", self._ade_m)]
+        return ", ".join(form.format(value) for form, value in parts if value is not None)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
 
 
 def run_steps(
-    run: Run, info: RunInfo, mixture: Mixture, engine: Engine, sight: Sight, journal: Journal, ranks: PartialState
+    run: Run,
+    info: RunInfo,
+    mixture: Mixture,
+    engine: Engine,
+    feature_source: FeatureSource,
+    logger: TrainingLogger,
+    ranks: PartialState,
 ) -> None:
-    """From the last checkpoint to the end."""
+    """Trains from the last checkpoint to the end."""
     settings, policy = info.settings.training, engine.policy
     if info.steps:
         engine.load(run.checkpoint(info.steps))
     steps = range(info.steps, info.planned_steps)
-    offsets = SEEN_AND_COMING if policy.foresees else SEEN[-policy.latest_pictures :]
-    reader = Reader(mixture.sets, info.task, sight.frames, offsets, policy.explains, policy.heeds_objects)
-    batches = map(sight.ready, reader.batches(_picks(mixture, settings, steps, ranks), settings.loader_workers))
+    offsets = PAST_AND_FUTURE if policy.needs_future_frames else PAST[-policy.latest_pictures :]
+    reader = Loader(
+        mixture.sets, info.task, feature_source.frames, offsets, policy.uses_rationales, policy.uses_objects
+    )
+    batches = map(
+        feature_source.to_device, reader.batches(_picks(mixture, settings, steps, ranks), settings.loader_workers)
+    )
     saved_at, overflows = time.monotonic(), 0
     policy.train()
-    for step in tracked(steps, "Training", journal.latest):
+    for step in with_progress(steps, "Training", logger.latest):
         own = list(islice(batches, engine.batches_per_step))
-        share = rate_share(step, info.planned_steps, settings.warmup_share)
+        share = lr_factor(step, info.planned_steps, settings.warmup_share)
         while True:
             _seed_dropout(settings.seed, step, ranks)
             losses, is_finite = engine.step(own, share)
@@ -53,20 +102,20 @@ def run_steps(
             # Gradients alone get another try at a lower loss scale, or finding it would use up a short fine-tuning.
             if is_finite or not math.isfinite(losses["loss"]):
                 break
-        journal.record(step + 1, losses, share, is_finite)
+        logger.record(step + 1, losses, share, is_finite)
         is_due = time.monotonic() - saved_at >= 60 * settings.checkpoint_minutes
         if step + 1 == info.planned_steps or _any_rank(is_due, engine):
             _checkpoint(run, info, step + 1, engine)
             saved_at = time.monotonic()
 
 
-def rate_share(step: int, steps: int, warmup_share: float) -> float:
-    """Of the full learning rate: a linear warm-up into a cosine."""
+def lr_factor(step: int, steps: int, warmup_share: float) -> float:
+    """The factor on the learning rate: a linear warm-up into a cosine."""
     return min((step + 1) / (warmup_share * steps + 1), 1) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 def _seed_dropout(seed: int, step: int, ranks: PartialState) -> None:
-    """By the step alone, so that a checkpoint needs no random state."""
+    """Seeds dropout from the step, so that a checkpoint needs no random state."""
     own = int(np.random.SeedSequence([seed, step, ranks.process_index]).generate_state(1)[0])
     # Not torch.manual_seed: for each kind of GPU that is not in use, it stores a traceback.
     torch.default_generator.manual_seed(own)
@@ -74,7 +123,9 @@ def _seed_dropout(seed: int, step: int, ranks: PartialState) -> None:
         torch.cuda.manual_seed(own)
 
 
-def _picks(mixture: Mixture, settings: TrainingSettings, steps: range, ranks: PartialState) -> Iterator[list[Pick]]:
+def _picks(
+    mixture: Mixture, settings: TrainingSettings, steps: range, ranks: PartialState
+) -> Iterator[list[SampleKey]]:
     """This rank's batches. A step has the same episodes whatever the number of ranks."""
     order = Order([len(episodes) for episodes in mixture.sets], mixture.weights, settings.seed)
     size = device_batch_size(settings, ranks.num_processes)
@@ -82,7 +133,7 @@ def _picks(mixture: Mixture, settings: TrainingSettings, steps: range, ranks: Pa
     goal_shares = settings.redrawn_goal_share if mixture.task.goal == "far" else 0, settings.near_goal_share
     for start in starts[ranks.process_index :: ranks.num_processes]:
         yield [
-            Pick(*order[position], Variant.at(settings.seed, position, settings.mirror, *goal_shares))
+            SampleKey(*order[position], Augmentation.at(settings.seed, position, settings.mirror, *goal_shares))
             for position in range(start, start + size)
         ]
 
@@ -92,7 +143,7 @@ def _any_rank(is_true: bool, engine: Engine) -> bool:
 
 
 def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
-    """run.json names the checkpoint only once it is whole, and the one before is kept until then."""
+    """Saves a checkpoint. run.json names it only once it is complete, and the previous one is kept until then."""
     finished, current = steps == info.planned_steps, run.checkpoint(steps)
     weights = engine.weights()
     if not all(value.isfinite().all() for value in weights.values()):
@@ -100,7 +151,7 @@ def _checkpoint(run: Run, info: RunInfo, steps: int, engine: Engine) -> None:
     if not finished:
         engine.save(current)
     if engine.accelerator.is_main_process:
-        with written_whole(run.weights_path) as part:
+        with atomic_write(run.weights_path) as part:
             part.write_bytes(save(weights))  # save_file makes a file that only its owner can read
         run.write_info(info.model_copy(update={"steps": steps, "finished": finished}))
         for old in set(run.checkpoints.glob("step-*")) - {current}:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 from wildnav_format.errors import UsageError
 from wildnav_model.data.dataset import HELD_OUT, Dataset, Shard
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.episodes import Episodes, first_hours, read_ids, with_ids
 from wildnav_model.data.files import Folder
-from wildnav_model.data.selection import first_hours, read_ids, with_ids
 from wildnav_model.task import Task
 
 Weighted = tuple[str, float | None]
@@ -22,7 +21,7 @@ class Mixture:
     sets: list[Episodes]
     weights: list[float]
     added_videos: int = 0
-    """Those that were left out, as not among `only_videos`."""
+    """How many videos were left out, as not among `only_videos`."""
 
     @classmethod
     def choose(
@@ -32,7 +31,7 @@ class Mixture:
         hours: float | None,
         only_videos: Collection[str] | None = None,
     ) -> "Mixture":
-        """Without any weight, every episode is as likely as any other."""
+        """Selects the training episodes. Without any weight, every episode is as likely as any other."""
         whole = [Dataset.open(location) for location, _ in locations]
         datasets = [_only(dataset, only_videos) for dataset in whole]
         added = len(video_ids(whole) - video_ids(datasets))
@@ -103,7 +102,7 @@ def _listed(shards: list[Shard], ids: set[str], origin: str) -> Episodes:
 
 
 def _refuse_shared_videos(datasets: list[Dataset]) -> None:
-    """Two datasets may put one video in different splits."""
+    """Refuses a video that is in two datasets, since they may put it in different splits."""
     owners: dict[str, Dataset] = {}
     for dataset in datasets:
         for shard in dataset.shards:

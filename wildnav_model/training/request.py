@@ -1,4 +1,4 @@
-"""What `train` was asked, and the run that follows from it."""
+"""The arguments of `train`, and the run that they create or resume."""
 
 import math
 import shutil
@@ -8,16 +8,16 @@ from pathlib import Path, PurePosixPath
 import torch
 
 from wildnav_format.errors import UsageError
-from wildnav_model.data.learnt import learnt_lines
-from wildnav_model.precision import with_precision
-from wildnav_model.recipes.layers import read_layer
-from wildnav_model.recipes.recipe import Recipe, named_layer, resolve_recipe
+from wildnav_model.data.episodes import trained_intervals
+from wildnav_model.devices import has_bf16
+from wildnav_model.policies.build import store_backbone
+from wildnav_model.recipes.settings import Recipe, named_layer, read_layer, resolve_recipe
 from wildnav_model.run import Run, RunInfo
 from wildnav_model.training.engine import check_checkpoint
 from wildnav_model.training.mixture import Mixture, Weighted, video_ids
 
 FREE_TO_CHANGE = {"loader_workers", "checkpoint_minutes", "validations", "validation_episodes", "device_batch_size"}
-"""When a run is resumed."""
+"""The settings that may differ when a run is resumed."""
 STORED = {"kind", "backbone", "vision_layers"}
 """The policy's settings that its run's backbone folder embodies."""
 OTHER_EPISODES = "its episodes, their labels or their weights were others"
@@ -43,7 +43,7 @@ class Request:
         return Run(self.out)
 
     def settings(self, device: torch.device) -> tuple[str, Recipe]:
-        """With the recipe's name. Fine-tuning keeps its run's settings, but for length, seed and `auto` precision."""
+        """Resolves the recipe and its name. Fine-tuning inherits all but length, seed and `auto` precision."""
         resumed = self._resumed()
         # From its first checkpoint on, a fine-tune needs nothing of the run that it started from.
         origin = self.out if resumed and resumed.init else self.init
@@ -81,7 +81,7 @@ class Request:
             raise UsageError(f"{self.out} is not a run, and is not empty. Give a new --out.")
 
     def plan(self, ranks: int, device: torch.device) -> tuple[RunInfo, Mixture]:
-        """Writes nothing."""
+        """Validates the request and describes its run, without writing anything."""
         self.check_out()
         (name, recipe), before, videos = self.settings(device), self._resumed(), None
         parent = Run(self.init) if self.init and not before else None
@@ -121,31 +121,31 @@ class Request:
         return info, mixture
 
     def create_run(self, info: RunInfo, mixture: Mixture) -> None:
-        """Until its first checkpoint, a run has nothing to lose, and is made anew."""
-        run, arriving = self.run, self.out / ".backbone"
-        shutil.rmtree(arriving, ignore_errors=True)
+        """Writes the run's folder. One without a checkpoint has nothing to lose, and is made anew."""
+        run, staged = self.run, self.out / ".backbone"
+        shutil.rmtree(staged, ignore_errors=True)
         # First, so that a wrong backbone or a failed download leaves no run behind.
         if self.init is None:
-            info.settings.policy.store_backbone(arriving)
+            store_backbone(info.settings.policy, staged)
         elif (backbone := Run(self.init).backbone).exists():
-            shutil.copytree(backbone, arriving)
+            shutil.copytree(backbone, staged)
         run.write_info(info)
         run.videos_path.write_text("\n".join(sorted(video_ids(mixture.datasets))), "ascii")
         inherited = Run(self.init).learnt_path.read_text("ascii") if self.init else ""
-        run.learnt_path.write_text(inherited + learnt_lines(mixture.sets), "ascii")
+        run.learnt_path.write_text(inherited + trained_intervals(mixture.sets), "ascii")
         shutil.rmtree(run.backbone, ignore_errors=True)
-        if arriving.exists():
-            for file in arriving.iterdir():  # safetensors makes files that only their owner can read
+        if staged.exists():
+            for file in staged.iterdir():  # safetensors makes files that only their owner can read
                 shutil.copymode(run.info_path, file)
-            arriving.rename(run.backbone)
+            staged.rename(run.backbone)
 
     def _resumed(self) -> RunInfo | None:
-        """None until the run has a checkpoint."""
+        """The run to resume. None until it has a checkpoint."""
         info = self.run.info() if self.resume and self.run.exists() else None
         return info if info and info.steps else None
 
     def _has_other_init(self, before: RunInfo) -> bool:
-        """The run that it started from may have been renamed, or be gone, or go unnamed."""
+        """Whether --init names another run than before. The original may be renamed, deleted or left out."""
         if self.init is None or self.init.resolve().name == before.init:
             return False
         if before.init is None:
@@ -183,7 +183,7 @@ class Request:
 
 
 def _without_home(recipe: Recipe) -> Recipe:
-    """A run gets passed around, so it must not name anyone's home."""
+    """Shortens the home folder to ~ in the backbone's path, since runs get shared."""
     backbone = Path(getattr(recipe.policy, "backbone", ""))
     if not backbone.is_relative_to(Path.home()):
         return recipe
@@ -193,3 +193,18 @@ def _without_home(recipe: Recipe) -> Recipe:
 
 def _visible_files(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if not path.name.startswith(".")]
+
+
+def with_precision(recipe: Recipe, device: torch.device, resumed: Recipe | None = None) -> Recipe:
+    """Resolves `auto`, so that a run records what it is trained in. A checkpoint fits only its own precision."""
+    precision: str = recipe.training.precision
+    frozen = getattr(recipe.policy, "frozen_precision", None)
+    if precision == "auto":
+        # 16-bit weights that were asked for need the same in training, or fp16 would go without loss scaling.
+        by_card = frozen if frozen in ("fp16", "bf16") else "bf16" if has_bf16(device) else "fp32"
+        precision = resumed.training.precision if resumed else by_card
+    policy = {}
+    if frozen == "auto":
+        own = precision if device.type == "cuda" else "fp32"
+        policy["frozen_precision"] = getattr(resumed and resumed.policy, "frozen_precision", own)
+    return resolve_recipe(recipe.model_dump(), {"policy": policy, "training": {"precision": precision}})

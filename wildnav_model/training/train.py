@@ -1,4 +1,4 @@
-"""The whole of `train`, in the order in which it happens."""
+"""The `train` command."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,18 +13,17 @@ from filelock import FileLock, Timeout
 from wildnav_format.errors import UsageError
 from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.episodes import Episodes, points
-from wildnav_model.data.features import Need, cache_folder
-from wildnav_model.data.loader import SEEN, SEEN_AND_COMING
-from wildnav_model.data.order import CHUNK
-from wildnav_model.data.sight import Sight
+from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
+from wildnav_model.data.loader import PAST, PAST_AND_FUTURE
+from wildnav_model.data.sampler import CHUNK
+from wildnav_model.devices import check_gpus, is_launched, join, launch
+from wildnav_model.evaluation.inference import Predictor
 from wildnav_model.evaluation.metrics import displacements_m
-from wildnav_model.evaluation.planner import Planner
-from wildnav_model.ranks import check_gpus, is_launched, join, launch
+from wildnav_model.policies.build import build_network
 from wildnav_model.run import Run, RunInfo
 from wildnav_model.terminal import count, say
 from wildnav_model.training.engine import Engine, check_engine
-from wildnav_model.training.journal import Journal
-from wildnav_model.training.loop import run_steps
+from wildnav_model.training.loop import TrainingLogger, run_steps
 from wildnav_model.training.mixture import Mixture
 from wildnav_model.training.request import Request
 
@@ -44,7 +43,7 @@ def train(request: Request) -> None:
         say(f"{request.out} has finished its {info.steps:,} steps.")
         return
     ranks.wait_for_everyone()
-    with _sole_use(request.run) if ranks.is_main_process else contextlib.nullcontext():
+    with _locked(request.run) if ranks.is_main_process else contextlib.nullcontext():
         _announce(info, mixture, ranks)
         if ranks.is_main_process and not info.steps:
             request.create_run(info, mixture)
@@ -55,10 +54,10 @@ def train(request: Request) -> None:
 def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
     run, settings = request.run, info.settings.training
     torch.manual_seed(settings.seed)
-    policy = info.settings.policy.build(run.backbone, info.task)
+    policy = build_network(info.settings.policy, run.backbone, info.task)
     if request.init and not info.steps:
         Run(request.init).load_weights(policy)
-    if policy.explains:
+    if policy.uses_rationales:
         sources = mixture.rationale_sources()
         if policy.needs_rationales and sources[None] == sources.total():
             raise UsageError(
@@ -71,21 +70,24 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
             f"{sources[None]:,} missing (those {fate})."
         )
     validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), CHUNK)
-    needs = [Need(episodes, SEEN_AND_COMING if policy.foresees else SEEN, settings.mirror) for episodes in mixture.sets]
+    needs = [
+        RequiredFrames(episodes, PAST_AND_FUTURE if policy.needs_future_frames else PAST, settings.mirror)
+        for episodes in mixture.sets
+    ]
     cache = cache_folder(request.cache) if settings.cache_features else None
-    sight = Sight.prepare(run.encoder(), cache, [*needs, Need(validation, SEEN)], ranks)
+    feature_source = FeatureSource.prepare(run.encoder(), cache, [*needs, RequiredFrames(validation, PAST)], ranks)
     engine = Engine(policy, settings, ranks, settings.fine_tuning_rate_factor if info.init else 1)
-    planner = Planner(policy, sight, info.task, settings.device_batch_size, ranks)
-    validate = partial(_ade_m, planner, validation) if len(validation) else None
-    with contextlib.closing(Journal(run, info, validate, writes=ranks.is_main_process)) as journal:
-        run_steps(run, info, mixture, engine, sight, journal, ranks)
-    skipped = f" {journal.skipped_steps:,} steps overflowed and were skipped." if journal.skipped_steps else ""
-    say(f"Trained {request.out}: {journal.latest()}.{skipped} Score it with `wildnav-model eval`.")
+    predictor = Predictor(policy, feature_source, info.task, settings.device_batch_size, ranks)
+    validate = partial(_ade_m, predictor, validation) if len(validation) else None
+    with contextlib.closing(TrainingLogger(run, info, validate, writes=ranks.is_main_process)) as logger:
+        run_steps(run, info, mixture, engine, feature_source, logger, ranks)
+    skipped = f" {logger.skipped_steps:,} steps overflowed and were skipped." if logger.skipped_steps else ""
+    say(f"Trained {request.out}: {logger.latest()}.{skipped} Score it with `wildnav-model eval`.")
 
 
-def _ade_m(planner: Planner, episodes: Episodes) -> float:
+def _ade_m(predictor: Predictor, episodes: Episodes) -> float:
     truth = np.concatenate([points(table.column(0), FUTURE_STEPS, 2) for _, table in episodes.tables("future")])
-    return float(displacements_m(planner.predict(episodes).waypoints, truth).mean())
+    return float(displacements_m(predictor.predict(episodes).waypoints, truth).mean())
 
 
 def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
@@ -107,7 +109,7 @@ def _announce(info: RunInfo, mixture: Mixture, ranks: PartialState) -> None:
 
 
 @contextlib.contextmanager
-def _sole_use(run: Run) -> Iterator[None]:
+def _locked(run: Run) -> Iterator[None]:
     run.folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(run.folder / ".lock").acquire(blocking=False)

@@ -20,9 +20,9 @@ from tests.teacher.server import Teacher
 from wildnav_data.cli.main import commands as factory_commands
 from wildnav_data.io.store import Store
 from wildnav_format.errors import RunError
-from wildnav_model.cli.main import commands as model_commands
+from wildnav_model.cli import commands as model_commands
 from wildnav_model.data.dataset import Dataset
-from wildnav_model.data.pictures import read_jpegs
+from wildnav_model.data.images import read_jpegs
 
 READERS = ("train", "eval", "mine", "report", "export", "verify")
 VIDEOS = {"a | b": "train", "c": "train", "d": "test"}

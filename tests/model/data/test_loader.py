@@ -20,26 +20,24 @@ from wildnav_model.data import loader
 from wildnav_model.data.dataset import Dataset, TableFile
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.files import Folder
-from wildnav_model.data.loader import SEEN_AND_COMING, Pick, Reader
-from wildnav_model.data.objects import NEAREST, NOWHERE_M, nearest_objects
-from wildnav_model.data.order import Order
-from wildnav_model.data.pictures import PADDING_GREY, Pictures, fit
-from wildnav_model.data.variation import Variant
+from wildnav_model.data.images import PADDING_GREY, ImageSource, fit
+from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST_AND_FUTURE, Loader, nearest_objects
+from wildnav_model.data.sampler import Augmentation, Order, SampleKey
 
 
 def reader(location, **options):
     dataset = Dataset.open(str(location))
     episodes = Episodes.of(dataset.require("train"))
-    return Reader([episodes], dataset.task, Pictures((32, 18)), **options), len(episodes)
+    return Loader([episodes], dataset.task, ImageSource((32, 18)), **options), len(episodes)
 
 
 def shuffled(size, batches):
     order = Order([size], [1], 0)
-    return [[Pick(*order[16 * batch + place]) for place in range(16)] for batch in range(batches)]
+    return [[SampleKey(*order[16 * batch + place]) for place in range(16)] for batch in range(batches)]
 
 
-def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_pictures(walks):
-    source, size = reader(walks, offsets=SEEN_AND_COMING, with_rationales=True)
+def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_images(walks):
+    source, size = reader(walks, offsets=PAST_AND_FUTURE, with_rationales=True)
     table = pq.read_table(walks / "episodes" / "train")
     rows = {row["episode_id"]: row for row in table.to_pylist()}
     names = Dataset.open(str(walks)).task.meta_actions
@@ -52,27 +50,27 @@ def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_pictures(w
                 row["meta_action"],
                 row["rationale_text"],
             )
-            seconds = (batch.pictures[index, :, 2].float().mean(dim=(1, 2)) / 2).round()
+            seconds = (batch.images[index, :, 2].float().mean(dim=(1, 2)) / 2).round()
             assert seconds.tolist() == list(range(row["t"] - 4, row["t"] + 6))
 
 
 def test_a_reader_that_has_been_used_can_be_sent_to_a_spawned_worker(walks):
     source, _ = reader(walks)
-    batch = source[[Pick(0, 0)]]
-    assert torch.equal(pickle.loads(pickle.dumps(source))[[Pick(0, 0)]].pictures, batch.pictures)
+    batch = source[[SampleKey(0, 0)]]
+    assert torch.equal(pickle.loads(pickle.dumps(source))[[SampleKey(0, 0)]].images, batch.images)
 
 
 def test_workers_give_the_same_batches_in_the_same_order(walks):
     source, size = reader(walks)
     for alone, shared in zip(source.batches(shuffled(size, 5)), source.batches(shuffled(size, 5), 2), strict=True):
         assert alone.episode_ids == shared.episode_ids
-        assert torch.equal(alone.pictures, shared.pictures)
+        assert torch.equal(alone.images, shared.images)
 
 
 def test_only_a_window_is_kept(walks, monkeypatch):
     monkeypatch.setattr(loader, "WINDOW_CHUNKS", 3)
     source, size = reader(walks)
-    ids = [name for start in range(size) for name in source[[Pick(0, start)]].episode_ids]
+    ids = [name for start in range(size) for name in source[[SampleKey(0, start)]].episode_ids]
     assert len(set(ids)) == size
     assert len(source._chunks[0]) == 3
 
@@ -98,7 +96,7 @@ def test_s3_gives_what_the_disk_gives_also_in_workers(walks, s3):  # noqa: F811
     (local, size), (remote, _) = reader(walks), reader(s3)
     for near, far in zip(local.batches(shuffled(size, 3)), remote.batches(shuffled(size, 3), 2), strict=True):
         assert near.episode_ids == far.episode_ids
-        assert torch.equal(near.pictures, far.pictures)
+        assert torch.equal(near.images, far.images)
 
 
 def test_an_unfinished_video_is_left_out_and_a_rebuilt_one_stops_the_run(tmp_path):
@@ -109,7 +107,7 @@ def test_an_unfinished_video_is_left_out_and_a_rebuilt_one_stops_the_run(tmp_pat
     assert size == 51
     publish(tmp_path, "whole", "train", seconds=70)
     with pytest.raises(RunError, match="If a build is changing the dataset"):
-        source[[Pick(0, 0)]]
+        source[[SampleKey(0, 0)]]
 
 
 def test_videos_on_old_values_are_named_and_old_labels_are_refused(walks, tmp_path):
@@ -126,18 +124,20 @@ def test_videos_on_old_values_are_named_and_old_labels_are_refused(walks, tmp_pa
         Dataset.open(str(folder))
 
 
-def test_a_portrait_picture_is_fitted_whole():
-    picture = np.zeros((64, 32, 3), np.uint8)
-    picture[48:] = 255
-    fitted = fit(picture, (32, 16))[..., 0]
+def test_a_portrait_image_is_fitted_whole():
+    image = np.zeros((64, 32, 3), np.uint8)
+    image[48:] = 255
+    fitted = fit(image, (32, 16))[..., 0]
     assert (fitted[:, :12] == PADDING_GREY).all() and (fitted[:, 20:] == PADDING_GREY).all()
     assert (fitted[:12, 12:20] == 0).all() and (fitted[12:, 12:20] == 255).all()
 
 
-def test_a_mirrored_episode_is_mirrored_in_its_pictures_paths_and_meta_action(walks):
+def test_a_mirrored_episode_is_mirrored_in_its_images_paths_and_meta_action(walks):
     source, size = reader(walks)
-    plain, mirror = (source[[Pick(0, index, Variant(side)) for index in range(size)]] for side in (False, True))
-    assert torch.equal(mirror.pictures, plain.pictures.flip(-1))
+    plain, mirror = (
+        source[[SampleKey(0, index, Augmentation(side)) for index in range(size)]] for side in (False, True)
+    )
+    assert torch.equal(mirror.images, plain.images.flip(-1))
     for name in ("history", "goal", "future"):
         assert torch.equal(getattr(mirror, name), getattr(plain, name) * torch.tensor([1, -1]))
     names = Dataset.open(str(walks)).task.meta_actions
@@ -149,7 +149,11 @@ def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arriva
     source, _ = reader(walks)
     routes = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()
     batch = source[
-        [Pick(0, 0, Variant(goal_place=0)), Pick(0, 0, Variant(goal_place=0.999)), Pick(0, 90, Variant(goal_place=0.5))]
+        [
+            SampleKey(0, 0, Augmentation(goal_fraction=0)),
+            SampleKey(0, 0, Augmentation(goal_fraction=0.999)),
+            SampleKey(0, 90, Augmentation(goal_fraction=0.5)),
+        ]
     ]
     assert batch.goal.tolist() == [routes[0][5], routes[0][49], routes[90][4]]
     assert batch.has_own_goal.tolist() == [0, 0, 1]
@@ -158,10 +162,10 @@ def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arriva
 def test_the_path_to_a_near_goal_ends_there(walks):
     source, _ = reader(walks)
     route = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()[0]
-    batch = source[[Pick(0, 0, Variant(goal_place=0.5, is_near=True))]]
+    batch = source[[SampleKey(0, 0, Augmentation(goal_fraction=0.5, is_near=True))]]
     assert batch.goal.tolist() == [route[2]]
     assert batch.future[0].tolist() + batch.onward[0].tolist() == route[:2] + route[2:3] * 8
-    variants = [Variant.at(0, position, False, 0.5, 0.2) for position in range(4000)]
+    variants = [Augmentation.at(0, position, False, 0.5, 0.2) for position in range(4000)]
     assert sum(variant.is_near for variant in variants) == pytest.approx(400, abs=60)
 
 
@@ -170,11 +174,11 @@ def test_objects_are_the_nearest_that_have_a_place():
         return {"category": category, "x_m": x_m, "y_m": x_m and -x_m}
 
     rows = [[thing(9.0)], None, [], [thing(None), thing(1.0, "person"), *(thing(2.0 + n) for n in range(20))]]
-    places, are_people, were_sought = nearest_objects(pa.chunked_array([pa.array(rows)[1:]]))
-    assert were_sought.tolist() == [False, True, True]
-    assert (places[:2] == NOWHERE_M).all()
-    assert places[2].tolist() == [[x_m, -x_m] for x_m in range(1, NEAREST + 1)]
-    assert np.argwhere(are_people).tolist() == [[2, 0]]
+    places, is_person, is_labelled = nearest_objects(pa.chunked_array([pa.array(rows)[1:]]))
+    assert is_labelled.tolist() == [False, True, True]
+    assert (places[:2] == PADDING_M).all()
+    assert places[2].tolist() == [[x_m, -x_m] for x_m in range(1, MAX_OBJECTS + 1)]
+    assert np.argwhere(is_person).tolist() == [[2, 0]]
 
 
 def test_a_workers_error_comes_without_its_traceback(tmp_path):
@@ -182,5 +186,5 @@ def test_a_workers_error_comes_without_its_traceback(tmp_path):
     source, _ = reader(tmp_path)
     (tmp_path / "frames" / f"{video_id}.parquet").unlink()
     with pytest.raises(RunError, match="cannot be read") as caught:
-        next(source.batches([[Pick(0, 0)]], workers=1))
+        next(source.batches([[SampleKey(0, 0)]], workers=1))
     assert str(caught.value).startswith(str(tmp_path))

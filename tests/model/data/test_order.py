@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wildnav_model.data.order import CHUNK, WINDOW_CHUNKS, Order
+from wildnav_model.data.sampler import CHUNK, WINDOW_CHUNKS, Order
 
 WINDOW = CHUNK * WINDOW_CHUNKS
 

@@ -4,11 +4,11 @@ import pytest
 import sklearn.metrics
 import torch
 
+from wildnav_model.evaluation.ground_truth import GroundTruth
 from wildnav_model.evaluation.metrics import errors, macro_f1
 from wildnav_model.evaluation.predictions import Predictions
-from wildnav_model.evaluation.scores import Contender, score
-from wildnav_model.evaluation.truth import Truth
-from wildnav_model.policies.formulas import FORMULAS, arc_to_goal, straight_to_goal
+from wildnav_model.evaluation.scores import Candidate, score
+from wildnav_model.policies.baselines import BASELINES, arc_to_goal, straight_to_goal
 
 AHEAD = np.array([[[second, 0.0] for second in range(1, 6)]], np.float32)
 HISTORY = torch.tensor(AHEAD - [5, 0], dtype=torch.float32)
@@ -33,8 +33,8 @@ def scores_of(error_m, video, groups=None):
     count = len(error_m)
     future = np.repeat(AHEAD, count, axis=0)
     groups = {("all", "all"): np.arange(count)} | (groups or {})
-    truth = Truth(pa.nulls(count), np.array(video), future, future[:, 0], future, None, None, groups)
-    return score([Contender("p", "policy", Predictions(future + np.outer(error_m, [0, 1])[:, None]))], truth)
+    truth = GroundTruth(pa.nulls(count), np.array(video), future, future[:, 0], future, None, None, groups)
+    return score([Candidate("p", "policy", Predictions(future + np.outer(error_m, [0, 1])[:, None]))], truth)
 
 
 def test_intervals_count_videos_and_not_their_overlapping_episodes():
@@ -56,7 +56,7 @@ def test_the_scenario_mean_weighs_scenarios_alike():
     assert (overall["maoe"], overall["maoe_scenario_mean"]) == pytest.approx((45 / 4, 45 / 2))
 
 
-@pytest.mark.parametrize("formula", FORMULAS.values())
+@pytest.mark.parametrize("formula", BASELINES.values())
 def test_each_formula_walks_on_towards_a_goal_ahead_and_stands_without_one(formula):
     assert formula(HISTORY, torch.tensor([[20.0, 0]]), "far").numpy() == pytest.approx(AHEAD, abs=1e-5)
     assert not formula(0 * HISTORY, torch.zeros(1, 2), "far").any()

@@ -5,8 +5,9 @@ import pytest
 import torch
 
 from wildnav_model.data.batch import Observations
-from wildnav_model.policies.steps import MIN_STEP_M, step_m
-from wildnav_model.recipes.recipe import named_layer, resolve_recipe
+from wildnav_model.policies.base import MIN_STEP_M, step_m
+from wildnav_model.policies.build import build_network
+from wildnav_model.recipes.settings import named_layer, resolve_recipe
 from wildnav_model.task import Task
 
 TASK = Task(goal="far", meta_actions=("a", "b"))
@@ -16,7 +17,7 @@ TASK = Task(goal="far", meta_actions=("a", "b"))
 def policy(request, tiny_citywalker, dinov2):
     torch.manual_seed(0)
     settings = resolve_recipe(named_layer(request.param), {"policy": tiny_citywalker}).policy
-    policy = settings.build(dinov2, TASK).eval().requires_grad_(False)
+    policy = build_network(settings, dinov2, TASK).eval().requires_grad_(False)
     policy.action.weight.normal_()
     return policy
 
@@ -41,7 +42,9 @@ def test_a_plan_does_not_depend_on_its_batch_and_one_who_stands_gets_a_finite_on
 
 
 def test_a_car_that_does_what_a_walker_does_gets_the_same_plan_in_its_own_metres(tiny_citywalker, dinov2):
-    policy = resolve_recipe(named_layer("citywalker"), {"policy": tiny_citywalker}).policy.build(dinov2, TASK).eval()
+    policy = build_network(
+        resolve_recipe(named_layer("citywalker"), {"policy": tiny_citywalker}).policy, dinov2, TASK
+    ).eval()
     walker = observations(policy, [1.25])
     car = replace(walker, history=8 * walker.history, goal=8 * walker.goal, platforms=["drive"])
     torch.testing.assert_close(policy.plan(car).waypoints, 8 * policy.plan(walker).waypoints)
@@ -57,7 +60,7 @@ def test_the_step_is_the_historys_mean_but_never_jitter(platform):
 def test_the_full_recipe_has_the_authors_size(tmp_path):
     (tmp_path / "config.json").write_text('{"hidden_size": 768}')
     with torch.device("meta"):
-        policy = resolve_recipe(named_layer("citywalker")).policy.build(tmp_path, TASK)
+        policy = build_network(resolve_recipe(named_layer("citywalker")).policy, tmp_path, TASK)
     assert sum(parameter.numel() for parameter in policy.parameters()) == pytest.approx(114.7e6, rel=1e-3)
 
 
@@ -65,7 +68,7 @@ def test_the_full_recipe_has_the_authors_size(tmp_path):
 def test_it_plans_with_its_parameters_cast_as_zero_casts_them(recipe, tiny_citywalker, dinov2):
     torch.manual_seed(0)
     settings = resolve_recipe(named_layer(recipe), {"policy": tiny_citywalker} if recipe != "blind" else {}).policy
-    policy = settings.build(dinov2, TASK).eval().requires_grad_(False)
+    policy = build_network(settings, dinov2, TASK).eval().requires_grad_(False)
     seen = observations(policy, [1.3])
     exact = policy.plan(seen).waypoints
     for parameter in policy.parameters():

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from wildnav_model.data.batch import Objects
-from wildnav_model.policies.citywalker.surroundings import AHEAD_M, LEFT_M, OccupancyLoss, clearance_loss
+from wildnav_model.policies.citywalker import AHEAD_M, LEFT_M, OccupancyLoss, clearance_loss
 
 
 def path(left_m):

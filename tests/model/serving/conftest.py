@@ -16,7 +16,7 @@ def robot_walks(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tinier_citywalker(tiny_citywalker):
-    """Its pictures are scaled down, as real ones are."""
+    """Its images are scaled down, as real ones are."""
     return tiny_citywalker | {"picture_size": [28, 14]}
 
 
@@ -37,7 +37,7 @@ def policy(run):
 
 @pytest.fixture
 def encodings(policy):
-    """Gets the pictures that go through the policy's encoder."""
-    pictures = []
-    with policy._encoder.register_forward_hook(lambda _, given, result: pictures.extend(given[0])):
-        yield pictures
+    """Gets the images that go through the policy's encoder."""
+    images = []
+    with policy._encoder.register_forward_hook(lambda _, given, result: images.extend(given[0])):
+        yield images

@@ -39,7 +39,7 @@ def assert_as_evaluated(plans, episodes):
             assert getattr(plan, name) == episode.evaluated[name]
 
 
-def picture(seed, size=(64, 36)):
+def random_image(seed, size=(64, 36)):
     return Image.fromarray(np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)).resize(size)
 
 

@@ -10,13 +10,13 @@ from safetensors.torch import load_file
 from benchmarks.harness.deployed import Graphs, by_api
 from examples.fitting import fitted
 from tests.model.datasets import model
-from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, picture, trained
+from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, random_image, trained
 from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
 from wildnav_model import Policy
-from wildnav_model.data.pictures import fit
-from wildnav_model.recipes.names import RECIPES
-from wildnav_model.serving.export import graphs
-from wildnav_model.serving.export.agreement import checked_miss_m, open_session
+from wildnav_model.data.images import fit
+from wildnav_model.recipes import RECIPES
+from wildnav_model.serving import onnx_export as graphs
+from wildnav_model.serving.onnx_export import _verify, open_session
 
 OTHER_CITYWALKERS = [name for name in RECIPES if name.startswith("citywalker") and name != "citywalker-small"]
 
@@ -61,11 +61,11 @@ def test_the_blind_network_is_a_planner_alone(robot_walks, tmp_path):
     model("export", run, "--out", out, "--platform", "drive")
     given = {"history": np.float32(HISTORY), "goal": np.float32(GOAL)}
     (waypoints,) = open_session(out / "planner.onnx").run(["waypoints"], given)
-    planned = Policy.load(run, platform="drive").plan([picture(0)] * 5, HISTORY, GOAL)
+    planned = Policy.load(run, platform="drive").plan([random_image(0)] * 5, HISTORY, GOAL)
     assert waypoints == pytest.approx(planned.waypoints, abs=1e-3)
 
 
-def test_the_example_fits_a_picture_of_any_shape_as_training_does():
+def test_the_example_fits_an_image_of_any_shape_as_training_does():
     random = np.random.default_rng(0)
     for height, width in [(126, 224), (252, 448), (1, 500), *random.integers(8, 500, (20, 2))]:
         noise = random.integers(0, 256, (height, width, 3), np.uint8)
@@ -75,7 +75,7 @@ def test_the_example_fits_a_picture_of_any_shape_as_training_does():
 def test_graphs_that_plan_otherwise_than_the_run_are_not_published(run, exported, tmp_path, monkeypatch):
     def robots_graphs_for_a_car(run, folder, platform):
         shutil.copytree(exported, folder, dirs_exist_ok=True)
-        return platform, checked_miss_m(Policy.load(run.folder, platform=platform, device="cpu"), folder)
+        return platform, _verify(Policy.load(run.folder, platform=platform, device="cpu"), folder)
 
     monkeypatch.setattr(graphs, "write_graphs", robots_graphs_for_a_car)
     assert "m from torch" in model("export", run, "--out", tmp_path / "onnx", "--platform", "drive", status=1)

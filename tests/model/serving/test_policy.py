@@ -8,12 +8,12 @@ from PIL import Image
 
 from benchmarks.harness.deployed import by_api
 from tests.model.datasets import publish
-from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, picture, saved, trained
+from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, random_image, saved, trained
 from wildnav_format.errors import UsageError
 from wildnav_format.platforms import PLATFORMS
 from wildnav_model import InputError, Policy
 
-JPEGS = [saved(picture(seed)) for seed in range(5)]
+JPEGS = [saved(random_image(seed)) for seed in range(5)]
 
 
 def test_it_plans_as_eval_does(policy, episodes):
@@ -56,7 +56,7 @@ def test_a_run_with_the_papers_goals_takes_those_and_does_not_sprint_to_a_far_on
         policy.plan(JPEGS, HISTORY, (30, 0))
 
 
-def test_every_form_of_a_frame_gives_the_same_picture(policy, tmp_path):
+def test_every_form_of_a_frame_gives_the_same_image(policy, tmp_path):
     (path := tmp_path / "a [1].jpg").write_bytes(JPEGS[0])
     image = Image.open(path).copy()
     rgb, exif = np.asarray(image), Image.Exif()
@@ -65,12 +65,12 @@ def test_every_form_of_a_frame_gives_the_same_picture(policy, tmp_path):
     forms = [path, str(path), bytearray(JPEGS[0]), image, rgb, rgb[..., ::-1].copy()[..., ::-1]]
     forms += [np.asarray(image.convert("RGBA")), on_its_side, Image.open(io.BytesIO(on_its_side))]
     for form in forms:
-        assert (policy.picture(form) == policy.picture(JPEGS[0])).all()
+        assert (policy.preprocess(form) == policy.preprocess(JPEGS[0])).all()
     phones = saved(image.resize((640, 360)).transpose(Image.Transpose.ROTATE_90), exif=exif, quality=95)
-    assert np.abs(policy.picture(phones).astype(int) - policy.picture(rgb)).mean() < 2
+    assert np.abs(policy.preprocess(phones).astype(int) - policy.preprocess(rgb)).mean() < 2
     grey = image.convert("L")
     for form in (grey, np.asarray(grey), saved(grey, "PNG")):
-        assert (policy.picture(form) == policy.picture(grey.convert("RGB"))).all()
+        assert (policy.preprocess(form) == policy.preprocess(grey.convert("RGB"))).all()
 
 
 @pytest.mark.parametrize("sees", [True, False])
@@ -97,7 +97,7 @@ def test_a_wrong_frame_is_named(policy, sees, frame, complaint):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"frames": JPEGS[:4]}, "5 pictures.*not 4"),
+        ({"frames": JPEGS[:4]}, "5 images.*not 4"),
         ({"frames": "a.jpg"}, "a single value"),
         ({"history": HISTORY[1:]}, r"shape is \(4, 2\)"),
         ({"history": [[1], *HISTORY[1:]]}, "differ in length"),

@@ -18,12 +18,13 @@ import uvicorn
 
 from benchmarks.harness.deployed import by_server, served
 from tests.model.datasets import model
-from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, picture, saved
-from wildnav_model.serving import bodies, server
-from wildnav_model.serving.bodies import MAX_BYTES
+from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, random_image, saved
+from wildnav_model.serving import server
+from wildnav_model.serving import uploads as bodies
+from wildnav_model.serving.uploads import MAX_BYTES
 from wildnav_sim import policy_client
 
-JPEGS = [saved(picture(seed)) for seed in range(5)]
+JPEGS = [saved(random_image(seed)) for seed in range(5)]
 PATIENCE_S = 40
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
 OPENING = b'--b\r\nContent-Disposition: form-data; name="frames"; filename="a.jpg"\r\n\r\n'
@@ -112,7 +113,7 @@ def test_clients_at_once_each_get_what_eval_gives(url, episodes):
 
 
 def test_a_sliding_window_pays_for_one_frame_and_old_frames_are_forgotten(client, url, encodings):
-    frames = [saved(picture(1000 + seed)) for seed in range(server.REMEMBERED_FRAMES + 9)]
+    frames = [saved(random_image(1000 + seed)) for seed in range(server.MAX_CACHED_FRAMES + 9)]
     first = post(client, url, frames[:5]).json()
     post(client, url, frames[1:6])
     assert len(encodings) == 6

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.harness.deployed import by_stream
-from tests.model.serving.runs import assert_as_evaluated, picture
+from tests.model.serving.runs import assert_as_evaluated, random_image
 from wildnav_model import InputError
 
 START_S, START, YAW = 1.8e9, 448_251 + 5_411_932j, 2.5
@@ -13,7 +13,7 @@ STEADY = [[ago, 0] for ago in range(-4, 1)]
 
 
 def frame(t_s):
-    return np.array(picture(round(1000 * t_s)))
+    return np.array(random_image(round(1000 * t_s)))
 
 
 def point(metres_on):
@@ -86,7 +86,7 @@ def test_its_memory_grows_with_neither_time_nor_rate(policy):
         stream.add(still, t_s, (0, 0, 0))
     held_bytes, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert held_bytes < 400 * policy.picture(still).nbytes
+    assert held_bytes < 400 * policy.preprocess(still).nbytes
 
 
 def test_a_wrong_call_leaves_it_as_it_was(policy):

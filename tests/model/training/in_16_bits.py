@@ -8,7 +8,7 @@ from unittest import mock
 import torch
 
 from tests.model.training.two_ranks import run
-from wildnav_model.ranks import launch
+from wildnav_model.devices import launch
 
 
 def run_in(precision, arguments):

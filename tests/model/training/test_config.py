@@ -5,9 +5,8 @@ import pytest
 from wildnav_data.io.settings_file import read_sections
 from wildnav_format import errors as factory_errors
 from wildnav_format.errors import UsageError
-from wildnav_model.recipes.layers import read_layer
-from wildnav_model.recipes.names import RECIPES
-from wildnav_model.recipes.recipe import named_layer, resolve_recipe
+from wildnav_model.recipes import RECIPES
+from wildnav_model.recipes.settings import named_layer, read_layer, resolve_recipe
 
 PLAIN = "policy:\n  width: 120\ntraining:\n  learning_rate: 0.05\n  mirror: false\n"
 SPELLINGS = [

@@ -12,8 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tests.model.datasets import config, model, publish
 from tests.model.tiny_vlms import tiny_qwen
 from wildnav_data.pipeline.work import labelling
-from wildnav_model.policies.blind.policy import Blind
-from wildnav_model.policies.citywalker.encoder import Dinov2
+from wildnav_model.policies.blind import Blind
+from wildnav_model.policies.dinov2 import Dinov2
 from wildnav_model.run import Run
 from wildnav_model.training.engine import Engine
 from wildnav_model.training.mixture import Mixture
@@ -50,7 +50,7 @@ def blind(walks, tmp_path_factory):
     return run
 
 
-def test_citywalker_learns_what_only_the_pictures_say(walks, seeing, blind, tmp_path):
+def test_citywalker_learns_what_only_the_images_say(walks, seeing, blind, tmp_path):
     for run in seeing, blind:
         model("eval", run, walks, "--out", tmp_path / f"{run.parent.name}.parquet")
     sighted, unsighted = (tmp_path / f"{run.parent.name}.parquet" for run in (seeing, blind))
@@ -163,7 +163,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_at_its_last_good_checkpoint(wal
 def test_in_fp16_overflowing_gradients_are_tried_again_and_an_overflowing_loss_is_skipped(walks, tmp_path, monkeypatch):
     outcomes, shown = iter([(1, False), (1, False), (1, True), (float("inf"), False), (1, True)]), []
 
-    def step(self, batches, rate_share):
+    def step(self, batches, lr_factor):
         self.precision, (loss, is_finite) = torch.float16, next(outcomes)
         shown.append([batch.episode_ids for batch in batches])
         return {"loss": loss}, is_finite
@@ -186,7 +186,7 @@ def test_paths_may_start_with_a_tilde_and_lists_may_be_in_a_store(walks, tmp_pat
     assert "not at a URL" in model("train", walks, "--recipe", "blind", "--out", "memory://runs/a", status=2)
 
 
-def test_one_episode_has_no_other_to_swap_pictures_with(seeing, tmp_path):
+def test_one_episode_has_no_other_to_swap_images_with(seeing, tmp_path):
     publish(tmp_path / "data", "short", "test", seconds=10)
     model("eval", seeing, tmp_path / "data", "--out", tmp_path / "p.parquet")
     assert set(ade_by_role(tmp_path / "p.parquet")) == {"policy", "baseline"}

@@ -3,8 +3,8 @@
 import sys
 from functools import partial
 
-from wildnav_model.cli.main import commands
-from wildnav_model.ranks import launch
+from wildnav_model.cli import commands
+from wildnav_model.devices import launch
 
 
 def run(arguments):

@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 import torch
 
 from wildnav_model.data.batch import Batch
-from wildnav_model.policies.wildnav.settings import WildNavSettings
+from wildnav_model.policies.build import build_network
+from wildnav_model.policies.settings import WildNavSettings
 from wildnav_model.task import Task
 
 TASK = Task(goal="far", meta_actions=("left", "straight", "right"))
@@ -19,7 +20,7 @@ def settings(folder, **changes):
 
 def policy(folder, **changes):
     torch.manual_seed(0)
-    return settings(folder, **changes).build(folder, TASK).eval()
+    return build_network(settings(folder, **changes), folder, TASK).eval()
 
 
 def batch():

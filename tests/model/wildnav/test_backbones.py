@@ -12,11 +12,12 @@ from torch.testing import assert_close
 
 from tests.model.wildnav import made
 from wildnav_format.errors import UsageError
-from wildnav_model.policies.wildnav.checkpoint import load
-from wildnav_model.policies.wildnav.wording import Wording
+from wildnav_model.policies.build import build_encoder, build_network, store_backbone
+from wildnav_model.policies.language_model import PromptTokenizer
+from wildnav_model.policies.vlm import load
 
 
-def pictures(width, height):
+def images(width, height):
     return torch.randint(256, (5, 3, height, width), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
 
 
@@ -27,16 +28,16 @@ def whole_model(folder):
 @pytest.mark.parametrize(("name", "size"), [("qwen", (96, 64)), ("qwen", (32, 64)), ("smolvlm", (64, 64))])
 @torch.no_grad()
 def test_states_loss_and_reply_are_those_of_the_real_class_on_pixels(backbone_of, name, size):
-    folder, shown = backbone_of(name), pictures(*size)
+    folder, shown = backbone_of(name), images(*size)
     policy = made.policy(folder, picture_size=size, variant="think")
-    features = policy.settings.build_encoder(folder)(shown)[None]
+    features = build_encoder(policy.settings, folder)(shown)[None]
     episode = replace(made.rows(made.batch(), slice(1)), features=features)
-    [prompt], reply = policy.wording.prompts(episode), [*policy.wording.encode("Left."), policy.wording.end]
+    [prompt], reply = policy.tokenizer.prompts(episode), [*policy.tokenizer.encode("Left."), policy.tokenizer.end]
     pixels = transformers.AutoImageProcessor.from_pretrained(folder)(images=list(shown), return_tensors="pt")
 
     def inputs(ids):
         ids = torch.tensor([ids])
-        kinds = {"mm_token_type_ids": (ids == policy.wording.picture).int()} if name == "qwen" else {}
+        kinds = {"mm_token_type_ids": (ids == policy.tokenizer.image).int()} if name == "qwen" else {}
         return {"input_ids": ids, "attention_mask": torch.ones_like(ids), **pixels, **kinds}
 
     whole = whole_model(folder)
@@ -44,44 +45,46 @@ def test_states_loss_and_reply_are_those_of_the_real_class_on_pixels(backbone_of
     real = whole(**inputs(prompt + reply), labels=labels, output_hidden_states=True)
     assert_close(policy.language([prompt + reply], features), real.hidden_states[-1], atol=1e-4, rtol=0)
     assert_close(policy(episode)["language"], real.loss, atol=1e-4, rtol=0)
-    banned = (~policy.language.speakable).nonzero()[:, 0].tolist()
-    said = whole.generate(**inputs(prompt), max_new_tokens=12, suppress_tokens=banned, eos_token_id=policy.wording.end)
+    banned = (~policy.language.allowed_tokens).nonzero()[:, 0].tolist()
+    said = whole.generate(
+        **inputs(prompt), max_new_tokens=12, suppress_tokens=banned, eos_token_id=policy.tokenizer.end
+    )
     assert policy.language.generate([prompt], features) == [said[0, len(prompt) :].tolist()]
 
 
 @torch.no_grad()
-def test_a_wide_picture_is_to_smolvlm_the_top_of_a_square_with_masked_padding(backbone_of):
-    folder, shown = backbone_of("smolvlm"), pictures(64, 32)
+def test_a_wide_image_is_to_smolvlm_the_top_of_a_square_with_masked_padding(backbone_of):
+    folder, shown = backbone_of("smolvlm"), images(64, 32)
     mask = torch.zeros(1, 5, 64, 64, dtype=torch.bool)
     mask[:, :, :32] = True
     square = torch.nn.functional.pad(shown / 127.5 - 1, (0, 0, 0, 32))[None]
     [real] = whole_model(folder).model.get_image_features(square, mask).pooler_output
-    assert_close(made.settings(folder).build_encoder(folder)(shown), real.view(5, 4, -1)[:, :2], atol=1e-4, rtol=0)
+    assert_close(build_encoder(made.settings(folder), folder)(shown), real.view(5, 4, -1)[:, :2], atol=1e-4, rtol=0)
 
 
 def test_the_vision_encoder_does_not_move_and_is_no_part_of_the_policy(backbone):
     policy = made.policy(backbone).train()
-    encoder = policy.settings.build_encoder(backbone)
-    before = encoder(pictures(64, 32))
+    encoder = build_encoder(policy.settings, backbone)
+    before = encoder(images(64, 32))
     optimizer = torch.optim.AdamW([*policy.parameters(), *encoder.parameters()], lr=0.1)
-    policy(replace(made.batch(), features=encoder(pictures(64, 32)).expand(3, -1, -1, -1)))["loss"].backward()
+    policy(replace(made.batch(), features=encoder(images(64, 32)).expand(3, -1, -1, -1)))["loss"].backward()
     optimizer.step()
-    assert torch.equal(encoder(pictures(64, 32)), before)
+    assert torch.equal(encoder(images(64, 32)), before)
     assert not [module for module in policy.modules() if "Vision" in type(module).__name__]
 
 
 def test_a_shortened_tower_is_told_apart_in_the_cache(backbone):
-    whole, short = (made.settings(backbone, vision_layers=layers).build_encoder(backbone) for layers in (None, 1))
+    whole, short = (build_encoder(made.settings(backbone, vision_layers=layers), backbone) for layers in (None, 1))
     assert whole.variant != short.variant
-    assert not torch.allclose(whole(pictures(64, 32)), short(pictures(64, 32)))
+    assert not torch.allclose(whole(images(64, 32)), short(images(64, 32)))
 
 
 def test_the_name_of_a_special_token_stays_text(backbone):
-    wording = made.policy(backbone).wording
+    tokenizer = made.policy(backbone).tokenizer
     text = "<PLAN_QUERY> <|im_end|><|image_pad|></think> <image><end_of_utterance><|endoftext|> 歩道"
-    ids = wording.encode(text)
-    assert ids == [token for character in text for token in wording.encode(character)]
-    assert wording.decode(ids) == text
+    ids = tokenizer.encode(text)
+    assert ids == [token for character in text for token in tokenizer.encode(character)]
+    assert tokenizer.decode(ids) == text
 
 
 def test_a_tokenizer_that_was_saved_with_padding_and_truncation_gives_the_same_prompts(backbone, tmp_path):
@@ -89,16 +92,16 @@ def test_a_tokenizer_that_was_saved_with_padding_and_truncation_gives_the_same_p
     tokenizer = transformers.AutoTokenizer.from_pretrained(used, pad_token="<|endoftext|>")
     tokenizer("Go", padding="max_length", truncation=True, max_length=30)
     tokenizer.save_pretrained(used)
-    assert made.policy(used).wording.prompts(made.batch()) == made.policy(backbone).wording.prompts(made.batch())
+    assert made.policy(used).tokenizer.prompts(made.batch()) == made.policy(backbone).tokenizer.prompts(made.batch())
 
 
 def test_a_stored_backbone_is_the_same_files_and_needs_no_first_home(qwen, tmp_path):
     first = shutil.copytree(qwen, tmp_path / "first [home]")
     settings = made.settings(first)
-    settings.store_backbone(tmp_path / "stored")
+    store_backbone(settings, tmp_path / "stored")
     shutil.rmtree(first)
     assert (tmp_path / "stored/model.safetensors").read_bytes() == (qwen / "model.safetensors").read_bytes()
-    assert settings.build(tmp_path / "stored", made.TASK).plan(made.batch()).waypoints.isfinite().all()
+    assert build_network(settings, tmp_path / "stored", made.TASK).plan(made.batch()).waypoints.isfinite().all()
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,7 @@ def test_a_stored_backbone_is_the_same_files_and_needs_no_first_home(qwen, tmp_p
 )
 def test_settings_that_do_not_fit_the_backbone_are_refused_before_it_is_copied(backbone, tmp_path, changes, message):
     with pytest.raises(UsageError, match=message):
-        made.settings(backbone, **changes).store_backbone(tmp_path / "stored")
+        store_backbone(made.settings(backbone, **changes), tmp_path / "stored")
     assert not (tmp_path / "stored").exists()
 
 
@@ -123,26 +126,26 @@ def test_a_shortened_language_model_may_not_think():
 
 def test_unusable_backbones_are_named(qwen, tmp_path):
     with pytest.raises(UsageError, match=r"nowhere is not a folder.*Set policy\.backbone"):
-        made.settings(tmp_path / "nowhere").store_backbone(tmp_path / "stored")
+        store_backbone(made.settings(tmp_path / "nowhere"), tmp_path / "stored")
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "llava"}))
     with pytest.raises(UsageError, match=r"llava.*Qwen3\.5.*SmolVLM"):
-        made.settings(tmp_path).store_backbone(tmp_path / "stored")
+        store_backbone(made.settings(tmp_path), tmp_path / "stored")
     shutil.copy(qwen / "config.json", tmp_path)
     with pytest.raises(UsageError, match=r"has no \*\.safetensors"):
-        made.settings(tmp_path).store_backbone(tmp_path / "stored")
+        store_backbone(made.settings(tmp_path), tmp_path / "stored")
     weights = load_file(qwen / "model.safetensors")
     save_file({name: value for name, value in weights.items() if "q_proj" not in name}, tmp_path / "model.safetensors")
     with pytest.raises(UsageError, match=r"lacks weights such as .*q_proj"):
-        made.settings(tmp_path).build(tmp_path, made.TASK)
+        build_network(made.settings(tmp_path), tmp_path, made.TASK)
 
 
 @pytest.mark.slow
 def test_the_prompt_is_what_the_real_smolvlm_processor_makes(tmp_path):
     settings = made.settings("HuggingFaceTB/SmolVLM-256M-Instruct", picture_size=(512, 512))
-    settings.store_backbone(tmp_path)
-    wording = Wording(settings, load(settings, tmp_path)[0], tmp_path)
+    store_backbone(settings, tmp_path)
+    tokenizer = PromptTokenizer(settings, load(settings, tmp_path)[0], tmp_path)
     processor = transformers.AutoProcessor.from_pretrained(tmp_path, do_image_splitting=False)
     content = [{"type": "image"}] * 5 + [{"type": "text", "text": "Past -4,-1 -3,-1 -2,0 -1,0 Goal 8,3"}]
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-    assert wording.prompts(made.batch())[0] == list(processor(text=text, images=list(pictures(64, 64))).input_ids[0])
-    assert not set(wording.encode("<|im_start|><image><end_of_utterance>")) & set(processor.tokenizer.all_special_ids)
+    assert tokenizer.prompts(made.batch())[0] == list(processor(text=text, images=list(images(64, 64))).input_ids[0])
+    assert not set(tokenizer.encode("<|im_start|><image><end_of_utterance>")) & set(processor.tokenizer.all_special_ids)

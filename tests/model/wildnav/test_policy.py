@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from tests.model.wildnav import made
-from wildnav_model.policies.formulas import arc_to_goal
+from wildnav_model.policies.baselines import arc_to_goal
 
 both_variants = pytest.mark.parametrize("variant", ["inst", "think"])
 
@@ -54,8 +54,8 @@ def test_only_think_sees_the_rationale(backbone, variant):
 def test_a_plan_is_what_training_would_score_and_ignores_the_true_rationale(qwen, variant):
     policy, batch = made.policy(qwen, variant=variant), made.batch()
     # Random bytes are not text, and would not come back from it.
-    policy.language.speakable[:] = False
-    policy.language.speakable[policy.wording.encode("abcdefgh")] = True
+    policy.language.allowed_tokens[:] = False
+    policy.language.allowed_tokens[policy.tokenizer.encode("abcdefgh")] = True
     plans = policy.plan(batch)
     planned = replace(batch, future=plans.waypoints, rationales=plans.rationales or batch.rationales)
     assert policy(planned)["trajectory"] < 1e-9
@@ -67,7 +67,7 @@ def test_a_plan_is_what_training_would_score_and_ignores_the_true_rationale(qwen
 @both_variants
 def test_batching_and_padding_change_no_prediction(backbone, variant):
     policy, batch = made.policy(backbone, variant=variant), made.batch()
-    assert len({len(prompt) for prompt in policy.wording.prompts(batch)}) == 3
+    assert len({len(prompt) for prompt in policy.tokenizer.prompts(batch)}) == 3
     together, alone = policy.plan(batch), [policy.plan(made.rows(batch, slice(row, row + 1))) for row in range(3)]
     assert_close(together.waypoints, torch.cat([plans.waypoints for plans in alone]), atol=1e-5, rtol=0)
     assert torch.equal(together.meta_action, torch.cat([plans.meta_action for plans in alone]))
@@ -108,7 +108,7 @@ def test_a_datasets_action_label_is_neither_taught_as_text_nor_read_by_the_query
     policy, read = made.policy(qwen, variant=variant, max_rationale_tokens=2000), []
     policy.language.register_forward_pre_hook(lambda _, given: read.extend(given[0]))
     policy(replace(made.rows(made.batch(), slice(1)), rationales=[row["rationale_text"]]))
-    text = policy.wording.decode([token for token in read[0] if token >= 0])
+    text = policy.tokenizer.decode([token for token in read[0] if token >= 0])
     assert text.endswith(row["rationale"]["planning"]["text"])
     assert row["meta_action"] not in text
 
@@ -127,9 +127,9 @@ def test_the_losses_are_the_papers_and_weighted(qwen):
 @both_variants
 def test_the_language_loss_covers_the_rationale_and_its_true_end_only(qwen, variant):
     policy, scored = made.policy(qwen, variant=variant, max_rationale_tokens=4), []
-    policy.language.surprise = lambda states, following: scored.append(following) or states.sum()
+    policy.language.language_loss = lambda states, following: scored.append(following) or states.sum()
     policy(replace(made.batch(), rationales=["Stop", "Go on", None]))
-    assert scored == [[*policy.wording.encode("Stop"), policy.wording.end], policy.wording.encode("Go o")]
+    assert scored == [[*policy.tokenizer.encode("Stop"), policy.tokenizer.end], policy.tokenizer.encode("Go o")]
 
 
 @torch.no_grad()

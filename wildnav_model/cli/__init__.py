@@ -1,1 +1,0 @@
-"""The wildnav-model command."""

@@ -1,1 +1,0 @@
-"""CityWalker (Liu et al., CVPR 2025): frozen DINOv2 features and coordinates through a transformer."""

@@ -1,1 +1,0 @@
-"""What differs between Qwen3.5 and SmolVLM."""

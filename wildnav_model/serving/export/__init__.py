@@ -1,1 +1,0 @@
-"""A run in the form that another runtime takes: ONNX, or a language model without adapters."""
