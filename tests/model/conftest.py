@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tests.model.datasets import publish, tiny_dinov2
+from tests.model.support import publish, tiny_dinov2
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -15,8 +15,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from tests.model.datasets import model, tiny_dinov2
-from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
+from tests.model.support import model, tiny_dinov2, tiny_qwen, tiny_smolvlm
 from wildnav_model.data.batch import Observations
 from wildnav_model.data.images import fit
 from wildnav_model.run import Run

@@ -14,7 +14,7 @@ import pytest
 from benchmarks.harness.deployed import by_api, read_episodes
 from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
-from tests.model.datasets import model
+from tests.model.support import model
 from wildnav_data.video.identity import content_id
 from wildnav_model import Policy
 from wildnav_sim.export import write_walk

@@ -27,7 +27,7 @@ from wildnav_model.terminal import with_progress
 VERSION = 2
 """Raise this whenever the same encoder would get other pixels. Version 1 took images without checking them."""
 BLOCK_S = 30
-"""Seconds in a cache file. It divides the dataset's blocks, so that one split's frames are encoded without another's."""
+"""Seconds in a cache file. It divides the dataset's blocks, so that splits are encoded separately."""
 
 
 class Block(NamedTuple):

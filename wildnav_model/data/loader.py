@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -19,18 +19,11 @@ from wildnav_model.data.batch import Batch, Objects
 from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
 from wildnav_model.data.images import stacked
-from wildnav_model.data.sampler import CHUNK, WINDOW_CHUNKS, Augmentation, mirrored
+from wildnav_model.data.sampler import CHUNK, WINDOW_CHUNKS, Augmentation, SampleKey, mirrored
 from wildnav_model.task import Task
 
 PAST = range(1 - HISTORY_STEPS, 1)
 PAST_AND_FUTURE = range(1 - HISTORY_STEPS, FUTURE_STEPS + 1)
-
-
-class SampleKey(NamedTuple):
-    source: int
-    """Which of the sets."""
-    episode: int
-    variant: Augmentation = Augmentation()
 
 
 class FrameSource(Protocol):

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -88,3 +89,10 @@ class Augmentation:
 
 def mirrored(meta_action: str) -> str:
     return "_".join({"left": "right", "right": "left"}.get(word, word) for word in meta_action.split("_"))
+
+
+class SampleKey(NamedTuple):
+    source: int
+    """Which of the sets."""
+    episode: int
+    variant: Augmentation = Augmentation()

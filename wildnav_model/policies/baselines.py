@@ -17,7 +17,7 @@ def constant_velocity(history: Tensor, goal: Tensor, kind: GoalKind) -> Tensor:
 
 
 def straight_to_goal(history: Tensor, goal: Tensor, kind: GoalKind) -> Tensor:
-    """Heads for the goal at the present speed, and no farther than the goal. The paper's goal is reached in exactly five seconds."""
+    """Heads for the goal at the present speed, and stops there. The paper's goal is reached in five seconds."""
     return _share_of_way(history, goal, kind) * goal[:, None]
 
 

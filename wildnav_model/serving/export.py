@@ -88,7 +88,7 @@ def write_merged(run: Run, merged: Run) -> None:
 
 
 def _write_backbone(settings: WildNavSettings, run: Run, merged: Run, weights: dict[str, torch.Tensor]) -> None:
-    """Saves the backbone in its inference precision: the checkpoint's own bfloat16 would round most of an adapter away."""
+    """Saves the backbone in its inference precision: its own bfloat16 would round most of an adapter away."""
     from wildnav_model.policies.vlm import load_vlm
 
     family, model = load_vlm(settings, run.backbone)

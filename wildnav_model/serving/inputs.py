@@ -38,8 +38,8 @@ MAX_SPEED_UP = 2
 
 Frame = bytes | bytearray | memoryview | str | os.PathLike[str] | np.ndarray | Image.Image
 """An image file or its content, an RGB array or a Pillow image."""
-T = TypeVar("Given")
-R = TypeVar("Made")
+T = TypeVar("T")
+R = TypeVar("R")
 
 FORMATS = ("JPEG", "PNG", "WEBP")
 MAX_PIXELS = 40_000_000
@@ -82,8 +82,8 @@ def checked_history(given: ArrayLike, platform: str) -> np.ndarray:
     if problem := _impossible_motion(history, LIMITS[platform]):
         others = [name for name, limits in LIMITS.items() if not _impossible_motion(history, limits)]
         raise OdometryError(
-            f"history {problem} for the platform {platform}. Give metres, one second apart, and check that the odometry "
-            f"did not jump.{f' If the platform is {others[-1]}, say so.' if others else ''}"
+            f"history {problem} for the platform {platform}. Give metres, one second apart, and check that the "
+            f"odometry did not jump.{f' If the platform is {others[-1]}, say so.' if others else ''}"
         )
     return history
 

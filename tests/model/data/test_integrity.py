@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from tests.dataset.made import ID, OTHER_ID, MadeWalk, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death
 from tests.longtail.mined import contents, reseal
-from tests.model.datasets import config, model, publish
+from tests.model.support import config, model, publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.teacher.server import Teacher
 from wildnav_data.cli.main import commands as factory_commands

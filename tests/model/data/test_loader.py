@@ -12,7 +12,7 @@ import s3fs
 import torch
 
 from tests.dataset.test_verify import unfinish
-from tests.model.datasets import publish
+from tests.model.support import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_format.errors import RunError, UsageError

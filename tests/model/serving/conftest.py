@@ -1,7 +1,7 @@
 import pytest
 
-from tests.model.datasets import publish
 from tests.model.serving.runs import evaluated, trained
+from tests.model.support import publish
 from wildnav_model import Policy
 
 

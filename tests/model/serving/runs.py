@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from benchmarks.harness.deployed import read_episodes
-from tests.model.datasets import config, model
+from tests.model.support import config, model
 
 HISTORY = [[-4.0, 0.4], [-3, 0.2], [-2, 0.1], [-1, 0], [0, 0]]
 GOAL = [8.0, 3]

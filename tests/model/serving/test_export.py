@@ -9,13 +9,12 @@ from safetensors.torch import load_file
 
 from benchmarks.harness.deployed import Graphs, by_api
 from examples.fitting import fitted
-from tests.model.datasets import model
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, random_image, trained
-from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
+from tests.model.support import model, tiny_qwen, tiny_smolvlm
 from wildnav_model import Policy
 from wildnav_model.data.images import fit
 from wildnav_model.recipes import RECIPES
-from wildnav_model.serving import onnx_export as graphs
+from wildnav_model.serving import onnx_export
 from wildnav_model.serving.onnx_export import _verify, open_session
 
 OTHER_CITYWALKERS = [name for name in RECIPES if name.startswith("citywalker") and name != "citywalker-small"]
@@ -43,7 +42,7 @@ def test_onnx_plans_as_eval_does(exported, episodes):
 def test_the_files_name_no_folder_of_this_machine(exported):
     assert sorted(path.name for path in exported.iterdir()) == ["encoder.onnx", "planner.onnx", "policy.json"]
     for path in exported.iterdir():
-        assert Path(graphs.__file__).parent.as_posix().encode() not in path.read_bytes()
+        assert Path(onnx_export.__file__).parent.as_posix().encode() not in path.read_bytes()
 
 
 @pytest.mark.slow
@@ -77,7 +76,7 @@ def test_graphs_that_plan_otherwise_than_the_run_are_not_published(run, exported
         shutil.copytree(exported, folder, dirs_exist_ok=True)
         return platform, _verify(Policy.load(run.folder, platform=platform, device="cpu"), folder)
 
-    monkeypatch.setattr(graphs, "write_graphs", robots_graphs_for_a_car)
+    monkeypatch.setattr(onnx_export, "write_graphs", robots_graphs_for_a_car)
     assert "m from torch" in model("export", run, "--out", tmp_path / "onnx", "--platform", "drive", status=1)
     assert not list(tmp_path.iterdir())
 

@@ -17,10 +17,9 @@ import pytest
 import uvicorn
 
 from benchmarks.harness.deployed import by_server, served
-from tests.model.datasets import model
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, random_image, saved
-from wildnav_model.serving import server
-from wildnav_model.serving import uploads as bodies
+from tests.model.support import model
+from wildnav_model.serving import server, uploads
 from wildnav_model.serving.uploads import MAX_BYTES
 from wildnav_sim import policy_client
 
@@ -195,7 +194,7 @@ def test_requests_whose_clients_have_hung_up_are_not_planned(client, held):
 
 def test_a_full_queue_refuses_the_newcomer_and_plans_those_that_it_holds(held, monkeypatch):
     request = whole_request(frames=[jpeg + bytes(200_000) for jpeg in JPEGS])
-    monkeypatch.setattr(bodies, "MAX_HELD_BYTES", 1.5 * len(request), raising=False)
+    monkeypatch.setattr(uploads, "MAX_HELD_BYTES", 1.5 * len(request), raising=False)
     first = sent(held.url, request)
     held.goals.get(timeout=PATIENCE_S)
     assert status_of(sent(held.url, request)) == 503
@@ -204,7 +203,7 @@ def test_a_full_queue_refuses_the_newcomer_and_plans_those_that_it_holds(held, m
 
 
 def test_an_upload_that_trickles_is_dropped(url, monkeypatch):
-    monkeypatch.setattr(bodies, "UPLOAD_S", 0.3, raising=False)
+    monkeypatch.setattr(uploads, "UPLOAD_S", 0.3, raising=False)
     with sent(url, head(10**6) + OPENING) as connection:
         for _ in range(10 * PATIENCE_S):
             if select.select([connection], [], [], 0.1)[0]:

@@ -9,9 +9,8 @@ import pytest
 import torch
 from accelerate import PartialState
 
-from tests.model.datasets import config, model
-from tests.model.tiny_vlms import tiny_qwen
-from tests.model.training import old_driver
+from tests.model.support import config, model, tiny_qwen
+from tests.model.training import launchers
 from wildnav_format.errors import UsageError
 from wildnav_model import Policy
 from wildnav_model.run import Run
@@ -29,7 +28,7 @@ def test_with_an_old_driver_each_command_says_so_in_one_line_and_uses_the_cpu(wa
         ["train", walks, "--recipe", "citywalker-small", "--config", settings, "--steps", "1", "--out", run],
         ["eval", run, walks, "--split", "val", "--out", tmp_path / "p.parquet"],
     ]
-    command = [sys.executable, "-m", old_driver.__name__, json.dumps(commands, default=str)]
+    command = [sys.executable, "-m", launchers.__name__, "old_driver", json.dumps(commands, default=str)]
     result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     assert "on 1 x cpu" in result.stdout
@@ -38,7 +37,7 @@ def test_with_an_old_driver_each_command_says_so_in_one_line_and_uses_the_cpu(wa
 
 
 def test_with_an_old_driver_a_policy_loads_on_the_cpu_unless_a_gpu_was_asked_for(walks, tmp_path, monkeypatch, capsys):
-    old_driver.imitate(monkeypatch.setattr)
+    launchers.imitate_old_driver(monkeypatch.setattr)
     assert Policy.load(BLIND).device.type == "cpu"
     [line] = capsys.readouterr().err.splitlines()
     assert CAUSE in line and REMEDY in line
@@ -116,3 +115,28 @@ def test_a_bf16_run_is_merged_in_fp32_and_stays_so(card, command, walks, tmp_pat
     assert precisions(tmp_path / "merged") == precisions(tmp_path / "tuned") == {"fp32"}
     on_cpu = Run(tmp_path / "run").policy_on(torch.device("cpu"))
     assert {value.dtype for value in on_cpu.parameters()} == {torch.float32}
+
+
+def benchmark(*arguments):
+    """Runs the paper's recipes through the real engine, under DeepSpeed."""
+    command = [sys.executable, "-m", "benchmarks.v100", "--steps", "2", *arguments]
+    result = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, encoding="utf-8")
+    assert result.returncode == 0, result.stderr
+    [figures] = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"device"')]
+    assert figures["finite_steps"] and figures["finite_plans"]
+    return figures
+
+
+@pytest.mark.slow
+def test_the_benchmark_runs_at_a_tiny_size():
+    assert benchmark("--size", "tiny", "--recipe", "wildnav-think")["trained_per_s"] > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("recipe", ["wildnav-inst", "wildnav-think"])
+def test_the_full_size_steps_in_a_v100s_precision_within_32_gb(recipe):
+    figures = benchmark("--recipe", recipe)
+    assert figures["precision"] == "torch.float32"
+    assert figures["parameters"] > 4e9
+    assert figures["peak_gb"] <= 32

@@ -13,19 +13,19 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.model.datasets import config, model, publish
-from tests.model.tiny_vlms import tiny_qwen
+from tests.model.support import config, model, publish, tiny_qwen
 from wildnav_format.errors import UsageError
 from wildnav_model.run import Run
 from wildnav_model.training.engine import check_checkpoint
 
-PATIENCE_S = 900
+TIMEOUT_S = 900
 
 
 def start(*arguments, by=None):
-    """`by` names a module of this folder that runs the command."""
+    """`by` names the function of launchers.py that runs the command."""
+    module = ["tests.model.training.launchers", by] if by else ["wildnav_model"]
     return subprocess.Popen(
-        [sys.executable, "-m", f"tests.model.training.{by}" if by else "wildnav_model", *map(str, arguments)],
+        [sys.executable, "-m", *module, *map(str, arguments)],
         cwd=Path(__file__).parents[3],
         env=os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""},
         start_new_session=True,
@@ -33,7 +33,7 @@ def start(*arguments, by=None):
 
 
 def kill_after_a_checkpoint(process, run):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (run.info_path.exists() and run.info().steps):
         assert process.poll() is None and time.monotonic() < deadline
         time.sleep(0.005)
@@ -57,7 +57,7 @@ def test_a_killed_run_resumes_to_the_same_weights_although_its_dataset_has_grown
     both = start(*command, f"--out={tmp_path / 'whole'}", f"--out={tmp_path / 'killed'}", by="in_turn")
     kill_after_a_checkpoint(both, Run(tmp_path / "killed"))
     publish(dataset, "a new city", "train")
-    assert start(*command, "--out", tmp_path / "killed").wait(PATIENCE_S) == 0
+    assert start(*command, "--out", tmp_path / "killed").wait(TIMEOUT_S) == 0
     assert "Resuming after step" in capfd.readouterr().out
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "whole"), atol=0, rtol=0)
     assert not Run(tmp_path / "killed").checkpoints.exists()
@@ -73,7 +73,7 @@ def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stag
         return "train", walks, "--recipe", "blind", "--config", settings, "--steps", 20, "--out", tmp_path / name
 
     model(*command("one"))
-    assert start(*command("two", zero_stage=zero_stage), by="two_ranks").wait(PATIENCE_S) == 0
+    assert start(*command("two", zero_stage=zero_stage), by="two_ranks").wait(TIMEOUT_S) == 0
     assert Run(tmp_path / "two").info().ranks == 2
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
 
@@ -90,7 +90,7 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
         return "train", walks, "--recipe", "wildnav-inst", *options, "--out", tmp_path / name
 
     model(*command("one", zero_stage=None))
-    assert start(*command("two"), by="two_ranks").wait(PATIENCE_S) == 0
+    assert start(*command("two"), by="two_ranks").wait(TIMEOUT_S) == 0
     kill_after_a_checkpoint(start(*command("killed"), by="two_ranks"), Run(tmp_path / "killed"))
     saved = Run(tmp_path / "killed").checkpoints / f"step-{Run(tmp_path / 'killed').info().steps}"
     kept = torch.load(saved / "mp_rank_00_model_states.pt", weights_only=False)["module"]
@@ -100,7 +100,7 @@ def test_wildnav_on_two_deepspeed_ranks_survives_a_kill_and_matches_one_rank(wal
     with pytest.raises(UsageError, match=r"copied in part: .*zero_pp_rank_1.* is missing"):
         check_checkpoint(Run(tmp_path / "killed"), Run(tmp_path / "killed").info())
     hidden.rename(share)
-    assert start(*command("killed"), by="two_ranks").wait(PATIENCE_S) == 0
+    assert start(*command("killed"), by="two_ranks").wait(TIMEOUT_S) == 0
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "two"), atol=0, rtol=0)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
 
@@ -122,7 +122,7 @@ def test_16_bits_under_zero_lose_no_step_and_follow_fp32(walks, tmp_path, precis
         return [event.value for event in EventAccumulator(str(tmp_path / name / "tensorboard")).Reload().Scalars(tag)]
 
     model(*command("full", "fp32", zero_stage=None))
-    assert start(dtype, *command("half", precision, precision=precision), by="in_16_bits").wait(PATIENCE_S) == 0
+    assert start(dtype, *command("half", precision, precision=precision), by="in_16_bits").wait(TIMEOUT_S) == 0
     for tag in "train/skipped_steps", "train/loss", "val/ade_m":
         assert curve("half", tag) == pytest.approx(curve("full", tag), rel=share)
     assert all(not value.equal(value.half().float()) for value in weights(tmp_path / "half").values())

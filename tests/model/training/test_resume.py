@@ -9,8 +9,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForImageTextToText
 
-from tests.model.datasets import config, model, publish
-from tests.model.tiny_vlms import tiny_smolvlm
+from tests.model.support import config, model, publish, tiny_smolvlm
 from wildnav_format.errors import UsageError
 from wildnav_model import Policy
 from wildnav_model.run import Run

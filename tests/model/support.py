@@ -1,4 +1,7 @@
-"""Small datasets and backbones, and the command run in this process."""
+"""Small datasets, tiny backbones of the real classes with random weights, and the command run in this process.
+
+Both vision-language models take any `picture_size` in multiples of 32, such as [64, 32].
+"""
 
 import hashlib
 import io
@@ -11,6 +14,7 @@ import yaml
 from click.testing import CliRunner
 from PIL import Image
 
+from benchmarks.harness.random_qwen import byte_vocabulary, save_random_qwen
 from tests.dataset import made
 from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.episodes.episode import PosedFrame
@@ -70,3 +74,27 @@ def model(*arguments, status=0):
     result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result.output
+
+
+def tiny_qwen(folder):
+    return save_random_qwen(folder, "tiny")
+
+
+def tiny_smolvlm(folder):
+    tokenizer = transformers.GPT2Tokenizer(vocab=byte_vocabulary(), merges=[])
+    marks = ["<|im_start|>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>", "<image>"]
+    tokenizer.add_tokens(marks, special_tokens=True)
+    sizes = {"intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.2}
+    config = transformers.Idefics3Config(
+        text_config=sizes | {"model_type": "llama", "vocab_size": 288, "hidden_size": 32, "num_key_value_heads": 1},
+        vision_config=sizes | {"hidden_size": 16, "image_size": 64, "patch_size": 16},
+        scale_factor=2,
+        image_token_id=tokenizer.convert_tokens_to_ids("<image>"),
+        pad_token_id=tokenizer.eos_token_id,
+    )
+    torch.manual_seed(0)
+    transformers.Idefics3ForConditionalGeneration(config).to(torch.bfloat16).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    pixels = {"do_resize": False, "do_image_splitting": False, "max_image_size": {"longest_edge": 64}}
+    transformers.Idefics3ImageProcessor(**pixels).save_pretrained(folder)
+    return folder

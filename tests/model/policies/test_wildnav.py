@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tests.model.wildnav import made
+from tests.model.policies import tiny_wildnav
 from wildnav_model.policies.baselines import arc_to_goal
 
 both_variants = pytest.mark.parametrize("variant", ["inst", "think"])
@@ -16,14 +16,14 @@ def gradients(policy, *batches):
     total = sum(len(batch.goal) for batch in batches)
     for batch in batches:
         (policy(batch)["loss"] * len(batch.goal) / total).backward()
-    return {name: parameter.grad.clone() for name, parameter in made.trained(policy).items()}
+    return {name: parameter.grad.clone() for name, parameter in tiny_wildnav.trained(policy).items()}
 
 
 @both_variants
 def test_a_tiny_qwen_overfits_a_batch(qwen, variant):
-    policy, batch = made.policy(qwen, variant=variant, trajectory_weight=0.1).train(), made.batch()
+    policy, batch = tiny_wildnav.policy(qwen, variant=variant, trajectory_weight=0.1).train(), tiny_wildnav.batch()
     frozen = {name: value.clone() for name, value in policy.named_parameters() if not value.requires_grad}
-    optimizer = torch.optim.Adam(made.trained(policy).values(), lr=6e-3, betas=(0.8, 0.9), fused=True)
+    optimizer = torch.optim.Adam(tiny_wildnav.trained(policy).values(), lr=6e-3, betas=(0.8, 0.9), fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 100)
     for _ in range(schedule.T_max):
         optimizer.zero_grad()
@@ -36,13 +36,13 @@ def test_a_tiny_qwen_overfits_a_batch(qwen, variant):
     assert plans.rationales == (batch.rationales if variant == "think" else None)
     assert all(torch.equal(policy.get_parameter(name), value) for name, value in frozen.items())
     # These replies end at different steps, which random ones never do.
-    assert_close(policy.plan(made.rows(batch, slice(2, 3))).waypoints, plans.waypoints[2:], atol=1e-4, rtol=0)
+    assert_close(policy.plan(tiny_wildnav.rows(batch, slice(2, 3))).waypoints, plans.waypoints[2:], atol=1e-4, rtol=0)
 
 
 @both_variants
 @torch.no_grad()
 def test_only_think_sees_the_rationale(backbone, variant):
-    policy, batch = made.policy(backbone, variant=variant), made.batch()
+    policy, batch = tiny_wildnav.policy(backbone, variant=variant), tiny_wildnav.batch()
     first, second = policy(batch), policy(replace(batch, rationales=["Turn back", "?", "Wait here"]))
     assert first["language"] != second["language"]
     change = abs(first["trajectory"] - second["trajectory"]) + abs(first["meta_action"] - second["meta_action"])
@@ -52,7 +52,7 @@ def test_only_think_sees_the_rationale(backbone, variant):
 @both_variants
 @torch.no_grad()
 def test_a_plan_is_what_training_would_score_and_ignores_the_true_rationale(qwen, variant):
-    policy, batch = made.policy(qwen, variant=variant), made.batch()
+    policy, batch = tiny_wildnav.policy(qwen, variant=variant), tiny_wildnav.batch()
     # Random bytes are not text, and would not come back from it.
     policy.language.allowed_tokens[:] = False
     policy.language.allowed_tokens[policy.tokenizer.encode("abcdefgh")] = True
@@ -66,9 +66,12 @@ def test_a_plan_is_what_training_would_score_and_ignores_the_true_rationale(qwen
 
 @both_variants
 def test_batching_and_padding_change_no_prediction(backbone, variant):
-    policy, batch = made.policy(backbone, variant=variant), made.batch()
+    policy, batch = tiny_wildnav.policy(backbone, variant=variant), tiny_wildnav.batch()
     assert len({len(prompt) for prompt in policy.tokenizer.prompts(batch)}) == 3
-    together, alone = policy.plan(batch), [policy.plan(made.rows(batch, slice(row, row + 1))) for row in range(3)]
+    together, alone = (
+        policy.plan(batch),
+        [policy.plan(tiny_wildnav.rows(batch, slice(row, row + 1))) for row in range(3)],
+    )
     assert_close(together.waypoints, torch.cat([plans.waypoints for plans in alone]), atol=1e-5, rtol=0)
     assert torch.equal(together.meta_action, torch.cat([plans.meta_action for plans in alone]))
     if variant == "think":
@@ -77,16 +80,22 @@ def test_batching_and_padding_change_no_prediction(backbone, variant):
 
 @both_variants
 def test_splitting_a_batch_or_checkpointing_changes_no_gradient(backbone, variant):
-    batch = replace(made.batch(), rationales=["Left.", None, "Longer than twelve tokens"])
-    whole = gradients(made.policy(backbone, variant=variant).train(), batch)
-    sparing = made.policy(backbone, variant=variant, activation_checkpointing=True).train()
+    batch = replace(tiny_wildnav.batch(), rationales=["Left.", None, "Longer than twelve tokens"])
+    whole = gradients(tiny_wildnav.policy(backbone, variant=variant).train(), batch)
+    sparing = tiny_wildnav.policy(backbone, variant=variant, activation_checkpointing=True).train()
     assert_close(
-        gradients(sparing, made.rows(batch, slice(1)), made.rows(batch, slice(1, 3))), whole, atol=1e-4, rtol=1e-3
+        gradients(sparing, tiny_wildnav.rows(batch, slice(1)), tiny_wildnav.rows(batch, slice(1, 3))),
+        whole,
+        atol=1e-4,
+        rtol=1e-3,
     )
 
 
 def test_for_inst_a_missing_rationale_masks_only_the_language_loss(qwen):
-    policy, batch = made.policy(qwen, **made.SHORTCUTS), replace(made.batch(), rationales=[None] * 3)
+    policy, batch = (
+        tiny_wildnav.policy(qwen, **tiny_wildnav.SHORTCUTS),
+        replace(tiny_wildnav.batch(), rationales=[None] * 3),
+    )
     losses = policy(batch)
     assert losses["language"] == 0 and losses["trajectory"] > 0 and losses["meta_action"] > 0
     # Data parallelism waits for every parameter's gradient.
@@ -94,20 +103,20 @@ def test_for_inst_a_missing_rationale_masks_only_the_language_loss(qwen):
 
 
 def test_think_learns_nothing_from_an_episode_without_a_rationale(qwen):
-    policy = made.policy(qwen, variant="think", **made.SHORTCUTS)
-    batch = replace(made.batch(), rationales=["Left.", None, None])
-    alone = {name: gradient / 3 for name, gradient in gradients(policy, made.rows(batch, slice(1))).items()}
+    policy = tiny_wildnav.policy(qwen, variant="think", **tiny_wildnav.SHORTCUTS)
+    batch = replace(tiny_wildnav.batch(), rationales=["Left.", None, None])
+    alone = {name: gradient / 3 for name, gradient in gradients(policy, tiny_wildnav.rows(batch, slice(1))).items()}
     assert_close(gradients(policy, batch), alone, atol=1e-4, rtol=1e-3)
-    assert not any(gradient.any() for gradient in gradients(policy, made.rows(batch, slice(1, 3))).values())
+    assert not any(gradient.any() for gradient in gradients(policy, tiny_wildnav.rows(batch, slice(1, 3))).values())
 
 
 @both_variants
 def test_a_datasets_action_label_is_neither_taught_as_text_nor_read_by_the_query(qwen, walks, variant):
     row = pq.read_table(walks / "episodes" / "val").to_pylist()[0]
     assert row["meta_action"] in row["rationale_text"]
-    policy, read = made.policy(qwen, variant=variant, max_rationale_tokens=2000), []
+    policy, read = tiny_wildnav.policy(qwen, variant=variant, max_rationale_tokens=2000), []
     policy.language.register_forward_pre_hook(lambda _, given: read.extend(given[0]))
-    policy(replace(made.rows(made.batch(), slice(1)), rationales=[row["rationale_text"]]))
+    policy(replace(tiny_wildnav.rows(tiny_wildnav.batch(), slice(1)), rationales=[row["rationale_text"]]))
     text = policy.tokenizer.decode([token for token in read[0] if token >= 0])
     assert text.endswith(row["rationale"]["planning"]["text"])
     assert row["meta_action"] not in text
@@ -115,8 +124,8 @@ def test_a_datasets_action_label_is_neither_taught_as_text_nor_read_by_the_query
 
 @torch.no_grad()
 def test_the_losses_are_the_papers_and_weighted(qwen):
-    policy = made.policy(qwen, language_weight=2, meta_action_weight=3, trajectory_weight=5)
-    batch = replace(made.batch(), future=policy.plan(made.batch()).waypoints + torch.tensor([3.0, 4]))
+    policy = tiny_wildnav.policy(qwen, language_weight=2, meta_action_weight=3, trajectory_weight=5)
+    batch = replace(tiny_wildnav.batch(), future=policy.plan(tiny_wildnav.batch()).waypoints + torch.tensor([3.0, 4]))
     losses = policy(batch)
     assert losses["trajectory"] == pytest.approx(25, abs=1e-3)
     assert_close(losses["loss"], 2 * losses["language"] + 3 * losses["meta_action"] + 5 * losses["trajectory"])
@@ -126,37 +135,40 @@ def test_the_losses_are_the_papers_and_weighted(qwen):
 
 @both_variants
 def test_the_language_loss_covers_the_rationale_and_its_true_end_only(qwen, variant):
-    policy, scored = made.policy(qwen, variant=variant, max_rationale_tokens=4), []
+    policy, scored = tiny_wildnav.policy(qwen, variant=variant, max_rationale_tokens=4), []
     policy.language.language_loss = lambda states, following: scored.append(following) or states.sum()
-    policy(replace(made.batch(), rationales=["Stop", "Go on", None]))
+    policy(replace(tiny_wildnav.batch(), rationales=["Stop", "Go on", None]))
     assert scored == [[*policy.tokenizer.encode("Stop"), policy.tokenizer.end], policy.tokenizer.encode("Go o")]
 
 
 @torch.no_grad()
 def test_the_share_with_a_language_loss_goes_by_the_episodes_id(backbone_of):
-    policy, one = made.policy(backbone_of("smolvlm"), rationale_share=0.25), made.rows(made.batch(), slice(1))
+    policy, one = (
+        tiny_wildnav.policy(backbone_of("smolvlm"), rationale_share=0.25),
+        tiny_wildnav.rows(tiny_wildnav.batch(), slice(1)),
+    )
     taught = [bool(policy(replace(one, episode_ids=[f"e{number % 40}"]))["language"]) for number in range(80)]
     assert taught[:40] == taught[40:]
     assert 5 <= sum(taught[:40]) <= 15
 
 
 def test_lora_reaches_every_linear_layer_and_the_query_is_trained(backbone):
-    policy = made.policy(backbone)
+    policy = tiny_wildnav.policy(backbone)
     linear = [name for name, module in policy.language.decoder.named_modules() if isinstance(module, torch.nn.Linear)]
     assert linear and all(name.endswith("base_layer") or ".lora_" in name for name in linear)
-    assert gradients(policy, made.batch())["language.query"].any()
+    assert gradients(policy, tiny_wildnav.batch())["language.query"].any()
 
 
 def test_the_backward_pass_stops_below_the_adapted_layers(backbone):
-    policy, needs_gradient = made.policy(backbone, lora_layers=1).train(), []
+    policy, needs_gradient = tiny_wildnav.policy(backbone, lora_layers=1).train(), []
     for layer in policy.language.decoder.layers:
         layer.register_forward_hook(lambda _, __, states: needs_gradient.append(states.requires_grad))
-    gradients(policy, made.batch())
+    gradients(policy, tiny_wildnav.batch())
     assert needs_gradient == [False, True]
 
 
 def test_a_correction_starts_at_its_formula_and_counts_in_steps(qwen):
-    policy, batch = made.policy(qwen, layers=1, **made.SHORTCUTS), made.batch()
+    policy, batch = tiny_wildnav.policy(qwen, layers=1, **tiny_wildnav.SHORTCUTS), tiny_wildnav.batch()
     formula = arc_to_goal(batch.history, batch.goal, "far")
     assert torch.equal(policy.plan(batch).waypoints, formula)
     torch.nn.init.ones_(policy.expert.trajectory[-1].bias)
@@ -165,9 +177,9 @@ def test_a_correction_starts_at_its_formula_and_counts_in_steps(qwen):
 
 @pytest.mark.parametrize("way", ["cast", "autocast"])
 def test_fp16_gives_float32_results_near_the_exact_ones(backbone, way):
-    batch = made.batch()
-    exact, policy = made.policy(backbone), made.policy(backbone, frozen_precision="fp16")
-    assert {value.dtype for value in made.trained(policy).values()} == {torch.float32}
+    batch = tiny_wildnav.batch()
+    exact, policy = tiny_wildnav.policy(backbone), tiny_wildnav.policy(backbone, frozen_precision="fp16")
+    assert {value.dtype for value in tiny_wildnav.trained(policy).values()} == {torch.float32}
     assert {value.dtype for value in policy.parameters() if not value.requires_grad} == {torch.float16}
     if way == "cast":
         policy.half()

@@ -2,7 +2,7 @@ from functools import cache
 
 import pytest
 
-from tests.model.tiny_vlms import tiny_qwen, tiny_smolvlm
+from tests.model.support import tiny_qwen, tiny_smolvlm
 
 
 @pytest.fixture(scope="session")
