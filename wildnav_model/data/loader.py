@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from wildnav_format.errors import RunError
+from wildnav_format.objects import PERSON
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Objects
 from wildnav_model.data.dataset import Shard
@@ -153,7 +154,6 @@ def split_features(features: Tensor) -> dict[str, Any]:
 MAX_OBJECTS = 12
 PADDING_M = 100.0
 """Fills the unused places: too far away to matter."""
-PERSON = "person"
 
 
 def nearest_objects(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
