@@ -57,9 +57,9 @@ def screening(scratch: Path) -> None:
 def encodings(scratch: Path, tour: Path) -> None:
     found = {"original": track(scratch, tour)}
     for name, (long_side, fps, trait) in VARIANTS.items():
-        picture_at, duration_s = player(tour, long_side, 60)
+        frame_at, duration_s = player(tour, long_side, 60)
         video = scratch / "variant.mp4"
-        write_with_trait(video, picture_at, duration_s, trait, fps, options={"preset": "veryfast", "crf": "20"})
+        write_with_trait(video, frame_at, duration_s, trait, fps, options={"preset": "veryfast", "crf": "20"})
         found[name] = track(scratch, video)
     print(f"\n| {tour.stem} as | `metric` against the original | against the farthest other |\n|---|---|---|")
     for name, segments in found.items():

@@ -1,4 +1,4 @@
-"""What the street renderer costs beside encoding its pictures, and whether that grows with a walk's length.
+"""What the street renderer costs beside encoding its frames, and whether that grows with a walk's length.
 
 Run: python -m benchmarks.renderer
 """
@@ -38,9 +38,9 @@ def row(minutes: int, width: int, height: int) -> str:
     times = (np.linspace(0, 60 * minutes - 1, FRAMES // 5)[:, None] + np.arange(5) / walk.spec.fps).ravel()
     render_ms, boxes_ms = (1000 * np.median([cpu_s(work, t) for t in times]) for work in (walk.render, walk.boxes))
     memory_mb = psutil.Process().memory_info().rss / 1e6
-    pictures = [walk.render(t) for t in walk.frame_times[:FRAMES]]
+    frames = [walk.render(t) for t in walk.frame_times[:FRAMES]]
     with tempfile.TemporaryDirectory() as folder:
-        encode_ms = 1000 * cpu_s(write_video, Path(folder, "walk.mp4"), pictures, walk.spec.fps) / FRAMES
+        encode_ms = 1000 * cpu_s(write_video, Path(folder, "walk.mp4"), frames, walk.spec.fps) / FRAMES
     return (
         f"| {width}x{height} | {minutes} | {planning_s:.1f} | {render_ms:.1f} | {boxes_ms:.1f} "
         f"| {render_ms / encode_ms:.1f} | {memory_mb:.0f} |"
@@ -48,7 +48,7 @@ def row(minutes: int, width: int, height: int) -> str:
 
 
 def main() -> None:
-    print("| Picture | Minutes | Planning, s | Frame, ms | Boxes, ms | Frame / x264 | Memory, MB |")
+    print("| Image | Minutes | Planning, s | Frame, ms | Boxes, ms | Frame / x264 | Memory, MB |")
     print("|---|---|---|---|---|---|---|")
     for case in [(1, 256, 144), (1, 640, 360), (30, 640, 360), (1, 1280, 720)]:
         with ProcessPoolExecutor(1) as process:  # a fresh one, so that the memory is this case's alone

@@ -1,6 +1,6 @@
 """How long a report takes to open: python -m benchmarks.report [--episodes N...] [--dataset D]
 
-The made-up corpus has tiny pictures, so --dataset adds a dataset of your own, to show what real ones cost.
+The made-up corpus has tiny images, so --dataset adds a dataset of your own, to show what real ones cost.
 """
 
 import argparse
@@ -17,7 +17,7 @@ VIEWS = ("overview", "episodes?action=straight_keep&object=person", "videos", "t
 
 
 def opening_s(browser, address: str) -> float:
-    """In a new window with nothing cached, until the pictures in sight have loaded."""
+    """In a new window with nothing cached, until the images in sight have loaded."""
     with watched_page(browser) as watched:
         started = time.perf_counter()
         watched.page.goto(address)

@@ -52,15 +52,15 @@ def window(path, second, steps=STEPS):
 
 def score(truth, segments, seconds=None) -> Score:
     """`metric` is the waypoints' error over their distance; `shape` is the same after one scale per segment."""
-    wanted = {s: seen for s in seconds or range(int(truth.t[-1])) if (seen := window(truth, s))}
+    wanted = {s: expected for s in seconds or range(int(truth.t[-1])) if (expected := window(truth, s))}
     true, found, rescaled, turns = [], [], [], []
     for segment in segments:
-        pairs = [(seen, own) for s, seen in wanted.items() if (own := window(segment, s))]
+        pairs = [(expected, own) for s, expected in wanted.items() if (own := window(segment, s))]
         if pairs:
-            true.append(np.array([seen[0] for seen, _ in pairs]))
+            true.append(np.array([expected[0] for expected, _ in pairs]))
             found.append(np.array([own[0] for _, own in pairs]))
             rescaled.append(found[-1] * abs(true[-1]).sum() / max(abs(found[-1]).sum(), 1e-9))
-            turns += [abs(seen[1] - own[1]) for seen, own in pairs]
+            turns += [abs(expected[1] - own[1]) for expected, own in pairs]
     if not true:
         return Score()
     true, found, rescaled = map(np.concatenate, (true, found, rescaled))

@@ -42,7 +42,7 @@ def test_a_served_policy_is_scored_beside_the_two_and_each_failure_gets_a_video(
 def test_a_failing_server_leaves_no_results_and_a_used_folder_is_left_alone(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with PolicyServer(lambda request: (400, {"error": "no such [platform]"})) as server:
-        assert "not an empty folder" in wildnav("rollout", server.url, "--out", tmp_path, status=2)
+        assert "is not empty (notes.txt)" in wildnav("rollout", server.url, "--out", tmp_path, status=2)
         server.description = {"goal": "paper"}
         assert "would sprint" in wildnav("rollout", server.url, cwd=tmp_path, status=2)
         server.description = {"goal": "far", "platforms": ["robot", "drive"]}

@@ -82,7 +82,7 @@ def test_enrichment_is_fishers_test_with_a_correction():
     assert [found["enrichment"], found["p_value"], found["q_value"]] == pytest.approx([0.8 / 0.3, p_value, 4 * p_value])
 
 
-def test_ten_windows_of_one_stumble_are_one_piece_of_evidence():
+def test_ten_episodes_of_one_stumble_are_one_piece_of_evidence():
     causes = ["rule"] * 12 + ["planning"] * 28
     found = enriched([0] * 10 + list(range(1, 31)), [0] * 10 + [-1] * 30, causes)[0, "rule"]
     assert (found["support"], found["is_enriched"]) == (1, False)

@@ -106,7 +106,7 @@ def test_errors_rarity_and_rank_never_reach_the_teacher(small, teacher, taught, 
     assert not any(re.search(r"\b(ade|fde|rar|rank|hard|error|worst)", request.text, re.I) for request in first)
 
 
-def test_the_teacher_sees_the_stored_pictures_and_is_paid_once(small, teacher, taught, tmp_path):
+def test_the_teacher_sees_the_stored_images_and_is_paid_once(small, teacher, taught, tmp_path):
     said = small.mine(tmp_path / "tail", *taught, "--teacher-requests", 1)
     hard = hard_rows(tmp_path / "tail")
     for row, request in zip(hard, teacher.requests, strict=True):

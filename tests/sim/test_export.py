@@ -65,9 +65,9 @@ def test_a_platform_and_a_split_reach_the_manifest(tmp_path):
 
 
 def test_walks_with_whims_are_other_videos_in_the_same_towns():
-    (steady,), (whimsical,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", style="whims")
-    assert (steady.spec.stops, whimsical.spec.stops) == (False, True)
-    assert steady.spec.seed == whimsical.spec.seed and steady.video_id != whimsical.video_id
+    (steady,), (with_stops,) = rendered_walks(1, 0, "walk"), rendered_walks(1, 0, "walk", style="whims")
+    assert (steady.spec.stops, with_stops.spec.stops) == (False, True)
+    assert steady.spec.seed == with_stops.spec.seed and steady.video_id != with_stops.video_id
 
 
 def test_an_edited_manifest_is_not_overwritten(tmp_path):

@@ -39,7 +39,7 @@ def random_camera(rng, aspect, pitch_rad):
 
 
 def flow_error_px(first, second, size, predict):
-    """Where optical flow finds the first picture's corners in the second, less where `predict` puts them."""
+    """Where optical flow finds the first image's corners in the second, less where `predict` puts them."""
     corners = cv2.goodFeaturesToTrack(grey(first), 400, 0.01, 6)[:, 0]
     expected = predict((corners + 0.5) / size) * size - 0.5
     usable = ((expected > 12) & (expected < np.subtract(size, 12))).all(axis=1)
@@ -93,7 +93,7 @@ def test_a_wall_ends_where_the_camera_model_puts_its_edge(seed):
     assert np.abs(errors).max() < 0.1
 
 
-def test_a_walks_pictures_agree_with_its_truth_and_camera():
+def test_a_walks_images_agree_with_its_truth_and_camera():
     walk = Walk.generate(WalkSpec(3, 3, pitch_deg=75, gait=2, shake_deg=0.3, people_per_100m=0, obstacles_per_100m=0))
     for times in ([0.5, 0.53], [1.1, 1.13], [2.25, 2.28]):
         truth, (before, after) = walk.truth(times), map(walk.camera, times)
@@ -106,16 +106,16 @@ def test_a_walks_pictures_agree_with_its_truth_and_camera():
         assert np.median(np.hypot(*flow_error_px(*map(walk.render, times), (640, 360), predict).T)) < 0.1
 
 
-def test_pictures_do_not_shimmer():
+def test_images_do_not_shimmer():
     scenery = Walk.generate(WalkSpec(1, 1)).town.around(12, 4, 0)
 
     def shimmer(scale):
-        """How unevenly pixels change in a slow pan and tilt. Picking from a finer picture undoes the filtering."""
-        pictures = [
+        """How unevenly pixels change in a slow pan and tilt. Picking from a finer image undoes the filtering."""
+        images = [
             View(scenery, 12, 4, angle, replace(LEVEL, pitch_rad=angle), 320 * scale, 180 * scale).picture()
             for angle in np.arange(4) * 0.0008
         ]
-        return np.std(np.diff(np.array(pictures, float)[:, scale // 2 :: scale, scale // 2 :: scale], 2, axis=0))
+        return np.std(np.diff(np.array(images, float)[:, scale // 2 :: scale, scale // 2 :: scale], 2, axis=0))
 
     assert shimmer(1) < 0.3 * shimmer(5)
 
@@ -163,6 +163,6 @@ def test_categories_are_the_detectors():
     assert set(CATEGORIES) - {None} <= {category.name for category in URBAN}
 
 
-def test_a_lens_must_fit_the_picture():
+def test_a_lens_must_fit_the_image():
     with pytest.raises(ValueError, match="does not fit"):
         View(placed(), 0, 0, 0, LEVEL, 100, 100)

@@ -48,7 +48,7 @@ def test_five_minutes_hold_most_meta_actions(seed):
         WalkSpec(2, 120, script=(WalkBackwards(0, 5), TurnOnSpot(20, 5, 180), WalkBackwards(60, 30))),
     ],
 )
-def test_the_carrier_touches_nothing(spec):
+def test_the_agent_touches_nothing(spec):
     walk = generate(spec)
     times = np.arange(0.1, spec.duration_s, 0.3)
     for t, point in zip(times, places(walk, times), strict=True):

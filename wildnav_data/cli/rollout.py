@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from rich.table import Column, Table
 
 from wildnav_data.cli.terminal import console, count, progress_bars, say
+from wildnav_data.io.output import OutputFolder
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
@@ -35,9 +37,9 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
         options = RolloutOptions(**given)
         folder = _given_folder(out) if out else _numbered_folder()
         try:
-            with progress_bars() as bars:
+            with OutputFolder(Store.at(str(folder))).replacing() as staged, progress_bars() as bars:
                 task = bars.add_task("Walking the streets", total=options.streets)
-                rollouts = roll_out(client, options, folder, lambda: bars.advance(task))
+                rollouts = roll_out(client, options, staged, lambda: bars.advance(task))
         finally:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
@@ -63,11 +65,7 @@ def _platform(trained_on: tuple[str, ...]) -> str:
 def _given_folder(out: str) -> Path:
     if "://" in out:
         raise UsageError("--out must be a folder on this machine, not a URL.")
-    folder = Path(out).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} is already there, and is not an empty folder. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return Path(out).expanduser()
 
 
 def _numbered_folder() -> Path:

@@ -1,7 +1,6 @@
 """Times commands on an input of the usual size and on a larger one: python -m benchmarks.commands [NAME...]"""
 
 import contextlib
-import importlib
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from typing import NamedTuple
 import click
 import psutil
 
-from benchmarks.commands.case import Case
+from benchmarks.harness.cases import CASES, Case
 from benchmarks.harness.command import children_cpu_s
 
 HEADER = "| Command | Input | Seconds | CPU-s | Peak MB | Ratios: time, CPU, memory |\n|---|---|---|---|---|---|"
@@ -63,26 +62,19 @@ def _series(values: Iterable[float], form: str) -> str:
     return " → ".join(format(value, form) for value in values)
 
 
-def find_cases(names: tuple[str, ...]) -> Iterator[Case]:
-    areas = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - {"__main__", "case"})
-    for name in names or areas:
-        area, _, wanted = name.partition(".")
-        if area not in areas:
-            raise click.UsageError(f"There is no {area}. Choose from: {', '.join(areas)}.")
-        members = vars(importlib.import_module(f"{__package__}.{area}"))
-        cases = {key: member for key, member in members.items() if isinstance(member, Case)}
-        if wanted and wanted not in cases:
-            raise click.UsageError(f"{area} has no {wanted}. Choose from: {', '.join(cases)}.")
-        yield from [cases[wanted]] if wanted else cases.values()
+def find_cases(name: str) -> list[Case]:
+    if cases := [case for key, case in CASES.items() if name in (key, key.partition(".")[0])]:
+        return cases
+    raise click.UsageError(f"There is no {name}. Choose a case or its group from: {', '.join(CASES)}.")
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[FILE|FILE.CASE]...")
+@click.argument("names", nargs=-1, metavar="[GROUP|GROUP.CASE]...")
 @click.option("--times", default=10, type=click.IntRange(1), show_default=True, help="The size of the larger input.")
 @click.option("--warm-up/--no-warm-up", default=True, help="Run each case once untimed, since a first run compiles.")
 def main(names: tuple[str, ...], times: int, warm_up: bool) -> None:
-    """Run the cases in this folder's files: all, or those named."""
-    cases = list(find_cases(names))
+    """Run the cases of harness/cases.py: all, or those named."""
+    cases = [case for name in names for case in find_cases(name)] or list(CASES.values())
     print(HEADER)
     for case in cases:
         if warm_up:
