@@ -9,6 +9,7 @@ import pytest
 from tests.video.card import BARS, HEIGHT, WIDTH, card, shown_bars, shown_time
 from tests.video.traits import TRAITS, write_with_trait
 from wildnav_data.video import decoder
+from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
 from wildnav_format.errors import SourceError
@@ -48,8 +49,8 @@ FILES = {
 }
 
 
-def read(path, start_s=0, end_s=np.inf, rate_hz=10):
-    return list(decode(path, probe(path), start_s, end_s, rate_hz))
+def read(path, start_s=0, end_s=np.inf, rate_hz=10, threads=1):
+    return list(decode(path, probe(path), start_s, end_s, rate_hz, threads))
 
 
 def fingerprints(frames):
@@ -92,6 +93,8 @@ def test_any_start_gives_the_same_frames(tmp_path, name):
     assert [shown_time(frame) for frame in whole] == pytest.approx(np.arange(60) / 10)
     assert not any(frame.damaged for frame in whole)
     assert fingerprints(whole) == fingerprints(read(path, rate_hz=30)[::3]), "skipping changed a picture"
+    assert fingerprints(read(path, threads=4)) == fingerprints(whole)
+    assert fingerprints(read(path, 3.3, 4, threads=3)) == fingerprints(whole[33:40])
     for tick in (1, 14, 15, 16, 29, 30, 33, 45, 59):
         part = decode(path, info, tick / 10, tick / 10 + 0.5, 10)
         assert fingerprints(part) == fingerprints(whole[tick : tick + 5]), tick
@@ -145,6 +148,26 @@ def test_damage_costs_only_its_interval(tmp_path, name, number):
     assert {t for t in clean if not 1.3 < t < 3} <= {frame.t for frame in trusted}
     late, whole = ([frame for frame in read(path, start_s) if frame.t > 2.5] for start_s in (2.5, 0))
     assert fingerprints(late) == fingerprints(whole)
+    assert fingerprints(read(path, rate_hz=30, threads=4)) == fingerprints(frames)
+
+
+def test_a_sound_file_stays_on_its_threads(tmp_path):
+    path = write_with_trait(tmp_path / "card.mp4", card, 1, **x264(B_FRAMES))
+    with open_stream(path, 0) as stream:
+        assert len(list(decoder.decode_packets(stream, read_packets(stream), threads=3))) == 30
+        assert stream.codec_context.thread_count == 3
+    assert av.logging.get_level() is None
+
+
+@pytest.mark.parametrize("name", ["open_gop.mp4", "b_frames.avi", "vp8.webm", "vp9.webm"])
+def test_threads_change_nothing_about_a_flipped_byte(tmp_path, name):
+    path = write_with_trait(tmp_path / name, card, 1, **FILES[name])
+    info, data = probe(path), path.read_bytes()
+    with av.open(path) as container:
+        middles = [packet.pos + packet.size // 2 for packet in container.demux(video=0) if packet.size]
+    for at in middles[2::2]:
+        path.write_bytes(data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :])
+        assert fingerprints(decode(path, info, 0, 1, 30, threads=4)) == fingerprints(decode(path, info, 0, 1, 30))
 
 
 def test_a_garbled_timestamp_does_not_stretch_the_video(tmp_path):

@@ -1,6 +1,7 @@
 import os
 import socket
 from fractions import Fraction
+from io import FileIO
 
 import av
 import cv2
@@ -90,6 +91,22 @@ def test_a_truncated_file_is_refused(tmp_path, name):
         path.write_bytes(data[: int(len(data) * share) | 1])
         with pytest.raises(SourceError, match="truncated"):
             probe(path)
+
+
+@pytest.mark.parametrize("name", ["index_last.mp4", "index_first.mp4"])
+def test_little_but_the_index_of_an_mp4_is_read(tmp_path, monkeypatch, name):
+    noise = np.random.default_rng(0).integers(0, 255, (40, HEIGHT, WIDTH, 3), np.uint8)
+    path = write_with_trait(tmp_path / name, lambda t: noise[round(t * 30) % 40], 10, **WHOLE_FILES[name])
+    counts = []
+
+    class CountingFile(FileIO):
+        def read(self, count):
+            counts.append(count)
+            return super().read(count)
+
+    monkeypatch.setattr("wildnav_data.video.files.FileIO", CountingFile)
+    assert probe(path).duration_s == 10
+    assert 0 < sum(counts) < path.stat().st_size / 4
 
 
 def test_a_wrong_header_is_not_believed(tmp_path):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import FileIO
+from typing import cast
 
 import av
 from av.container import InputContainer
 
 from wildnav_data.io.paths import Location
-from wildnav_data.video.files import check_whole, is_painted, open_file
+from wildnav_data.video.files import Mp4Index, check_whole, is_mp4, is_painted, open_file
 from wildnav_format.errors import SourceError
 
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv"
@@ -20,16 +22,24 @@ JUMP_S = 20
 
 
 @contextmanager
-def open_container(path: Location, *, check: bool = False) -> Iterator[InputContainer]:
-    """With `check`, a file that is empty, cut short or painted on is refused."""
+def open_container(path: Location, *, check: bool = False, times_only: bool = False) -> Iterator[InputContainer]:
+    """With `check`, a file that is empty, cut short or painted on is refused.
+
+    With `times_only`, the packets of an MP4 or MOV file are blank, and only its index is read.
+    """
     with open_file(path) as file:
         if check:
             if is_painted(file):
                 raise SourceError("`wildnav predict` or `rollout` has painted paths on it; give the footage itself")
             check_whole(file)
         file.name = "video"  # so that the content decides the format, and the suffix does not
+        source, options = file, OPEN_OPTIONS
+        if times_only and is_mp4(file):
+            # A parser would look for keyframes in the blank packets.
+            source, options = cast(FileIO, Mp4Index(file)), OPEN_OPTIONS | {"fflags": "+noparse"}
+        source.seek(0)
         try:
-            container = av.open(file, "r", container_options=OPEN_OPTIONS)
+            container = av.open(source, "r", container_options=options)
         except (av.FFmpegError, OSError):
             raise SourceError(
                 "it is not a video, or its header is destroyed; give the recording itself, such as an MP4, MOV or MKV"
@@ -42,8 +52,8 @@ def open_container(path: Location, *, check: bool = False) -> Iterator[InputCont
 
 
 @contextmanager
-def open_stream(path: Location, index: int) -> Iterator[av.VideoStream]:
-    with open_container(path) as container:
+def open_stream(path: Location, index: int, *, times_only: bool = False) -> Iterator[av.VideoStream]:
+    with open_container(path, times_only=times_only) as container:
         stream = container.streams[index]
         assert isinstance(stream, av.VideoStream)
         yield stream

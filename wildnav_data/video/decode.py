@@ -12,7 +12,7 @@ import numpy as np
 from wildnav_data.io.paths import Location
 from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
-from wildnav_data.video.decoder import MAX_REORDERING, Decoded, decode_packets
+from wildnav_data.video.decoder import MAX_REORDERING, Decoded, NeedsOneThread, decode_packets
 from wildnav_data.video.info import Track, VideoInfo
 
 # An image whose shape differs by more than this would be stretched, and every angle in it wrong.
@@ -64,16 +64,28 @@ class Frame:
         return self._converter.rgb(self._image, long_side)
 
 
-def decode(path: Location, info: VideoInfo, start_s: float, end_s: float, rate_hz: float) -> Iterator[Frame]:
+def decode(
+    path: Location, info: VideoInfo, start_s: float, end_s: float, rate_hz: float, threads: int = 1
+) -> Iterator[Frame]:
     """The frame nearest to each multiple of 1 / rate_hz, and to each whole second, with start_s <= tick < end_s.
 
-    Each frame comes once, in order, and is the same whatever the range.
+    Each frame comes once, in order, and is the same whatever the range and the number of decoder threads.
     """
     ticks = Ticks(start_s, min(end_s, info.duration_s), rate_hz)
     if ticks.start_s >= ticks.end_s:
         return
+    done = 0
+    try:
+        for frame in _frames(path, info, ticks, threads):
+            yield frame
+            done += 1
+    except NeedsOneThread:
+        yield from islice(_frames(path, info, ticks, 1), done, None)
+
+
+def _frames(path: Location, info: VideoInfo, ticks: Ticks, threads: int) -> Iterator[Frame]:
     converter = Converter(info)
-    images = _images_around(path, info.track, ticks)
+    images = _images_around(path, info.track, ticks, threads)
     before_s, current = -math.inf, next(images, None)
     while current and before_s < ticks.end_s:
         following = next(images, None)
@@ -85,7 +97,7 @@ def decode(path: Location, info: VideoInfo, start_s: float, end_s: float, rate_h
         before_s, current = t, following
 
 
-def _images_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
+def _images_around(path: Location, track: Track, ticks: Ticks, threads: int) -> Iterator[tuple[float, Decoded]]:
     """Times and images, starting at or before the first tick.
 
     Seeking is only a hint: containers land early, late or between keyframes, and some flag keyframes that cannot be
@@ -98,7 +110,7 @@ def _images_around(path: Location, track: Track, ticks: Ticks) -> Iterator[tuple
         if key is not None or seek_s <= 0:
             from_beginning = seek_s <= 0 and not key
             with _stream_from(path, track, seek_s) as stream:
-                images = decode_packets(stream, islice(read_packets(stream), key, None), unneeded)
+                images = decode_packets(stream, islice(read_packets(stream), key, None), unneeded, threads)
                 shown = ((t, each) for each in images if (t := track.seconds(each.timestamp)) >= 0)
                 first = list(islice(shown, 1))
                 if from_beginning or (first and first[0][0] <= ticks.start_s):

@@ -1,16 +1,22 @@
 """Run the codec over packets, keeping account of damage."""
 
+import logging
 import re
+import threading
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import av
+import av.logging
 
 from wildnav_data.video.container import has_decode_times_only
 from wildnav_data.video.info import MAX_SIDE_PX
 
 MAX_REORDERING = 16
+THREADED_CODECS = ("h264", "hevc", "vp9", "libdav1d", "prores")
+"""Those of 4K cameras. Some others, such as VP8, decode damage differently on several threads and do not report it."""
 # The start of an HEVC video parameter set, which counts the temporal layers.
 HEVC_LAYERS = re.compile(rb"\x40\x01.(.)\xff\xff", re.DOTALL)
 
@@ -22,10 +28,42 @@ class Decoded:
     damaged: bool
 
 
+class NeedsOneThread(Exception):
+    """Several threads met damage. They report it late, and conceal it differently from run to run."""
+
+
 def decode_packets(
-    stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int] = ()
+    stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int] = (), threads: int = 1
 ) -> Iterator[Decoded]:
-    """Images in display order. Those with `unneeded` timestamps are left out if no other is built on them."""
+    """Images in display order. Those with `unneeded` timestamps are left out if no other is built on them.
+
+    With several threads, it raises NeedsOneThread before it gives any image that damage may have touched.
+    """
+    codec = stream.codec_context
+    if threads == 1 or codec.name not in THREADED_CODECS:
+        codec.thread_count = 1
+        yield from _with_damage(stream, packets, unneeded)
+        return
+    codec.thread_count, codec.thread_type = threads, "FRAME"
+    with _LOG.listening():
+        complaints = _LOG.counts[codec.name]
+        try:
+            for decoded in _with_damage(stream, packets, unneeded):
+                if decoded.damaged or _LOG.counts[codec.name] > complaints:
+                    raise NeedsOneThread
+                yield decoded
+        except av.FFmpegError:
+            raise NeedsOneThread from None
+        finally:
+            # Closing the codec waits for its threads while it holds the GIL, which they need in order to log.
+            codec.flush_buffers()
+        if _LOG.counts[codec.name] > complaints:
+            raise NeedsOneThread
+
+
+def _with_damage(
+    stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]], unneeded: Container[int]
+) -> Iterator[Decoded]:
     reordered: set[int] = set()
     group: list[Decoded] = []
     damaged = False
@@ -47,8 +85,8 @@ def _run_codec(
 ) -> Iterator[Decoded]:
     """Adds to `reordered` the timestamps of frames that are shown before one that was decoded earlier."""
     codec = stream.codec_context
-    codec.thread_count = 1
     codec.options = {"max_pixels": str(MAX_SIDE_PX**2)}
+    threaded = codec.thread_count > 1
     by_dts = has_decode_times_only(stream)
     can_skip = not by_dts and _knows_unreferenced_frames(codec)
     failed: list[int] = []
@@ -83,10 +121,12 @@ def _run_codec(
         except MemoryError:
             raise
         except av.FFmpegError:
+            if threaded:
+                raise
             failed.append(timestamp)
         else:
             yield from with_timestamps(images)
-    with suppress(av.InvalidDataError):
+    with suppress() if threaded else suppress(av.InvalidDataError):
         yield from with_timestamps(codec.decode(None))
 
 
@@ -96,3 +136,41 @@ def _knows_unreferenced_frames(codec: av.VideoCodecContext) -> bool:
         layers = HEVC_LAYERS.search(codec.extradata or b"")
         return layers is not None and not layers[1][0] & 0b1110
     return codec.name == "h264"
+
+
+class _CodecLog(logging.Handler):
+    """Counts FFmpeg's log messages by codec, and shows none.
+
+    Threads may hand over a frame before it is marked corrupt, but not before the damage is logged. The log is the whole
+    process's, so a damaged file may also send a sound one to a single thread, which costs only time.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: Counter[str] = Counter()
+        self._listeners = 0
+        self._switching = threading.Lock()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.counts[record.name.removeprefix("libav.")] += 1
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        with self._switching:
+            self._listeners += 1
+            logger = logging.getLogger("libav")
+            logger.addHandler(self)
+            logger.setLevel(logging.INFO)  # at which concealment is logged
+            logger.propagate = False
+            av.logging.set_skip_repeated(False)
+            av.logging.set_level(av.logging.INFO)
+        try:
+            yield
+        finally:
+            with self._switching:
+                self._listeners -= 1
+                if not self._listeners:
+                    av.logging.set_level(None)
+
+
+_LOG = _CodecLog()

@@ -2,9 +2,10 @@
 
 import os
 import struct
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import FileIO
+from io import FileIO, RawIOBase
 from typing import cast
 
 from wildnav_data.io.paths import FileVersion, Location, RemotePath
@@ -71,7 +72,7 @@ def check_whole(file: FileIO) -> None:
     head = file.read(1024)
     if not head:
         raise SourceError("the file is empty; copy or download it again")
-    if head[4:8] in MP4_FIRST_BOXES:
+    if is_mp4(file):
         cut = _mp4_is_cut(file, size)
     elif head.startswith(MATROSKA_MAGIC):
         cut = _matroska_is_cut(file, size)
@@ -86,22 +87,70 @@ def check_whole(file: FileIO) -> None:
     file.seek(0)
 
 
+def is_mp4(file: FileIO) -> bool:
+    """Or MOV, or another format of that family."""
+    return _read_at(file, 4, 4) in MP4_FIRST_BOXES
+
+
+class Mp4Index(RawIOBase):
+    """An MP4 file whose media data reads as zeros, without being fetched.
+
+    The index holds every packet's time, but FFmpeg gives those times only together with the packets.
+    """
+
+    def __init__(self, file: FileIO) -> None:
+        self._file, self._position, self._size = file, 0, file.seek(0, os.SEEK_END)
+        # Alternately where media data starts and ends. A box's header takes up to 16 bytes.
+        self._edges = [
+            edge
+            for kind, position, length in _mp4_boxes(file, self._size)
+            if kind == b"mdat" and length > 16
+            for edge in (position + 16, min(position + length, self._size))
+        ]
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def read(self, count: int = -1, /) -> bytes:
+        passed = bisect_right(self._edges, self._position)
+        left = max(0, (self._edges[passed] if passed < len(self._edges) else self._size) - self._position)
+        count = left if count < 0 else min(count, left)
+        self._file.seek(self._position)
+        data = bytes(count) if passed % 2 else self._file.read(count)
+        self._position += len(data)
+        return data
+
+
 def _read_at(file: FileIO, position: int, count: int) -> bytes:
     file.seek(position)
     return file.read(count).ljust(count, b"\0")
 
 
-def _mp4_is_cut(file: FileIO, size: int) -> bool:
-    position, kinds = 0, []
-    while position + 8 <= size:
+def _mp4_boxes(file: FileIO, size: int) -> Iterator[tuple[bytes, int, int]]:
+    """The kind, position and length of each outermost box. The last may have an impossible length."""
+    position, length = 0, 8
+    while length >= 8 and position + 8 <= size:
         length, kind, long_length = struct.unpack(">I4sQ", _read_at(file, position, 16))
         length = {0: size - position, 1: long_length}.get(length, length)
+        yield kind, position, length
+        position += length
+
+
+def _mp4_is_cut(file: FileIO, size: int) -> bool:
+    kinds = []
+    for kind, position, length in _mp4_boxes(file, size):
         if length < 8 or position + length > size:
             if kind in MP4_MEDIA_BOXES:
                 return True
             break  # phones append data of their own after the last box
         kinds.append(kind)
-        position += length
     has_index = b"moov" in kinds or b"meta" in kinds  # HEIF photos keep theirs in `meta`
     return not has_index or b"mdat" not in kinds or kinds[-1] == b"moof"
 

@@ -24,7 +24,11 @@ FIELD_ORDERS_BOTTOM_FIRST = (3, 5)  # AV_FIELD_BB and AV_FIELD_BT
 
 
 def probe(path: Location) -> VideoInfo:
-    """Raises SourceError, with the cause, unless the file is a whole video within the limits."""
+    """Raises SourceError, with the cause, unless the file is a whole video within the limits.
+
+    Of an MP4 or MOV file it reads the index and a few frames. Other formats keep each packet's time beside the packet,
+    so they are read whole.
+    """
     index, timeline = _main_track(path)
     with open_stream(path, index) as stream:
         opening = list(islice(decode_packets(stream, read_packets(stream)), 2))
@@ -42,7 +46,7 @@ def _main_track(path: Location) -> tuple[int, Timeline]:
         indexes = [stream.index for stream in _streams_within_limits(container)]
     timelines = {}
     for index in indexes:
-        with open_stream(path, index) as stream:
+        with open_stream(path, index, times_only=True) as stream:
             timelines[index] = read_timeline(stream)
     most = max(len(timeline.timestamps) for timeline in timelines.values())
     return next((index, timeline) for index, timeline in timelines.items() if len(timeline.timestamps) >= most / 3)
