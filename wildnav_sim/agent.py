@@ -10,8 +10,8 @@ import numpy as np
 from wildnav_format.platforms import Platform
 from wildnav_sim.route import Leg
 from wildnav_sim.shapes import HALF_SIZES_M, concat_props
-from wildnav_sim.spec import Event, LookAside, TurnOnSpot, WalkBackwards, WalkSpec
-from wildnav_sim.town import Town, indices_around, random_stream
+from wildnav_sim.spec import Event, LookAside, TurnOnSpot, WalkBackwards, WalkSpec, random_stream
+from wildnav_sim.town import Town, indices_around
 
 STEP_S = 0.05
 SPEED_LAG_S, TURN_LAG_S = 0.25, 0.15
@@ -84,6 +84,7 @@ def clearance_m(points: np.ndarray, props: np.ndarray) -> np.ndarray:
 
 
 def within(props: np.ndarray, point: complex, reach_m: float) -> np.ndarray:
+    """Which props have their centre within `reach_m` of a point."""
     return (props["x"] - point.real) ** 2 + (props["y"] - point.imag) ** 2 < reach_m**2
 
 
@@ -169,6 +170,7 @@ def smooth_step(share: float | np.ndarray) -> np.ndarray:
 
 
 def follow(legs: list[Leg], town: Town, spec: WalkSpec, cruise_mps: float) -> Path:
+    """Simulate the scripted agent along a route for the walk's duration."""
     agent = ScriptedAgent(legs, town, spec, cruise_mps)
     states = np.empty((5, math.ceil(spec.duration_s / STEP_S) + 1))
     for step in range(states.shape[1]):
@@ -185,13 +187,8 @@ class ScriptedAgent:
         self, legs: list[Leg], town: Town, spec: WalkSpec, cruise_mps: float, removes_colliders: bool = True
     ) -> None:
         """With `removes_colliders`, any pedestrian who would walk into the agent is removed from the town."""
-        self.legs, self.town, self.spec, self.cruise_mps, self.removes_colliders = (
-            legs,
-            town,
-            spec,
-            cruise_mps,
-            removes_colliders,
-        )
+        self.legs, self.town, self.spec, self.cruise_mps = legs, town, spec, cruise_mps
+        self.removes_colliders = removes_colliders
         self.perturbations = Perturbations(spec.seed) if spec.lapses else None
         self.is_clear = True
         self.dynamics = DYNAMICS[spec.platform]
@@ -218,11 +215,8 @@ class ScriptedAgent:
             self._avoid(t, target_mps)
 
         left_m = ((self.point - self.leg.start) / self.leg.direction).imag
-        perturbation = (
-            self.perturbations.at(t, self.is_clear and abs(left_m) < MAX_PERTURBED_OFFSET_M)
-            if self.perturbations
-            else Perturbation()
-        )
+        is_safe = self.is_clear and abs(left_m) < MAX_PERTURBED_OFFSET_M
+        perturbation = self.perturbations.at(t, is_safe) if self.perturbations else Perturbation()
         lateral_error_m = self.offset_m - left_m
         ahead_m = max(self.dynamics.look_ahead_m * self.avoidance_pace, 0.7 * self.speed_mps)
         aim = complex(ahead_m, -lateral_error_m if backwards else lateral_error_m)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_sim.town import CORNERS, WALKWAY_M, Index, Street, inset, offset_polyline, random_stream
+from wildnav_sim.spec import random_stream
+from wildnav_sim.town import CORNERS, WALKWAY_M, Index, Street, inset, offset_polyline
 
 DRIVING_LANE_M = 1.5
 TURN_BACK_SHARE = 0.15

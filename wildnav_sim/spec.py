@@ -1,6 +1,7 @@
 """What to simulate: the specification of one walk, and the series of walks that a seed and a length give."""
 
 import math
+import zlib
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, get_args
@@ -9,7 +10,6 @@ import numpy as np
 
 from wildnav_format.errors import UsageError
 from wildnav_format.platforms import Platform
-from wildnav_sim.town import random_stream
 
 MAX_WALK_S = 120
 MIN_MINUTES, MAX_MINUTES = 0.01, 60_000
@@ -124,6 +124,14 @@ class WalkSpec:
         for first, second in pairwise(moves):
             if first.at_s + first.duration_s > second.at_s:
                 raise UsageError(f"{first} and {second} overlap. Let one end before the other starts.")
+
+
+def random_stream(seed: int, purpose: str, index: tuple[int, int] = (0, 0)) -> np.random.Generator:
+    """An independent generator for each purpose and block, so that changing one thing changes no other.
+
+    `purpose` is part of the seed: renaming one changes every stored walk and frozen scenario.
+    """
+    return np.random.default_rng([zlib.crc32(purpose.encode()), index[0] % 2**32, index[1] % 2**32, seed])
 
 
 def walk_series(minutes: float, seed: int, platform: Platform, style: WalkStyle = "steady") -> dict[str, WalkSpec]:

@@ -5,7 +5,6 @@ x + iy, in metres. A block reaches to the centre lines of the four streets aroun
 by its setback: the distance from those lines.
 """
 
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,6 +14,7 @@ from numba import njit
 
 from wildnav_format.objects import PERSON
 from wildnav_sim.shapes import MODEL_INDEX, MODEL_STATURE_M, concat_props, new_props
+from wildnav_sim.spec import random_stream
 
 BLOCK_PITCH_M = 52.0
 PARKING_M = 4.0
@@ -60,11 +60,6 @@ STRIDE_M = 1.4
 TRACK = np.dtype(
     [("name", "i8", (3,)), ("loop", "c16", (4,)), ("start_m", "f8"), ("speed_mps", "f8"), ("drift_rad_s", "f8")]
 )
-
-
-def random_stream(seed: int, purpose: str, index: Index = (0, 0)) -> np.random.Generator:
-    """An independent generator for each purpose and block, so that changing one thing changes no other."""
-    return np.random.default_rng([zlib.crc32(purpose.encode()), index[0] % 2**32, index[1] % 2**32, seed])
 
 
 def offset_polyline(line: np.ndarray, left_m: float) -> np.ndarray:

@@ -13,8 +13,8 @@ from wildnav_format.objects import Detection
 from wildnav_sim.agent import STEP_S, Path, follow, smooth_step
 from wildnav_sim.render.raster import View
 from wildnav_sim.route import Leg, pavement_route, road_route
-from wildnav_sim.spec import LookAside, WalkSpec
-from wildnav_sim.town import BLOCK_PITCH_M, STATURE_M, STATURE_SPREAD_M, Crowd, Street, Town, random_stream
+from wildnav_sim.spec import LookAside, WalkSpec, random_stream
+from wildnav_sim.town import BLOCK_PITCH_M, STATURE_M, STATURE_SPREAD_M, Crowd, Street, Town
 
 DEFAULT_RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "fov_deg": {"walk": (60, 90), "robot": (65, 100), "drive": (60, 90)},
@@ -124,6 +124,8 @@ class GroundTruth(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Walk:
+    """A simulated walk, which gives the frame, the boxes and the true pose at any time."""
+
     spec: WalkSpec
     town: Town
     path: Path
@@ -163,11 +165,8 @@ class Walk:
     def _pose(self, t: np.ndarray) -> tuple[GroundTruth, tuple[np.ndarray, ...]]:
         x, y, heading = (np.interp(t, self.path.t, values) for values in (self.path.x, self.path.y, self.path.heading))
         up_m, left_m, pitch, roll, yaw = self.gait.offsets(t)
-        return GroundTruth(t, x - left_m * np.sin(heading), y + left_m * np.cos(heading), heading + yaw), (
-            up_m,
-            pitch,
-            roll,
-        )
+        truth = GroundTruth(t, x - left_m * np.sin(heading), y + left_m * np.cos(heading), heading + yaw)
+        return truth, (up_m, pitch, roll)
 
     def _pose_and_camera(self, t: float) -> tuple[GroundTruth, Camera]:
         truth, offsets = self._pose(np.asarray(t, dtype=float))

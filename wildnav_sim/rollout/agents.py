@@ -56,16 +56,12 @@ class Robot:
     """Replans at a fixed rate and follows the latest plan, with the walker's dynamics and a camera on a gimbal."""
 
     def __init__(self, scenario: Scenario, planner: Planner, rate_hz: int) -> None:
-        self._course, self._planner, self._dynamics = scenario, planner, DYNAMICS[scenario.spec.platform]
+        self._scenario, self._planner, self._dynamics = scenario, planner, DYNAMICS[scenario.spec.platform]
         self._rate_hz, self._steps_per_plan = rate_hz, round(1 / rate_hz / STEP_S)
         run_up = np.arange(-RUN_UP_S * rate_hz, 0) / rate_hz
         self._states = [State(t, scenario.run_up(t), scenario.heading) for t in run_up.tolist()]
-        self.point, self.heading, self.speed_mps, self._turn_rate = (
-            scenario.start,
-            scenario.heading,
-            scenario.cruise_mps,
-            0.0,
-        )
+        self.point, self.heading = scenario.start, scenario.heading
+        self.speed_mps, self._turn_rate = scenario.cruise_mps, 0.0
         self.plans: list[tuple[State, np.ndarray]] = []
         """The state at each plan, and its waypoints in that frame."""
 
@@ -74,7 +70,8 @@ class Robot:
         if step % self._steps_per_plan == 0:
             self._replan(State(t, self.point, self.heading))
         target_mps, target_rad_s = self._pure_pursuit(t)
-        self.speed_mps = self._dynamics.next_speed(self.speed_mps, min(target_mps, MAX_PACE * self._course.cruise_mps))
+        target_mps = min(target_mps, MAX_PACE * self._scenario.cruise_mps)
+        self.speed_mps = self._dynamics.next_speed(self.speed_mps, target_mps)
         self._turn_rate = self._dynamics.next_turn_rate(self._turn_rate, target_rad_s)
         self.heading += self._turn_rate * STEP_S
         self.point += cmath.rect(self.speed_mps * STEP_S, self.heading)
@@ -92,7 +89,7 @@ class Robot:
     def _replan(self, now: State) -> None:
         self._states.append(now)
         past = self._states[-1 - RUN_UP_S * self._rate_hz :: self._rate_hz]
-        planned = self._planner(past, now.to_local(self._course.goal)).clip(-MAX_WAYPOINT_M, MAX_WAYPOINT_M)
+        planned = self._planner(past, now.to_local(self._scenario.goal)).clip(-MAX_WAYPOINT_M, MAX_WAYPOINT_M)
         self.plans.append((now, planned))
         self._path = CubicSpline(now.t + np.arange(len(planned) + 1), [now.point, *now.to_world(planned)])
 

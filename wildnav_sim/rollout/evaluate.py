@@ -111,16 +111,14 @@ def roll_out(
     # Threads suffice: the time goes into the renderer, the encoder and the server.
     with ThreadPoolExecutor(options.workers) as threads:
         try:
-            streets = [
-                threads.submit(_run_scenario, number, policy, options, folder) for number in range(options.streets)
-            ]
-            for street in as_completed(streets):
-                street.result()
+            runs = [threads.submit(_run_scenario, number, policy, options, folder) for number in range(options.streets)]
+            for run in as_completed(runs):
+                run.result()
                 on_scenario()
         finally:
             cancelled.set()
             threads.shutdown(cancel_futures=True)
-    results = [result for street in streets for result in street.result()]
+    results = [result for run in runs for result in run.result()]
     rollouts = Rollouts(client.url, options.seed, options.platform, options.rate_hz, scores(results), results)
     (folder / RESULTS).write_bytes(msgspec.json.format(msgspec.json.encode(rollouts)))
     return rollouts

@@ -11,22 +11,13 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from wildnav_format.camera import Camera
+from wildnav_format.objects import PERSON
 from wildnav_format.platforms import Platform
 from wildnav_sim.agent import BODY_RADIUS_M, clearance_m, within
 from wildnav_sim.route import Leg
 from wildnav_sim.shapes import MODEL_INDEX, concat_props
-from wildnav_sim.spec import WalkSpec
-from wildnav_sim.town import (
-    CROSSING_HALF_WIDTH_M,
-    FACADE_M,
-    KERB_M,
-    WALKWAY_M,
-    Street,
-    Town,
-    indices_around,
-    inset,
-    random_stream,
-)
+from wildnav_sim.spec import WalkSpec, random_stream
+from wildnav_sim.town import CROSSING_HALF_WIDTH_M, FACADE_M, KERB_M, WALKWAY_M, Street, Town, indices_around, inset
 from wildnav_sim.walk import Scene
 
 ScenarioKind = Literal["forward", "left", "right", "crowd", "detour"]
@@ -113,9 +104,8 @@ def _matches_kind(scenario: Scenario, legs: list[Leg]) -> bool:
         if len(turns_deg) != 1 or not TURN_DEG[0] < side * turns_deg[0] < TURN_DEG[1]:
             return False
         # Over an open square there is no need to turn.
-        round_a_building = (
-            shortest_path_m(street, scenario.start, scenario.goal) > abs(scenario.goal - scenario.start) + 1e-6
-        )
+        start, goal = scenario.start, scenario.goal
+        round_a_building = shortest_path_m(street, start, goal) > abs(goal - start) + 1e-6
         return round_a_building or not on_walkway(street, direct_line).all()
     if turns_deg:
         return False
@@ -140,11 +130,10 @@ def collision(town: Town, point: complex, t: float, margin_m: float = 0) -> Coll
     """What a body at a point and time collides with, if anything."""
     blocks = indices_around(point, 1)
     scenery = town.street.scenery(blocks)
-    props = concat_props(
-        [group[within(group, point, REACH_M)] for group in (town.crowd.people(blocks, t), scenery.props)]
-    )
+    groups = town.crowd.people(blocks, t), scenery.props
+    props = concat_props([group[within(group, point, REACH_M)] for group in groups])
     if len(models := props["model"][clearance_m(np.array(point), props) < margin_m]):
-        return "person" if models[0] == MODEL_INDEX["person"] else "obstacle"
+        return "person" if models[0] == MODEL_INDEX[PERSON] else "obstacle"
     start, edge = scenery.walls["start"], scenery.walls["end"] - scenery.walls["start"]
     nearest = start + edge * np.clip(((point - start) / edge).real, 0, 1)
     return "wall" if (np.abs(point - nearest) < BODY_RADIUS_M + margin_m).any() else None
