@@ -1,5 +1,6 @@
 """A few figures of every episode, from which all counts are made. A row's number stands for its episode throughout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,6 @@ import pyarrow.compute as pc
 
 from wildnav_data.dataset.layout import Dataset
 from wildnav_data.dataset.reading import Snapshot, table_files
-from wildnav_data.report.facets import numbers_in
 from wildnav_data.report.reading import each, read_columns
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import EPISODES, VideoRecord
@@ -75,6 +75,11 @@ def take_census(dataset: Dataset) -> Census:
     tables = each(dataset, read, videos)
     table = pa.concat_tables([_figures(EPISODES.empty_table()), *tables]).combine_chunks()
     return Census(dataset, videos, snapshot.left_out, table, np.cumsum([0, *map(len, tables)]))
+
+
+def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Each entry's place among `names`, or -1."""
+    return pc.index_in(column, pa.array(names, pa.string())).fill_null(-1).to_numpy()
 
 
 def as_numbers(lists: pa.ChunkedArray, *shape: int) -> np.ndarray:

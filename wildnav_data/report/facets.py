@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.report.census import Census
+from wildnav_data.report.census import Census, numbers_in
 from wildnav_data.report.sql import contains, equals
 from wildnav_format.schema import Row
 from wildnav_format.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
@@ -102,11 +102,6 @@ def _round_edges(measures: np.ndarray) -> list[float]:
     first = math.floor(low / step)
     # Through text, so that they are the very numbers which the queries hold.
     return [float(f"{n * step:g}") for n in range(first, max(math.floor(high / step) + 2, first + 6))]
-
-
-def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Each entry's place among `names`, or -1."""
-    return pc.index_in(column, pa.array(names, pa.string())).fill_null(-1).to_numpy()
 
 
 def rows_by_name(lists: pa.ChunkedArray) -> dict[str, np.ndarray]:

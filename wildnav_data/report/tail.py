@@ -10,18 +10,8 @@ import pyarrow.compute as pc
 
 from wildnav_data.longtail.columns import argmax_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
-from wildnav_data.report.census import Census
-from wildnav_data.report.facets import (
-    Facet,
-    Value,
-    any_of,
-    binned,
-    numbers_in,
-    one_of,
-    rows_by_name,
-    scene_words,
-    words,
-)
+from wildnav_data.report.census import Census, numbers_in
+from wildnav_data.report.facets import Facet, Value, any_of, binned, one_of, rows_by_name, scene_words, words
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row

@@ -12,8 +12,7 @@ from PIL import Image
 
 from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.dataset.rows import camera_of
-from wildnav_data.report.census import Census
-from wildnav_data.report.facets import numbers_in
+from wildnav_data.report.census import Census, numbers_in
 from wildnav_data.report.folder import Draft
 from wildnav_data.report.reading import each, read_columns, read_poses, rows_at
 from wildnav_data.report.sql import last_part
