@@ -41,7 +41,7 @@ def study(tmp_path_factory):
         data, made_up = corpus.make_corpus(folder, EPISODES)
         study = Study(home, data, folder / "o'clock.parquet", folder / "tail", root / "report")
         mine(MiningOptions(str(data), str(made_up), str(study.tail), 0, True, None), lambda *_: None)
-        evaluate.evaluate(evaluate.MiningOptions(str(made_up), str(data), study.predictions, benchmark=study.tail))
+        evaluate.evaluate(evaluate.Request(str(made_up), str(data), study.predictions, benchmark=study.tail))
         inputs = "--predictions", study.predictions, "--predictions", made_up, "--tail", study.tail
         report(data, "--out", study.out, *inputs, "--sample", SAMPLE)
     return study
