@@ -53,10 +53,10 @@ def decoded(video):
 def real_copies(folder, count=99):
     found, originals, marked = Counter(), [], []
     for video in [*clips("walks"), *clips("posed"), *clips("tours")][:count]:
-        picture_at, duration_s = player(video, 384, 30)
+        image_at, duration_s = player(video, 384, 30)
         originals.append(decoded(video))
         for name, (trim_s, fps, speed, edits) in EDITS.items():
-            frames = copies.edited(picture_at, trim_s, min(duration_s, LONGEST_S) - 0.1, fps / speed, *edits)
+            frames = copies.edited(image_at, trim_s, min(duration_s, LONGEST_S) - 0.1, fps / speed, *edits)
             write_video(folder / "copy.mp4", frames, fps)
             copy = decoded(folder / "copy.mp4")
             marked += [copy] * (copies.watermarked in edits and speed == 1)
@@ -93,8 +93,8 @@ def rendered_walks(folder, towns=6):
 def made_hour(rng):
     """Smooth noise that drifts as a street does."""
     noise = rng.normal(0, 1, (3600, HEIGHT * WIDTH)).astype(np.float32)
-    pictures = 128 + 40 * cv2.resize(noise, (HEIGHT * WIDTH, 36000), interpolation=cv2.INTER_CUBIC)
-    thumbnails = Thumbnails.of(np.arange(36000) / 10, pictures.reshape(-1, HEIGHT, WIDTH))
+    images = 128 + 40 * cv2.resize(noise, (HEIGHT * WIDTH, 36000), interpolation=cv2.INTER_CUBIC)
+    thumbnails = Thumbnails.of(np.arange(36000) / 10, images.reshape(-1, HEIGHT, WIDTH))
     return Query(thumbnails, np.empty(0, int), 3600.0)
 
 
@@ -111,9 +111,11 @@ def index_cost(folder, hours=50_000):
 
     def search(video):
         probes = list(probes_of(video.thumbnails))
-        candidates = {lead for index in signatures.unread_indexes(dataset, set()) for lead in index.candidates(probes)}
+        candidates = {
+            candidate for index in signatures.unread_indexes(dataset, set()) for candidate in index.candidates(probes)
+        }
         spans = find_duplicates(video, candidates, lambda video_id: signatures.read_signature(dataset, video_id), [])
-        return f"{sum(span.end_s - span.start_s for span in spans):.0f} s repeated, {len(candidates)} leads"
+        return f"{sum(span.end_s - span.start_s for span in spans):.0f} s repeated, {len(candidates)} candidates"
 
     def enter(video):
         with signatures.signing(dataset) as lease:

@@ -23,14 +23,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 2, 4, 8])
-    parser.add_argument("--pictures", type=int, default=32)
+    parser.add_argument("--images", type=int, default=32)
     parser.add_argument("--size-px", type=int)
     given = parser.parse_args()
-    pictures = [dead_leaves(seed, 640, 360) for seed in range(given.pictures)]
+    images = [dead_leaves(seed, 640, 360) for seed in range(given.images)]
     on_gpu = given.device.type == "cuda"
     clock = time.perf_counter if on_gpu else time.process_time
 
-    print(f"| Batch | {'Seconds' if on_gpu else 'CPU-seconds'} a picture | Peak GPU memory, GB |\n|---|---|---|")
+    print(f"| Batch | {'Seconds' if on_gpu else 'CPU-seconds'} an image | Peak GPU memory, GB |\n|---|---|---|")
     for batch in given.batches:
         settings = PerceiveSettings(
             backend="grounding-dino", batch_pictures=batch, size_px=given.size_px, label_score=0.9, blur_score=0.9
@@ -42,8 +42,8 @@ def main() -> None:
         if on_gpu:
             torch.cuda.reset_peak_memory_stats(given.device)
         start = clock()
-        detector.detect_all(pictures)
-        seconds = (clock() - start) / len(pictures)
+        detector.detect_all(images)
+        seconds = (clock() - start) / len(images)
         print(
             f"| {batch} | {seconds:.3f} | {torch.cuda.max_memory_allocated(given.device) / 1e9 if on_gpu else 0:.1f} |"
         )

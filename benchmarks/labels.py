@@ -31,15 +31,15 @@ def report_meta_actions(folder: Path) -> None:
 
     rng = np.random.default_rng(0)
 
-    def jitter(moment: PosedFrame) -> PosedFrame:
+    def jitter(frame: PosedFrame) -> PosedFrame:
         angle = rng.uniform(0, 2 * math.pi)
-        return replace(moment, x=moment.x + 0.1 * math.cos(angle), y=moment.y + 0.1 * math.sin(angle))
+        return replace(frame, x=frame.x + 0.1 * math.cos(angle), y=frame.y + 0.1 * math.sin(angle))
 
-    def yaw(moment: PosedFrame) -> PosedFrame:
-        return replace(moment, yaw=moment.yaw + math.radians(15))
+    def yaw(frame: PosedFrame) -> PosedFrame:
+        return replace(frame, yaw=frame.yaw + math.radians(15))
 
     for name, disturb in (("10 cm of jitter", jitter), ("camera yawed 15 degrees", yaw)):
-        disturbed = actions([[disturb(moment) for moment in walk] for walk in walks])
+        disturbed = actions([[disturb(frame) for frame in walk] for walk in walks])
         swapped = sum(
             {"left", "right"} <= {*a.split("_"), *b.split("_")} for a, b in zip(clean, disturbed, strict=True)
         )

@@ -1,6 +1,6 @@
 """How full the client keeps a server that takes 200 ms an answer: python -m benchmarks.teacher [REQUESTS...]
 
-It times all that a build does to explain stored frames: reading them, cutting episodes, encoding ten pictures a
+It times all that a build does to explain stored frames: reading them, cutting episodes, encoding ten images a
 request, checking each answer and storing it. The server is another process.
 """
 
@@ -26,7 +26,7 @@ from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.server import Server
 
 DELAY_S, ROUNDS, VIDEOS, STRIDE_S = 0.2, 50, 4, 3
-PICTURE_BYTES = 50_000
+IMAGE_BYTES = 50_000
 """Of a street at 640 px. Nobody decodes them here, so noise serves."""
 TARGET = 0.9
 
@@ -35,7 +35,7 @@ class NoisyWalk(MadeWalk):
     def frames(self):
         rng = np.random.default_rng(0)
         for frame in super().frames():
-            yield frame | {"image": frame["image"] | {"bytes": rng.bytes(PICTURE_BYTES)}}
+            yield frame | {"image": frame["image"] | {"bytes": rng.bytes(IMAGE_BYTES)}}
 
 
 class FixedDelay(asyncio.BufferedProtocol):

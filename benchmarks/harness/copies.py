@@ -51,9 +51,9 @@ def boxed(rgb, t):
     return cv2.copyMakeBorder(rgb, *[rgb.shape[0] // 16 * 2] * 2, 0, 0, cv2.BORDER_CONSTANT, value=(0, 0, 0))
 
 
-def edited(picture_at, start_s, end_s, fps, *edits):
+def edited(image_at, start_s, end_s, fps, *edits):
     for t in np.arange(start_s, end_s, 1 / fps):
-        rgb = picture_at(t)
+        rgb = image_at(t)
         for edit in edits:
             rgb = edit(rgb, t)
         yield rgb
@@ -76,10 +76,10 @@ def other_walks(spec):
     }
 
 
-def query(timed_pictures, cuts_s=()):
+def query(timed_images, cuts_s=()):
     """Of (t, rgb) pairs."""
     t, greys = [], []
-    for time, rgb in timed_pictures:
+    for time, rgb in timed_images:
         t.append(time)
         greys.append(cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), (32, 18), interpolation=cv2.INTER_AREA))
     return Query(

@@ -1,4 +1,4 @@
-"""Matching alone, on rendered pictures."""
+"""Matching alone, on rendered images."""
 
 import functools
 from dataclasses import replace
@@ -14,7 +14,7 @@ from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.thumbnails import HEIGHT, WIDTH, Thumbnails
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, original_id
-from wildnav_data.screen.verdicts import credited
+from wildnav_data.screen.verdicts import with_details
 from wildnav_sim.encode import write_video
 from wildnav_sim.spec import Wait, WalkSpec
 from wildnav_sim.walk import Walk
@@ -23,7 +23,7 @@ SPEC = WalkSpec(1, 30, width=128, height=72, speed_mps=1.3, shake_deg=0.08, peop
 
 
 @functools.cache
-def pictures(spec):
+def images(spec):
     render = functools.cache(Walk.generate(spec).render)
     return lambda t: render(round(t, 2))
 
@@ -36,11 +36,11 @@ def film(*pieces, edits=()):
 
 
 def tour(start_s, end_s):
-    return pictures(SPEC), start_s, end_s
+    return images(SPEC), start_s, end_s
 
 
 def elsewhere(start_s, end_s):
-    return pictures(replace(SPEC, seed=5)), start_s, end_s
+    return images(replace(SPEC, seed=5)), start_s, end_s
 
 
 def replays(video):
@@ -66,12 +66,12 @@ def test_a_copy_trimmed_between_two_frames_is_a_duplicate_from_end_to_end(edits)
 
 @pytest.mark.parametrize("speed", [0.9, 0.97, 1.04, 1.1])
 def test_a_copy_at_another_speed_is_a_duplicate_from_end_to_end(speed):
-    (span,) = copies.duplicates(film((lambda t: pictures(SPEC)(2 + speed * t), 0, 14)), film(tour(0, 20)))
+    (span,) = copies.duplicates(film((lambda t: images(SPEC)(2 + speed * t), 0, 14)), film(tour(0, 20)))
     assert told(span) == pytest.approx((0, 14, 2, 2 + 14 * speed), abs=0.2)
 
 
 def test_a_removed_video_is_recognised_through_a_wait_and_at_another_speed_and_no_other_is():
-    waiting = pictures(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
+    waiting = images(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
     removed = film((waiting, 0, 23))
     copy = film(elsewhere(0, 4), (lambda t: waiting(1.04 * t), 0, 22), elsewhere(4, 8), edits=[copies.watermarked])
     (span,) = copies.duplicates_of_removed(copy, removed)
@@ -84,7 +84,7 @@ def test_only_the_repeated_part_is_a_duplicate():
     assert told(span) == pytest.approx((4, 12.9, 5.45, 14.35), abs=0.11)
 
 
-def test_footage_between_two_repeats_is_kept_where_the_original_has_a_gap():
+def test_footage_between_two_duplicates_is_kept_where_the_original_has_a_gap():
     video, whole = film(tour(0, 8), elsewhere(0, 12), tour(20, 28)), copies.signature(film(tour(0, 28)))
     original = replace(whole, seconds=whole.seconds[(whole.seconds.t < 8) | (whole.seconds.t >= 20)])
     candidates = Index.of(original.video_id, original.seconds).candidates(probes_of(video.thumbnails))
@@ -118,7 +118,7 @@ def test_featureless_footage_repeats_nothing_not_even_itself(level):
 
 
 def test_a_wait_is_no_replay_but_is_part_of_a_copy():
-    waiting = pictures(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
+    waiting = images(replace(SPEC, script=(Wait(6, 12),), people_per_100m=20))
     original = film((waiting, 0, 23))
     assert replays(original) == []
     assert copies.duplicates(film((waiting, 13, 18)), film((waiting, 7, 12))) == []
@@ -141,7 +141,7 @@ def test_of_two_showings_the_longer_shot_stays_and_else_the_first(pieces, expect
 
 
 @pytest.mark.parametrize("frames", [0, 1, 2, 35])
-def test_a_video_too_short_for_two_keys_has_no_duplicates(frames):
+def test_a_video_too_short_for_two_hashes_has_no_duplicates(frames):
     whole = film(tour(0, 20))
     short = replace(whole, thumbnails=whole.thumbnails[:frames])
     assert copies.duplicates(short, whole) == copies.duplicates(whole, short) == replays(short) == []
@@ -162,9 +162,9 @@ def test_an_index_answers_alike_however_it_is_joined_packed_and_thinned():
         assert np.array_equal(thinned.pack(), Index.joined(parts[:at] + parts[at + 1 :]).pack())
 
 
-def test_repeats_of_two_originals_in_a_row_each_get_their_span():
-    repeats = [Span(0, 4, DUPLICATE, "one"), Span(4, 9, DUPLICATE, "two")]
-    assert credited([Span(0, 9, DUPLICATE), Span(9, 30, KEPT)], repeats) == [*repeats, Span(9, 30, KEPT)]
+def test_duplicates_of_two_originals_in_a_row_each_get_their_span():
+    duplicates = [Span(0, 4, DUPLICATE, "one"), Span(4, 9, DUPLICATE, "two")]
+    assert with_details([Span(0, 9, DUPLICATE), Span(9, 30, KEPT)], duplicates) == [*duplicates, Span(9, 30, KEPT)]
 
 
 @pytest.mark.slow

@@ -34,8 +34,8 @@ def test_an_episode_for_every_ten_frames(seconds, episodes):
 def test_windows_and_routes_stay_in_their_stretch(split_by):
     rng = np.random.default_rng(0)
     segments = np.cumsum(rng.random(900) < 0.01)
-    walk = [replace(moment, segment=int(segments[moment.t])) for moment in straight(900) if rng.random() > 0.01]
-    stretch = {moment.t: (moment.segment, moment.t // 120 if split_by == "block" else 0) for moment in walk}
+    walk = [replace(frame, segment=int(segments[frame.t])) for frame in straight(900) if rng.random() > 0.01]
+    stretch = {frame.t: (frame.segment, frame.t // 120 if split_by == "block" else 0) for frame in walk}
 
     def reach(t, step, most):
         return next((k for k in range(most) if stretch.get(t + step * (k + 1)) != stretch[t]), most)
@@ -75,7 +75,7 @@ def test_arrival_goes_by_distance():
 
 def test_confidence_and_objects_come_from_the_episodes_own_frames():
     walk = straight(30, objects=lambda t: [seen("person", t + 1)])
-    episode = cut([replace(moment, confidence=moment.t / 100) for moment in walk])[6]
+    episode = cut([replace(frame, confidence=frame.t / 100) for frame in walk])[6]
     assert episode.pose_confidence == pytest.approx(np.mean(range(6, 16)) / 100)
     assert [frame[0].x_m for frame in episode.history_objects] == [7, 8, 9, 10, 11]
     assert episode.objects == walk[10].objects
@@ -92,7 +92,7 @@ def test_episodes_stream_from_an_endless_video(split_by):
     assert next(clock) <= latest_t + 52
 
 
-def test_faulty_moments_are_refused():
+def test_faulty_frames_are_refused():
     walk = straight(20)
     with pytest.raises(ValueError, match="order of time"):
         cut(walk[10:] + walk[:10])

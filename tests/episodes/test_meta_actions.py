@@ -123,7 +123,7 @@ def test_real_pedestrians(footage):
     for file in sorted((footage / "pedestrians").glob("*.csv")):
         for walk in pedestrians(file):
             actions = [episode.meta_action for episode in cut(walk, split_by="video")]
-            mirror = cut([replace(moment, y=-moment.y, yaw=-moment.yaw) for moment in walk], split_by="video")
+            mirror = cut([replace(frame, y=-frame.y, yaw=-frame.yaw) for frame in walk], split_by="video")
             assert [episode.meta_action for episode in mirror] == [mirrored(action) for action in actions]
             counts.update(actions)
 

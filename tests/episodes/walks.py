@@ -1,4 +1,4 @@
-"""Paths with known answers, and real pedestrians' tracks as moments."""
+"""Paths with known answers, and real pedestrians' tracks as posed frames."""
 
 import cmath
 import csv
@@ -61,7 +61,7 @@ def wander(seed, seconds, speed_mps=1.3):
 
 
 def pedestrians(file):
-    """Each person's moments. The tracks have no heading, so the camera faces along the last clear step."""
+    """Each person's posed frames. The tracks have no heading, so the camera faces along the last clear step."""
     tracks = defaultdict(list)
     with file.open() as lines:
         for row in csv.DictReader(lines):

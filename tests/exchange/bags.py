@@ -14,7 +14,7 @@ from tests.exchange import drive
 START_S = 1_700_000_000
 MOUNT = {"forward_m": 0.4, "left_m": 0.1, "yaw_deg": 20}
 HEIGHT_M, PITCH_DEG, FOV_DEG = 0.6, 10, 80
-PICTURE_DELAY_S = 0.7
+IMAGE_DELAY_S = 0.7
 
 
 @functools.cache
@@ -52,9 +52,9 @@ class Bag:
     def times(self, rate_hz, margin_s=0):
         return np.arange(-margin_s * rate_hz, (self.seconds + margin_s) * rate_hz) / rate_hz
 
-    def images(self, topic="/cam/image_raw", frame="cam_optical", clock=lambda t: t, picture=drive.picture, rate_hz=5):
+    def images(self, topic="/cam/image_raw", frame="cam_optical", clock=lambda t: t, image=drive.image, rate_hz=5):
         for t in self.times(rate_hz):
-            header, rgb = self.header(clock(t), frame), picture(t)
+            header, rgb = self.header(clock(t), frame), image(t)
             if topic.endswith("compressed"):
                 data = np.frombuffer(drive.encoded(rgb), np.uint8)
                 message = self.make("sensor_msgs/CompressedImage", header, "rgb8; jpeg compressed bgr8", data)
@@ -63,7 +63,7 @@ class Bag:
                 message = self.make(
                     "sensor_msgs/Image", header, height, width, "bgr8", 0, 3 * width, rgb[..., ::-1].ravel()
                 )
-            self.messages.append((t + PICTURE_DELAY_S, topic, message))
+            self.messages.append((t + IMAGE_DELAY_S, topic, message))
         return self
 
     def depth(self):

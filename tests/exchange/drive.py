@@ -34,7 +34,7 @@ def future(forward_m=0.0, left_m=0.0, yaw_deg=0.0):
     return np.column_stack([points.real, points.imag])
 
 
-def picture(t):
+def image(t):
     """Red on the left and blue on the right. The green of both tells the time."""
     rgb = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
     rgb[:, : WIDTH // 2, 0] = rgb[:, WIDTH // 2 :, 2] = 200
@@ -43,14 +43,14 @@ def picture(t):
 
 
 def elsewhere(place):
-    """The pictures of another drive. Only their right half differs, so they tell the time too."""
+    """The images of another drive. Only their right half differs, so they tell the time too."""
 
-    def pictured(t):
-        rgb, waves = picture(t), np.random.default_rng(place).uniform(-1, 1, (HEIGHT // 8, WIDTH // 16))
+    def image_at(t):
+        rgb, waves = image(t), np.random.default_rng(place).uniform(-1, 1, (HEIGHT // 8, WIDTH // 16))
         rgb[:, WIDTH // 2 :] = np.kron(128 + 100 * np.sin(3 * waves * (t + 9)), np.ones((8, 8)))[..., None]
         return rgb
 
-    return pictured
+    return image_at
 
 
 def encoded(rgb, kind="JPEG"):
@@ -66,25 +66,25 @@ def time_shown(jpeg):
     return (green - 20) / LEVELS_PER_S
 
 
-def write_vint(folder, seconds=20, rate_hz=4, start_s=0, picture=picture):
+def write_vint(folder, seconds=20, rate_hz=4, start_s=0, image=image):
     t = start_s + np.arange(seconds * rate_hz) / rate_hz
     folder.mkdir(parents=True)
-    for index, moment in enumerate(t):
-        (folder / f"{index}.jpg").write_bytes(encoded(picture(moment)))
+    for index, time_s in enumerate(t):
+        (folder / f"{index}.jpg").write_bytes(encoded(image(time_s)))
     x, y, yaw = pose(t)
     (folder / "traj_data.pkl").write_bytes(pickle.dumps({"position": np.column_stack([x, y]), "yaw": yaw}))
     return folder
 
 
 def write_teleop(root, number, seconds=16, flags=lambda t: "0,0,0,0,0,1"):
-    (pictures := root / "obs" / f"traj_{number:02}").mkdir(parents=True)
+    (images := root / "obs" / f"traj_{number:02}").mkdir(parents=True)
     (root / "pose_label").mkdir(exist_ok=True)
     lines = []
     for t in range(seconds):
         x, y, yaw = pose(t + number)
         vector = Rotation.from_euler("z", yaw + math.pi).as_rotvec()
         lines += ["0,40.7,-74.0,5,10", ",".join(map(str, [0, x, y, 0, *vector, 3 * t + 7])), flags(t)]
-        (pictures / f"forward_{3 * t + 7:04}.jpg").write_bytes(encoded(picture(t)))
+        (images / f"forward_{3 * t + 7:04}.jpg").write_bytes(encoded(image(t)))
     (root / "pose_label" / f"pose_traj_{number:02}.txt").write_text("\n".join(lines) + "\n")
 
 

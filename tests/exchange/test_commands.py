@@ -99,7 +99,7 @@ def test_the_teacher_explains_imports_afterwards_and_its_work_is_kept(tmp_path):
         return wildnav("import", "vint", tmp_path / name, "--out", out, *CAMERA, "--workers", 1, *more, status=status)
 
     for start_s, name in enumerate("ab"):
-        drive.write_vint(tmp_path / name, seconds=12, rate_hz=2, start_s=start_s, picture=drive.elsewhere(start_s))
+        drive.write_vint(tmp_path / name, seconds=12, rate_hz=2, start_s=start_s, image=drive.elsewhere(start_s))
     drive.imported(find_trajectories(str(tmp_path / "a"), 2.0, Rig(90.0, 0.5)), out)
     with Teacher() as teacher:
         wildnav("build", "--out", out, "--teacher", teacher.url, "--teacher-model", MODEL, "--workers", 1)
@@ -138,7 +138,7 @@ def test_walks_go_into_a_dataset_with_their_true_poses_and_boxes(tmp_path):
     assert np.array(episode["future"]) @ [1, 1j] == pytest.approx(truth, abs=0.001)
     assert (episode["split"], episode["platform"]) == ("test", "robot")
     stored, true = np.array([seen["box"] for seen in episode["objects"]]), np.array([b.box for b in walk.boxes(5)])
-    assert np.abs(stored[:, None] - true).max(axis=2).min(axis=1).max() < 1e-4  # of the picture's size
+    assert np.abs(stored[:, None] - true).max(axis=2).min(axis=1).max() < 1e-4  # of the image's size
     shown = decode_jpeg(drive.rows(out, "frames")[5]["image"]["bytes"]).astype(int)
     assert np.argmin([np.abs(shown - walk.render(t)).mean() for t in (4.9, 5, 5.1)]) == 1
     assert_sound(out)

@@ -2,13 +2,17 @@ import functools
 import pickle
 import shutil
 from dataclasses import replace
+from io import BytesIO
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
 from tests.exchange.test_commands import assert_sound
+from wildnav_data.dedup.image_hashes import COLUMNS, IMAGE_PX, ROWS, Hashes
+from wildnav_data.exchange.importing.images import open_image, small_grey
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
@@ -63,14 +67,14 @@ def test_a_trajectory_saved_again_does_not_reach_a_second_split_nor_return_once_
 def test_copies_are_told_from_other_drives_down_the_same_street(tmp_path):
     """A dataset of 0.3.0 has no hashes, and only its frames tell."""
     source, out, rate_hz = tmp_path / "in", tmp_path / "out", 2
-    importing("vint", drive.write_vint(tmp_path / "original", 14, picture=street()), out, "--split", "train")
+    importing("vint", drive.write_vint(tmp_path / "original", 14, image=street()), out, "--split", "train")
     shutil.rmtree(out / "hashes", ignore_errors=True)
-    drive.write_vint(source / "trimmed", 12, start_s=1.25, picture=street())
+    drive.write_vint(source / "trimmed", 12, start_s=1.25, image=street())
     for file in saved_again(tmp_path / "original", source / "compressed").glob("*.jpg"):
         Image.open(file).resize((128, 96)).save(file, quality=70)
-    drive.write_vint(source / "whole", 28, picture=street())
-    drive.write_vint(source / "other day", 14, picture=street(camera_height_m=0.5, shake_deg=1))
-    drive.write_vint(source / "other street", 14, picture=street(seed=1))
+    drive.write_vint(source / "whole", 28, image=street())
+    drive.write_vint(source / "other day", 14, image=street(camera_height_m=0.5, shake_deg=1))
+    drive.write_vint(source / "other street", 14, image=street(seed=1))
     importing("vint", source, out, "--split", "test", rate_hz=rate_hz)
     found = verdicts(out)
     assert found["trimmed"] == found["compressed"] == [(0, "duplicate")]
@@ -94,7 +98,7 @@ def test_a_bag_converted_or_trimmed_is_a_duplicate_within_one_run(tmp_path):
     (source := tmp_path / "in").mkdir()
 
     def write(name, topic="/cam/image_raw", start_s=-9, seed=0):
-        bag = Bag(source / name, 14).images(topic, picture=street(seed=seed)).poses()
+        bag = Bag(source / name, 14).images(topic, image=street(seed=seed)).poses()
         bag.messages = [message for message in bag.messages if message[0] >= start_s]
         return bag.mount().write()
 
@@ -112,7 +116,7 @@ def test_a_wait_is_part_of_a_copy_but_no_evidence_for_one(tmp_path):
         return lambda t: street()(0) if t < 12 else street(seed=seed)(t - 11)
 
     for name, seed, start_s in [("a", 0, 0), ("b", 1, 0.5), ("c", 0, 0.25)]:
-        drive.write_vint(tmp_path / "in" / name, 22, start_s=start_s, picture=from_the_dock(seed))
+        drive.write_vint(tmp_path / "in" / name, 22, start_s=start_s, image=from_the_dock(seed))
     importing("vint", tmp_path / "in", tmp_path / "out")
     assert verdicts(tmp_path / "out") == {"a": [(0, "kept")], "b": [(0, "kept")], "c": [(0, "duplicate")]}
 
@@ -132,9 +136,19 @@ def test_blurred_heads_do_not_hide_an_original_that_has_only_its_frames(tmp_path
         frames = {
             int(frame.time): frame.to_ndarray(format="rgb24") for frame in video.decode(video=0) if frame.time < 10
         }
-    first, out = drive.write_vint(tmp_path / "a", 10, 1, picture=frames.get), tmp_path / "out"
+    first, out = drive.write_vint(tmp_path / "a", 10, 1, image=frames.get), tmp_path / "out"
     command = "--out", out, "--rate", 1, "--fov", 90, "--camera-height", 0.5, "--workers", 1
     wildnav("import", "vint", first, *command)
     shutil.rmtree(out / "hashes", ignore_errors=True)
     wildnav("import", "vint", saved_again(first, tmp_path / "b"), *command)
     assert verdicts(out) == {"a": [(0, "kept")], "b": [(0, "duplicate")]}
+
+
+@pytest.mark.parametrize("size_px", [(160, 120), (640, 480), (1242, 375)])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_an_images_hash_is_that_of_its_bilinear_resize_at_whichever_size_it_is_decoded(size_px, kind):
+    """Datasets store hashes, so a cheaper decoding must give nearly the same bits."""
+    Image.fromarray(street()(3)).resize(size_px).save(file := BytesIO(), kind, quality=90)
+    cells = np.asarray(Image.open(file).convert("F").resize((COLUMNS, ROWS), Image.Resampling.BILINEAR))
+    hashes = Hashes.of([(0, cells, ()), (1, small_grey(open_image(file), IMAGE_PX), ())], 2)
+    assert np.unpackbits(hashes.bits[0] ^ hashes.bits[1]).mean() < 0.04

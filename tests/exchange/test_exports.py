@@ -99,20 +99,20 @@ def test_citywalker(dataset, tmp_path):
         local = Rotation.from_quat(poses[index, 3:]).inv().apply(poses[index + 1 : index + 6, :3] - poses[index, :3])
         assert local[:, [0, 2]] == pytest.approx(as_right_and_forward(episode["future"]), abs=0.001)
         with av.open(file.parents[1] / "videos" / f"{file.stem}.mp4") as video:
-            pictures = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
-        assert len(pictures) == len(poses)
-        assert round(drive.time_shown(drive.encoded(pictures[index]))) == episode["t"]
+            images = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+        assert len(images) == len(poses)
+        assert round(drive.time_shown(drive.encoded(images[index]))) == episode["t"]
 
 
-def test_decord_finds_each_picture_of_a_citywalker_clip_even_after_one_of_another_size(tmp_path):
+def test_decord_finds_each_image_of_a_citywalker_clip_even_after_one_of_another_size(tmp_path):
     decord = pytest.importorskip("decord")
     folder = drive.write_vint(tmp_path / "a", seconds=12, rate_hz=1)
-    (folder / "5.jpg").write_bytes(drive.encoded(drive.picture(5)[:-1]))
+    (folder / "5.jpg").write_bytes(drive.encoded(drive.image(5)[:-1]))
     data = drive.imported(find_trajectories(str(folder), 1, RIG), tmp_path / "data")
     exported("citywalker", data, tmp_path / "out")
     with next(tmp_path.glob("out/*/videos/*.mp4")).open("rb") as file:
-        pictures = decord.VideoReader(file, num_threads=1).get_batch([9, 2, 5, 6, 11]).asnumpy()
-    assert [round(drive.time_shown(drive.encoded(picture))) for picture in pictures] == [9, 2, 5, 6, 11]
+        images = decord.VideoReader(file, num_threads=1).get_batch([9, 2, 5, 6, 11]).asnumpy()
+    assert [round(drive.time_shown(drive.encoded(image))) for image in images] == [9, 2, 5, 6, 11]
 
 
 def test_socialnav(dataset, tmp_path):

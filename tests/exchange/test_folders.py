@@ -100,7 +100,7 @@ def test_the_rates_that_the_manual_gives_for_vints_converter_give_true_metres(tm
     assert table
 
 
-def test_a_lost_picture_costs_a_second_until_it_is_put_back(tmp_path):
+def test_a_lost_image_costs_a_second_until_it_is_put_back(tmp_path):
     folder = drive.write_vint(tmp_path / "a", rate_hz=1)
     (folder / "15.jpg").rename(tmp_path / "15.jpg")
     out = drive.imported(find_trajectories(str(folder), 1, RIG), tmp_path / "out")

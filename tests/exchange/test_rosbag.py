@@ -40,7 +40,7 @@ def assert_imports_whole(path, out, rig=None, **options):
     ],
 )
 def test_a_bag_that_says_everything_needs_no_option(tmp_path, name, image, frame, poses, mount):
-    """The pictures arrive 0.7 s late, so only their stamps give each second its own."""
+    """The images arrive 0.7 s late, so only their stamps give each second its own."""
     path = Bag(tmp_path / name).images(image, frame).depth().camera_info().mount(mount).poses(poses).write()
     video = assert_imports_whole(path, tmp_path / "out")
     assert (video["fov_deg"], video["camera_height_m"]) == pytest.approx((bags.FOV_DEG, bags.HEIGHT_M), abs=1e-3)
@@ -93,7 +93,7 @@ def test_tf_from_publishers_of_both_its_types(tmp_path):
 def test_compressed_bayer_images_keep_their_colours(tmp_path, declared, kind):
     bag = Bag(tmp_path / "a.bag").images("/cam/image_raw/compressed")
     for arrival_s, _, message in bag.messages:
-        pixels = drive.picture(arrival_s - bags.PICTURE_DELAY_S)
+        pixels = drive.image(arrival_s - bags.IMAGE_DELAY_S)
         pixels = pixels if declared.endswith("bgr8") else raw_bytes(declared, pixels)[..., 0]
         pixels = pixels.astype(np.uint16) * 257 if "16" in declared else pixels
         message.format, message.data = declared, np.frombuffer(drive.encoded(pixels, kind), np.uint8)
@@ -101,7 +101,7 @@ def test_compressed_bayer_images_keep_their_colours(tmp_path, declared, kind):
 
 
 def test_what_a_bag_lacks_is_asked_for_and_can_be_given(tmp_path):
-    path = Bag(tmp_path / "a.bag").images().images("/rear/image", picture=lambda t: drive.picture(0)).poses("/pose")
+    path = Bag(tmp_path / "a.bag").images().images("/rear/image", image=lambda t: drive.image(0)).poses("/pose")
     path = path.poses("/wheel_odom").write()
     rig, options = {}, {}
     for complaint, rig_answer, answer in [
@@ -141,10 +141,10 @@ def test_a_stamp_of_zero_counts_only_where_a_clock_starts_there():
     assert in_order(np.array([0, 1e9, 0, 1e9 + 1])).tolist() == [1, 3]
 
 
-def test_pictures_that_change_shape_or_do_not_decode_cost_only_their_seconds(tmp_path):
+def test_images_that_change_shape_or_do_not_decode_cost_only_their_seconds(tmp_path):
     bag = Bag(tmp_path / "a.bag", seconds=26).mount().poses()
-    bag.images("/a/compressed", picture=lambda t: drive.picture(t)[: 32 if t == 12 else None])
-    next(message for arrival_s, _, message in bag.messages if arrival_s == 13 + bags.PICTURE_DELAY_S).data = np.ones(
+    bag.images("/a/compressed", image=lambda t: drive.image(t)[: 32 if t == 12 else None])
+    next(message for arrival_s, _, message in bag.messages if arrival_s == 13 + bags.IMAGE_DELAY_S).data = np.ones(
         9, "u1"
     )
     out = drive.imported(found(bag.write(), CAMERA), tmp_path / "out")
@@ -186,11 +186,11 @@ def raw_bytes(encoding, rgb):
     ],
 )
 def test_raw_encodings_with_padded_rows_keep_their_colours(encoding):
-    rgb = drive.picture(9)
+    rgb = drive.image(9)
     rows = np.pad(raw_bytes(encoding, rgb).reshape(drive.HEIGHT, -1), [(0, 0), (0, 8)])
     size = {"height": drive.HEIGHT, "width": drive.WIDTH, "step": rows.shape[1]}
-    picture = np.array(image_of(SimpleNamespace(encoding=encoding, data=rows.ravel(), **size)))
-    assert np.abs(picture.astype(int) - rgb)[10, [10, -10]].max() <= 3
+    image = np.array(image_of(SimpleNamespace(encoding=encoding, data=rows.ravel(), **size)))
+    assert np.abs(image.astype(int) - rgb)[10, [10, -10]].max() <= 3
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ SECONDS = 50
 RATES_HZ = [1, 4, 30]
 
 
-def spans_of(rate_hz, speed=lambda t: 1, turn=lambda t: 0.05, change=lambda path: None, lever_m=0, pictures=None):
+def spans_of(rate_hz, speed=lambda t: 1, turn=lambda t: 0.05, change=lambda path: None, lever_m=0, images=None):
     """`speed` is along the heading, or if complex also across it. `change` edits the arrays, or returns a mask."""
     t = np.arange(SECONDS * rate_hz + 1) / rate_hz
     yaw = np.append(0, np.cumsum(np.broadcast_to(turn(t), t.shape))[:-1]) / rate_hz
@@ -18,8 +18,8 @@ def spans_of(rate_hz, speed=lambda t: 1, turn=lambda t: 0.05, change=lambda path
     values = {"t": t, "x": place.real, "y": place.imag, "yaw": yaw, "z": 0 * t, "pitch_rad": 0 * t, "roll_rad": 0 * t}
     kept = change(values)
     path = CameraPath(**{name: value if kept is None else value[kept] for name, value in values.items()})
-    picture_t = t if pictures is None else t[pictures(t)]
-    keys = keys_by_second(picture_t, np.arange(len(picture_t))[:, None], SECONDS)
+    image_t = t if images is None else t[images(t)]
+    keys = keys_by_second(image_t, np.arange(len(image_t))[:, None], SECONDS)
     survey = Survey(path, Lens.from_fov(1.5, 80), 0.5, (60, 40), rate_hz, SECONDS, keys)
     segments, spans = screen(survey, keys, "robot", ScreenSettings())
     assert [(s.t[0], s.x[0], s.yaw[0]) for s in segments] == [(s.start_s, 0, 0) for s in spans if s.verdict == "kept"]
@@ -63,7 +63,7 @@ FAULTS = {
     "reset": ("bad_poses", 20, 21, {"change": shift("x", -17)}),
     "heading jump": ("bad_poses", 20, 21, {"change": heading_reset}),
     "frozen": ("bad_poses", 20, 25, {"change": lost_and_found}),
-    "no pictures": ("missing_frames", 20, 25, {"pictures": lambda t: ~((t > 19.5) & (t < 24.5))}),
+    "no images": ("missing_frames", 20, 25, {"images": lambda t: ~((t > 19.5) & (t < 24.5))}),
     "reversing": ("backward", 20, 25, {"speed": lambda t: np.where(during(t), -0.4, 0.4)}),
     "sideways": ("looking_away", 20, 25, {"speed": lambda t: np.where(during(t), 0.5j, 0.5)}),
     "upside down": ("looking_away", 20, 25, {"change": upside_down}),

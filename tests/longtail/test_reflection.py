@@ -111,7 +111,7 @@ def test_the_teacher_sees_the_stored_images_and_is_paid_once(small, teacher, tau
     hard = hard_rows(tmp_path / "tail")
     for row, request in zip(hard, teacher.requests, strict=True):
         frames = pq.read_table(small.data / f"frames/{row['video_id']}.parquet")["image"].to_pylist()
-        assert request.pictures == [image["bytes"] for image in frames[row["t"] - 4 : row["t"] + 6]]
+        assert request.images == [image["bytes"] for image in frames[row["t"] - 4 : row["t"] + 6]]
         assert (row["causes"], row["cause_source"]) == (["rule"], "teacher") and "regardless" in row["reflection"]
     assert "the teacher, Qwen" in said
     before, contacts = contents(tmp_path / "tail"), teacher.contacts

@@ -288,7 +288,7 @@ def test_the_teacher_is_asked_nothing_about_duplicates(empty):
         empty.build(COPY, teacher=teacher.url, reprocess=True)
         assert teacher.requests == []
         empty.build(MIXED, teacher=teacher.url)
-        assert sorted(len(request.pictures) for request in teacher.requests) == [3, 10]  # seconds 8 to 19
+        assert sorted(len(request.images) for request in teacher.requests) == [3, 10]  # seconds 8 to 19
     assert empty.build(MIXED, camera_height_m=1.6) == [MIXED]  # with no server, as nothing is left to ask
 
 

@@ -7,7 +7,7 @@ from benchmarks.harness.editing import player, spliced
 from benchmarks.harness.stages import solve
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk, verdict_at
 from wildnav_data.screen.spans import KEPT, Span
-from wildnav_data.screen.verdicts import credited, steps_within
+from wildnav_data.screen.verdicts import steps_within, with_details
 from wildnav_format.objects import Detection
 from wildnav_sim.spec import LookAside, Wait, WalkBackwards
 
@@ -91,7 +91,7 @@ def test_darkness_ends_a_segment(streets, tmp_path):
     assert seconds_of(spans, "kept") == pytest.approx(22, abs=0.5)
 
 
-def test_a_person_who_fills_the_picture_is_a_close_up(streets, tmp_path):
+def test_a_person_who_fills_the_image_is_a_close_up(streets, tmp_path):
     detections = {second: [Detection("person", 0.9, (0.2, 0, 0.8, 1))] for second in (12, 13, 14)}
     spans = spans_of(tmp_path, streets[0][:160], detections)
     assert [verdict_at(spans, t) for t in (11, 13)] == ["kept", "close_up"]
@@ -102,11 +102,11 @@ def test_a_time_lapse_is_no_walk(streets, tmp_path):
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(2, "tracking_lost"), (60, "too_short")])
-def test_a_moment_of_video_gives_a_ledger_and_no_path(streets, tmp_path, count, verdict):
+def test_a_moment_of_video_gives_spans_and_no_path(streets, tmp_path, count, verdict):
     assert [span.verdict for span in spans_of(tmp_path, streets[0][:count])] == [verdict]
 
 
-def test_a_frozen_picture_is_not_a_wait(streets, tmp_path):
+def test_a_frozen_frame_is_not_a_wait(streets, tmp_path):
     assert [span.verdict for span in spans_of(tmp_path, streets[0][:1] * 120)] == ["static_camera"]
 
 
@@ -118,7 +118,7 @@ def test_looking_aside_and_backing_up_cost_their_own_time(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_picture_held_during_a_walk_is_not_a_stop(streets, tmp_path):
+def test_an_image_held_during_a_walk_is_not_a_stop(streets, tmp_path):
     span = only_dropped(spans_of(tmp_path, streets[0][:110] + streets[0][109:110] * 40 + streets[0][110:220]))
     assert (span.verdict, span.start_s, span.end_s) == ("missing_frames", pytest.approx(10.9), pytest.approx(15))
 
@@ -147,7 +147,7 @@ def test_an_interval_takes_exactly_the_steps_that_overlap_it():
 
 def test_only_the_spans_that_an_interval_caused_name_it():
     spans = [Span(0, 2, "stairs", "steps"), Span(2, 20, KEPT), Span(20, 23, "stairs", "steps")]
-    details = [span.detail for span in credited(spans, [Span(20.5, 22.5, "stairs", "seen")])]
+    details = [span.detail for span in with_details(spans, [Span(20.5, 22.5, "stairs", "seen")])]
     assert details == ["steps", "", "steps (seen)"]
     twice = [Span(20, 21, "stairs", "seen"), Span(22, 23, "stairs", "seen")]
-    assert credited(spans, twice)[2].detail == "steps (seen)"
+    assert with_details(spans, twice)[2].detail == "steps (seen)"

@@ -28,10 +28,10 @@ class Request:
 
     @property
     def text(self):
-        return "\n".join(part.get("text", "<picture>") for part in self.parts)
+        return "\n".join(part.get("text", "<image>") for part in self.parts)
 
     @property
-    def pictures(self):
+    def images(self):
         urls = [part["image_url"]["url"] for part in self.parts if part["type"] == "image_url"]
         return [base64.b64decode(url.removeprefix("data:image/jpeg;base64,")) for url in urls]
 
@@ -79,7 +79,7 @@ def rationale(request, risk="Nothing is in my way.", **planning):
 
 
 def sensible(request):
-    return completion({"labels": ["clear"] * len(request.pictures)} if request.is_screening else rationale(request))
+    return completion({"labels": ["clear"] * len(request.images)} if request.is_screening else rationale(request))
 
 
 class Teacher(LoopbackServer):

@@ -87,7 +87,7 @@ def test_adding_a_teacher_changes_only_the_rationales_on_the_stride(project, tea
     assert {after[t]["rationale_source"] for t in ASKED} == {"teacher"}
     assert after[6]["rationale"]["perception"] == before[6]["rationale"]["perception"]
     assert "The pavement is wide." in after[6]["rationale_text"]
-    assert [jpeg(t) for t in range(2, 12)] in [request.pictures for request in teacher.requests]
+    assert [jpeg(t) for t in range(2, 12)] in [request.images for request in teacher.requests]
     assert project.dataset.record(ID).backends["explain"] == MODEL
     assert "4 of 4 rationales accepted (100%)" in output
     assert "4 answers in" in output and "1,420 tokens in and 120 out" in output

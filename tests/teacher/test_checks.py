@@ -122,5 +122,5 @@ def test_citing_what_is_seen_only_later_fails_in_any_field(text, before, later, 
 def test_a_writer_that_cannot_see_the_future_passes():
     walk = wander(3, 200)
     for episode in cut(walk):
-        future = [moment.objects for moment in walk[episode.t + 1 : episode.t + 6]]
+        future = [frame.objects for frame in walk[episode.t + 1 : episode.t + 6]]
         assert not list(hindsight_failures(write_rationale(episode), episode.history_objects, future, URBAN))

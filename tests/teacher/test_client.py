@@ -26,10 +26,10 @@ def talks(tmp_path):
     """Conversations about windows that slide along one video, in which a dog appears later."""
 
     def make(count=1, **settings):
-        pictures = [JpegImage(jpeg(3 * t)) for t in range(count + 9)]
-        lessons = [RationaleRequest(EPISODE, pictures[t : t + 10], [[seen("dog", 4)]] * 5) for t in range(count)]
+        images = [JpegImage(jpeg(3 * t)) for t in range(count + 9)]
+        requests = [RationaleRequest(EPISODE, images[t : t + 10], [[seen("dog", 4)]] * 5) for t in range(count)]
         replies = CachedReplies(Cache.at(str(tmp_path)), "video")
-        return [lesson.conversation(TeacherSettings(**settings), replies) for lesson in lessons]
+        return [request.conversation(TeacherSettings(**settings), replies) for request in requests]
 
     return make
 
@@ -38,19 +38,19 @@ def client(url, requests=4, timeout_s=60, retries=2):
     return Client(Server.at(url, requests, timeout_s, retries), MODEL)
 
 
-def settle(teacher, conversations, **how):
+def complete(teacher, conversations, **how):
     with client(teacher.url, **how) as asking:
-        asking.settle(conversations)
+        asking.complete(conversations)
     return [conversation.conclusion() for conversation in conversations]
 
 
 def test_the_future_and_the_label_come_only_after_the_mark(teacher, talks):
-    (end,) = settle(teacher, talks())
+    (end,) = complete(teacher, talks())
     (request,) = teacher.requests
     assert (end.answer, end.attempts) == (rationale(request), 1)
-    assert request.pictures == [jpeg(3 * t) for t in range(10)]
+    assert request.images == [jpeg(3 * t) for t in range(10)]
     observed, evidence = request.text.split("EVIDENCE FOR VERIFICATION ONLY")
-    assert observed.count("<picture>") == evidence.count("<picture>") == 5
+    assert observed.count("<image>") == evidence.count("<image>") == 5
     assert "(-5.2, 0.0)" in observed and "goal: (6.5, 0.0)" in observed and "bench (left, mid)" in observed
     assert "straight_keep" in evidence and "straight_keep" not in observed
     schema = request.body["response_format"]["json_schema"]["schema"]
@@ -60,16 +60,16 @@ def test_the_future_and_the_label_come_only_after_the_mark(teacher, talks):
 @pytest.mark.parametrize(
     "fault", [error(429), error(500), error(503), DROP, completion("{", "abort"), (200, b"<html>"), (200, {})]
 )
-def test_a_passing_fault_is_retried_and_costs_no_attempt(teacher, talks, fault):
+def test_a_transient_failure_is_retried_and_costs_no_attempt(teacher, talks, fault):
     teacher.script = [fault]
-    (end,) = settle(teacher, talks())
+    (end,) = complete(teacher, talks())
     assert (end.failures, end.attempts) == ([], 1)
     assert teacher.requests[0].body == teacher.requests[1].body
 
 
 def test_a_time_out_is_retried(teacher, talks):
     teacher.script = [HANG]
-    assert settle(teacher, talks(), timeout_s=1.5)[0].answer
+    assert complete(teacher, talks(), timeout_s=1.5)[0].answer
 
 
 @pytest.mark.parametrize(
@@ -84,21 +84,21 @@ def test_a_time_out_is_retried(teacher, talks):
         ((200, b"<html>"), 3, "OpenAI-compatible"),
     ],
 )
-def test_a_lasting_fault_is_an_error_and_never_an_answer(teacher, talks, fault, requests, words):
+def test_a_permanent_failure_is_an_error_and_never_an_answer(teacher, talks, fault, requests, words):
     teacher.answer = lambda _: fault
     with client(teacher.url) as asking:
         with pytest.raises(SourceError, match=words):
-            asking.settle(talks())
+            asking.complete(talks())
         assert len(teacher.requests) == requests
         teacher.answer = sensible
-        asking.settle(talks())  # as another video would
+        asking.complete(talks())  # as another video would
     assert talks()[0].conclusion().attempts == 1
 
 
 def test_a_server_that_hangs_is_named_as_slow(teacher, talks):
     teacher.script = [HANG]
     with pytest.raises(SourceError, match="--teacher-timeout"):
-        settle(teacher, talks(), timeout_s=0.3, retries=0)
+        complete(teacher, talks(), timeout_s=0.3, retries=0)
 
 
 @pytest.mark.parametrize(
@@ -120,26 +120,26 @@ def test_a_server_that_hangs_is_named_as_slow(teacher, talks):
 )
 def test_a_bad_answer_is_retried_with_its_reason_and_then_given_up(teacher, talks, bad, cause):
     teacher.answer = bad
-    (end,) = settle(teacher, talks(attempts=2))
+    (end,) = complete(teacher, talks(attempts=2))
     assert (end.answer, end.attempts, len(teacher.requests)) == (None, 2, 2)
     assert end.failures[0].startswith(f"{cause}: ")
     assert end.failures[0] in teacher.requests[1].parts[-1]["text"]
     teacher.answer = sensible
-    (end,) = settle(teacher, talks(attempts=3))
+    (end,) = complete(teacher, talks(attempts=3))
     assert (end.failures, end.attempts, len(teacher.requests)) == ([], 3, 3)
 
 
 def test_more_room_asks_again_only_what_was_cut(teacher, talks):
     teacher.script = [completion("{", "length")]
-    assert sum(bool(end.answer) for end in settle(teacher, talks(3, attempts=1, max_tokens=50))) == 2
-    assert all(end.answer for end in settle(teacher, talks(3, attempts=1, max_tokens=500)))
+    assert sum(bool(end.answer) for end in complete(teacher, talks(3, attempts=1, max_tokens=50))) == 2
+    assert all(end.answer for end in complete(teacher, talks(3, attempts=1, max_tokens=500)))
     assert [request.body["max_tokens"] for request in teacher.requests] == [50, 50, 50, 500]
 
 
-def test_nothing_is_paid_for_twice_and_each_picture_is_encoded_once(teacher, talks, monkeypatch):
+def test_nothing_is_paid_for_twice_and_each_image_is_encoded_once(teacher, talks, monkeypatch):
     encoded, encode = [], base64.b64encode
     monkeypatch.setattr(base64, "b64encode", lambda data: encoded.append(data) or encode(data))
-    assert settle(teacher, talks(6)) == settle(teacher, talks(6))
+    assert complete(teacher, talks(6)) == complete(teacher, talks(6))
     assert (len(teacher.requests), len(encoded)) == (6, 15)
     other_model = [replace(talk, question=replace(talk.question, model="other")) for talk in talks()]
     assert other_model[0].conclusion() is None
@@ -150,7 +150,7 @@ def test_videos_share_the_limit_and_fill_it(teacher, talks):
     teacher.answer = lambda request: (together.wait(), sensible(request))[1]
     conversations = talks(12)
     with client(teacher.url, requests=4) as asking, ThreadPoolExecutor(6) as videos:
-        list(videos.map(asking.settle, [conversations[first::6] for first in range(6)]))
+        list(videos.map(asking.complete, [conversations[first::6] for first in range(6)]))
     assert (teacher.most_in_flight, asking.usage.replies, asking.usage.output_tokens) == (4, 12, 360)
 
 
@@ -158,20 +158,20 @@ def test_a_dead_server_is_waited_for_once_and_loses_nothing(teacher, talks):
     teacher.die_after(5)
     with client(teacher.url, requests=2, retries=0) as asking:
         with pytest.raises(SourceError, match="cannot be reached"):
-            asking.settle(talks(30))
+            asking.complete(talks(30))
         sent = len(teacher.requests)
         with pytest.raises(SourceError, match="cannot be reached"):
-            asking.settle(talks(30))
+            asking.complete(talks(30))
     assert len(teacher.requests) == sent < 12
     teacher.revive()
-    assert all(end.answer for end in settle(teacher, talks(30)))
+    assert all(end.answer for end in complete(teacher, talks(30)))
     assert len(teacher.requests) - sent == 25
 
 
 def test_cancelling_does_not_wait_for_the_server(teacher, talks):
     teacher.answer = lambda _: HANG
     with client(teacher.url, requests=2, timeout_s=3600) as asking, ThreadPoolExecutor() as videos:
-        video = videos.submit(asking.settle, talks(20))
+        video = videos.submit(asking.complete, talks(20))
         teacher.wait_for(lambda: len(teacher.requests) == 2)
         asking.cancel()
         with pytest.raises(CancelledError):
@@ -196,9 +196,9 @@ def test_only_our_own_key_is_sent(teacher, talks, monkeypatch):
     for name in "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID":
         monkeypatch.setenv(name, "for-another-server")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: for-another-server\nX-Gateway-Key: for-another-server")
-    settle(teacher, talks(1))
+    complete(teacher, talks(1))
     monkeypatch.setenv(KEY_VARIABLE, f"{KEY}\n")
-    settle(teacher, talks(2))
+    complete(teacher, talks(2))
     assert "for-another-server" not in repr([request.headers for request in teacher.requests])
     assert teacher.requests[1].headers["authorization"] == f"Bearer {KEY}"
 

@@ -25,7 +25,7 @@ def render(folder, seconds, config):
 
 
 @pytest.mark.slow
-def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledger(tmp_path, teacher):
+def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_spans(tmp_path, teacher):
     build = render(tmp_path, 20, "vlm_screen: {enabled: true}\nteacher: {attempts: 1}")
     data, cache, asking = tmp_path / "data", tmp_path / "cache", ("--teacher", teacher.url, "--teacher-retries", 0)
     measured_while_screening = []
@@ -53,7 +53,7 @@ def test_screening_comes_before_reconstruction_and_its_intervals_reach_the_ledge
     assert MODEL in doorway["detail"] and doorway["thumbnail"]
     frames = {frame["t"]: frame["image"]["bytes"] for frame in table(rows, "frames")}
     assert min(frames) == 4
-    assert teacher.requests[1].pictures == [frames[t] for t in range(9, 19)]
+    assert teacher.requests[1].images == [frames[t] for t in range(9, 19)]
     assert sorted(row["t"] for row in table(rows, "episodes") if row["rationale_attempts"]) == [9, 12]
 
     (tmp_path / "config.yaml").write_text(CONFIG)

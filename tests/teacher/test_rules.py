@@ -61,8 +61,8 @@ def test_the_plan_gives_no_cause():
 
 
 def test_my_path_is_where_i_go_and_not_where_the_camera_looks():
-    in_picture_centre, on_course = seen("bench", 6, 0), seen("person", 5.8, -1.55)
-    analysis = rationale([in_picture_centre, on_course], camera_deg=15).analysis
+    in_image_centre, on_course = seen("bench", 6, 0), seen("person", 5.8, -1.55)
+    analysis = rationale([in_image_centre, on_course], camera_deg=15).analysis
     assert analysis.traversable_space == "Within 10 m I detect a person in my path, and a bench to the left of my path."
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.dataset.made import jpeg
 from tests.teacher.server import completion
-from tests.teacher.test_client import settle
+from tests.teacher.test_client import complete
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.screen.spans import REASONS
@@ -15,18 +15,18 @@ from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 @pytest.fixture
 def screen(teacher, tmp_path):
     def run(seconds, labels, duration_s=None):
-        """The teacher knows each picture by its shade, and cannot know of a cut before the first."""
-        pictures = {t: jpeg(8 * t) for t in seconds}
-        label_of = {pictures[t]: label for t, label in labels.items()}
+        """The teacher knows each image by its shade, and cannot know of a cut before the first."""
+        images = {t: jpeg(8 * t) for t in seconds}
+        label_of = {images[t]: label for t, label in labels.items()}
 
         def answer(request):
-            first, *rest = (label_of.get(picture, "clear") for picture in request.pictures)
+            first, *rest = (label_of.get(image, "clear") for image in request.images)
             return completion({"labels": ["clear" if first == "cut" else first, *rest]})
 
         teacher.answer = answer
         replies = CachedReplies(Cache.at(str(tmp_path)), "video")
-        windows = list(screening.windows(pictures.items(), TeacherSettings(), VlmScreenSettings(), replies))
-        ends = settle(teacher, [window.conversation for window in windows], requests=1)
+        windows = list(screening.windows(images.items(), TeacherSettings(), VlmScreenSettings(), replies))
+        ends = complete(teacher, [window.conversation for window in windows], requests=1)
         judged = zip((window.seconds for window in windows), ends, strict=True)
         spans = screening.intervals(judged, duration_s or max(seconds, default=0) + 1, "model")
         assert all(earlier.end_s <= later.start_s for earlier, later in pairwise(spans))
@@ -50,7 +50,7 @@ def test_no_cut_falls_between_windows(screen, t):
     assert screen(range(20), {t: "cut"}) == [(t - 1, t, "cut")]
 
 
-def test_a_cut_across_missing_pictures_drops_the_gap(screen):
+def test_a_cut_across_missing_images_drops_the_gap(screen):
     assert screen([0, 1, 5, 6], {1: "stairs", 5: "cut"}) == [(0.5, 1, "stairs"), (1, 5, "cut")]
 
 
@@ -65,5 +65,5 @@ def test_what_could_not_be_screened_is_dropped(screen, teacher):
     assert screen(range(5), {}) == [(0, 4.5, "unscreened")]
 
 
-def test_every_verdict_is_one_of_the_ledger():
+def test_every_verdict_is_a_known_reason():
     assert set(screening.VERDICTS) <= REASONS.keys()

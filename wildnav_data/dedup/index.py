@@ -1,4 +1,4 @@
-"""The keys of many videos in one sorted array, and the places where a video's probes meet them."""
+"""The index: the hashes of many videos in one sorted array, and the candidates that a video's probes find in it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,16 +9,16 @@ import numpy as np
 from wildnav_data.dedup.hashes import Probes, hashes_of
 from wildnav_data.dedup.thumbnails import Thumbnails
 
-MOST_PER_KEY = 32
-"""A key that is commoner than this says little, and must not flood a search."""
+MAX_HITS_PER_HASH = 32
+"""A hash that is commoner than this says little, and must not flood a search."""
 OFFSET_BIN_S = 0.5
-NEAREST_VOTE_S, FARTHEST_VOTE_S = 2, 12
-"""Keys that are nearer share bits, so they would agree by chance."""
+MIN_VOTE_GAP_S, MAX_VOTE_GAP_S = 2, 12
+"""Hashes that are nearer share bits, so they would agree by chance."""
 _ROW = np.uint64(2**32 - 1)
 
 
 class Candidate(NamedTuple):
-    """Two keys of an original turned up in a video, equally far apart."""
+    """A possible duplicate: two hashes of an original occur in the video, equally far apart."""
 
     video_id: str
     second: int
@@ -30,18 +30,18 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Index:
-    """Rows number the seconds of its videos, one video after another."""
+    """Maps hashes to rows, which number the seconds of its videos, one video after another."""
 
     ids: np.ndarray
     ends: np.ndarray
     """The row after each video's last."""
     entries: np.ndarray
-    """A key in the upper 32 bits and its row in the lower, sorted."""
+    """A hash in the upper 32 bits and its row in the lower, sorted."""
 
     @classmethod
     def of(cls, video_id: str, original: Thumbnails) -> "Index":
-        keys, seconds = hashes_of(original)
-        entries = np.sort(keys.astype(np.uint64) << np.uint64(32) | seconds)
+        hashes, seconds = hashes_of(original)
+        entries = np.sort(hashes.astype(np.uint64) << np.uint64(32) | seconds)
         return cls(np.array([int(video_id, 16)], np.uint64), np.array([seconds.max(initial=0) + 1], np.uint64), entries)
 
     @classmethod
@@ -54,7 +54,7 @@ class Index:
 
     @classmethod
     def unpack(cls, words: np.ndarray) -> "Index":
-        """Without a copy, so that of a mapped file only the pages that a search touches are read."""
+        """Undoes `pack` without copying, so a search of a memory-mapped file reads only the pages that it touches."""
         count = int(words[0])
         return cls(*np.split(words[1:], [count, 2 * count]))
 
@@ -66,7 +66,7 @@ class Index:
         return [f"{number:016x}" for number in self.ids.tolist()]
 
     def only(self, kept: np.ndarray) -> "Index":
-        """With the videos that the mask keeps."""
+        """The index of the videos that the mask keeps."""
         lengths = np.diff(self.ends, prepend=np.uint64(0))
         owners = np.searchsorted(self.ends, self.entries & _ROW, "right")
         freed = np.cumsum(lengths * ~kept)
@@ -87,22 +87,22 @@ class Index:
         return list(map(Candidate, ids, *(each[hits].tolist() for each in (seconds, offsets_s, mirrored, stretches))))
 
     def _hits(self, probes: Probes) -> tuple[np.ndarray, ...]:
-        lowest = probes.keys.astype(np.uint64) << np.uint64(32)
+        lowest = probes.hashes.astype(np.uint64) << np.uint64(32)
         first = np.searchsorted(self.entries, lowest)
-        met = np.flatnonzero(self.entries.take(first, mode="clip") & ~_ROW == lowest)
-        counts = np.minimum(np.searchsorted(self.entries, lowest[met] | _ROW, "right") - first[met], MOST_PER_KEY)
-        asking = np.repeat(met, counts)
-        places = first[asking] + np.arange(len(asking)) - np.repeat(np.cumsum(counts) - counts, counts)
-        stretches = np.full(len(asking), probes.stretch, float)
-        return self.entries[places] & _ROW, probes.t[asking], probes.mirrored[asking], stretches
+        matched = np.flatnonzero(self.entries.take(first, mode="clip") & ~_ROW == lowest)
+        counts = np.minimum(
+            np.searchsorted(self.entries, lowest[matched] | _ROW, "right") - first[matched], MAX_HITS_PER_HASH
+        )
+        queries = np.repeat(matched, counts)
+        places = first[queries] + np.arange(len(queries)) - np.repeat(np.cumsum(counts) - counts, counts)
+        stretches = np.full(len(queries), probes.stretch, float)
+        return self.entries[places] & _ROW, probes.t[queries], probes.mirrored[queries], stretches
 
 
 def _voted(diagonals: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """One hit for each second that a later second at the same offset bears out."""
+    """Keeps one hit for each second that a later second at the same offset confirms."""
     order = np.lexsort((seconds, *diagonals))
     number = np.cumsum(np.diff(diagonals[:, order], prepend=-1).any(axis=0))
     places, first = np.unique(number << 32 | seconds[order], return_index=True)
-    later = np.searchsorted(places, places + FARTHEST_VOTE_S, "right") - np.searchsorted(
-        places, places + NEAREST_VOTE_S
-    )
+    later = np.searchsorted(places, places + MAX_VOTE_GAP_S, "right") - np.searchsorted(places, places + MIN_VOTE_GAP_S)
     return order[first[later > 0]]

@@ -1,4 +1,4 @@
-"""A video as pictures so small and soft that they show nobody."""
+"""Thumbnails: a video's frames, so small and blurred that they identify nobody."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 WIDTH, HEIGHT = 24, 14
-SOFTNESS = 0.55
-"""Of the blur, in pixels of a glimpse. Without it, a glimpse could not be resampled to undo a crop."""
-LONGEST_BLEND_S = 0.6
+BLUR_SIGMA = 0.55
+"""In pixels of a thumbnail. Without the blur, a thumbnail could not be resampled to undo a crop."""
+MAX_BLEND_S = 0.6
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Thumbnails:
     @classmethod
     def of(cls, t: np.ndarray, greys: np.ndarray) -> "Thumbnails":
         _, height, width = greys.shape
-        return cls(t, (_shrinking(height, HEIGHT) @ greys @ _shrinking(width, WIDTH).T).astype(np.float16))
+        return cls(t, (_downsampling(height, HEIGHT) @ greys @ _downsampling(width, WIDTH).T).astype(np.float16))
 
     @classmethod
     def joined(cls, parts: Sequence["Thumbnails"]) -> "Thumbnails":
@@ -34,22 +34,22 @@ class Thumbnails:
         return self[nearest_to_seconds(self.t)]
 
     def at(self, times: np.ndarray) -> np.ndarray:
-        """Blends of the frames on either side. Through a gap, the picture is held. It takes two frames at least."""
+        """Interpolates images at these times, holding the last one through a gap. Needs at least two frames."""
         after = np.clip(np.searchsorted(self.t, times, "right"), 1, len(self.t) - 1)
         gap_s = self.t[after] - self.t[after - 1]
-        share = np.clip(1 - (self.t[after] - times) / np.minimum(gap_s, LONGEST_BLEND_S), 0, 1)
+        share = np.clip(1 - (self.t[after] - times) / np.minimum(gap_s, MAX_BLEND_S), 0, 1)
         first = self.images[after - 1].astype(np.float32)
         return first + share.astype(np.float32)[:, None, None] * (self.images[after] - first)
 
 
 def nearest_to_seconds(t: np.ndarray) -> np.ndarray:
-    """Of rising times, the index of the one nearest to each whole second that has one."""
+    """The index of the time nearest to each whole second that has one. `t` is sorted."""
     seconds = np.rint(t)
     nearest_first = np.lexsort((np.abs(t - seconds), seconds))
     return nearest_first[np.diff(seconds, prepend=-1) > 0]
 
 
-def _shrinking(old: int, new: int) -> np.ndarray:
+def _downsampling(old: int, new: int) -> np.ndarray:
     distances = (np.arange(old) + 0.5) * new / old - (np.arange(new)[:, None] + 0.5)
-    weights = np.exp(-0.5 * (distances / SOFTNESS) ** 2)
+    weights = np.exp(-0.5 * (distances / BLUR_SIGMA) ** 2)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""From a video's kept seconds to its episodes, holding less than a minute of them at a time."""
+"""Cuts a video's posed frames into episodes, holding less than a minute of them at a time."""
 
 import math
 from collections import deque
@@ -26,7 +26,7 @@ def episode_id(video_id: str, t: int) -> str:
 
 
 def cut_episodes(
-    moments: Iterable[PosedFrame],
+    frames: Iterable[PosedFrame],
     video_id: str,
     city: str,
     platform: Platform,
@@ -34,11 +34,11 @@ def cut_episodes(
     settings: EpisodeSettings,
     vocabulary: Vocabulary = URBAN,
 ) -> Iterator[Episode]:
-    """One episode for each second whose ten frames lie in one stretch. `moments` come in order of time."""
-    for stretch in _stretches(_checked(moments), settings):
+    """One episode for each second whose ten frames lie in one stretch. `frames` come in order of time."""
+    for stretch in _stretches(_checked(frames), settings):
         for window in _windows(stretch):
             now = window[HISTORY_STEPS - 1]
-            positions = _seen_from(now, window)
+            positions = _relative_positions(now, window)
             history, route = positions[:HISTORY_STEPS], positions[HISTORY_STEPS:]
             future = route[:FUTURE_STEPS]
             identifier = episode_id(video_id, now.t)
@@ -59,40 +59,40 @@ def cut_episodes(
                 arrived=has_arrived(goal, platform),
                 meta_action=meta_action(history, future, platform),
                 scenarios=scenarios(history, route, now.objects, platform, vocabulary),
-                pose_confidence=fmean(moment.confidence for moment in window[:EPISODE_STEPS]),
+                pose_confidence=fmean(frame.confidence for frame in window[:EPISODE_STEPS]),
                 scale_source=now.scale_source,
-                history_objects=tuple(moment.objects for moment in window[:HISTORY_STEPS]),
+                history_objects=tuple(frame.objects for frame in window[:HISTORY_STEPS]),
                 vocabulary=vocabulary,
             )
 
 
-def _checked(moments: Iterable[PosedFrame]) -> Iterator[PosedFrame]:
-    """Disorder would silently lose episodes, and a NaN would be labelled as going straight."""
+def _checked(frames: Iterable[PosedFrame]) -> Iterator[PosedFrame]:
+    """Validates frames. Disorder would silently lose episodes, and a NaN would be labelled as going straight."""
     previous_t = -math.inf
-    for moment in moments:
-        if moment.t <= previous_t:
-            raise ValueError(f"moments must be in order of time, but second {moment.t} follows {previous_t}")
-        if not math.isfinite(moment.x + moment.y + moment.yaw + moment.confidence):
-            raise ValueError(f"the pose at second {moment.t} is not finite; leave out seconds that were not tracked")
-        previous_t = moment.t
-        yield moment
+    for frame in frames:
+        if frame.t <= previous_t:
+            raise ValueError(f"frames must be in order of time, but second {frame.t} follows {previous_t}")
+        if not math.isfinite(frame.x + frame.y + frame.yaw + frame.confidence):
+            raise ValueError(f"the pose at second {frame.t} is not finite; leave out seconds that were not tracked")
+        previous_t = frame.t
+        yield frame
 
 
-def _stretches(moments: Iterable[PosedFrame], settings: EpisodeSettings) -> Iterator[Iterator[PosedFrame]]:
+def _stretches(frames: Iterable[PosedFrame], settings: EpisodeSettings) -> Iterator[Iterator[PosedFrame]]:
     def stretch_key(numbered: tuple[int, PosedFrame]) -> tuple[int, int, int]:
-        index, moment = numbered
+        index, frame = numbered
         # Time less the count stays the same until a second is missing.
-        return moment.t - index, moment.segment, block_of(moment.t, settings)
+        return frame.t - index, frame.segment, block_of(frame.t, settings)
 
-    for _, stretch in groupby(enumerate(moments), stretch_key):
-        yield (moment for _, moment in stretch)
+    for _, stretch in groupby(enumerate(frames), stretch_key):
+        yield (frame for _, frame in stretch)
 
 
 def _windows(stretch: Iterable[PosedFrame]) -> Iterator[list[PosedFrame]]:
     """Each episode's history, followed by as much route as the stretch has."""
     window: deque[PosedFrame] = deque()
-    for moment in stretch:
-        window.append(moment)
+    for frame in stretch:
+        window.append(frame)
         if len(window) == HISTORY_STEPS + ROUTE_STEPS:
             yield list(window)
             window.popleft()
@@ -101,8 +101,8 @@ def _windows(stretch: Iterable[PosedFrame]) -> Iterator[list[PosedFrame]]:
         window.popleft()
 
 
-def _seen_from(now: PosedFrame, window: list[PosedFrame]) -> np.ndarray:
-    offsets = np.array([complex(moment.x - now.x, moment.y - now.y) for moment in window])
+def _relative_positions(now: PosedFrame, window: list[PosedFrame]) -> np.ndarray:
+    offsets = np.array([complex(frame.x - now.x, frame.y - now.y) for frame in window])
     turned = offsets * complex(math.cos(now.yaw), -math.sin(now.yaw))
     positions = to_millimetre(turned.view(np.float64).reshape(-1, 2))
     # History, future, route and goal are views of this array, so a write to one would change another.

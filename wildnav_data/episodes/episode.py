@@ -1,7 +1,7 @@
-"""An episode, and the part of it that a policy is given.
+"""The input and output of labelling: posed frames, episodes, and the part of an episode that a policy is given.
 
-Positions are metres on the ground, rounded to the millimetre. The origin is the camera at time t, x is where it
-faces and y is to its left.
+An episode's positions are metres on the ground, rounded to the millimetre. The origin is the camera at time t, x is
+where it faces and y is to its left.
 """
 
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ from wildnav_format.vocabulary import MetaAction, Scenario
 
 @dataclass(frozen=True, slots=True)
 class PosedFrame:
-    """One kept whole second. The pose is in the frame of its segment; the objects are in that of its camera."""
+    """One kept whole second, as a row of the frames table has it, so a dataset can be relabelled from its own files.
+
+    The pose is in the coordinates of its segment; the objects are in those of its camera.
+    """
 
     t: int
     x: float
@@ -66,7 +69,7 @@ class Episode:
     history_objects: tuple[list[GroundedObject] | None, ...]
     """The objects of the five history frames, each in the frame of its own camera. Not a column."""
     vocabulary: Vocabulary
-    """The one in which those objects are named. Not a column."""
+    """The vocabulary that names those objects. Not a column."""
 
     @property
     def objects(self) -> list[GroundedObject] | None:

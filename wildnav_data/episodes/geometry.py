@@ -21,6 +21,8 @@ CAMERA_ASIDE_DEG = 25
 
 @dataclass(frozen=True, slots=True)
 class Thresholds:
+    """The speeds and lengths at which a platform's labels change."""
+
     standing_mps: float
     """Slower than this over two seconds is standing."""
     speed_change_mps: float
@@ -72,12 +74,12 @@ def to_millimetre(positions_m: ArrayLike) -> np.ndarray:
 
 
 def as_points(positions_m: ArrayLike) -> list[complex]:
-    """Rounding again undoes storage as float32, so a label on a threshold recomputes to the same side."""
+    """Positions as points. Rounding again undoes float32 storage, so a borderline label recomputes the same."""
     return [complex(x, y) for x, y in to_millimetre(positions_m).reshape(-1, 2).tolist()]
 
 
 def angle_deg(start: complex, end: complex) -> float:
-    """From one direction to another; positive is to the left."""
+    """The angle from one direction to another; positive is to the left."""
     turned = end * start.conjugate()
     # For a direction of no length, atan2 would answer 0 or 180 by the sign of a zero.
     return math.degrees(math.atan2(turned.imag, turned.real)) if turned else 0.0
@@ -115,7 +117,7 @@ def closing_direction(path: Sequence[complex], limits: Thresholds) -> complex:
     return -opening_direction(path[::-1], limits)
 
 
-def course(history: Sequence[complex], limits: Thresholds) -> complex:
+def travel_direction(history: Sequence[complex], limits: Thresholds) -> complex:
     """The recent direction of travel; where the camera faces if there was too little of it, or it was backward."""
     direction = closing_direction(history, limits)
     standing = speeds_mps(history[-3:], limits)[0] < limits.standing_mps
@@ -128,9 +130,9 @@ def heading(history: Sequence[complex], future: Sequence[complex], limits: Thres
     A straight history settles it. Otherwise it is the middle one of three that each mislead alone: the camera may
     look aside, the way in lags behind a corner just taken, and the way out holds part of a turn that begins now.
     """
-    way_in = course(history, limits)
+    way_in = travel_direction(history, limits)
     straight = abs(angle_deg(opening_direction(history, limits), way_in)) < STRAIGHT_HISTORY_DEG
-    if straight and faces(way_in):
+    if straight and camera_faces(way_in):
         return way_in
     way_out = opening_direction([0j, *future], limits)
     if way_in.imag * way_out.imag <= 0:
@@ -138,6 +140,6 @@ def heading(history: Sequence[complex], future: Sequence[complex], limits: Thres
     return min(way_in, way_out, key=lambda direction: abs(angle_deg(FORWARD, direction)))
 
 
-def faces(direction: complex) -> bool:
+def camera_faces(direction: complex) -> bool:
     """Whether the camera is as near to a direction as it stays when someone just walks that way."""
     return abs(angle_deg(FORWARD, direction)) <= CAMERA_ASIDE_DEG

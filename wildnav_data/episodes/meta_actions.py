@@ -50,7 +50,7 @@ def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> Me
 
 
 def speed_trend(first_mps: float, later_mps: Sequence[float], limits: Thresholds) -> SpeedTrend:
-    """Goes by the largest change, so that slowing for someone and then going on is still slowing down."""
+    """The trend of the largest change, so that slowing for someone and then going on is still slowing down."""
     change_mps = max((speed - first_mps for speed in later_mps), key=abs)
     sets_off = first_mps < limits.standing_mps and change_mps >= limits.standing_mps
     if not sets_off and abs(change_mps) < max(limits.speed_change_mps, SPEED_CHANGE_SHARE * first_mps):
@@ -66,7 +66,7 @@ def _halts(speeds: Sequence[float], limits: Thresholds) -> bool:
 
 
 def _step_aside(speed_mps: float, end: complex, limits: Thresholds) -> MetaAction | None:
-    """From standing to standing, a short way to one side."""
+    """Detects a short move to one side, from standing to standing."""
     sideways = max(limits.sidestep_m, 2 * abs(end.real)) <= abs(end.imag) <= 3 * limits.sidestep_m
     if speed_mps < limits.standing_mps and sideways:
         return "sidestep_left" if end.imag > 0 else "sidestep_right"
@@ -83,7 +83,7 @@ def _direction(turn_deg: float, end_left_m: float, limits: Thresholds) -> Direct
 
 
 def _sidestep(start: complex, finish: complex, ahead: Sequence[complex], limits: Thresholds) -> MetaAction | None:
-    """The path leaves its line and then bends back, which a slight turn never does."""
+    """Detects a path that leaves its line and then bends back, which a slight turn never does."""
     if not finish:
         return None
     off_line_m = max((relative_to(point, start).imag for point in ahead), key=abs)

@@ -1,4 +1,4 @@
-"""Chance that is the same on every machine, in every run and in any order."""
+"""Draws each episode's goal and split by hash: the same on every machine, in any order, and after data is added."""
 
 import hashlib
 import unicodedata
@@ -20,7 +20,7 @@ def draw(*keys: str | int) -> float:
 
 
 def goal_horizon_s(episode_id: str, route_steps: int, settings: EpisodeSettings) -> int:
-    """A far goal lies beyond the waypoints wherever the route does, so that it does not give the answer away."""
+    """How many seconds ahead the goal is: beyond the waypoints if the route allows, so as not to give them away."""
     beyond = route_steps - FUTURE_STEPS
     if settings.goal == "paper" or beyond == 0:
         return FUTURE_STEPS
@@ -28,12 +28,12 @@ def goal_horizon_s(episode_id: str, route_steps: int, settings: EpisodeSettings)
 
 
 def has_arrived(goal: ArrayLike, platform: Platform) -> bool:
-    """By distance: someone who stands at the goal has arrived, however many seconds ahead it was drawn."""
+    """Whether the goal is within the arrival distance, however many seconds ahead it was drawn."""
     return abs(as_points(goal)[0]) <= THRESHOLDS[platform].arrival_m
 
 
 def block_of(t: int, settings: EpisodeSettings) -> int:
-    """No episode, route or goal crosses from one block to the next. A video that is not divided is one block."""
+    """The block of second t. No episode, route or goal crosses blocks. A video that is not divided is one block."""
     return t // settings.block_s if settings.split_by == "block" else 0
 
 

@@ -1,4 +1,7 @@
-"""CityWalker's evaluation scenarios, in metres. An episode may have several or none."""
+"""CityWalker's evaluation scenarios, in metres. An episode may have several or none.
+
+Scenarios that came with a recording are stored in the `detail` of its kept spans, where relabelling finds them.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -49,13 +52,13 @@ def scenarios(
 
 
 def scenarios_detail(by_second: Mapping[int, Sequence[Scenario]]) -> str:
-    """From consecutive seconds, to such as "recorded scenarios: 0-3 none, 4-9 turn+crowd"."""
+    """Formats consecutive seconds' scenarios, such as "recorded scenarios: 0-3 none, 4-9 turn+crowd"."""
     runs = ((names, list(seconds)) for names, seconds in groupby(by_second, by_second.__getitem__))
     return PREFIX + ", ".join(f"{seconds[0]}-{seconds[-1]} {'+'.join(names) or 'none'}" for names, seconds in runs)
 
 
 def recorded_scenarios(detail: str | None) -> dict[int, tuple[Scenario, ...]]:
-    """By second. It is empty for any other detail."""
+    """Parses `scenarios_detail` into scenarios by second. Empty for any other detail."""
     runs = re.findall(r"(\d+)-(\d+) ([a-z_+]+)", detail) if detail and detail.startswith(PREFIX) else []
     return {
         second: tuple(name for name in SCENARIOS if name in names.split("+"))

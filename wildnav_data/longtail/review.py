@@ -46,7 +46,7 @@ class Review:
                     check_server()
                     yield conversation
 
-        client.settle(unanswered())
+        client.complete(unanswered())
 
     def attribution(self, geometric: Attribution) -> Attribution:
         """The teacher's causes. The geometric ones stay without a valid answer, or if they found the label wrong."""

@@ -1,1 +1,1 @@
-"""The reasons to drop an interval."""
+"""Screening: which intervals of a video to drop, and why."""

@@ -1,4 +1,4 @@
-"""The ledger that accounts for every second of a video."""
+"""Spans, which account for every second of a video, and the verdicts that they carry."""
 
 import re
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ REASONS: dict[str, Reason] = {
     "stairs": Reason("stairs, an escalator or very rough ground", "Walk on level ground."),
     "no_ground": Reason(
         "no level ground is seen ahead, as from a drone or a boat",
-        "Hold the camera level or a little down, so that the ground a few steps ahead is in the picture.",
+        "Hold the camera level or a little down, so that the ground a few steps ahead is in the image.",
     ),
     "unreliable": Reason(
         "the path cannot be measured well enough",
@@ -64,6 +64,7 @@ REASONS: dict[str, Reason] = {
     ),
     "too_short": Reason("too short for an episode's ten frames", "Walk on for at least 15 seconds at a time."),
 }
+"""Every verdict but `kept`, in order of precedence. The meanings are stored in the spans' `detail`."""
 
 
 def duplicate_detail(source: str, video_id: str, start_s: float, end_s: float) -> str:
@@ -74,6 +75,6 @@ def is_copy_of_removed(span: Span) -> bool:
     return span.verdict == DUPLICATE and span.detail.startswith(f"repeats {REMOVED_SOURCE} (")
 
 
-def original_id(repeat: Span) -> str | None:
-    named = re.search(r"\(([0-9a-f]{16})\) from \S+ to \S+ s$", repeat.detail)
+def original_id(duplicate: Span) -> str | None:
+    named = re.search(r"\(([0-9a-f]{16})\) from \S+ to \S+ s$", duplicate.detail)
     return named[1] if named else None

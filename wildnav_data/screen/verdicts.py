@@ -14,7 +14,7 @@ from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, ScaleRefe
 from wildnav_data.reconstruct.scale import Height, estimate_height, refutes, shot_height, video_height
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.rules import Faults, content_faults, goes_nowhere, speed_faults
+from wildnav_data.screen.rules import Masks, content_masks, goes_nowhere, speed_masks
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
 from wildnav_format.camera import Lens
@@ -26,7 +26,7 @@ VERDICTS = [*REASONS, KEPT]
 CLEAN = VERDICTS.index(KEPT)
 BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissolve", Break.DAMAGED: "damaged"}
 BREAKS |= {Break.GAP: "missing_frames", Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
-LONGEST_FRAME_S = 0.5
+MAX_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
 
 
@@ -38,11 +38,11 @@ class ShotHeight(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Judgement:
+class _Screened:
     aspect: float
     motion: Motion
     verdicts: np.ndarray
-    """Of the step that leads to each frame."""
+    """For each frame, the verdict of the step that leads to it."""
     heights: list[ShotHeight]
 
 
@@ -55,63 +55,63 @@ def screen_video(
     dropped: Sequence[Span] = (),
 ) -> tuple[list[Segment], list[Span]]:
     """The spans that tile the video, and the segment of each one that is kept. Nothing in `dropped` is kept."""
-    judged = _judge(clips, platform, given_height_m, settings, dropped)
-    t, verdicts = judged.motion.t, judged.verdicts
+    screened = _screen_frames(clips, platform, given_height_m, settings, dropped)
+    t, verdicts = screened.motion.t, screened.verdicts
     if len(t) < 2:
         return [], [_dropped(0.0, duration_s, "too_short" if duration_s < 1 else "missing_frames")]
     segments, spans = [], []
-    if t[0] > LONGEST_FRAME_S:
+    if t[0] > MAX_FRAME_S:
         spans.append(_dropped(0.0, float(t[0]), "missing_frames"))
     changes = [1, *(np.flatnonzero(np.diff(verdicts[1:])) + 2), len(t)]
     for first, end in pairwise(changes):
         start_s = spans[-1].end_s if spans else 0.0
-        end_s = duration_s if end == len(t) and duration_s - t[-1] <= LONGEST_FRAME_S else float(t[end - 1])
+        end_s = duration_s if end == len(t) and duration_s - t[-1] <= MAX_FRAME_S else float(t[end - 1])
         verdict = VERDICTS[verdicts[first]]
         if verdict == KEPT and math.ceil(end_s) - math.ceil(start_s) < HISTORY_STEPS + FUTURE_STEPS:
             verdict = "too_short"
         if verdict == KEPT:
-            segments.append(_segment(judged, slice(first, end)))
+            segments.append(_segment(screened, slice(first, end)))
         spans.append(Span(start_s, end_s, KEPT) if verdict == KEPT else _dropped(start_s, end_s, verdict))
     if spans[-1].end_s < duration_s:
         spans.append(_dropped(spans[-1].end_s, duration_s, "missing_frames"))
-    return segments, credited(spans, dropped)
+    return segments, with_details(spans, dropped)
 
 
 def _dropped(start_s: float, end_s: float, verdict: str) -> Span:
     return Span(start_s, end_s, verdict, REASONS[verdict].meaning)
 
 
-def _judge(
+def _screen_frames(
     clips: Sequence[ClipMotion],
     platform: Platform,
     given_m: float | None,
     settings: ScreenSettings,
     dropped: Sequence[Span],
-) -> _Judgement:
+) -> _Screened:
     motion = Motion.join([clip.motion for clip in clips])
-    rulers = [ruler for clip in clips for ruler in clip.scale_references]
+    references = [reference for clip in clips for reference in clip.scale_references]
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         level_waits(motion[shot])
     verdicts = _content_verdicts(motion, shots, platform, settings, dropped)
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean = verdicts == CLEAN
-    heights = shot_heights(motion, rulers, shots, clean, platform, given_m)
+    heights = _shot_heights(motion, references, shots, clean, platform, given_m)
     for shot, height, is_refuted in heights:
         _mark(verdicts[shot], {"unreliable": clean[shot] & is_refuted})
-        _mark(verdicts[shot], speed_faults(motion[shot], platform, height))
-    return _Judgement(clips[0].aspect, motion, verdicts, heights)
+        _mark(verdicts[shot], speed_masks(motion[shot], platform, height))
+    return _Screened(clips[0].aspect, motion, verdicts, heights)
 
 
 def _content_verdicts(
     motion: Motion, shots: list[slice], platform: Platform, settings: ScreenSettings, dropped: Sequence[Span]
 ) -> np.ndarray:
-    """Those that need no height."""
+    """Each frame's verdict, by the rules that need no camera height."""
     verdicts = np.full(len(motion.t), CLEAN)
     for kind, verdict in BREAKS.items():
         verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
     for shot in shots:
-        _mark(verdicts[shot], content_faults(motion[shot], platform, settings))
+        _mark(verdicts[shot], content_masks(motion[shot], platform, settings))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     # A camera that never travels has no way to look away from, and without travel its pitch is only a guess.
@@ -127,45 +127,47 @@ def steps_within(t: np.ndarray, interval: Span) -> slice:
     return slice(int(np.searchsorted(t, interval.start_s, "right")), int(np.searchsorted(t, interval.end_s)) + 1)
 
 
-def _mark(verdicts: np.ndarray, faults: Faults) -> None:
-    for verdict, frames in faults.items():
+def _mark(verdicts: np.ndarray, masks: Masks) -> None:
+    for verdict, frames in masks.items():
         verdicts[frames] = np.minimum(verdicts[frames], VERDICTS.index(verdict))
 
 
-def shot_heights(
+def _shot_heights(
     motion: Motion,
-    rulers: list[ScaleReference],
+    references: list[ScaleReference],
     shots: list[slice],
     clean: np.ndarray,
     platform: Platform,
     given_m: float | None,
 ) -> list[ShotHeight]:
-    """Empty where nothing tells the height."""
-    evidence = _evidence(motion, rulers, clean, slice(0, len(clean))) if shots else (motion, [])
+    """The camera's height in each shot, from the `clean` frames. Empty if nothing tells the height."""
+    evidence = _evidence(motion, references, clean, slice(0, len(clean))) if shots else (motion, [])
     # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
     usual = video_height(*evidence, platform, given_m) if clean.any() else estimate_height(*evidence, platform)
     if usual is None:
         return []
     heights = []
     for shot in shots:
-        own = estimate_height(*_evidence(motion, rulers, clean, shot), platform)
+        own = estimate_height(*_evidence(motion, references, clean, shot), platform)
         is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
         heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
     return heights
 
 
 def _evidence(
-    motion: Motion, rulers: list[ScaleReference], clean: np.ndarray, frames: slice
+    motion: Motion, references: list[ScaleReference], clean: np.ndarray, frames: slice
 ) -> tuple[Motion, list[ScaleReference]]:
     t, clean = motion.t[frames], clean[frames]
-    first, end = (bisect_left(rulers, time, key=lambda ruler: ruler.t) for time in (t[0], t[-1]))
-    return motion[frames][clean], [ruler for ruler in rulers[first:end] if clean[np.searchsorted(t, ruler.t)]]
+    first, end = (bisect_left(references, time, key=lambda reference: reference.t) for time in (t[0], t[-1]))
+    return motion[frames][clean], [
+        reference for reference in references[first:end] if clean[np.searchsorted(t, reference.t)]
+    ]
 
 
-def _segment(judged: _Judgement, steps: slice) -> Segment:
+def _segment(screened: _Screened, steps: slice) -> Segment:
     """The path through these steps, from the frame before the first."""
-    motion = judged.motion[steps.start - 1 : steps.stop]
-    height = next(height for shot, height, _ in judged.heights if shot.start <= steps.start < shot.stop)
+    motion = screened.motion[steps.start - 1 : steps.stop]
+    height = next(height for shot, height, _ in screened.heights if shot.start <= steps.start < shot.stop)
     yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
     steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
     path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))
@@ -177,14 +179,14 @@ def _segment(judged: _Judgement, steps: slice) -> Segment:
         pitch_rad=motion.pitch_rad,
         roll_rad=motion.roll_rad,
         confidence=confidence(motion, height),
-        lens=Lens.from_parameters(judged.aspect, motion.lens[1]),
+        lens=Lens.from_parameters(screened.aspect, motion.lens[1]),
         camera_height_m=height.metres,
         scale_source=height.source,
     )
 
 
-def credited(spans: list[Span], intervals: Sequence[Span]) -> list[Span]:
-    """The spans, with each one that an interval caused saying so."""
+def with_details(spans: list[Span], intervals: Sequence[Span]) -> list[Span]:
+    """Adds to each span the detail of the interval, dropped before reconstruction, that caused it."""
     spans = [
         part for span in spans for part in (_by_original(span, intervals) if span.verdict == DUPLICATE else [span])
     ]
@@ -198,8 +200,10 @@ def credited(spans: list[Span], intervals: Sequence[Span]) -> list[Span]:
 
 
 def _by_original(span: Span, intervals: Sequence[Span]) -> list[Span]:
-    """Repeats of several originals may follow each other, and each gets a span of its own."""
+    """Splits a duplicate span so that each of several originals in a row has its own."""
     own = {each for each in intervals if each.verdict == DUPLICATE}
-    repeats = sorted((r for r in own if r.start_s < span.end_s and r.end_s > span.start_s), key=lambda r: r.start_s)
-    edges = [span.start_s, *(repeat.start_s for repeat in repeats[1:]), span.end_s]
-    return [Span(edges[at], edges[at + 1], DUPLICATE, repeat.detail) for at, repeat in enumerate(repeats)] or [span]
+    duplicates = sorted((r for r in own if r.start_s < span.end_s and r.end_s > span.start_s), key=lambda r: r.start_s)
+    edges = [span.start_s, *(duplicate.start_s for duplicate in duplicates[1:]), span.end_s]
+    return [Span(edges[at], edges[at + 1], DUPLICATE, duplicate.detail) for at, duplicate in enumerate(duplicates)] or [
+        span
+    ]

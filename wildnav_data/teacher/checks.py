@@ -1,4 +1,8 @@
-"""The paper's three checks: schema, meta-action and trajectory. They share no code with any writer."""
+"""The checks of a rationale. They share no code with any writer.
+
+The paper has three: schema, meta-action and trajectory. We add hindsight: a rationale must not cite what could only be
+seen later.
+"""
 
 import math
 import re
@@ -48,7 +52,7 @@ def check_rationale(rationale: Rationale | Mapping[str, object], episode: Episod
 
 
 def schema_failures(error: ValidationError, whole: str) -> list[str]:
-    return [f"schema: {'.'.join(map(str, fault['loc'])) or whole}: {fault['msg']}" for fault in error.errors()]
+    return [f"schema: {'.'.join(map(str, problem['loc'])) or whole}: {problem['msg']}" for problem in error.errors()]
 
 
 def _meta_action_failures(planning: Planning, episode: Episode) -> Iterator[str]:
@@ -62,8 +66,8 @@ def _trajectory_failures(planning: Planning, episode: Episode) -> Iterator[str]:
     truth = f"the path ends at x = {x_m:.1f} m, y = {y_m:.1f} m"
     bands = DISTANCES_M[episode.platform]
 
-    least_m, most_m = bands[planning.end_distance]
-    if not least_m * (1 - SLACK_SHARE) <= distance_m <= most_m * (1 + SLACK_SHARE):
+    min_m, max_m = bands[planning.end_distance]
+    if not min_m * (1 - SLACK_SHARE) <= distance_m <= max_m * (1 + SLACK_SHARE):
         yield f"trajectory: the plan's end distance is '{planning.end_distance}', but {truth}"
 
     middle_deg, half_width_deg = SIDES_DEG[planning.end_side]
@@ -73,7 +77,7 @@ def _trajectory_failures(planning: Planning, episode: Episode) -> Iterator[str]:
 
 
 def hindsight_failures(rationale: Rationale, history: Frames, future: Frames, vocabulary: Vocabulary) -> Iterator[str]:
-    """Goes by the detector's categories, so a second person who appears later is not told from the first."""
+    """Yields mentions of what is seen only later. It goes by category, so it misses a second person who appears."""
     known = _categories(history)
     later = _categories(future) - known
     sentences = [*(text for _, text in rationale.analysis), rationale.planning.text]

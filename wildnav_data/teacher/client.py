@@ -1,4 +1,4 @@
-"""The one client. All of a build's videos share it, so that together they keep the server full."""
+"""The teacher's HTTP client. All of a build's videos share it, so that together they keep the server full."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from wildnav_format.errors import TeacherError, UsageError
 T = TypeVar("T")
 
 CONTACT_TIMEOUT_S = 10
-LONGEST_QUOTE = 400
+MAX_QUOTE_CHARS = 400
 _REMEDIES = {
     400: "It must take JSON schemas, 10 images a request and a context with room for teacher.max_tokens",
     401: f"Put its key in {KEY_VARIABLE}",
@@ -66,7 +66,7 @@ class _Models(msgspec.Struct):
 
 
 class Client:
-    """Called from any thread. The requests run in an event loop of its own, where Ctrl-C can end them at once."""
+    """A thread-safe client. The requests run in an event loop of its own, where Ctrl-C can end them at once."""
 
     def __init__(self, server: Server, model: str) -> None:
         self.usage = Usage()
@@ -84,18 +84,18 @@ class Client:
         # As many again wait their turn, so that a slot is never idle while a reply is stored.
         self._queue = threading.Semaphore(2 * server.requests)
         self._in_flight, self._busy_since = 0, 0.0
-        self._gone: str | None = None
+        self._server_down: str | None = None
         self._cancelled = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
     def check_server(self) -> None:
-        if fault := self._start(self._server_fault()).result():
-            raise UsageError(fault)
+        if problem := self._start(self._server_problem()).result():
+            raise UsageError(problem)
 
-    def settle(self, conversations: Iterable[Conversation], on_queued: Callable[[], object] = lambda: None) -> None:
-        """Brings each to its conclusion. After a failure it asks no more, but stores what is already under way."""
+    def complete(self, conversations: Iterable[Conversation], on_queued: Callable[[], object] = lambda: None) -> None:
+        """Runs each conversation to its end. After a failure it asks no more, but stores the replies under way."""
         failed = threading.Event()
         running: list[Future[None]] = []
         for conversation in conversations:
@@ -147,15 +147,15 @@ class Client:
             raise
 
     async def _ask(self, question: Question) -> Reply:
-        fault = self._gone
-        if fault is None:
+        problem = self._server_down
+        if problem is None:
             try:
                 return await self._timed_request(question)
             except (openai.APIError, msgspec.DecodeError, _Aborted) as error:
                 # One bad request must not stop the other videos; a dead server must not be waited for by each.
-                self._gone = self._gone or await self._server_fault()
-                fault = self._gone or self._describe(error)
-        raise TeacherError(f"{fault} The answers so far are kept; run the command again to go on.")
+                self._server_down = self._server_down or await self._server_problem()
+                problem = self._server_down or self._describe(error)
+        raise TeacherError(f"{problem} The answers so far are kept; run the command again to go on.")
 
     async def _timed_request(self, question: Question) -> Reply:
         if not self._in_flight:
@@ -175,7 +175,7 @@ class Client:
                 self.usage.busy_s += time.monotonic() - self._busy_since
 
     async def _request(self, question: Question) -> Reply:
-        # Not chat.completions.create, which would walk and serialise every picture again for each request.
+        # Not chat.completions.create, which would walk and serialise every image again for each request.
         body = await self._api.post("/chat/completions", content=question.request_body(), cast_to=bytes)
         completion = msgspec.json.decode(body, type=_Completion)
         choice, tokens = completion.choices[0], completion.usage or _Tokens()
@@ -187,7 +187,7 @@ class Client:
         is_cut = choice.finish_reason in ("length", "repetition")
         return Reply(self._server.without_key(choice.message.content or ""), question.max_tokens if is_cut else None)
 
-    async def _server_fault(self) -> str | None:
+    async def _server_problem(self) -> str | None:
         timeout_s = min(CONTACT_TIMEOUT_S, self._server.timeout_s)
         api = self._api.with_options(timeout=timeout_s, max_retries=min(2, self._server.retries))
         try:
@@ -205,26 +205,26 @@ class Client:
 
     def _describe(self, error: Exception) -> str:
         if isinstance(error, openai.APITimeoutError):
-            fault = "did not answer in time. If it is just slow, raise --teacher-timeout or lower --teacher-requests"
+            problem = "did not answer in time. If it is just slow, raise --teacher-timeout or lower --teacher-requests"
         elif isinstance(error, openai.APIConnectionError):
-            fault = f"cannot be reached ({self._quote(error.__cause__ or error)}). Start it, or correct --teacher"
+            problem = f"cannot be reached ({self._quote(error.__cause__ or error)}). Start it, or correct --teacher"
         elif isinstance(error, openai.APIStatusError):
             said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
             remedy = _REMEDIES.get(error.status_code, "See its log")
-            fault = f"answered {error.status_code} ({self._quote(said)}). {remedy}"
+            problem = f"answered {error.status_code} ({self._quote(said)}). {remedy}"
         elif isinstance(error, _Aborted):
-            fault = "keeps aborting a request. See its log"
+            problem = "keeps aborting a request. See its log"
         else:
-            fault = f"does not answer as an OpenAI-compatible server does. {_REMEDIES[404]}"
-        return f"The teacher at {self._server.origin} {fault}."
+            problem = f"does not answer as an OpenAI-compatible server does. {_REMEDIES[404]}"
+        return f"The teacher at {self._server.origin} {problem}."
 
     def _quote(self, said: object) -> str:
-        text = " ".join(self._server.without_secrets(str(said)).split())[:LONGEST_QUOTE]
+        text = " ".join(self._server.without_secrets(str(said)).split())[:MAX_QUOTE_CHARS]
         return "".join(filter(str.isprintable, text))
 
 
 def _without_ambient_headers() -> dict[str, Any]:
-    """The library would send what OPENAI_* variables hold, which is meant for another server."""
+    """Headers that suppress what the library would send from OPENAI_* variables, which are meant for another server."""
     custom = (line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
     names = ["OpenAI-Organization", "OpenAI-Project", *custom]
     omitted = {name: openai.omit for name in names if name.lower() not in ("", "authorization", "content-type")}

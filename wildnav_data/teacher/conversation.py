@@ -1,4 +1,7 @@
-"""A question to the teacher, and its reply."""
+"""Questions to the teacher: their prompts, and the loop that asks, checks, and asks again with the reason.
+
+A conversation is replayed from stored replies, so it has no state.
+"""
 
 import base64
 import hashlib
@@ -20,7 +23,7 @@ RETRY_TEMPERATURE = 0.7
 MAX_FAILURES = 8
 MAX_OBJECTS = 20
 """A crowd must not push a request past the server's context."""
-CARRIER_NOUNS = {"walk": "pedestrian", "robot": "ground robot", "drive": "driver"}
+PLATFORM_NOUNS = {"walk": "pedestrian", "robot": "ground robot", "drive": "driver"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Question:
 
     @cached_property
     def id(self) -> str:
-        """Leaves out `max_tokens`, on which a finished answer does not depend."""
+        """The key of the stored reply. It leaves out `max_tokens`, on which a finished answer does not depend."""
         parts = [part if isinstance(part, str) else part.digest for part in self.parts]
         return hashlib.sha256(msgspec.json.encode([self.model, parts, self.schema, self.attempt])).hexdigest()[:32]
 
@@ -77,7 +80,7 @@ class Question:
 class Reply:
     text: str
     cut_at_tokens: int | None
-    """The limit under which it was asked, if the model did not finish."""
+    """The token limit that cut it off, if the model did not finish."""
 
 
 class Replies(Protocol):
@@ -91,7 +94,7 @@ class Conclusion:
     answer: dict[str, Any] | None
     """None if every attempt failed."""
     failures: list[str]
-    """Of the last attempt."""
+    """The last attempt's failures."""
     attempts: int
 
 
@@ -105,10 +108,10 @@ class Conversation:
     replies: Replies
 
     def advance(self) -> Conclusion | Question:
-        """The conclusion, or else the question that has yet to be put."""
+        """The conclusion, or else the question that has yet to be asked."""
         question = self.question
-        while (reply := self.replies.get(question)) and not _deserves_more_room(reply, question):
-            answer, failures = self._judge(reply)
+        while (reply := self.replies.get(question)) and not _had_fewer_tokens(reply, question):
+            answer, failures = self._parse(reply)
             if not failures or question.attempt == self.attempts:
                 return Conclusion(None if failures else answer, failures, question.attempt)
             reasons = self.retry_prompt.substitute(reasons="\n".join(f"- {failure}" for failure in failures))
@@ -119,7 +122,7 @@ class Conversation:
         step = self.advance()
         return step if isinstance(step, Conclusion) else None
 
-    def _judge(self, reply: Reply) -> tuple[dict[str, Any], list[str]]:
+    def _parse(self, reply: Reply) -> tuple[dict[str, Any], list[str]]:
         if reply.cut_at_tokens is not None:
             return {}, [f"truncated: the answer was not finished within {reply.cut_at_tokens} tokens"]
         try:
@@ -129,7 +132,7 @@ class Conversation:
         return answer, self.check(answer)[:MAX_FAILURES]
 
 
-def _deserves_more_room(reply: Reply, question: Question) -> bool:
+def _had_fewer_tokens(reply: Reply, question: Question) -> bool:
     return reply.cut_at_tokens is not None and reply.cut_at_tokens < question.max_tokens
 
 

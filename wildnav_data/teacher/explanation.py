@@ -1,4 +1,4 @@
-"""The teacher's rationale for an episode: what it is shown, and how its answer is checked."""
+"""The request for an episode's rationale: what the teacher is shown, and how its answer is checked."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.teacher.checks import check_rationale, hindsight_failures
 from wildnav_data.teacher.conversation import (
-    CARRIER_NOUNS,
+    PLATFORM_NOUNS,
     Conversation,
     JpegImage,
     Question,
@@ -84,10 +84,10 @@ class RationaleRequest:
 
 
 def _meanings(episode: Episode) -> dict[str, object]:
-    """From the tables that the checks go by."""
+    """The prompt's definitions of side and distance, from the tables that the checks use."""
     return {
-        "platform": CARRIER_NOUNS[episode.platform],
+        "platform": PLATFORM_NOUNS[episode.platform],
         "ahead_deg": SIDES_DEG["ahead"][1],
         "behind_deg": 180 - SIDES_DEG["behind"][1],
-        **{f"{name}_m": f"{most_m:g}" for name, (_, most_m) in DISTANCES_M[episode.platform].items()},
+        **{f"{name}_m": f"{max_m:g}" for name, (_, max_m) in DISTANCES_M[episode.platform].items()},
     }

@@ -1,4 +1,4 @@
-"""The paper's perception, analysis and planning schema, whoever fills it."""
+"""The paper's schema of perception, analysis and planning, and what a plan's coarse end side and distance mean."""
 
 import math
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The teacher's review of a policy's plan: what it is shown, and how its answer is checked."""
+"""The request for a review of a policy's plan: what the teacher is shown, and how its answer is checked."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from wildnav_data.teacher.checks import schema_failures
 from wildnav_data.teacher.conversation import (
-    CARRIER_NOUNS,
+    PLATFORM_NOUNS,
     Conversation,
     JpegImage,
     Question,
@@ -37,8 +37,9 @@ Cause = Literal[
     "unknown",
 ]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
+"""The reasons for which a plan can fail."""
 MAX_CAUSES = 3
-LONGEST_QUOTE = 3000
+MAX_QUOTE_CHARS = 3000
 """A policy that rambles must not push a request past the server's context."""
 
 
@@ -50,7 +51,7 @@ class Answer(BaseModel):
 
     @property
     def counted_causes(self) -> list[Cause]:
-        """A wrong label voids the others, and any other voids unknown."""
+        """The causes that count: bad_label overrides the others, and any other overrides unknown."""
         if "bad_label" in self.causes:
             return ["bad_label"]
         return [cause for cause in self.causes if cause != "unknown"] or ["unknown"]
@@ -77,14 +78,14 @@ class ReflectionRequest:
 
     @property
     def possible_causes(self) -> list[Cause]:
-        """A policy is not blamed for what it never said."""
+        """The causes that can apply. A policy is not blamed for what it never said."""
         needs = {"perception": self.rationale, "action": self.stated_action}
         return [cause for cause in CAUSES if needs.get(cause, True)]
 
     def conversation(self, settings: TeacherSettings, replies: Replies) -> Conversation:
         version = settings.prompt_version
         parts: tuple[str | JpegImage, ...] = (
-            prompt("reflection", version).substitute(platform=CARRIER_NOUNS[self.platform]),
+            prompt("reflection", version).substitute(platform=PLATFORM_NOUNS[self.platform]),
             *self.images[:HISTORY_STEPS],
             prompt("reflection_plan", version).substitute(
                 history=path_text(self.history),
@@ -117,5 +118,5 @@ class ReflectionRequest:
 
 
 def _quoted(said: str | None) -> str:
-    """On one line, so that a policy's words cannot pass for a part of the prompt."""
-    return json.dumps(said[:LONGEST_QUOTE], ensure_ascii=False) if said else "(not given, which is no fault)"
+    """Quotes a policy's words on one line, so that they cannot pass for a part of the prompt."""
+    return json.dumps(said[:MAX_QUOTE_CHARS], ensure_ascii=False) if said else "(not given, which is no fault)"

@@ -1,4 +1,9 @@
-"""Rationales written by rule: the observed facts, put into words."""
+"""Writes rationales by rule, putting the observed facts into words.
+
+The analysis is given only an Observation, so it cannot know what happened next. A detector misses things, knows no
+walls or kerbs, and does not track people. So it says what was detected, never that a way is clear or that someone is
+approaching. The plan says what was done and where it led. It gives no cause, since none was observed.
+"""
 
 import math
 from collections import Counter
@@ -12,10 +17,10 @@ from wildnav_data.episodes.geometry import (
     Thresholds,
     angle_deg,
     as_points,
-    course,
-    faces,
+    camera_faces,
     relative_to,
     speeds_mps,
+    travel_direction,
 )
 from wildnav_data.episodes.meta_actions import speed_trend
 from wildnav_data.episodes.sampling import has_arrived
@@ -66,7 +71,7 @@ _PLURALS = {PERSON: "people"}
 class _Body(NamedTuple):
     verb: str
     half_width_m: float
-    """Of the strip in which the centre of something as wide as a person is in the way."""
+    """Something as wide as a person is in the way if its centre is this near the line of travel."""
     close_m: float
     look_ahead_m: float
     """At least; farther where five seconds cover more."""
@@ -88,7 +93,7 @@ class _Obstacle(NamedTuple):
 
 def write_rationale(episode: Episode) -> Rationale:
     observation = episode.observation
-    return Rationale(perception=perceive(observation), analysis=analyse(observation), planning=plan(episode))
+    return Rationale(perception=perceive(observation), analysis=_analyse(observation), planning=_plan(episode))
 
 
 def perceive(observation: Observation) -> list[PerceivedObject]:
@@ -100,7 +105,7 @@ def perceive(observation: Observation) -> list[PerceivedObject]:
     ]
 
 
-def analyse(observation: Observation) -> Analysis:
+def _analyse(observation: Observation) -> Analysis:
     limits, body = THRESHOLDS[observation.platform], _BODIES[observation.platform]
     history, objects = as_points(observation.history), observation.history_objects[-1]
     speeds = speeds_mps(history, limits)
@@ -142,7 +147,9 @@ def _people_over_time(frames: Sequence[list[GroundedObject] | None]) -> list[str
     else:
         said = [f"I see {counted(PERSON, len(now))}."] if now else []
     if before and now and min(before) - min(now) >= max(2, min(before) / 3):
-        said.append(f"The distance to the nearest person has shrunk from {metres(min(before))} to {metres(min(now))}.")
+        said.append(
+            f"The distance to the nearest person has shrunk from {_metres(min(before))} to {_metres(min(now))}."
+        )
     return said
 
 
@@ -150,13 +157,13 @@ def _goal_location(observation: Observation) -> str:
     if has_arrived(observation.goal, observation.platform):
         return "I am already at the goal."
     (goal,) = as_points(observation.goal)
-    return f"The goal is {metres(abs(goal))} away, {bearing(goal)}."
+    return f"The goal is {_metres(abs(goal))} away, {_bearing(goal)}."
 
 
 def _line_of_travel(history: Sequence[complex], limits: Thresholds) -> complex:
-    """Just after a corner the course still points the old way, and the camera is the better guide."""
-    direction = course(history, limits)
-    return direction if faces(direction) else FORWARD
+    """The direction of travel, or the camera's just after a corner, when the former still points the old way."""
+    direction = travel_direction(history, limits)
+    return direction if camera_faces(direction) else FORWARD
 
 
 def _obstacles(
@@ -177,7 +184,7 @@ def _obstacles(
 
 def _traversable_space(obstacles: Sequence[_Obstacle], reach_m: int) -> str:
     found = [
-        f"{tally(categories)} {where}"
+        f"{_tally(categories)} {where}"
         for where in (_IN_PATH, _LEFT, _RIGHT)
         if (categories := [obstacle.seen.category for obstacle in obstacles if obstacle.where == where])
     ]
@@ -188,7 +195,7 @@ def _traversable_space(obstacles: Sequence[_Obstacle], reach_m: int) -> str:
 
 def _collision_risk(obstacles: Sequence[_Obstacle], speed_mps: float, body: _Body) -> str:
     if first := next((obstacle for obstacle in obstacles if obstacle.where == _IN_PATH), None):
-        what = f"The first thing in my path is {counted(first.seen.category)}, {metres(first.along_m)} ahead"
+        what = f"The first thing in my path is {counted(first.seen.category)}, {_metres(first.along_m)} ahead"
         if not speed_mps:
             return f"{what}, which matters once I move off."
         seconds = first.along_m / speed_mps
@@ -198,14 +205,16 @@ def _collision_risk(obstacles: Sequence[_Obstacle], speed_mps: float, body: _Bod
     movers = [obstacle.seen for obstacle in obstacles if obstacle.moves]
     nearest = min(movers, key=lambda seen: seen.distance_m, default=None)
     if nearest and nearest.distance_m <= body.close_m:
-        return sentence(f"{counted(nearest.category)} is {metres(nearest.distance_m)} away and could move into my path")
+        return _sentence(
+            f"{counted(nearest.category)} is {_metres(nearest.distance_m)} away and could move into my path"
+        )
     return "Nothing that I detect nearby is in my path."
 
 
 def _interaction_rules(
     objects: Sequence[GroundedObject], reach_m: float, platform: Platform, vocabulary: Vocabulary
 ) -> str:
-    """Only customs that hold in every country, and only those that something in view calls for."""
+    """The customs that something in view calls for, out of those that hold in every country."""
     categories = [seen.category for seen in objects if seen.distance_m <= reach_m]
     driving, rules = platform == "drive", []
     nearest = {vocabulary[name].role: name for name in reversed(categories)}
@@ -225,15 +234,15 @@ def _interaction_rules(
         rules.append("watch for anything on two wheels")
     if "sign" in nearest:
         rules.append(f"heed the {nearest['sign']} if it applies to me")
-    return f"I should {listed(rules[:_MAX_RULES] or ['give way to anyone who comes close'])}."
+    return f"I should {_listed(rules[:_MAX_RULES] or ['give way to anyone who comes close'])}."
 
 
-def plan(episode: Episode) -> Planning:
+def _plan(episode: Episode) -> Planning:
     (end,), (goal,) = as_points(episode.future[-1]), as_points(episode.goal)
-    end_distance = next(name for name, (_, most_m) in DISTANCES_M[episode.platform].items() if abs(end) < most_m)
+    end_distance = next(name for name, (_, max_m) in DISTANCES_M[episode.platform].items() if abs(end) < max_m)
     in_place = end_distance == "none"
     return Planning(
-        text=_text(episode.meta_action, None if in_place else end, goal, THRESHOLDS[episode.platform].arrival_m),
+        text=_plan_text(episode.meta_action, None if in_place else end, goal, THRESHOLDS[episode.platform].arrival_m),
         meta_action=episode.meta_action,
         end_side="ahead" if in_place else _side(end),
         end_distance=end_distance,
@@ -249,23 +258,23 @@ def _side(end: complex) -> EndSide:
     return "left" if bearing_deg > 0 else "right"
 
 
-def _text(action: MetaAction, end: complex | None, goal: complex, arrival_m: float) -> str:
+def _plan_text(action: MetaAction, end: complex | None, goal: complex, arrival_m: float) -> str:
     intent = f"I will {_ACTIONS[action]}."
     if end is None:
         return intent if action == "wait" else f"{intent} In five seconds I will be about where I am now."
     remaining_m = abs(goal - end)
-    progress = "at the goal" if remaining_m <= arrival_m else f"{metres(remaining_m)} from the goal"
-    return f"{intent} In five seconds I will be {metres(abs(end))} from here ({bearing(end)}) and {progress}."
+    progress = "at the goal" if remaining_m <= arrival_m else f"{_metres(remaining_m)} from the goal"
+    return f"{intent} In five seconds I will be {_metres(abs(end))} from here ({_bearing(end)}) and {progress}."
 
 
-def metres(distance_m: float) -> str:
-    """No more digits than one camera can measure."""
+def _metres(distance_m: float) -> str:
+    """A distance in words, with no more digits than one camera can measure."""
     if distance_m < 0.75:
         return "less than 1 m"
     return f"about {round(distance_m) if distance_m < 20 else 5 * round(distance_m / 5)} m"
 
 
-def bearing(point: complex) -> str:
+def _bearing(point: complex) -> str:
     bearing_deg = angle_deg(FORWARD, point)
     side = "left" if bearing_deg > 0 else "right"
     sectors = (
@@ -285,14 +294,14 @@ def counted(category: str, count: int = 1) -> str:
     return f"{_NUMBERS.get(count, count)} {plural}"
 
 
-def listed(items: Sequence[str]) -> str:
+def _listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
 
 
-def tally(categories: Iterable[str]) -> str:
-    """Such as "three people, a car and a bench"."""
-    return listed([counted(category, count) for category, count in Counter(categories).most_common()])
+def _tally(categories: Iterable[str]) -> str:
+    """Counts categories in words, such as "three people, a car and a bench"."""
+    return _listed([counted(category, count) for category, count in Counter(categories).most_common()])
 
 
-def sentence(words: str) -> str:
+def _sentence(words: str) -> str:
     return f"{words[0].upper()}{words[1:]}."

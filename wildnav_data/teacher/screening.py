@@ -1,4 +1,4 @@
-"""The teacher labels each second's picture, and the labels become intervals to drop."""
+"""Screening by the teacher: it labels each second's image, and the labels become intervals to drop."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,9 +25,9 @@ class Window:
 
 
 def windows(
-    pictures: Iterable[tuple[int, bytes]], teacher: TeacherSettings, settings: VlmScreenSettings, replies: Replies
+    images: Iterable[tuple[int, bytes]], teacher: TeacherSettings, settings: VlmScreenSettings, replies: Replies
 ) -> Iterator[Window]:
-    """Each starts with the last picture of the one before, so that no cut falls between two."""
+    """Groups images into requests. They overlap by one image, so that no cut falls between two."""
     version = settings.prompt_version
 
     def window(shown: dict[int, JpegImage]) -> Window:
@@ -35,14 +35,14 @@ def windows(
         labels = {"type": "array", "items": {"type": "string", "enum": LABELS}, "minItems": count, "maxItems": count}
         schema = {"type": "object", "properties": {"labels": labels}, "required": ["labels"]}
         parts: list[str | JpegImage] = [prompt("screen", version).substitute()]
-        for number, picture in enumerate(shown.values(), 1):
-            parts += [f"Picture {number} of {count}:", picture]
+        for number, image in enumerate(shown.values(), 1):
+            parts += [f"Picture {number} of {count}:", image]
         question = Question(teacher.model, tuple(parts), schema | {"additionalProperties": False}, MAX_TOKENS)
         retry = prompt("retry", version)
         return Window(list(shown), Conversation(question, lambda a: _check(a, count), retry, teacher.attempts, replies))
 
     shown: dict[int, JpegImage] = {}
-    for t, jpeg in pictures:
+    for t, jpeg in images:
         if len(shown) == WINDOW_IMAGES:
             yield window(shown)
             shown = dict([shown.popitem()])
@@ -52,7 +52,7 @@ def windows(
 
 
 def intervals(judged: Iterable[tuple[list[int], Conclusion]], duration_s: float, model: str) -> list[Span]:
-    """In order and without overlap. A picture stands for the half second on each side of it."""
+    """The intervals to drop, sorted and disjoint. An image stands for the half second on each side of it."""
     halves: dict[int, str] = {}
 
     def mark(first: int, end: int, verdict: str) -> None:

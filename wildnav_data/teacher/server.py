@@ -1,4 +1,4 @@
-"""Where the teacher runs and how hard to press it. None of this is ever stored."""
+"""The teacher's address, key and request limits. None of this is ever stored."""
 
 import os
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ from wildnav_format.errors import UsageError
 
 KEY_VARIABLE = "WILDNAV_TEACHER_KEY"
 """Not OPENAI_API_KEY, which many people have set and would not want sent to whatever server they name."""
-USUAL_PATH = "/v1"
-SHORTEST_SECRET = 12
+DEFAULT_PATH = "/v1"
+MIN_SECRET_CHARS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,15 +36,15 @@ class Server:
         key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"{KEY_VARIABLE} holds a line break or another character that no key has. Set it again.")
-        path = parts.path.rstrip("/").removesuffix("/chat/completions") or USUAL_PATH
+        path = parts.path.rstrip("/").removesuffix("/chat/completions") or DEFAULT_PATH
         return cls(f"{parts.scheme}://{parts.netloc}", path, key, requests, timeout_s, retries)
 
     def without_key(self, answer: str) -> str:
-        """A gateway may put its complaint in an answer. A short key, such as "none", may well be a word of it."""
-        return answer.replace(self.key, "***") if len(self.key) >= SHORTEST_SECRET else answer
+        """Masks the key, which a gateway may quote in an answer. A short key, such as "none", may be a real word."""
+        return answer.replace(self.key, "***") if len(self.key) >= MIN_SECRET_CHARS else answer
 
     def without_secrets(self, text: str) -> str:
-        """Servers quote the key or the path in their errors."""
-        for secret in filter(None, [self.key, self.path.removesuffix(USUAL_PATH)]):
+        """Masks the key and the path, which servers quote in their errors."""
+        for secret in filter(None, [self.key, self.path.removesuffix(DEFAULT_PATH)]):
             text = text.replace(secret, "***")
         return text

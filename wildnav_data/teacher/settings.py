@@ -1,4 +1,4 @@
-"""What the teacher is asked. Where it runs is no setting: a dataset must never say where to send pictures."""
+"""What the teacher is asked. Where it runs is no setting: a dataset must never say where to send images."""
 
 from typing import Literal
 

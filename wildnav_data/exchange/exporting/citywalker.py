@@ -1,4 +1,4 @@
-"""For CityWalker's loader of web video: a clip and a TUM pose file for each trajectory, both at 1 Hz."""
+"""Exports for CityWalker's web-video loader: a clip and a TUM pose file for each trajectory, both at 1 Hz."""
 
 from collections.abc import Iterable
 from fractions import Fraction
@@ -47,17 +47,17 @@ def settings(totals: dict[str, Totals], home: Path) -> dict[str, dict]:
 
 
 def _write_clip(path: Path, jpegs: Iterable[bytes]) -> None:
-    """As Motion JPEG. The pictures are not encoded again, and the loader can seek to each without decoding others."""
+    """Writes Motion JPEG, so images are not encoded again and the loader can seek to each without decoding others."""
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("mjpeg", 1)
         stream.codec_context.pix_fmt = "yuvj420p"
         for second, jpeg in enumerate(jpegs):
-            picture = Image.open(BytesIO(jpeg), formats=["JPEG"])
+            image = Image.open(BytesIO(jpeg), formats=["JPEG"])
             if not second:
-                stream.codec_context.width, stream.codec_context.height = picture.size
+                stream.codec_context.width, stream.codec_context.height = image.size
             size = stream.codec_context.width, stream.codec_context.height
-            # A recording's pictures may differ a little in shape, and a video's may not.
-            data = jpeg if picture.size == size else encode_jpeg(np.array(picture.resize(size)), RESIZED_QUALITY)
+            # A recording's images may differ a little in shape, and a video's may not.
+            data = jpeg if image.size == size else encode_jpeg(np.array(image.resize(size)), RESIZED_QUALITY)
             packet = av.Packet(data)
             packet.stream, packet.time_base, packet.is_keyframe = stream, Fraction(1), True
             packet.pts, packet.dts, packet.duration = second, second, 1
@@ -65,5 +65,5 @@ def _write_clip(path: Path, jpegs: Iterable[bytes]) -> None:
 
 
 def _group(split: str) -> str:
-    """The loader trains on the first files of one folder and validates on the last, and "train" sorts before "val"."""
+    """A split's folder. The loader trains on a folder's first files and validates on its last, so both share one."""
     return "train_val" if split in ("train", "val") else split

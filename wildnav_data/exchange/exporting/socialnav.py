@@ -1,4 +1,4 @@
-"""For SocialNav: one JSON line for each episode, with the keys of its training loaders and of its evaluation."""
+"""Exports for SocialNav: one JSON line per episode, with the keys of its training loaders and of its evaluation."""
 
 import json
 import math
@@ -22,7 +22,7 @@ MIN_STEP_M = 0.01
 def write(trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
     (folder / "images" / trajectory.name).mkdir(parents=True)
     for index, jpeg in enumerate(trajectory.jpegs):
-        (folder / _picture(trajectory, index)).write_bytes(jpeg)
+        (folder / _image_path(trajectory, index)).write_bytes(jpeg)
     step_m = max(trajectory.mean_step_m, MIN_STEP_M)
     lines = (json.dumps(_sample(trajectory, episode, step_m, home)) + "\n" for episode in trajectory.episodes)
     return {f"{trajectory.split}.jsonl": "".join(lines)}
@@ -32,17 +32,17 @@ def settings(totals: dict[str, Totals], home: Path) -> dict[str, dict]:
     return {}
 
 
-def _picture(trajectory: Trajectory, index: int) -> str:
+def _image_path(trajectory: Trajectory, index: int) -> str:
     return f"images/{trajectory.name}/{index}.jpg"
 
 
 def _sample(trajectory: Trajectory, episode: Row, step_m: float, home: Path) -> Row:
     def in_steps(points: list[list[float]]) -> list[list[float]]:
-        """As (right, forward)."""
+        """Converts metres to (right, forward) in mean steps."""
         return [[round(-left / step_m, 5), round(forward / step_m, 5)] for forward, left in points]
 
     now = episode["t"] - trajectory.start_s
-    pictures = [_picture(trajectory, index) for index in range(now - HISTORY_STEPS + 1, now + 1)]
+    images = [_image_path(trajectory, index) for index in range(now - HISTORY_STEPS + 1, now + 1)]
     flags = [int(name in episode["scenarios"]) for name in CATEGORIES]
     labels = {
         "input_waypoints": in_steps([*episode["history"], episode["goal"]]),
@@ -56,9 +56,9 @@ def _sample(trajectory: Trajectory, episode: Row, step_m: float, home: Path) -> 
     # The answer is empty, as in its evaluation: its action head reads the answer, and a rationale tells the plan.
     return {
         "id": episode["episode_id"],
-        "image": pictures,
-        "conversations": [{"from": "human", "value": "<image>" * len(pictures) + PROMPT}, {"from": "gpt", "value": ""}],
+        "image": images,
+        "conversations": [{"from": "human", "value": "<image>" * len(images) + PROMPT}, {"from": "gpt", "value": ""}],
         "metadata": labels | {"input_rotation_matrix": world_from_body.round(6).tolist()},
-        "images": [str(home / picture) for picture in pictures],
+        "images": [str(home / image) for image in images],
         "messages": [{"role": "user", "content": PROMPT}, {"role": "assistant", "content": "", **labels}],
     }

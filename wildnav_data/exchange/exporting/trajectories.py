@@ -1,4 +1,4 @@
-"""A video's episodes as the unbroken runs of pictures and poses that other projects train on."""
+"""A video's episodes as the unbroken runs of images and poses that other projects train on."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import astuple, dataclass
@@ -22,7 +22,7 @@ class Trajectory:
     """One stretch, at 1 Hz. It lies in one split."""
 
     name: str
-    """Has the form of an episode's id, so that adding a picture's index to its number gives that picture's."""
+    """Has the form of an episode's id: adding an image's index to its number gives the id of that second's episode."""
     split: str
     start_s: int
     positions: np.ndarray
@@ -63,7 +63,7 @@ def _jpegs(frames: Iterator[Row], seconds: range) -> Iterator[bytes]:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
-    """Of one split."""
+    """The size of one exported split."""
 
     trajectories: int = 0
     episodes: int = 0
@@ -75,7 +75,7 @@ class Totals:
 
 
 class Layout(Protocol):
-    """`folder` is being written to. When all is there, its content moves to `home`."""
+    """An export format. It writes to the staging `folder`, whose content moves to `home` at the end."""
 
     def write(self, trajectory: Trajectory, folder: Path, home: Path) -> dict[str, str]:
         """Writes the trajectory's own files, in any thread. Returns text to add to files that all share, by name."""

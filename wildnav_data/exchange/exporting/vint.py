@@ -1,4 +1,4 @@
-"""For visualnav-transformer (GNM, ViNT, NoMaD), whose axes are ours."""
+"""Exports for visualnav-transformer (GNM, ViNT, NoMaD), whose axes are ours."""
 
 import pickle
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ NAME = "wildnav"
 
 @dataclass(frozen=True, slots=True)
 class _AnyNumpyArray:
-    """NumPy 2's own pickles do not load under the NumPy 1 that ViNT's environment has."""
+    """An array that unpickles under ViNT's NumPy 1, which NumPy 2's own pickles do not."""
 
     values: np.ndarray
 

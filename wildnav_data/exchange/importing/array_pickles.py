@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 MAX_COLUMNS = 3
-DEEPEST = 6
+MAX_DEPTH = 6
 
 
 class _Type:
@@ -68,9 +68,9 @@ def read_tables(data: bytes, names: list[str]) -> list[np.ndarray]:
     """The named entries of a pickled dictionary, each with a row for each of its elements. Raises ValueError."""
     try:
         found = _Unpickler(io.BytesIO(data), encoding="latin1").load()
-        if lacking := [name for name in names if not isinstance(found, dict) or name not in found]:
-            raise ValueError(f"it is not a dictionary with '{lacking[0]}'")
-        return [np.array([_numbers(row, DEEPEST) for row in _plain(found[name])], float) for name in names]
+        if missing := [name for name in names if not isinstance(found, dict) or name not in found]:
+            raise ValueError(f"it is not a dictionary with '{missing[0]}'")
+        return [np.array([_numbers(row, MAX_DEPTH) for row in _plain(found[name])], float) for name in names]
     except ValueError:
         raise
     except Exception as error:  # a damaged pickle can raise anything

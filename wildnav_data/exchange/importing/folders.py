@@ -1,4 +1,4 @@
-"""Formats that are a file of poses and a folder of numbered pictures, with neither times nor a camera."""
+"""Reads ViNT's and CityWalker's formats: a file of poses and a folder of numbered images, without times or a camera."""
 
 import contextlib
 import os
@@ -24,43 +24,43 @@ from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 from wildnav_format.vocabulary import Scenario
 
-LARGEST_POSE_FILE_MB = 64
+MAX_POSE_FILE_MB = 64
 POSE_FILE = "traj_data.pkl"
 LIDAR_FROM_BODY = np.diag([-1.0, -1.0, 1.0, 1.0])
-"""The LiDAR, whose poses these are, is mounted facing backwards."""
+"""CityWalker's poses are those of a LiDAR that is mounted facing backwards."""
 FLAGS: tuple[Scenario, ...] = ("crowd", "close_person", "turn", "detour", "crossing")
-"""Its crowd, person_close_by, turn, action_target_mismatch and crossing. The sixth flag is for none of them."""
+"""CityWalker's crowd, person_close_by, turn, action_target_mismatch and crossing. A sixth flag is for none of them."""
 
 
 class Steps(NamedTuple):
     world_from_body: np.ndarray
-    picture_numbers: np.ndarray
+    image_numbers: np.ndarray
     scenarios: list[list[Scenario]] | None = None
 
 
 @dataclass(frozen=True)
-class NumberedRecording(ABC):
+class FolderRecording(ABC):
     name: str
     pose_file: Path
-    picture_folder: Path
+    image_folder: Path
     rate_hz: float
     rig: Rig
-    """With its field of view and height."""
+    """Its field of view and height are always given."""
 
     @abstractmethod
     def read_steps(self, data: bytes) -> Steps: ...
 
     @abstractmethod
-    def picture_name(self, number: int) -> str: ...
+    def image_name(self, number: int) -> str: ...
 
     @property
     def files(self) -> tuple[Path, ...]:
         return (self.pose_file,)
 
     def identify(self, cache: Cache) -> Identity:
-        """By the poses and one picture, so that it is the same recording after a lost picture is put back."""
-        sizes = self._picture_sizes()
-        video_id = fingerprint(content_id(self.pose_file), content_id(self.picture_folder / min(sizes)))
+        """Identifies it by the poses and one image, so that it is the same recording after a lost image is put back."""
+        sizes = self._image_sizes()
+        video_id = fingerprint(content_id(self.pose_file), content_id(self.image_folder / min(sizes)))
         return Identity(video_id, fingerprint(sizes, self.rate_hz), fingerprint(self.rig))
 
     def survey(self) -> Survey:
@@ -68,15 +68,15 @@ class NumberedRecording(ABC):
 
         assert self.rig.fov_deg and self.rig.camera_height_m
         with open_file(self.pose_file) as file:
-            if self.pose_file.stat().st_size > LARGEST_POSE_FILE_MB * 1e6:
-                raise SourceError(f"{self.pose_file.name} is larger than {LARGEST_POSE_FILE_MB} MB; split it")
+            if self.pose_file.stat().st_size > MAX_POSE_FILE_MB * 1e6:
+                raise SourceError(f"{self.pose_file.name} is larger than {MAX_POSE_FILE_MB} MB; split it")
             world_from_body, numbers, scenarios = self.read_steps(file.readall())
         t, duration_s = np.arange(len(numbers)) / self.rate_hz, len(numbers) / self.rate_hz
         if duration_s > MAX_DURATION_S:
             raise too_long()
         path = camera_path(t, world_from_body @ body_from_camera(self.rig))
-        names = self._picture_sizes()
-        present = np.array([self.picture_name(number) in names for number in numbers.tolist()])
+        names = self._image_sizes()
+        present = np.array([self.image_name(number) in names for number in numbers.tolist()])
         width, height = self._size_px(numbers[present].tolist())
         check_size(width, height)
         lens = Lens.from_fov(width / height, self.rig.fov_deg)
@@ -98,32 +98,32 @@ class NumberedRecording(ABC):
     def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
         for second, (number,) in keys.items():
             try:
-                with open_image(self.picture_folder / self.picture_name(number)) as picture:
-                    pixels = decode(picture)
+                with open_image(self.image_folder / self.image_name(number)) as image:
+                    pixels = decode(image)
             except UNREADABLE:
                 continue
             yield second, pixels
 
-    def _picture_sizes(self) -> dict[str, int]:
+    def _image_sizes(self) -> dict[str, int]:
         sizes = {}
-        with contextlib.suppress(FileNotFoundError), os.scandir(self.picture_folder) as entries:
-            pictures = (entry for entry in entries if entry.name.endswith(".jpg") and entry.name.isascii())
-            sizes = {one.name: one.stat().st_size for one in pictures if one.name[0] != "." and one.is_file()}
+        with contextlib.suppress(FileNotFoundError), os.scandir(self.image_folder) as entries:
+            images = (entry for entry in entries if entry.name.endswith(".jpg") and entry.name.isascii())
+            sizes = {one.name: one.stat().st_size for one in images if one.name[0] != "." and one.is_file()}
         if not sizes:
-            raise SourceError(f"there are no pictures in {self.picture_folder}; copy or download them")
+            raise SourceError(f"there are no images in {self.image_folder}; copy or download them")
         return sizes
 
     def _size_px(self, numbers: list[int]) -> tuple[int, int]:
         for number in numbers:
-            with contextlib.suppress(*UNREADABLE), open_image(self.picture_folder / self.picture_name(number)) as one:
+            with contextlib.suppress(*UNREADABLE), open_image(self.image_folder / self.image_name(number)) as one:
                 return one.size
-        raise SourceError(
-            f"no picture that its poses name, such as {self.picture_name(0)}, can be read; copy them again"
-        )
+        raise SourceError(f"no image that its poses name, such as {self.image_name(0)}, can be read; copy them again")
 
 
 @dataclass(frozen=True)
-class VintTrajectory(NumberedRecording):
+class VintTrajectory(FolderRecording):
+    """A folder of visualnav-transformer (GNM, ViNT, NoMaD): 0.jpg, 1.jpg and so on, and traj_data.pkl."""
+
     format = "vint"
 
     def read_steps(self, data: bytes) -> Steps:
@@ -138,7 +138,7 @@ class VintTrajectory(NumberedRecording):
         positions = np.pad(positions, [(0, 0), (0, 3 - positions.shape[1])])
         return Steps(from_rotation_vectors(positions, np.pad(yaw, [(0, 0), (2, 0)])), np.arange(len(yaw)))
 
-    def picture_name(self, number: int) -> str:
+    def image_name(self, number: int) -> str:
         return f"{number}.jpg"
 
 
@@ -148,7 +148,9 @@ def find_trajectories(source: str, rate_hz: float, rig: Rig) -> list[Recording]:
 
 
 @dataclass(frozen=True)
-class TeleopRun(NumberedRecording):
+class TeleopRun(FolderRecording):
+    """A run of CityWalker's teleoperation set: pose_label/pose_traj_NN.txt, and obs/traj_NN/forward_NNNN.jpg."""
+
     format = "citywalker"
 
     def identify(self, cache: Cache) -> Identity:
@@ -157,29 +159,29 @@ class TeleopRun(NumberedRecording):
         return identity._replace(poses=fingerprint(identity.poses, FLAGS))
 
     def read_steps(self, data: bytes) -> Steps:
-        """A step is three lines: GPS, the LiDAR's pose with a picture's number, and scenario flags."""
+        """A step is three lines: GPS, the LiDAR's pose with an image's number, and scenario flags."""
         from wildnav_data.exchange.importing.transforms import from_rotation_vectors
 
         numbered = enumerate(data.decode(errors="replace").splitlines(), 1)
         lines = [(number, line) for number, line in numbered if line.strip()]
         if len(lines) % 3 == 0 and lines and not data.endswith(b"\n") and len(_flags(lines[-1][1])) <= len(FLAGS):
             lines.pop()
-        poses, pictures, scenarios = [], [], []
+        poses, images, scenarios = [], [], []
         # A last step that was cut short lacks its flags, and is left out.
         for (number, line), (flags_number, flags_line) in zip(lines[1::3], lines[2::3], strict=False):
             try:
-                _, x, y, z, rx, ry, rz, picture, *_ = line.split(",")
+                _, x, y, z, rx, ry, rz, image, *_ = line.split(",")
                 poses.append([float(value) for value in (x, y, z, rx, ry, rz)])
-                pictures.append(np.int64(picture))
+                images.append(np.int64(image))
             except (ValueError, OverflowError):
-                raise SourceError(f"line {number} is not '_,tx,ty,tz,rx,ry,rz,picture'; download it again") from None
+                raise SourceError(f"line {number} is not '_,tx,ty,tz,rx,ry,rz,image'; download it again") from None
             if len(flags := _flags(flags_line)) != len(FLAGS) + 1 or set(flags) - {"0", "1"}:
                 raise SourceError(f"line {flags_number} is not six scenario flags of 0 or 1; download it again")
             scenarios.append([name for name, flag in zip(FLAGS, flags, strict=False) if flag == "1"])
         positions, vectors = np.hsplit(np.reshape(poses, (-1, 6)), 2)
-        return Steps(from_rotation_vectors(positions, vectors) @ LIDAR_FROM_BODY, np.array(pictures), scenarios)
+        return Steps(from_rotation_vectors(positions, vectors) @ LIDAR_FROM_BODY, np.array(images), scenarios)
 
-    def picture_name(self, number: int) -> str:
+    def image_name(self, number: int) -> str:
         return f"forward_{number:04d}.jpg"
 
 

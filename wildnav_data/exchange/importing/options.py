@@ -1,11 +1,11 @@
-"""What the user says of the camera and of where it sits."""
+"""The options of an import: the camera, its mount, and a bag's topics and frames."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Rig:
-    """None stands for not given. The mount is measured from the point and heading that the poses describe."""
+    """The camera and its mount, measured from the point and heading that the poses describe. None is not given."""
 
     fov_deg: float | None = None
     camera_height_m: float | None = None
@@ -21,7 +21,7 @@ class Rig:
 
 @dataclass(frozen=True, slots=True)
 class BagOptions:
-    """None leaves it to the bag."""
+    """The topics and frames to read. None means that it is found in the bag."""
 
     image_topic: str | None = None
     pose_topic: str | None = None

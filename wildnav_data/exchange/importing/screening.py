@@ -18,8 +18,8 @@ from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, REASONS, Span
 from wildnav_format.platforms import PLATFORMS, Platform
 
-Fault = tuple[str, str, np.ndarray]
-"""A verdict, its detail (empty for the usual one), and the seconds that earn it."""
+Rule = tuple[str, str, np.ndarray]
+"""A verdict, its detail (empty for the usual one), and a mask of the seconds that it applies to."""
 
 GAP_S = (0.5, 1.5)
 """Poses may be half as far apart again as usual, within these bounds."""
@@ -28,33 +28,33 @@ JUMP_TICK_S = 0.1
 JUMP_M, JUMP_RAD = 0.15, 0.25
 STAMP_JITTER_S = 0.05
 LEVER_M = 0.5
-"""A camera this far from the axis that its carrier turns on is swung sideways without going anywhere."""
+"""A camera this far from the axis that its platform turns on is swung sideways without going anywhere."""
 BACKWARD_DEG = 120
 LASTING_S = 2
 
 
 def screen(
     survey: Survey,
-    pictured: Collection[int],
+    decoded: Collection[int],
     platform: Platform,
     settings: ScreenSettings,
-    repeats: Iterable[Span] = (),
+    duplicates: Iterable[Span] = (),
 ) -> tuple[list[Segment], list[Span]]:
     """The spans that tile the recording, and the segment of each one that is kept."""
     seconds = np.arange(math.ceil(survey.duration_s))
     poses = _at(survey.path, seconds)
     has_key = np.isin(seconds, list(survey.keys))
-    faults: list[Fault] = [
-        *((span.verdict, span.detail, (span.start_s <= seconds) & (seconds < span.end_s)) for span in repeats),
-        ("damaged", "", has_key & ~np.isin(seconds, list(pictured))),
+    rules: list[Rule] = [
+        *((span.verdict, span.detail, (span.start_s <= seconds) & (seconds < span.end_s)) for span in duplicates),
+        ("damaged", "", has_key & ~np.isin(seconds, list(decoded))),
         ("missing_frames", f"no picture lies within {FARTHEST_PICTURE_S} s of the second", ~has_key),
         ("bad_poses", "there are no poses here, or they are too far apart", _unposed(survey.path, seconds)),
         ("bad_poses", "the pose jumps, as when odometry is reset or corrected", _jumps(survey.path, seconds, platform)),
-        *_motion_faults(poses, platform, settings),
+        *_motion_rules(poses, platform, settings),
     ]
     verdicts = [(KEPT, "")] * len(seconds)
-    for verdict, detail, earned in reversed(faults):
-        for second in np.flatnonzero(earned):
+    for verdict, detail, mask in reversed(rules):
+        for second in np.flatnonzero(mask):
             verdicts[second] = verdict, detail
     segments, spans = [], []
     for (verdict, detail), run in groupby(range(len(seconds)), verdicts.__getitem__):
@@ -76,7 +76,7 @@ def screen(
 
 
 def longest_gap_s(t: np.ndarray) -> float:
-    """Across which poses at these times may be interpolated."""
+    """The longest gap across which poses at these times may be interpolated."""
     return float(np.clip(1.5 * np.median(np.diff(t)), *GAP_S))
 
 
@@ -104,7 +104,7 @@ def _unposed(path: CameraPath, seconds: np.ndarray) -> np.ndarray:
 
 
 def _jumps(path: CameraPath, seconds: np.ndarray, platform: Platform) -> np.ndarray:
-    """Where a step is far from what the steps around it lead one to expect."""
+    """The seconds in which a step is far from the median of the steps around it."""
     ticks = np.union1d(np.unique((path.t + 1e-6) // JUMP_TICK_S, return_index=True)[1], [len(path.t) - 1])
     t = path.t[ticks]
     step_s, steps = np.diff(t), np.diff([path.x[ticks], path.y[ticks], path.yaw[ticks]])
@@ -119,7 +119,7 @@ def _jumps(path: CameraPath, seconds: np.ndarray, platform: Platform) -> np.ndar
     return _touched(seconds, t[:-1][jumps], t[1:][jumps])
 
 
-def _motion_faults(poses: CameraPath, platform: Platform, settings: ScreenSettings) -> list[Fault]:
+def _motion_rules(poses: CameraPath, platform: Platform, settings: ScreenSettings) -> list[Rule]:
     step, rise_m, turn_rad = (
         np.diff(values, append=values[-1]) for values in (poses.x + 1j * poses.y, poses.z, poses.yaw)
     )
@@ -127,20 +127,20 @@ def _motion_faults(poses: CameraPath, platform: Platform, settings: ScreenSettin
     travels = speed_mps > standing_mps + LEVER_M * np.abs(turn_rad)
     aside_deg = travels * np.degrees(np.abs(np.angle(step * np.exp(-1j * (poses.yaw + turn_rad / 2)))))
     pitch_deg = np.degrees(poses.pitch_rad)
-    askew = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(poses.roll_rad) > np.pi / 4)
+    tilted = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(poses.roll_rad) > np.pi / 4)
     steep = np.abs(rise_m) > np.maximum(speed_mps * math.tan(math.radians(settings.max_slope_deg)), standing_mps)
     return [
         ("static_camera", "", _lasting(speed_mps < standing_mps, settings.max_wait_s)),
         ("backward", "", aside_deg > BACKWARD_DEG),
         ("looking_away", "", _lasting(aside_deg > settings.max_look_aside_deg, LASTING_S)),
         ("stairs", "the path climbs or falls too steeply", _lasting(steep, LASTING_S)),
-        ("looking_away", "the camera is on its side, or looks at the sky or straight down", askew),
+        ("looking_away", "the camera is on its side, or looks at the sky or straight down", tilted),
         ("wrong_motion", "", speed_mps > PLATFORMS[platform].top_speed_mps),
     ]
 
 
-def _lasting(earned: np.ndarray, least_s: float) -> np.ndarray:
-    lasting = np.zeros_like(earned)
-    for stretch in stretches(earned):
-        lasting[stretch] = stretch.stop - stretch.start >= least_s
+def _lasting(mask: np.ndarray, min_s: float) -> np.ndarray:
+    lasting = np.zeros_like(mask)
+    for stretch in stretches(mask):
+        lasting[stretch] = stretch.stop - stretch.start >= min_s
     return lasting

@@ -8,7 +8,7 @@ from wildnav_data.exchange.importing.recording import CameraPath
 from wildnav_data.reconstruct.series import window_sum
 from wildnav_format.errors import SourceError
 
-SLOPE_REACH_S = 2
+SLOPE_WINDOW_S = 2
 MIN_SLOPE_RUN_M = 1.5
 
 
@@ -19,7 +19,7 @@ def matrices(positions: np.ndarray, rotations: Rotation) -> np.ndarray:
 
 
 def from_rotation_vectors(positions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """NaN where a number is not finite."""
+    """Poses as 4x4 matrices, NaN where a number is not finite."""
     known = np.isfinite(positions).all(axis=1) & np.isfinite(vectors).all(axis=1)
     result = matrices(positions, Rotation.from_rotvec(np.where(known[:, None], vectors, 0)))
     result[~known] = np.nan
@@ -32,12 +32,12 @@ def body_from_camera(rig: Rig) -> np.ndarray:
 
 
 def camera_path(t: np.ndarray, world_from_camera: np.ndarray) -> CameraPath:
-    """The camera has body axes. Its pitch is taken against the slope that it travels on, as a video's is."""
+    """The path of a camera with body axes. Pitch is relative to the slope that it travels on, as a video's is."""
     known = np.isfinite(world_from_camera).all(axis=(1, 2))
     if known.sum() < 2:
         raise SourceError("it has fewer than two usable poses; record it again")
     t, (forward, left, up, (x, y, z)) = t[known], world_from_camera[known, :3].T
-    rise_m = window_sum(t, np.diff(z, prepend=z[0]), SLOPE_REACH_S)
-    run_m = window_sum(t, np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])), SLOPE_REACH_S)
+    rise_m = window_sum(t, np.diff(z, prepend=z[0]), SLOPE_WINDOW_S)
+    run_m = window_sum(t, np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])), SLOPE_WINDOW_S)
     pitch_rad = np.arctan2(-forward[2], np.hypot(*forward[:2])) + np.arctan2(rise_m, run_m) * (run_m > MIN_SLOPE_RUN_M)
     return CameraPath(t, x, y, z, np.unwrap(np.arctan2(forward[1], forward[0])), pitch_rad, np.arctan2(left[2], up[2]))

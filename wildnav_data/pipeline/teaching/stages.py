@@ -61,7 +61,7 @@ class Teacher:
 
     def _settle(self, conversations: Iterable[Conversation]) -> None:
         if self.client:
-            self.client.settle(conversations, self.step_aside)
+            self.client.complete(conversations, self.step_aside)
         elif not all(conversation.conclusion() for conversation in conversations):
             raise SourceError("some of the teacher's replies are no longer in the cache; run again with --teacher URL")
 

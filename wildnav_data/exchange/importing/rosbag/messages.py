@@ -1,4 +1,4 @@
-"""Header stamps: when something was seen, which can be well before its message arrived."""
+"""Converts ROS messages: header stamps to times, Image and CompressedImage to images, and CameraInfo to a lens."""
 
 import math
 from io import BytesIO
@@ -28,18 +28,19 @@ RAW_ENCODINGS: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(("bayer_grbg8", "bayer_grbg16"), (1, cv2.COLOR_BayerGRBG2RGB)),
 }
 """The channels of each, and OpenCV's conversion to RGB."""
-MAX_MISFIT_DEG = 2.0
+MAX_FIT_ERROR_DEG = 2.0
 _GRID = np.stack(np.meshgrid(*[np.linspace(0.05, 0.95, 13)] * 2), axis=-1).reshape(-1, 2)
 
 
 def stamp_ns(header: Any) -> int:
+    """When something was measured, which can be well before its message arrived."""
     return header.stamp.sec * 10**9 + header.stamp.nanosec
 
 
 def in_order(stamps_s: np.ndarray) -> np.ndarray:
-    """From stamps in order of arrival, the indices of those to use, in order of time.
+    """The indices of the usable stamps, sorted by time. `stamps_s` is in order of arrival.
 
-    Where a clock was set back, one time stands for two moments, and neither is used.
+    Where a clock was set back, one time stands for two instants, and neither is used.
     """
     late_s = np.sort(stamps_s[stamps_s < np.maximum.accumulate(stamps_s) - REORDERING_S])
     is_clear = np.searchsorted(late_s, stamps_s - REORDERING_S) == np.searchsorted(late_s, stamps_s + REORDERING_S)
@@ -58,12 +59,12 @@ def is_depth(message: Any) -> bool:
 
 
 def image_of(message: Any) -> Image.Image:
-    """Raises one of pictures.UNREADABLE for a message that does not decode."""
+    """Opens an Image or CompressedImage message. Raises one of UNREADABLE if it does not decode."""
     if not hasattr(message, "encoding"):
-        picture, encoding = open_image(BytesIO(message.data)), message.format.partition(";")[0].strip()
+        image, encoding = open_image(BytesIO(message.data)), message.format.partition(";")[0].strip()
         # image_transport compresses a Bayer mosaic as it is, so the file passes for a grey image.
-        is_mosaic = encoding.startswith("bayer") and len(picture.getbands()) == 1
-        return _in_colour(np.asarray(in_eight_bits(picture)), encoding) if is_mosaic else picture
+        is_mosaic = encoding.startswith("bayer") and len(image.getbands()) == 1
+        return _in_colour(np.asarray(in_eight_bits(image)), encoding) if is_mosaic else image
     rows = message.data.reshape(message.height, message.step)  # a row may be padded
     if message.encoding.endswith("16"):
         rows = rows[:, 0 if message.is_bigendian else 1 :: 2]
@@ -87,7 +88,7 @@ def _in_colour(pixels: np.ndarray, encoding: str) -> Image.Image:
 
 
 def lens_of(info: Any, size_px: tuple[int, int], is_rectified: bool) -> Lens:
-    """The lens whose rays come nearest to the calibration's, over the whole picture."""
+    """The lens whose rays come nearest to the calibration's, over the whole image."""
     intrinsics, distortion, projection = (
         np.array(getattr(info, name if hasattr(info, name) else name.upper()), float)  # ROS 1 has capitals
         for name in "kdp"
@@ -98,7 +99,7 @@ def lens_of(info: Any, size_px: tuple[int, int], is_rectified: bool) -> Lens:
     aspect, info_size_px = size_px[0] / size_px[1], np.array([info.width, info.height])
     is_cropped = info.roi.width not in (0, info.width) or info.roi.height not in (0, info.height)
     if is_cropped or not math.isclose(aspect, info.width / info.height, rel_tol=0.02):
-        raise SourceError("its camera_info is of a picture of another shape; give --camera-info-topic or --fov")
+        raise SourceError("its camera_info is of an image of another shape; give --camera-info-topic or --fov")
     pixels = (_GRID * info_size_px - 0.5)[:, None]
     if info.distortion_model in ("equidistant", "fisheye") and len(distortion) >= 4 and not is_rectified:
         flat = cv2.fisheye.undistortPoints(pixels, matrix, distortion[:4])[:, 0]
@@ -117,7 +118,7 @@ def lens_of(info: Any, size_px: tuple[int, int], is_rectified: bool) -> Lens:
     focal, bend = np.linalg.lstsq(terms, points.ravel())[0].tolist()
     lens = Lens(aspect, focal, bend / focal, *centre.tolist())
     fitted, true = lens.rays(_GRID), np.column_stack([flat, np.ones(len(flat))])
-    misfit_rad = np.arctan2(np.linalg.norm(np.cross(fitted, true), axis=1), (fitted * true).sum(axis=1))
-    if not math.degrees(np.quantile(misfit_rad, 0.9)) <= MAX_MISFIT_DEG:
+    error_rad = np.arctan2(np.linalg.norm(np.cross(fitted, true), axis=1), (fitted * true).sum(axis=1))
+    if not math.degrees(np.quantile(error_rad, 0.9)) <= MAX_FIT_ERROR_DEG:
         raise SourceError("its lens is too far from a pinhole with one radial term; import a rectified topic")
     return lens

@@ -1,6 +1,7 @@
-"""Opens a bag of any kind, and decodes each connection by its own definition.
+"""Opens a bag of any kind, picks its topics of images, poses and calibration, and decodes their messages.
 
-rosbags' AnyReader checks every topic's definition as it opens a bag, so one bad topic would hide all the others.
+Each connection is decoded by its own definition. rosbags' AnyReader checks every topic's definition as it opens a bag,
+so one bad topic would hide all the others.
 """
 
 import contextlib
@@ -37,12 +38,12 @@ POSES = (
 TRANSFORMS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 CAMERA_INFO = ("sensor_msgs/msg/CameraInfo",)
 KNOWN = (*IMAGES, *POSES, *TRANSFORMS, *CAMERA_INFO)
-FEWEST_POSES = 10
+MIN_POSES = 10
 """A topic with fewer holds goals or initial poses, and no path."""
 
 
 class _Schemas(dict[int, Schema]):
-    """As McapReader knows them: ROS 1's in the terms of ROS 2, and other frameworks' without a definition."""
+    """Schemas that McapReader accepts: ROS 1's in the terms of ROS 2, and other frameworks' without a definition."""
 
     def __setitem__(self, key: int, schema: Schema) -> None:
         if schema.encoding == "ros1msg":
@@ -53,7 +54,7 @@ class _Schemas(dict[int, Schema]):
 
 
 class _Mcap(McapReader):
-    """McapReader refuses every profile but ROS 2's, though the container is the same."""
+    """Reads MCAP files of any profile. McapReader refuses all but ROS 2's, though the container is the same."""
 
     def _open(self) -> None:
         file, self.schemas = self.bio, _Schemas()
@@ -95,7 +96,7 @@ def decode(connection: Connection, raw: bytes) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _types(name: str, definition: MessageDefinition, is_ros1: bool) -> Typestore:
-    """The standard definition stands in for an unusable one. Bags from before ROS 2 Iron hold none at all."""
+    """The types of a definition, or the standard ones if it is unusable. Bags from before ROS 2 Iron hold none."""
     with contextlib.suppress(TypesysError, KeyError):
         if definition.data.strip():
             types = get_typestore(Stores.EMPTY)
@@ -126,7 +127,7 @@ def reading() -> Iterator[None]:
 
 
 class Topics:
-    """A topic has a connection for each publisher, and their types can differ."""
+    """A bag's topics. Each has a connection for every publisher, and their types can differ."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -139,7 +140,7 @@ class Topics:
         return [name for name, connections in self._all.items() if any(one.msgtype in kinds for one in connections)]
 
     def messages(self, names: list[str]) -> Iterator[tuple[str, int, Any]]:
-        """Each with its topic and its time of arrival in nanoseconds."""
+        """Yields (topic, arrival time in nanoseconds, message)."""
         with reading():
             for connection, arrival_ns, raw in self._reader.messages(self._readable(names)):
                 yield connection.topic, arrival_ns, _decoded(connection, raw)
@@ -167,14 +168,14 @@ class Topics:
         return self._choose(given, found, "colour or grey images", "--image-topic")
 
     def pose(self, given: str | None) -> str:
-        """A topic of transforms stands for the whole TF tree."""
+        """The pose topic. A topic of transforms stands for the whole TF tree."""
         moving = [name for name in self.of(TRANSFORMS) if not is_static(name)]
-        paths = [name for name in self.of(POSES) if self._count(name) >= FEWEST_POSES]
+        paths = [name for name in self.of(POSES) if self._count(name) >= MIN_POSES]
         found = paths if len(paths) == 1 and not given else paths + moving
         return self._choose(given, found, "poses", "--pose-topic")
 
     def camera_info(self, given: str | None, image: str) -> str:
-        """By convention it lies beside its image, and has the same frame."""
+        """The CameraInfo topic, which by convention lies beside its image topic and has the same frame."""
         found = self.of(CAMERA_INFO)
         if not given:
             beside = f"{image.removesuffix('/compressed').rpartition('/')[0]}/camera_info"

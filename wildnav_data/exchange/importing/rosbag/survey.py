@@ -1,4 +1,4 @@
-"""One pass over a bag, into the times of its pictures and the camera's path."""
+"""Reads the times of a bag's images and the camera's path, in one pass."""
 
 from array import array
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 
 OPTICAL_FROM_BODY = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
-ON_THE_GROUND = "base_footprint"
+GROUND_FRAME = "base_footprint"
 """The only frame that convention puts at ground level; base_link is anywhere on the chassis."""
 MAX_CLOCK_DIFFERENCE_S = 2.0
 BY_OPTION = "--camera-forward (0 if the poses are the camera's own) and its kin"
@@ -27,8 +27,8 @@ BY_OPTION = "--camera-forward (0 if the poses are the camera's own) and its kin"
 
 @dataclass(slots=True)
 class _Log:
-    picture_keys: array = field(default_factory=lambda: array("q"))
-    """Each picture's arrival and stamp in turn, in nanoseconds."""
+    image_keys: array = field(default_factory=lambda: array("q"))
+    """Each image's arrival and stamp in turn, in nanoseconds."""
     poses: Link = field(default_factory=Link)
     tree: Tree = field(default_factory=Tree)
 
@@ -45,13 +45,13 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
     camera = frame_name(topics.first(image_topic).header.frame_id)
     log = _read(topics, image_topic, pose_topic)
 
-    keys = np.reshape(log.picture_keys, (-1, 2))
+    keys = np.reshape(log.image_keys, (-1, 2))
     keys = keys[in_order(keys[:, 1] / 1e9)]
     if len(keys) < 2:
         raise SourceError(f"fewer than two images of {image_topic} have header stamps of their own; record it again")
-    arrival_s, picture_s = keys.T / 1e9
-    period_s = float(np.median(np.diff(picture_s)))
-    duration_s = round(float(picture_s[-1] - picture_s[0]) + period_s, 3)
+    arrival_s, image_s = keys.T / 1e9
+    period_s = float(np.median(np.diff(image_s)))
+    duration_s = round(float(image_s[-1] - image_s[0]) + period_s, 3)
     if duration_s > MAX_DURATION_S:
         raise SourceError(f"its stamps span more than {MAX_HOURS} hours; if its clock was set, cut the bag there")
 
@@ -63,22 +63,22 @@ def survey_bag(topics: Topics, options: BagOptions, rig: Rig) -> Survey:
         link, world_from_base = log.poses, log.poses.at(log.poses.times)
     if len(pose_s := link.times) < 2:
         raise SourceError(f"fewer than two poses of {pose_topic} are valid and have header stamps; give --pose-topic")
-    lead_s = float(np.median(link.clock_at(arrival_s) - picture_s))
-    if options.pose_offset_s is None and abs(lead_s) > MAX_CLOCK_DIFFERENCE_S:
+    offset_s = float(np.median(link.clock_at(arrival_s) - image_s))
+    if options.pose_offset_s is None and abs(offset_s) > MAX_CLOCK_DIFFERENCE_S:
         raise SourceError(
-            f"{image_topic} and {pose_topic} seem to be stamped by clocks {abs(lead_s):,.1f} s apart; "
-            f"give --pose-offset={-lead_s:.3f}, or 0 if one of them only arrives late"
+            f"{image_topic} and {pose_topic} seem to be stamped by clocks {abs(offset_s):,.1f} s apart; "
+            f"give --pose-offset={-offset_s:.3f}, or 0 if one of them only arrives late"
         )
     world_from_camera = _mounted(world_from_base, pose_s, log.tree, base, camera, rig)
     return Survey(
-        path=camera_path(pose_s - picture_s[0] + (options.pose_offset_s or 0), world_from_camera),
+        path=camera_path(pose_s - image_s[0] + (options.pose_offset_s or 0), world_from_camera),
         lens=lens,
         camera_height_m=rig.camera_height_m or _height_m(log.tree, camera, pose_s),
         size_px=(width, height),
         fps=1 / period_s,
         duration_s=duration_s,
-        keys=keys_by_second(picture_s - picture_s[0], keys, duration_s),
-        image_t=(picture_s - picture_s[0]).tolist(),
+        keys=keys_by_second(image_s - image_s[0], keys, duration_s),
+        image_t=(image_s - image_s[0]).tolist(),
         image_keys=keys.tolist(),
     )
 
@@ -97,7 +97,7 @@ def _read(topics: Topics, image_topic: str, pose_topic: str) -> _Log:
     log, transforms = _Log(), topics.of(TRANSFORMS)
     for topic, arrival_ns, message in topics.messages(sorted({image_topic, pose_topic, *transforms})):
         if topic == image_topic:
-            log.picture_keys.extend((arrival_ns, stamp_ns(message.header)))
+            log.image_keys.extend((arrival_ns, stamp_ns(message.header)))
         elif topic in transforms:
             log.tree.add(message, arrival_ns, is_static(topic))
         else:
@@ -114,7 +114,7 @@ def _position_and_turn(message: Any) -> tuple[Any, Any]:
 
 def _from_tree(tree: Tree, given_world: str | None, base: str) -> tuple[Link, np.ndarray]:
     """The link that moves most often, and the poses at its times. `odom` drifts but, unlike `map`, never jumps."""
-    above = tree.lineage(base, given_world or "odom")
+    above = tree.ancestors(base, given_world or "odom")
     world = frame_name(given_world or above[-1])
     moving = [link for links in tree.route(world, base) or () for link in links if not link.is_fixed]
     if not moving:
@@ -143,14 +143,14 @@ def _mounted(world_from_base: np.ndarray, t: np.ndarray, tree: Tree, base: str, 
 
 
 def _with_body_axes(world_from_frame: np.ndarray, name: str) -> np.ndarray:
-    """Drivers stamp images with frames of either kind. A body's y is level, and an optical frame's points down."""
+    """Converts an optical frame, whose y points down, to body axes. Drivers stamp images with either kind."""
     is_optical = "optical" in name or np.nanmedian(world_from_frame[:, 2, 1]) < -0.3
     return world_from_frame @ OPTICAL_FROM_BODY if is_optical else world_from_frame
 
 
 def _height_m(tree: Tree, camera: str, t: np.ndarray) -> float:
-    ground_from_camera = tree.lookup(ON_THE_GROUND, camera, t)
+    ground_from_camera = tree.lookup(GROUND_FRAME, camera, t)
     height_m = np.nan if ground_from_camera is None else float(np.nanmedian(ground_from_camera[:, 2, 3]))
     if not CAMERA_HEIGHT_RANGE_M[0] <= height_m <= CAMERA_HEIGHT_RANGE_M[1]:
-        raise SourceError(f"its TF does not put the camera above a {ON_THE_GROUND} frame; give --camera-height")
+        raise SourceError(f"its TF does not put the camera above a {GROUND_FRAME} frame; give --camera-height")
     return height_m

@@ -1,4 +1,4 @@
-"""A bag's coordinate frames: how each lay in its parent over time, and so any one in any other."""
+"""A bag's TF tree: each frame's pose in its parent over time, and so in any other frame."""
 
 from array import array
 from collections import defaultdict
@@ -12,12 +12,12 @@ from wildnav_data.exchange.importing.screening import longest_gap_s
 from wildnav_data.exchange.importing.transforms import matrices
 from wildnav_format.errors import SourceError
 
-CLOSEST_SAMPLES_S = 0.045
-"""Closer ones add nothing to labels at 1 Hz, and an hour of TF would fill the memory."""
+MIN_SAMPLE_GAP_S = 0.045
+"""Closer samples add nothing to labels at 1 Hz, and an hour of TF would fill the memory."""
 
 
 def frame_name(name: str) -> str:
-    """ROS 1 wrote some with a slash before them."""
+    """A frame's name without the leading slash that ROS 1 sometimes wrote."""
     return name.lstrip("/")
 
 
@@ -32,13 +32,13 @@ class Link:
         t = stamp_ns(header) / 1e9
         if self.is_static:  # the last word counts
             del self._values[:]
-        if not self._values or not 0 <= t - self._values[-9] < CLOSEST_SAMPLES_S:
+        if not self._values or not 0 <= t - self._values[-9] < MIN_SAMPLE_GAP_S:
             place = position.x, position.y, position.z
             self._values.extend((t, arrival_ns / 1e9, *place, turn.x, turn.y, turn.z, turn.w))
 
     @property
     def is_fixed(self) -> bool:
-        """ROS 1 often repeats a fixed transform on /tf."""
+        """Whether it never moves. ROS 1 often repeats a fixed transform on /tf."""
         return bool((self._rows[:, 2:] == self._rows[0, 2:]).all())
 
     def clock_at(self, arrival_s: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ class Link:
 
 
 def _valid(rows: np.ndarray) -> np.ndarray:
-    """A tracker that is lost sends NaN, or a quaternion of zeros."""
+    """Drops what a lost tracker sends: NaN, or a quaternion of zeros."""
     return rows[np.isfinite(rows).all(axis=1) & (np.abs(np.linalg.norm(rows[:, 5:], axis=1) - 1) < 0.1)]
 
 
@@ -91,7 +91,7 @@ class Tree:
     def names(self) -> list[str]:
         return sorted({*self._parents, *(parent for parents in self._parents.values() for parent in parents)})
 
-    def lineage(self, frame: str, up_to: str | None = None) -> list[str]:
+    def ancestors(self, frame: str, up_to: str | None = None) -> list[str]:
         """The frame, its parent, and so on to the root."""
         line = [frame]
         while line[-1] != up_to and (parents := self._parents.get(line[-1])):
@@ -105,8 +105,8 @@ class Tree:
 
     def route(self, target: str, source: str) -> tuple[list[Link], list[Link]] | None:
         """The links from each frame up to where the two meet."""
-        from_source = self.lineage(source, target)
-        from_target = [target] if target in from_source else self.lineage(target)
+        from_source = self.ancestors(source, target)
+        from_target = [target] if target in from_source else self.ancestors(target)
         meeting = next((frame for frame in from_source if frame in from_target), None)
         if meeting is None:
             return None
