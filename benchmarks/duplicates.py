@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.harness import copies
 from benchmarks.harness.command import clips
 from benchmarks.harness.editing import player
-from wildnav_data.dataset import signatures
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Query, find_duplicates
 from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index

@@ -13,14 +13,17 @@ import pyarrow.parquet as pq
 
 from tests.dataset.made import walk
 from tests.s3_server import BUCKET, environment, running_server
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.layout import Dataset, table_path
-from wildnav_data.io.store import Store, thread_map
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import write_description
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import build_id, footage_id
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.video.sources import find_sources
+from wildnav_format.dataset import table_path
+from wildnav_format.folder import thread_map
 from wildnav_format.schema import VIDEOS, Video, VideoRecord
 
 

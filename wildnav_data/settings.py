@@ -54,7 +54,7 @@ def resolve_settings(*layers: Layer) -> Settings:
 
 
 def read_config(path: Path) -> Layer:
-    from wildnav_data.io.settings_file import read_sections
+    from wildnav_format.settings_file import read_sections
 
     layer = read_sections(path)
     perceive = _perceive(layer)

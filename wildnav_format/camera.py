@@ -6,6 +6,7 @@ camera. Image positions are fractions of the width and height, so that the model
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -98,3 +99,28 @@ class Camera:
         """Metres on the ground (..., 2) to image positions (..., 2); NaN behind the camera."""
         below = np.full_like(points_m[..., :1], -self.height_m, dtype=float)
         return self.lens.project(np.concatenate([points_m, below], axis=-1) @ self.ground_from_camera)
+
+
+def camera_columns(camera: Camera, width: int, height: int) -> dict[str, Any]:
+    """The camera's columns in a row of the frames table, for an image of that size."""
+    half_diagonal_px = math.hypot(width, height) / 2
+    return {
+        "width_px": width,
+        "height_px": height,
+        "focal_px": camera.lens.focal * half_diagonal_px,
+        "distortion": camera.lens.distortion,
+        "center_x_px": width / 2 + camera.lens.centre_x * half_diagonal_px,
+        "center_y_px": height / 2 + camera.lens.centre_y * half_diagonal_px,
+        "camera_height_m": camera.height_m,
+        "pitch_rad": camera.pitch_rad,
+        "roll_rad": camera.roll_rad,
+    }
+
+
+def camera_of(frame: dict[str, Any]) -> Camera:
+    """The camera in a row of the frames table."""
+    width, height = frame["width_px"], frame["height_px"]
+    pixel = 2 / math.hypot(width, height)
+    centre = pixel * (frame["center_x_px"] - width / 2), pixel * (frame["center_y_px"] - height / 2)
+    lens = Lens(width / height, pixel * frame["focal_px"], frame["distortion"], *centre)
+    return Camera(lens, frame["camera_height_m"], frame["pitch_rad"], frame["roll_rad"])

@@ -1,12 +1,14 @@
-"""The four tables. Every file of a table has exactly its schema, whichever backends made it."""
+"""The schemas of the four tables, and the record of a video. Every file of a table has exactly its schema."""
 
 import json
+import re
 import sys
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from wildnav_format.errors import UsageError
 from wildnav_format.platforms import Platform
 
 FORMAT = "wildnav"
@@ -42,7 +44,7 @@ def _texts(*names: str) -> pa.StructType:
 
 
 def _table(**columns: pa.DataType) -> pa.Schema:
-    # This is how Hugging Face `datasets` learns that a column holds pictures.
+    # This is how Hugging Face `datasets` learns that a column holds images.
     images = {name: {"_type": "Image"} for name, kind in columns.items() if kind == _IMAGE}
     metadata = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
     return pa.schema({"video_id": _TEXT, "city": _TEXT} | columns, metadata)
@@ -137,6 +139,25 @@ VIDEOS = _table(
 )
 
 TABLES = {"episodes": EPISODES, "frames": FRAMES, "spans": SPANS, "videos": VIDEOS}
+CUSTOM_TABLES = "tables"
+"""The folder of the tables that users' stages add."""
+CUSTOM_NAME = r"[a-z][a-z0-9_]{0,63}"
+
+
+def custom_table(name: str) -> str:
+    """The full name of a table that a user's stage adds, `tables/NAME`, which is also its folder."""
+    if not re.fullmatch(CUSTOM_NAME, name) or name in TABLES:
+        raise UsageError(
+            f"'{name}' cannot name a table. Use up to 64 lower-case letters, digits and underscores, beginning with a "
+            f"letter, and none of {', '.join(TABLES)}."
+        )
+    return f"{CUSTOM_TABLES}/{name}"
+
+
+def table_of(path: str) -> str:
+    """The table that a file belongs to: one of TABLES, or `tables/NAME`."""
+    first, second, *_ = path.split("/")
+    return f"{first}/{second}" if first == CUSTOM_TABLES else first
 
 
 class Seconds(msgspec.Struct, frozen=True):
@@ -158,6 +179,10 @@ class TableFile(msgspec.Struct, frozen=True):
     rows: int
     bytes: int
     sha256: str
+
+    @property
+    def table(self) -> str:
+        return table_of(self.path)
 
 
 class PoseFile(msgspec.Struct, frozen=True):

@@ -1,6 +1,9 @@
-"""Telling URLs from paths, and URLs as they may be shown and kept: without passwords and signed parameters."""
+"""Tell URLs from paths, and remove passwords and signatures from URLs that are shown or stored."""
 
+import os
 import re
+
+from wildnav_format.errors import UsageError
 
 _SECRET = re.compile(r"sig|token|key|secret|auth|credential|passw|policy|hmac")
 # Sites join those to any prefix, as in tempauth and vkey. So the harmless words are listed, and not the others.
@@ -22,7 +25,7 @@ def is_web(text: str) -> bool:
 
 
 def without_secrets(url: str) -> str:
-    """A query often names the video, so it goes only when it looks signed."""
+    """Removes credentials. A query often names the video, so it is removed only when it looks signed."""
     address, _, query = _LOGIN.sub(r"\1", url).partition("?")
     address, _, fragment = address.partition("#")
     address = _SIGNED_FOLDER.sub("", address)
@@ -31,15 +34,33 @@ def without_secrets(url: str) -> str:
 
 
 def has_secrets(url: str) -> bool:
-    """A user's name alone is none: Azure and SFTP addresses need one."""
+    """Whether it has a password or a signature. A user name is allowed: Azure and SFTP addresses need one."""
     login = _LOGIN.match(url)
     return bool(login and ":" in login[0].removeprefix(login[1])) or bool(_is_signed(url.partition("?")[2]))
 
 
 def scrubbed(message: str) -> str:
-    """Another library's message, which may quote any address that it tried."""
+    """Removes credentials from another library's message, which may quote any address that it tried."""
     message = re.sub(r"\w+://[^\s'\"]+", lambda url: without_secrets(url[0]), message)
     return re.sub(r"[?&][^\s'\"]*=[^\s'\"]*", lambda query: "" if _is_signed(query[0]) else query[0], message)
+
+
+def parse_location(text: str) -> str:
+    """Normalises a typed path or store URL. A path stays relative. Refuses web addresses and credentials."""
+    if not is_url(text):
+        # Not Path.expanduser, which raises on a file named "~walk.mp4".
+        return os.path.expanduser(text.removeprefix("file://"))  # noqa: PTH111
+    if is_web(text):
+        raise UsageError(f"{without_secrets(text)} is on the web, which serves only videos. Give a path or s3://...")
+    if has_secrets(text):
+        raise UsageError(
+            f"The address {without_secrets(text)} was given with a password or signature. Give it without, and put "
+            "the credentials in the environment (for S3: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY)."
+        )
+    protocol, _, rest = text.partition("://")
+    if not rest.strip("/"):
+        raise UsageError(f"{text} names no bucket or folder. Give one, as in s3://bucket/folder.")
+    return f"{protocol.lower()}://{rest.rstrip('/')}"
 
 
 def _is_signed(query: str) -> bool:

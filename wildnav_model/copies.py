@@ -7,8 +7,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from wildnav_format.dataset import LFS_POINTER
 from wildnav_format.errors import UsageError
-from wildnav_model.data.dataset import LFS_POINTER
 
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 

@@ -7,12 +7,15 @@ import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 from accelerate import PartialState
 
 from wildnav_format.errors import RunError, UsageError
 from wildnav_model.terminal import console
+
+T = TypeVar("T")
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 FIRST_WITH_BF16 = 8
@@ -86,6 +89,25 @@ def join(gpus: int) -> PartialState:
     # Accelerate imports DeepSpeed wherever it is installed, and that would warn on a CPU, or choose the GPU anyway.
     os.environ.setdefault("DS_ACCELERATOR", "cuda" if gpus else "cpu")
     return PartialState(cpu=not gpus, timeout=RANK_TIMEOUT)
+
+
+def on_first_rank(work: Callable[[], T]) -> T:
+    """Runs `work` on the first rank alone, and gives every rank its result or its error. Every rank must call it.
+
+    So a dataset's files are read once however many ranks there are, and all ranks see the same videos.
+    """
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return work()
+    outcome: list[Any] = [None, None]
+    if torch.distributed.get_rank() == 0:
+        try:
+            outcome[0] = work()
+        except (UsageError, RunError, OSError) as error:
+            outcome[1] = error
+    torch.distributed.broadcast_object_list(outcome)
+    if outcome[1]:
+        raise outcome[1]
+    return outcome[0]
 
 
 def launch(work: Callable[[], object], count: int, gpus: int) -> None:

@@ -15,19 +15,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.description import describe
-from wildnav_data.dataset.layout import Dataset, table_path
-from wildnav_data.dataset.parquet import FRAMES_PER_GROUP
-from wildnav_data.dataset.publishing import measure
-from wildnav_data.dataset.rows import episode_row, frame_row, span_row
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import write_description
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_id
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.longtail.columns import points
 from wildnav_data.pipeline.work.labelling import explained_by_rules
+from wildnav_data.rows import describe, episode_row, frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_format.camera import Camera, Lens
+from wildnav_format.dataset import table_path
+from wildnav_format.folder import size_and_sha256
+from wildnav_format.parquet import FRAMES_PER_GROUP
 from wildnav_format.schema import EPISODES, FRAMES, SPANS, VIDEOS, Seconds, TableFile, Video, VideoRecord
 from wildnav_format.vocabulary import HISTORY_STEPS, LABEL_RULES_VERSION
 
@@ -174,7 +175,7 @@ def _publish(dataset: Dataset, video: Video, frames: pa.Table, episodes: pa.Tabl
         path = table_path(name, video.video_id, split)
         with dataset.store.create(path) as file:
             pq.write_table(table, file, **options)
-        return TableFile(path, len(table), *measure(dataset.store, path))
+        return TableFile(path, len(table), *size_and_sha256(dataset.store, path))
 
     kept_s = len(frames)
     spans = [span_row(video, Span(0, kept_s, KEPT), None)]

@@ -12,7 +12,6 @@ from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.policy_server import PolicyServer
 from tests.video.site import serving
 from wildnav_data.cli.main import commands
-from wildnav_data.dataset.rows import camera_of
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import footage_of
 from wildnav_data.pipeline.work import detection
@@ -24,6 +23,7 @@ from wildnav_data.settings import resolve_settings
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
+from wildnav_format.camera import camera_of
 from wildnav_format.errors import SourceError
 from wildnav_format.objects import Detection
 from wildnav_sim.drawing import PLANNED

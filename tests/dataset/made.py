@@ -9,14 +9,14 @@ import msgspec
 import pyarrow.parquet as pq
 from PIL import Image
 
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.description import describe
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.rows import frame_row, span_row
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import write_description
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Job, footage_id
 from wildnav_data.pipeline.work import labelling
+from wildnav_data.rows import describe, frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_format.camera import Camera, Lens

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.dataset.made import CAMERA, ID, OTHER_ID, new_dataset, walk
-from wildnav_data.dataset.rows import camera_of
+from wildnav_format.camera import camera_of
 
 
 def with_duckdb(folder, split):

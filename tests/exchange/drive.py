@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from wildnav_data.dataset.card import write_description
+from wildnav_data.dataset.commit import write_description
 from wildnav_data.exchange.importing import tasks
 from wildnav_data.exchange.importing.planning import plan_import
 from wildnav_data.pipeline.given import Given

@@ -6,12 +6,12 @@ import pytest
 from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
 from tests.teacher.server import MODEL, Teacher
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.verify import verify
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.exchange.importing.folders import find_trajectories
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.planning import plan_import
 from wildnav_data.pipeline.given import Given
+from wildnav_data.verification import verify
 from wildnav_format.errors import UsageError
 from wildnav_format.images import decode_jpeg
 

@@ -16,11 +16,11 @@ from tests.cli.command import wildnav
 from tests.dataset.made import new_dataset, walk
 from tests.exchange import drive
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.dataset.layout import Dataset
 from wildnav_data.exchange.exporting.export import export
 from wildnav_data.exchange.importing.folders import find_trajectories
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import SPLITS
 
 RIG = Rig(fov_deg=90.0, camera_height_m=0.5)
@@ -42,7 +42,7 @@ def dataset(tmp_path_factory):
 
 def exported(name, dataset, out, splits=SPLITS):
     """Each of our episodes, with its trajectory and its index there."""
-    export(name, Dataset.open(str(dataset)), out, splits, lambda share: None)
+    export(name, Snapshot.open(str(dataset)), out, splits, lambda share: None)
     episodes = {row["episode_id"]: row for row in drive.rows(dataset, "episodes") if row["split"] in splits}
     places = list(csv.DictReader((out / "episodes.csv").read_text().splitlines()))
     assert sorted(place["episode_id"] for place in places) == sorted(episodes)

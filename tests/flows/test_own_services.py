@@ -7,7 +7,7 @@ import pytest
 
 from tests.flows.serving import QUICK_CONFIG, free_port, render, serving, wildnav_flows
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.io.store import Store
 
 pytestmark = pytest.mark.slow

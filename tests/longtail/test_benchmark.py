@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.longtail.mined import Inputs, contents, listed, rewrite, rows, summary
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.longtail.tail import SETS
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache

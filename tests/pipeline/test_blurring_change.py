@@ -9,8 +9,8 @@ import pytest
 from tests.dataset.made import SETTINGS, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death, recovered
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.dataset import publishing
-from wildnav_data.dataset.publishing import finish_drafts
+from wildnav_data.dataset import commit as publishing
+from wildnav_data.dataset.commit import recover_writes
 from wildnav_data.pipeline.building import Build, make_plan
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.work import labelling
@@ -40,7 +40,7 @@ class Project:
     def change(self, names, failing=None):
         def build(job, _attempt):
             job.footage.entry("pictures").save(b"new images")
-            finish_drafts(self.dataset)  # as another command that starts meanwhile does
+            recover_writes(self.dataset)  # as another command that starts meanwhile does
             if job.video.source == failing:
                 raise SourceError("it cannot be read")
             made = walk()

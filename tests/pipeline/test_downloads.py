@@ -13,14 +13,15 @@ import pytest
 from tests.dataset.made import SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.verify import verify
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.building import Build
 from wildnav_data.pipeline.cache import Cache, Entry
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.pipeline.work import labelling
 from wildnav_data.settings import resolve_settings
+from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
@@ -204,7 +205,7 @@ def test_the_next_command_deletes_what_dead_runs_and_old_releases_left_and_no_mo
     living, cache = project.plan("a.mp4"), project.cache
     (job,) = living.jobs
     cache.store.put(f"temporary/{'d' * 32}/0123", b"unblurred", via="part")
-    Entry(cache.store, "downloads/0123456789abcdef").save(job.dataset.intent.origin)
+    Entry(cache.store, "downloads/0123456789abcdef").save(job.dataset.precondition.origin)
     cache.store.put(f"stages/{job.video.video_id}/download", b"unblurred", via="part")
     cache.store.put("downloads/fedcba9876543210.part/video.part", b"unblurred", via="part")
     own = ["downloads/walk.mp4", "downloads/holiday/a.jpg", "temporary/notes/a.txt"]
@@ -271,7 +272,7 @@ def test_a_manifest_describes_the_videos_of_a_page_and_outranks_the_site(project
         (f"{url}/a.mp4", "Rome", "MIT"),
         (f"{url}/b.mp4", "Rome", "MIT"),
     ]
-    assert jobs[0].dataset.intent.origin.channel == "Ana"
+    assert jobs[0].dataset.precondition.origin.channel == "Ana"
 
 
 @pytest.mark.slow

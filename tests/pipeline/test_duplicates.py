@@ -14,11 +14,9 @@ from benchmarks.harness import copies
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.server import Teacher
-from wildnav_data.dataset import signatures
-from wildnav_data.dataset.card import write_description
-from wildnav_data.dataset.description import describe
-from wildnav_data.dataset.removal import write_tombstone
-from wildnav_data.dataset.verify import verify
+from wildnav_data.dataset.commit import write_description, write_tombstone
+from wildnav_data.dedup import store as signatures
+from wildnav_data.dedup.store import write_fingerprint
 from wildnav_data.pipeline import runs, tasks
 from wildnav_data.pipeline.building import Build, make_plan
 from wildnav_data.pipeline.cache import Cache
@@ -26,7 +24,9 @@ from wildnav_data.pipeline.duplicates import signing
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.preparing import ready_teacher
 from wildnav_data.pipeline.status import SILENT
+from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
+from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
@@ -246,7 +246,8 @@ def test_a_video_that_was_scanned_and_never_published_leaves_a_fingerprint_too(e
     fingerprint = signing.fingerprint_of(empty.dataset, cache, empty.id(TOUR))
     assert signing.fingerprint_of(empty.dataset, cache, "0" * 16) is None
     write_description(empty.dataset, describe(resolve_settings().model_dump(mode="json")))
-    write_tombstone(empty.dataset, empty.id(TOUR), TOUR, fingerprint)
+    write_fingerprint(empty.dataset, empty.id(TOUR), fingerprint)
+    write_tombstone(empty.dataset, empty.id(TOUR), TOUR)
     empty.cache = cache.store.root
     empty.build(COPY)
     assert empty.with_episodes() == set() and "a removed video" in empty.duplicates(COPY)[0]["detail"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.dataset.made import new_dataset, walk
-from wildnav_data.dataset.card import write_description
+from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build

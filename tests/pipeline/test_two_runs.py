@@ -6,14 +6,14 @@ import pytest
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.publishing import drafted_ids, drafting, finish_drafts
-from wildnav_data.dataset.verify import verify
-from wildnav_data.io.remote import leases
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import recover_writes, staged_ids, staged_write, write_description
+from wildnav_data.io import leases
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.pipeline.work import labelling
+from wildnav_data.verification import verify
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError, StoreError, UsageError
 
@@ -103,11 +103,11 @@ def test_a_remove_beside_a_build_leaves_nothing(two):
 
 def test_recovery_leaves_a_living_run_its_draft(two, monkeypatch):
     monkeypatch.setattr(leases, "EXPIRY_S", 6)
-    with drafting(two.dataset, OTHER_ID) as draft:
+    with staged_write(two.dataset, OTHER_ID) as draft:
         draft.write("spans", walk(OTHER_ID).spans())
-        finish_drafts(two.dataset)
+        recover_writes(two.dataset)
         assert len(list(draft.read("spans"))) == 3
-    assert drafted_ids(two.dataset) == []
+    assert staged_ids(two.dataset) == []
 
 
 def test_a_run_that_lost_its_lease_cannot_publish(s3, monkeypatch):  # noqa: F811
@@ -116,7 +116,7 @@ def test_a_run_that_lost_its_lease_cannot_publish(s3, monkeypatch):  # noqa: F81
     monkeypatch.setattr(leases, "EXPIRY_S", 3)
     renew = leases.RemoteLease._renew
     monkeypatch.setattr(leases.RemoteLease, "_renew", lambda lease: lease in silent or renew(lease))
-    with pytest.raises(StoreError, match="another took over"), drafting(dataset, ID) as draft:
+    with pytest.raises(StoreError, match="another took over"), staged_write(dataset, ID) as draft:
         silent.append(draft._lease)
         draft.write("spans", walk(city="Stalled").spans())
         walk(city="Second").publish(dataset)
@@ -132,5 +132,5 @@ def test_a_late_row_whose_files_are_gone_is_not_published(tmp_path):
     row = dataset.store.read(f"videos/{ID}.parquet")
     walk(city="Second").publish(dataset)
     dataset.store.put(f".staging/{ID}/late-videos", row, via="part")
-    finish_drafts(dataset)
-    assert (dataset.record(ID).city, drafted_ids(dataset)) == ("Second", [])
+    recover_writes(dataset)
+    assert (dataset.record(ID).city, staged_ids(dataset)) == ("Second", [])

@@ -6,21 +6,22 @@ import numpy as np
 import pytest
 
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
-from wildnav_data.dataset import signatures
 from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.io.paths import locate
-from wildnav_data.io.remote import reading
-from wildnav_data.io.remote.connecting import connect
-from wildnav_data.io.store import Store, thread_map
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.video.decode import decode
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources, list_videos
+from wildnav_format import remote as reading
 from wildnav_format.errors import StoreError
+from wildnav_format.folder import thread_map
+from wildnav_format.remote import connect
 from wildnav_sim.encode import write_video
 
 

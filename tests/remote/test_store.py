@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 from tests.s3_server import SECRET, free_ports
-from wildnav_data.io.remote import connecting, leases, reading
-from wildnav_data.io.store import Busy, Store
+from wildnav_data.io import leases
+from wildnav_data.io.leases import Busy
+from wildnav_data.io.store import Store
+from wildnav_format import remote as connecting
+from wildnav_format import remote as reading
 from wildnav_format.errors import StoreError, UsageError
 
 NAMES = ["[a].mp4", "a.mp4", "*", "a::b/c?d=1#e", "50%25 off+/東京 & <b>.mp4"]

@@ -8,7 +8,7 @@ from wildnav_data.cli.report import run_report
 from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.report.folder import check_folder
 from wildnav_data.video.sources import find_sources
 from wildnav_format.errors import UsageError

@@ -35,7 +35,7 @@ def render(
 
 def run_into_dataset(given: Given, minutes: float, seed: int, style: WalkStyle) -> int:
     from wildnav_data.cli.exchange import run_import
-    from wildnav_data.dataset.layout import Dataset
+    from wildnav_data.dataset.dataset import Dataset
     from wildnav_sim.recording import rendered_walks
 
     dataset, platform = Dataset.open_or_new(given.out), given.platform or "walk"

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from rich.table import Table
 
 from wildnav_data.cli.terminal import console, count, say
-from wildnav_data.dataset.layout import video_id_of
 from wildnav_data.pipeline.building import Outcome
 from wildnav_data.pipeline.plan import NEW, Plan, Remark
 from wildnav_data.screen.spans import KEPT, REASONS
+from wildnav_format.dataset import video_id_of
 from wildnav_format.schema import Seconds, VideoRecord
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, SPLITS
 

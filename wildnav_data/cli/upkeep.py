@@ -1,11 +1,12 @@
 """wildnav verify and wildnav remove."""
 
 from wildnav_data.cli.terminal import count, say, waiting
-from wildnav_data.dataset.layout import Dataset, tombstone_path
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_format.dataset import tombstone_path
 
 
 def run_verify(location: str) -> int:
-    from wildnav_data.dataset.verify import verify
+    from wildnav_data.verification import verify
 
     dataset = Dataset.open(location)
     with waiting("Verifying"):
@@ -20,9 +21,9 @@ def run_verify(location: str) -> int:
 
 
 def run_remove(location: str, video: str, cache_location: str | None) -> int:
-    from wildnav_data.dataset.originals import originals_by_copy
-    from wildnav_data.dataset.reading import LOST, lost_ids
-    from wildnav_data.dataset.removal import fingerprint_path
+    from wildnav_data.dataset.dataset import LOST, lost_ids
+    from wildnav_data.dedup.originals import originals_by_copy
+    from wildnav_data.dedup.store import fingerprint_path
     from wildnav_data.exchange.importing.originals import prepare_hashes
     from wildnav_data.pipeline import runs
     from wildnav_data.pipeline.cache import Cache

@@ -6,14 +6,9 @@ from collections import Counter
 
 import msgspec
 
-from wildnav_data.dataset.description import Description
-from wildnav_data.dataset.intent import builds, digest
-from wildnav_data.dataset.layout import DESCRIPTION, STAGING, Dataset
-from wildnav_data.dataset.publishing import has_complete_draft, has_held_draft
-from wildnav_format.errors import UsageError
-from wildnav_format.schema import TABLES, VideoRecord
-
-CARD = "README.md"
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_format.dataset import CARD, STAGING, SaveIndex
+from wildnav_format.schema import TABLES, VideoRecord, table_of
 
 _INTRODUCTION = """\
 # Navigation episodes from first-person video
@@ -30,61 +25,46 @@ the ground: x forward, y left. `dataset.json` has the conventions, vocabularies 
 """
 
 
-def write_description(dataset: Dataset, description: Description) -> None:
-    """Refuses if the dataset is no longer the one for which the run planned these settings."""
-    if dataset.description() == description:
-        return
-    with dataset.lease() as lease:
-        found, intent = digest(dataset.description()), dataset.intent
-        if found == digest(description):
-            return
-        if intent and found != intent.description_found:
-            raise UsageError(
-                "Another run has just given this dataset other settings. Run the same command again to have them "
-                "compared with yours, or build into a new folder."
-            )
-        # In this order, since a draft turns into a video without this lease.
-        if intent and (has_complete_draft(dataset) or builds(dataset.records()) != intent.videos_found):
-            raise UsageError(
-                "Another run is publishing to this dataset with its present settings. Run this again when it has ended."
-            )
-        if intent and intent.changes_blurring:
-            for video_id, record in dataset.records().items():
-                if not (description.has_blurring(record) or has_held_draft(dataset, video_id)):
-                    raise UsageError(f"The blurring is unchanged, since {record.source} was not built again with it.")
-        lease.confirm()
-        text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
-        dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")
-
-
 def card_is_current(dataset: Dataset) -> bool:
-    return _is_written(dataset, _card(dataset, remember=False))
+    return _is_written(dataset, _card(dataset))
 
 
 def refresh_card(dataset: Dataset) -> None:
-    # Even the comparison needs the lease: another run may be about to write a card that it made earlier.
-    with dataset.lease() as lease:
-        if not _is_written(dataset, card := _card(dataset, remember=True)):
-            lease.confirm()
-            dataset.store.put(CARD, card, via=f"{STAGING}/card.part")
+    """Rewrites the card and the indexes if they are stale. A run calls it after it has published or removed.
+
+    The card has a lock of its own, which no publish needs. Whoever holds it last has read the videos last, so the
+    last card is never older than the last change.
+    """
+
+    def put(path: str, data: bytes) -> None:
+        lease.confirm()
+        dataset.store.put(path, data, via=f"{STAGING}/readme.part")
+
+    # Even the comparison needs the lock: another run may be about to write a card that it made earlier.
+    with dataset.store.lease(f"{STAGING}/readme.lock") as lease:
+        if not _is_written(dataset, card := _card(dataset, save_index=put)):
+            put(CARD, card)
 
 
 def _is_written(dataset: Dataset, card: bytes) -> bool:
     return dataset.store.is_file(CARD) and dataset.store.read(CARD) == card
 
 
-def _card(dataset: Dataset, remember: bool) -> bytes:
-    records = sorted(dataset.records(remember).values(), key=lambda r: (r.city, r.source, r.video_id))
-    origins = dataset.origins(remember)
+def _card(dataset: Dataset, save_index: SaveIndex | None = None) -> bytes:
+    records = sorted(dataset.records(save_index).values(), key=lambda r: (r.city, r.source, r.video_id))
+    origins = dataset.origins(save_index)
     channels = Counter(origins[r.video_id].channel for r in records if r.video_id in origins)
     credits = sorted((name, count) for name, count in channels.items() if name)
     episodes = sum((Counter(record.episodes_by_split) for record in records), Counter[str]())
+    files = dataset.files()
+    custom = sorted({table_of(path) for path in files} - TABLES.keys())
+    added = "".join(f"| `{_config(table)}` | added by a custom stage, in `{table}/` |\n" for table in custom)
     lines = [
         "---",
         "task_categories: [robotics]",
-        *_configs(dataset, records),
+        *_configs([*TABLES, *custom], files, records),
         "---",
-        _INTRODUCTION,
+        _INTRODUCTION + added,
         "## Splits\n\n| Split | Episodes |\n|---|---|",
         *(_row(split, count) for split, count in sorted(episodes.items())),
         "\n## Sources and licences\n\nThe pictures stay under the licences of their videos.\n",
@@ -100,23 +80,29 @@ def _card(dataset: Dataset, remember: bool) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
-def _configs(dataset: Dataset, records: list[VideoRecord]) -> list[str]:
-    files = dataset.files()
-    lines = []
-    for table in TABLES:
+def _config(table: str) -> str:
+    return table.rpartition("/")[2]
+
+
+def _configs(tables: list[str], files: dict[str, int], records: list[VideoRecord]) -> list[str]:
+    lines, encoded = [], msgspec.Raw(msgspec.json.encode(records))
+    for table in tables:
         own = {path: size for path, size in files.items() if path.startswith(f"{table}/")}
         if not own:
             continue
         # `datasets` keys its cache on this text and not on the files, so it must change whenever they do.
-        version = hashlib.sha256(msgspec.json.encode([own, records])).hexdigest()[:16]
-        lines += [f"- config_name: {table}", f"  description: digest {version}"]
+        version = hashlib.sha256(msgspec.json.encode([own, encoded])).hexdigest()[:16]
+        # Quoted, since YAML reads some names, such as `no` and `null`, as other things.
+        name = table if table in TABLES else f'"{_config(table)}"'
+        lines += [f"- config_name: {name}", f"  description: digest {version}"]
         lines += ["  default: true"] * (table == "episodes") + ["  data_files:"]
         for folder in sorted({path.rpartition("/")[0] for path in own}):
-            lines += [f"  - split: {folder.partition('/')[2] or 'train'}", f"    path: {folder}/*.parquet"]
+            split = folder.partition("/")[2] if table == "episodes" else "train"
+            lines += [f"  - split: {split}", f"    path: {folder}/*.parquet"]
     return ["configs:", *lines] if lines else []
 
 
 def _row(*cells: object) -> str:
-    """Users' text is escaped, so that it is never read as Markdown, HTML or the end of a cell."""
+    """A row of a Markdown table. Text is escaped, so that it is never read as Markdown, HTML or the end of a cell."""
     texts = (" ".join(str(cell).split()) for cell in cells)
     return "| " + " | ".join(re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text) for text in texts) + " |"

@@ -1,26 +1,42 @@
-"""Checks every invariant of the format, one video at a time."""
+"""Check a dataset's tables against the format, one video at a time: schemas, hashes, and episodes against frames."""
 
-from collections.abc import Iterator
+import cmath
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset import invariants, signature_checks
 from wildnav_data.dataset.card import card_is_current
-from wildnav_data.dataset.description import Description
-from wildnav_data.dataset.layout import Dataset, table_path, video_id_of
-from wildnav_data.dataset.originals import repeats_in, stands
-from wildnav_data.dataset.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
-from wildnav_data.dataset.publishing import drafted_ids, measure
-from wildnav_data.dataset.reading import files_by_video, is_changing, listed_ids, missing_row
-from wildnav_data.dataset.removal import fingerprint_path, read_fingerprints
-from wildnav_data.dataset.signatures import signed_ids
-from wildnav_data.screen.spans import original_id
-from wildnav_format.errors import SourceError, UsageError
-from wildnav_format.schema import TABLES, Row, TableFile, VideoRecord
+from wildnav_data.dataset.commit import staged_ids
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_format.dataset import table_path, video_id_of
+from wildnav_format.description import Description
+from wildnav_format.errors import UsageError
+from wildnav_format.folder import size_and_sha256
+from wildnav_format.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
+from wildnav_format.schema import EPISODES, FRAMES, TABLES, Row, TableFile, VideoRecord, table_of
+from wildnav_format.snapshot import missing_record
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, META_ACTIONS, ROUTE_STEPS, SCENARIOS
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+TOLERANCE_M = 0.002
+"""Labels are rounded to the millimetre."""
+
+
+REQUIRED = {
+    "episodes": [name for name in EPISODES.names if not name.startswith(("rationale", "objects", "country"))],
+    "frames": [name for name in FRAMES.names if name != "objects"],
+    "spans": ["city", "source", "start_s", "end_s", "verdict"],
+    "videos": ["city", "source", "duration_s", "settings", "build_id"],
+}
+"""The columns that are never null."""
+
+Episodes = dict[str, list[Row]]
+"""By the split in whose folder they lie."""
 
 
 @dataclass(slots=True)
@@ -30,106 +46,116 @@ class Findings:
     faults: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     """What an interrupted or partial run may leave. No reader is misled by it."""
+    video_ids: set[str] = field(default_factory=set)
+    """Every video that was checked, published or not."""
+    schemas: dict[str, pa.Schema] = field(default_factory=dict)
+    """Of the custom tables' files, by path."""
 
     def add(self, other: "Findings") -> None:
         self.videos += other.videos
         self.episodes += other.episodes
         self.faults += other.faults
         self.notices += other.notices
+        self.schemas |= other.schemas
+
+
+@dataclass(frozen=True, slots=True)
+class VideoRows:
+    """A published video's rows, without objects and frames' images."""
+
+    record: VideoRecord
+    frames: list[Row]
+    spans: list[Row]
+    episodes: Episodes
+    is_well_formed: bool
+    """Whether its episodes have the right shapes and agree with its frames."""
+
+
+VideoCheck = Callable[[VideoRows], tuple[list[str], list[str]]]
+"""A further check of one video. It returns faults and notices, each of which follows the video's name."""
 
 
 class _Broken(Exception):
     """Completes a sentence that begins with a file's path."""
 
 
-def verify(dataset: Dataset) -> Findings:
-    findings = Findings()
-    drafted: dict[str, dict[str, int]] = {video_id: {} for video_id in drafted_ids(dataset)}
-    files = drafted | files_by_video(dataset)
+def verify_tables(dataset: Dataset, check_video: VideoCheck) -> Findings:
+    staged: dict[str, dict[str, int]] = {video_id: {} for video_id in staged_ids(dataset)}
+    files = staged | dataset.files_by_video()
+    findings = Findings(video_ids=set(files))
     findings.faults += [f"{path} does not belong in a table's folder; move it out" for path in dataset.strays()]
     removed, description = dataset.removed_ids(), dataset.description()
     for video_id, paths in sorted(files.items()):
-        own, earlier = _verify_files(dataset, description, video_id, list(paths)), None
+        own, earlier = _verify_video(dataset, description, check_video, video_id, list(paths)), None
         # A run may have been replacing its files. A true fault stays.
         while own.faults and own != earlier:
-            own, earlier = _verify_files(dataset, description, video_id, list(dataset.files_of(video_id))), own
+            own, earlier = (
+                _verify_video(dataset, description, check_video, video_id, [*dataset.files_of(video_id)]),
+                own,
+            )
         if video_id in removed:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
         findings.add(own)
-    findings.faults += signature_checks.index_faults(dataset)
-    try:
-        for video_id in sorted(removed - read_fingerprints(dataset).keys()):
-            findings.notices.append(f"{fingerprint_path(video_id)} is missing, so that video's copies can come back")
-    except SourceError as error:
-        findings.faults.append(str(error))
-    for video_id in sorted(signed_ids(dataset) - files.keys()):
-        findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
+    findings.faults += _mixed_schemas(findings.schemas)
     if not findings.faults and not card_is_current(dataset):
         findings.notices.append("README.md is out of date; `wildnav build --out DATASET` rewrites it")
     return findings
 
 
-def _verify_files(dataset: Dataset, description: Description | None, video_id: str, paths: list[str]) -> Findings:
+def _verify_video(
+    dataset: Dataset, description: Description | None, check_video: VideoCheck, video_id: str, paths: list[str]
+) -> Findings:
     findings = Findings()
     rows: dict[str, list[Row]] = {}
     for path in sorted(paths):
         try:
-            rows[path] = _read_sound_file(dataset, path)
+            rows[path] = _read_sound_file(dataset, path, findings.schemas)
         except _Broken as fault:
             findings.faults.append(f"{path} {fault}")
-    if not findings.faults:
-        _verify_video(dataset, description, video_id, rows, findings)
-    return findings
-
-
-def _verify_video(
-    dataset: Dataset, description: Description | None, video_id: str, rows: dict[str, list[Row]], findings: Findings
-) -> None:
+    if findings.faults:
+        return findings
     try:
         record = dataset.record(video_id)
     except UsageError as error:
-        findings.faults.append(str(error))
-        return
+        return Findings(faults=[str(error)])
     frames, spans = (rows.get(table_path(table, video_id), []) for table in ("frames", "spans"))
     episodes = {path.split("/")[1]: own for path, own in rows.items() if path.startswith("episodes/")}
-    faults = [*invariants.frames_and_episodes(frames, episodes)]
+    name = f"{record.source} ({video_id})" if record else video_id
+    faults = [*_frame_and_episode_faults(frames, episodes)]
     # A first build that was killed while it wrote has published nothing, and so lacks nothing.
-    if record is None and (rows or video_id in listed_ids(dataset)) and not is_changing(dataset, video_id):
-        findings.faults.append(missing_row(video_id, bool(rows)))
+    if record is None and (rows or video_id in dataset.listed_ids()) and not dataset.is_changing(video_id):
+        findings.faults.append(missing_record(video_id, bool(rows)))
     elif record is None:
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     else:
-        # These checks take well-formed episodes for granted.
-        faults = faults or [*invariants.whole_video(record, frames, spans, episodes)]
-        faults += _changed_files(dataset, record, list(rows))
-        findings.videos += 1
-        findings.episodes += sum(map(len, episodes.values()))
-        repeats = repeats_in(spans)
-        faults += signature_checks.video_faults(dataset, video_id, repeats)
-        if any(original_id(repeat) and not stands(dataset, repeat) for repeat in repeats):
-            findings.notices.append(
-                f"{record.source} ({video_id}) repeats a video that is no longer in the dataset; build it again"
-            )
+        further, notices = check_video(VideoRows(record, frames, spans, episodes, is_well_formed=not faults))
+        faults += [*further, *_changed_files(dataset, record, list(rows))]
+        findings.videos, findings.episodes = 1, sum(map(len, episodes.values()))
         if description and (old := description.old_values(record)):
-            values = ", ".join(f"{name}={value}" for name, value in old.items())
-            findings.notices.append(f"{record.source} ({video_id}) is still on old values ({values}); build it again")
-    name = f"{record.source} ({video_id})" if record else video_id
+            values = ", ".join(f"{setting}={value}" for setting, value in old.items())
+            notices.append(f"is still on old values ({values}); build it again")
+        findings.notices += [f"{name} {notice}" for notice in notices]
     findings.faults += [f"{name}: {fault}" for fault in faults]
+    return findings
 
 
-def _read_sound_file(dataset: Dataset, path: str) -> list[Row]:
-    """Its rows, without objects and frames' pictures."""
-    table, video_id, rows = path.partition("/")[0], video_id_of(path), []
+def _read_sound_file(dataset: Dataset, path: str, schemas: dict[str, pa.Schema]) -> list[Row]:
+    """Checks a file and returns its rows. Of a custom table it returns none, and notes the schema instead."""
+    table, video_id, rows = table_of(path), video_id_of(path), []
     try:
         with dataset.store.open(path) as file:
             parquet = open_parquet(file)
+            if table not in TABLES:
+                _check_custom_file(parquet, video_id)
+                schemas[path] = parquet.schema_arrow
+                return []
             _check_layout(parquet, table)
             for row in rows_of(parquet, without="objects"):
                 if row["video_id"] != video_id:
                     raise _Broken("holds rows of another video")
                 if table == "frames" and not _is_jpeg(row["image"]):
                     raise _Broken(f"has no whole JPEG at t={row['t']}")
-                if missing := [name for name in invariants.REQUIRED[table] if row[name] is None]:
+                if missing := [name for name in REQUIRED[table] if row[name] is None]:
                     raise _Broken(f"has a row without {missing[0]}")
                 row.pop("image", None)
                 rows.append(row)
@@ -149,6 +175,27 @@ def _check_layout(parquet: pq.ParquetFile, table: str) -> None:
         raise _Broken(f"has more than {FRAMES_PER_GROUP} rows in a group")
 
 
+def _check_custom_file(parquet: pq.ParquetFile, video_id: str) -> None:
+    if "video_id" not in parquet.schema_arrow.names:
+        raise _Broken("has no video_id column")
+    if parquet.read(["video_id"], use_threads=False)[0].unique().to_pylist() != [video_id]:
+        raise _Broken("holds rows of another video, or none")
+
+
+def _mixed_schemas(schemas: dict[str, pa.Schema]) -> Iterator[str]:
+    """Checks that all files of each custom table have one schema, without which Polars and `datasets` fail on it."""
+    tables: dict[str, dict[str, str]] = defaultdict(dict)
+    for path, schema in schemas.items():
+        tables[table_of(path)][path] = ", ".join(f"{column.name}: {column.type}" for column in schema)
+    for table, columns in tables.items():
+        ((usual, _),) = Counter(columns.values()).most_common(1)
+        for path in (path for path, own in columns.items() if own != usual):
+            yield (
+                f"{path} has the columns ({columns[path]}), where other files of {table} have ({usual}); "
+                "give the stage one fixed schema, and build the videos again"
+            )
+
+
 def _is_jpeg(image: Row | None) -> bool:
     data = (image or {}).get("bytes") or b""
     return data.startswith(JPEG_START) and data.endswith(JPEG_END)
@@ -156,7 +203,7 @@ def _is_jpeg(image: Row | None) -> bool:
 
 def _is_unchanged(dataset: Dataset, file: TableFile) -> bool:
     try:
-        return measure(dataset.store, file.path) == (file.bytes, file.sha256)
+        return size_and_sha256(dataset.store, file.path) == (file.bytes, file.sha256)
     except FileNotFoundError:  # a run has just deleted it
         return False
 
@@ -169,3 +216,55 @@ def _changed_files(dataset: Dataset, record: VideoRecord, paths: list[str]) -> I
             yield f"{file.path} has changed since it was published; copy it again, or delete it and build it again"
     for path in sorted(set(paths) - {file.path for file in record.files} - {table_path("videos", record.video_id)}):
         yield f"{path} was not published with it; move it out"
+
+
+def _frame_and_episode_faults(frames: list[Row], episodes: Episodes) -> Iterator[str]:
+    """Checks what holds even while a video is unfinished."""
+    if any(earlier["t"] >= later["t"] for earlier, later in pairwise(frames)):
+        yield "its frames are not in order of t, each once"
+    by_t = {frame["t"]: frame for frame in frames}
+    splits: dict[int, str] = {}
+    faults: dict[str, int] = {}
+    for split, rows in episodes.items():
+        for episode in rows:
+            found = list(_episode_faults(episode, by_t))
+            if episode["split"] != split:
+                found.append("lies in the folder of another split")
+            used = range(episode["t"] - HISTORY_STEPS + 1, episode["t"] + len(episode["route"]) + 1)
+            if {splits.setdefault(t, split) for t in used} != {split}:
+                found.append("shares a frame with another split")
+            for fault in found:
+                faults.setdefault(fault, episode["t"])
+    yield from (f"the episode at t={t} {fault}" for fault, t in faults.items())
+
+
+def _episode_faults(episode: Row, frames: dict[int, Row]) -> Iterator[str]:
+    t, history, route = episode["t"], episode["history"], episode["route"]
+    points = [*history, *route]
+    if (
+        len(history) != HISTORY_STEPS
+        or not FUTURE_STEPS <= len(route) <= ROUTE_STEPS
+        or any(point is None or len(point) != 2 or None in point for point in points)
+    ):
+        yield "has a history or route of the wrong shape"
+        return
+    if episode["future"] != route[:FUTURE_STEPS]:
+        yield "has a future that is not the start of its route"
+    horizon_s = episode["goal_horizon_s"]
+    if not FUTURE_STEPS <= horizon_s <= len(route) or episode["goal"] != route[horizon_s - 1]:
+        yield "has a goal that is not on its route at goal_horizon_s"
+    if episode["meta_action"] not in META_ACTIONS or not set(episode["scenarios"]) <= set(SCENARIOS):
+        yield "has a label outside the vocabularies"
+    if (episode["rationale"] is None) != bool(episode["rationale_failure"]):
+        yield "must have either a rationale or the cause of its absence"
+    elif episode["rationale"] and (episode["rationale"]["planning"] or {}).get("meta_action") != episode["meta_action"]:
+        yield "has a rationale that plans another meta-action"
+
+    own = [frames.get(second) for second in range(t - HISTORY_STEPS + 1, t + len(route) + 1)]
+    positions = np.array([complex(frame["x"], frame["y"]) for frame in own if frame])
+    if len(positions) < len(own):
+        yield "lacks some of its frames"
+        return
+    seen = (positions - positions[HISTORY_STEPS - 1]) * cmath.exp(-1j * frames[t]["yaw"])
+    if not (np.abs(seen - np.array(points) @ [1, 1j]) <= TOLERANCE_M).all():
+        yield "has a path that is not that of its frames"

@@ -1,1 +1,1 @@
-"""Paths and URLs, local and remote stores, and the files that people type."""
+"""Paths and URLs, writable stores and their locks, output folders, and the tables that people type."""

@@ -10,8 +10,10 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from wildnav_data.io.store import LITTER, Lease, Store
+from wildnav_data.io.leases import Lease
+from wildnav_data.io.store import Store
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import LITTER
 
 
 @dataclass(frozen=True, slots=True)

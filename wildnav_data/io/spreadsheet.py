@@ -1,21 +1,20 @@
 """Read a CSV table as people and spreadsheets save it, and write one that is safe to open in a spreadsheet.
 
-Faults in reading are ValueErrors until `blaming` names the file.
+Faults in reading are ValueErrors until `file_errors_as_usage` names the file.
 """
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from difflib import get_close_matches
 from io import StringIO
 from itertools import pairwise
 from pathlib import Path
 
-from wildnav_format.errors import UsageError
+from wildnav_format.errors import check_file_size
 from wildnav_format.urls import is_url
 
-MOST_TITLE_ROWS = 50
+MAX_TITLE_ROWS = 50
 INVISIBLE = "\ufeff\u200b\u200e\u200f\u202a\u202b\u202c"
 """Marks that come along when text is copied from a web page or a Windows dialog."""
 FORMULA_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
@@ -29,23 +28,6 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     inert = ([_FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(inert)
     return text.getvalue()
-
-
-@contextmanager
-def blaming(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError:
-        raise UsageError(f"{file}: it is not UTF-8 text; save it as 'CSV UTF-8'") from None
-    except OSError as error:
-        raise UsageError(f"{file}: it cannot be read ({error.strerror}); check its name and permissions") from None
-    except ValueError as error:
-        raise UsageError(f"{file}: {error}") from None
-
-
-def check_file_size(file: Path, largest_mb: int) -> None:
-    if file.stat().st_size > largest_mb * 1e6:
-        raise ValueError(f"it is larger than the limit of {largest_mb} MB; make it smaller")
 
 
 def with_slashes(name: str) -> str:
@@ -74,7 +56,7 @@ def read_table(
 def _find_header(lines: list[str], known: Sequence[str]) -> tuple[int, str]:
     """The line and delimiter that give the most known columns: a title such as `Path,D:/walks` has one too."""
     ranks = {}
-    for start, line in enumerate(lines[:MOST_TITLE_ROWS]):
+    for start, line in enumerate(lines[:MAX_TITLE_ROWS]):
         for delimiter in ",;\t|":
             if known[0] in (names := {_column_name(cell) for cell in line.split(delimiter)}):
                 ranks[start, delimiter] = (not _is_comment(line), len(names.intersection(known)))

@@ -7,13 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
-from wildnav_data.io.store import thread_map
 from wildnav_data.longtail.columns import Categorical, categorical, points
 from wildnav_data.longtail.predictions import Predictions
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_format.errors import UsageError
-from wildnav_format.schema import TableFile
+from wildnav_format.id_lists import find_episodes
+from wildnav_format.snapshot import Snapshot
 
 MINING_SPLIT, BENCHMARK_SPLIT = "mine", "tail_test"
 PREDICT_BOTH = "Run `wildnav-model eval` with --split mine --split tail_test, and mine that."
@@ -70,8 +69,7 @@ def join(snapshot: Snapshot, predictions: Predictions) -> tuple[Corpus, Corpus |
 
     Refuses predictions that were not made for this dataset as it now is.
     """
-    description = snapshot.dataset.description()
-    settings = resolve_settings(description.settings if description else {})
+    settings = resolve_settings(snapshot.description.settings if snapshot.description else {})
     if predictions.goal not in (None, settings.episodes.goal):
         raise UsageError(
             f"{predictions.location} was made with --goal {predictions.goal}, but the dataset now has --goal "
@@ -79,7 +77,7 @@ def join(snapshot: Snapshot, predictions: Predictions) -> tuple[Corpus, Corpus |
         )
     ids = predictions.table["episode_id"].combine_chunks()
     columns = [*_NAMES, "t", "history", "future", "goal", "pose_confidence", *_OBJECT_FIELDS]
-    table, found = find_episodes(snapshot, ids, columns)
+    table, found = find_episodes(snapshot.shards(), ids, columns)
     if found.null_count:
         raise UsageError(
             f"{found.null_count:,} of the {len(ids):,} episodes in {predictions.location} are not in the dataset, such "
@@ -129,26 +127,6 @@ def _corpus(settings: Settings, predictions: Predictions, table: pa.Table, order
         ade=errors[0],
         fde=errors[1],
     )
-
-
-def find_episodes(snapshot: Snapshot, ids: pa.Array, columns: list[str]) -> tuple[pa.Table, pa.Array]:
-    """The files that hold any of the episodes, as one table, and the row of each id in it (null if it has none)."""
-    wanted = frozenset(ids.to_numpy(zero_copy_only=False))
-
-    def read(file: TableFile) -> pa.Table | None:
-        with open_checked(snapshot.dataset, file) as parquet:
-            if wanted.isdisjoint(parquet.read(["episode_id"], use_threads=False)[0].to_numpy()):
-                return None
-            return parquet.read(["episode_id", *columns], use_threads=False)
-
-    # An episode's id begins with its video's.
-    videos = snapshot.videos.keys() & {key.rpartition("-")[0] for key in wanted}
-    files = [file for key in sorted(videos) for file in table_files(snapshot.videos[key], "episodes")]
-    tables = [table for table in thread_map(read, files) if table is not None]
-    if not tables:
-        return pa.table({}), pa.nulls(len(ids), pa.int32())
-    table = pa.concat_tables(tables)
-    return table, pc.index_in(ids, table["episode_id"].combine_chunks())
 
 
 def _objects(lists: pa.ChunkedArray, order: np.ndarray) -> Objects:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.causes import BAD_LABEL, TRUSTED, Attribution
 from wildnav_data.longtail.clusters import Clustering, enrichment
@@ -18,6 +17,7 @@ from wildnav_data.longtail.ranking import Features, HardSet
 from wildnav_data.longtail.subsets import FrozenBenchmark
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Summary, table_of
 from wildnav_data.teacher.reflection import CAUSES
+from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from wildnav_data.dataset.publishing import measure
-from wildnav_data.io.store import LITTER, Lease, Store
+from wildnav_data.io.leases import Lease
+from wildnav_data.io.store import Store
 from wildnav_data.longtail.tail import BENCHMARK, SETS, SUMMARY, TABLES, Summary, read_summary, set_path, table_path
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import LITTER, size_and_sha256
 
 WORK = ".mining"
 _LEASE, _DRAFT = f"{WORK}/lock", f"{WORK}/draft"
@@ -65,7 +66,7 @@ def _check(store: Store) -> None:
         return
     ours = read_summary(store, SUMMARY).files
     for path in filter(store.exists, _PATHS):
-        if store.is_folder(path) or measure(store, path)[1] != ours.get(path):
+        if store.is_folder(path) or size_and_sha256(store, path)[1] != ours.get(path):
             raise UsageError(
                 f"{store.root}/{path} is not as `wildnav mine` left it, and would be lost. Move it away, or give "
                 "another folder."

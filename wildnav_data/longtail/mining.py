@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.causes import BAD_LABEL, REASONS, TRUSTED, Attribution, geometric_causes, suspect_labels
 from wildnav_data.longtail.clusters import cluster, not_clustered
@@ -28,6 +26,7 @@ from wildnav_data.longtail.subsets import FrozenBenchmark, freeze, pool_of, samp
 from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
 from wildnav_data.teacher.server import Server
 from wildnav_format.errors import UsageError
+from wildnav_format.snapshot import Snapshot
 
 OnProgress = Callable[[str, float], None]
 
@@ -52,7 +51,7 @@ class MiningOptions:
 
 def mine(options: MiningOptions, on_progress: OnProgress) -> None:
     on_progress("reading", 0)
-    snapshot, predictions = Snapshot.take(Dataset.open(options.dataset)), read_predictions(options.predictions)
+    snapshot, predictions = Snapshot.open(options.dataset), read_predictions(options.predictions)
     folder = Folder.claim(options.out)
     # Only the benchmark and the notes are given its episodes, so nothing can be learnt from them.
     corpus, held_out, unused = join(snapshot, predictions)

@@ -9,19 +9,19 @@ from itertools import groupby
 import numpy as np
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset.reading import Snapshot, open_checked, table_files
-from wildnav_data.dataset.rows import moment_of
 from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.longtail.causes import BAD_LABEL, Attribution
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.rows import moment_of
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.conversation import Conversation, JpegImage
 from wildnav_data.teacher.reflection import CAUSES, Answer, ReflectionRequest
 from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row
+from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
@@ -74,8 +74,8 @@ class Review:
     def _conversations(self) -> Iterator[Conversation]:
         """In order of time, which says nothing of rank. Only a few images are in memory at once."""
         for video_id, rows in groupby(self.rows.tolist(), self.corpus.video_id.__getitem__):
-            (file,) = table_files(self.snapshot.videos[video_id], "frames")
-            with open_checked(self.snapshot.dataset, file, in_part=True) as frames:
+            (file,) = self.snapshot.files(video_id, "frames")
+            with file.open(in_part=True) as frames:
                 frame_at = _frame_reader(frames, video_id)
                 for row in rows:
                     case = self._case(row, frame_at)

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.columns import points
-from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, MINING_SPLIT, Corpus, find_episodes
+from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, MINING_SPLIT, Corpus
 from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import Benchmark
+from wildnav_format.id_lists import find_episodes
+from wildnav_format.snapshot import Snapshot
 
 POOLS = (MINING_SPLIT, "train")
 """The fine-tuning sets are sampled from the first of these splits that was predicted."""
@@ -34,7 +35,8 @@ class FrozenBenchmark:
     def fits(self, snapshot: Snapshot, goal: str) -> bool:
         """Whether the dataset still has all its episodes, in their split and with the same labels."""
         frozen = pq.ParquetFile(pa.BufferReader(self.file)).read(use_threads=False)
-        table, found = find_episodes(snapshot, frozen["episode_id"].combine_chunks(), ["split", "future", "goal"])
+        ids = frozen["episode_id"].combine_chunks()
+        table, found = find_episodes(snapshot.shards(), ids, ["split", "future", "goal"])
         if found.null_count:
             return False
         table = table.take(found)

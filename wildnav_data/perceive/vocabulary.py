@@ -9,8 +9,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, RootModel, ValidationError, field_validator, model_validator
 
-from wildnav_data.io.spreadsheet import blaming, read_table
+from wildnav_data.io.spreadsheet import read_table
 from wildnav_data.stage_settings import StageSettings
+from wildnav_format.errors import file_errors_as_usage
 from wildnav_format.objects import PERSON
 
 PEOPLE_LABELS = (
@@ -135,7 +136,7 @@ class Vocabulary(RootModel[tuple[Category, ...]]):
 
 
 def read_vocabulary(file: Path) -> Vocabulary:
-    with blaming(file):
+    with file_errors_as_usage(file):
         rows = read_table(file, list(Category.model_fields), OTHER_NAMES, MAX_MB)
         if not (categories := tuple(_category(line, cells) for line, cells in rows)):
             raise ValueError("it lists no category; add a row for each below the header")

@@ -6,7 +6,7 @@ Their new versions are held as drafts. Writing the new settings is the one step 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from wildnav_data.dataset.publishing import holding_drafts
+from wildnav_data.dataset.commit import holding_writes
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import pictures_prefix
 from wildnav_data.pipeline.plan import NEW, Plan
@@ -45,7 +45,7 @@ def changing_blurring(plan: Plan) -> Iterator[None]:
     )
     ids = {job.video.video_id for job in plan.jobs if job.is_held or job.reason == NEW}.union(*begun)
     pictures = list(map(pictures_prefix, ids))
-    with closing(TemporaryFolder(plan.cache.store, plan.dataset.store.root)) as temporary, holding_drafts(plan.dataset):
+    with closing(TemporaryFolder(plan.cache.store, plan.dataset.store.root)) as temporary, holding_writes(plan.dataset):
         temporary.delete_too(pictures)
         delete_starting_with(plan.cache.store, pictures)
         plan.cache.store.delete(notes)

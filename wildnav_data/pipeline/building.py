@@ -12,9 +12,9 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from wildnav_data.dataset.card import refresh_card, write_description
-from wildnav_data.dataset.layout import STAGING, Dataset
-from wildnav_data.dataset.publishing import finish_drafts
+from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import recover_writes, write_description
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.pipeline.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.duplicates.lineup import Lineup, Place
@@ -29,6 +29,7 @@ from wildnav_data.pipeline.status import SILENT, Status
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import SharedFolder, Workers, WorkersLost
 from wildnav_data.video.sources import Source, find_sources
+from wildnav_format.dataset import STAGING
 from wildnav_format.errors import StoreError, UsageError
 from wildnav_format.schema import VideoRecord
 
@@ -150,7 +151,7 @@ class Build:
             raise
         finally:
             threads.shutdown()
-            finish_drafts(self._plan.dataset)
+            recover_writes(self._plan.dataset)
             refresh_card(self._plan.dataset)
 
     def cancel(self) -> None:

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from wildnav_data.io.paths import FileVersion, Location, canonical
-from wildnav_data.io.store import Lease, Store
+from wildnav_data.io.leases import Lease
+from wildnav_data.io.paths import Location, canonical
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.folders import cache_location
 from wildnav_data.video.files import file_version
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import SourceError
+from wildnav_format.remote import FileVersion
 
 T = TypeVar("T")
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.io.paths import FileVersion, Location
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.io.paths import Location
 from wildnav_data.perceive.detector import CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.screen.spans import Span
@@ -12,7 +12,9 @@ from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.files import file_version
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.dataset import tombstone_path
 from wildnav_format.errors import SourceError
+from wildnav_format.remote import FileVersion
 from wildnav_format.schema import Video
 from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
@@ -163,7 +165,7 @@ class Job:
 
     @property
     def is_held(self) -> bool:
-        return bool(self.dataset.intent and self.dataset.intent.is_held)
+        return bool(self.dataset.precondition and self.dataset.precondition.is_held)
 
     def forget_if_removed(self) -> bool:
         """For a job that failed. If `wildnav remove` was the cause, what was cached since then must go too."""

@@ -7,18 +7,18 @@ from typing import Any
 
 import msgspec
 
-from wildnav_data.dataset.description import Description, describe
-from wildnav_data.dataset.intent import Intent, Origin, video_of
-from wildnav_data.dataset.layout import Dataset, tombstone_path
-from wildnav_data.dataset.originals import has_lost_original, settled_repeats
-from wildnav_data.dataset.reading import LOST, lost_ids
+from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
+from wildnav_data.dedup.originals import has_lost_original, settled_repeats
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.pipeline.sources.downloads import NO_FILE, Copy, Downloads
 from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.pipeline.temporary import TemporaryFolder
+from wildnav_data.rows import describe
 from wildnav_data.settings import Layer, Settings, resolve_settings
 from wildnav_data.video.sources import Source
+from wildnav_format.dataset import tombstone_path
+from wildnav_format.description import Description
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_format.urls import without_secrets
@@ -63,7 +63,7 @@ class Plan:
 
     @property
     def changes_blurring(self) -> bool:
-        return bool(self.dataset.intent and self.dataset.intent.changes_blurring)
+        return bool(self.dataset.precondition and self.dataset.precondition.changes_blurring)
 
 
 def plan_build(
@@ -83,7 +83,9 @@ def plan_build(
     if not settings.perceive.detect and not settings.perceive.keep_faces:
         raise UsageError("Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces.")
     description = describe(settings.model_dump(mode="json"))
-    plan = Plan(replace(dataset, intent=Intent.of(before, description, records)), settings, description, cache)
+    plan = Plan(
+        replace(dataset, precondition=Precondition.of(before, description, records)), settings, description, cache
+    )
     if before and records and not reprocess:
         is_taught = any(record.teacher_outcomes for record in records.values())
         is_screened = bool(before.values.get("vlm_screen.enabled"))
@@ -147,10 +149,10 @@ def add_job(
 ) -> None:
     """The least work that brings a video up to date."""
     is_held = plan.changes_blurring and old is not None and not plan.description.has_blurring(old)
-    intent = plan.dataset.intent and msgspec.structs.replace(
-        plan.dataset.intent, replaces=old and video_of(old), origin=origin, is_held=is_held
+    precondition = plan.dataset.precondition and msgspec.structs.replace(
+        plan.dataset.precondition, replaces=old and video_of(old), origin=origin, is_held=is_held
     )
-    job = partial(Job, video, plan.settings, replace(plan.dataset, intent=intent), cache=plan.cache)
+    job = partial(Job, video, plan.settings, replace(plan.dataset, precondition=precondition), cache=plan.cache)
     if old is None:
         plan.jobs.append(job(footage, NEW))
         return

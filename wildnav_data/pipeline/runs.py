@@ -7,32 +7,34 @@ from functools import partial
 from pathlib import Path
 
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.dataset.layout import Dataset, table_path
-from wildnav_data.dataset.originals import originals_by_copy
-from wildnav_data.dataset.publishing import finish_drafts, unpublish
-from wildnav_data.dataset.removal import find_video, half_removed_ids, write_tombstone
-from wildnav_data.io.store import is_disk_full, thread_map
+from wildnav_data.dataset.commit import half_removed_ids, recover_writes, unpublish, write_tombstone
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dedup.originals import originals_by_copy
+from wildnav_data.dedup.store import drop_signature, write_fingerprint
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, pictures_prefix
 from wildnav_data.pipeline.plan import footage_of
+from wildnav_data.pipeline.removal import find_video
 from wildnav_data.pipeline.sources.downloads import Downloads, delete_leftovers, downloaded_ids
 from wildnav_data.pipeline.stages import OnProgress, reconstruct_video, whole_video_weight
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.pipeline.workers import WorkerFailed, Workers
 from wildnav_data.settings import Settings
 from wildnav_data.video.sources import Source, web_name
-from wildnav_format.errors import SourceError, StoreError, UsageError
+from wildnav_format.dataset import table_path
+from wildnav_format.errors import SourceError, StoreError, UsageError, is_disk_full
+from wildnav_format.folder import thread_map
 from wildnav_format.urls import is_web
 
 
 def recover(dataset: Dataset, cache: Cache) -> None:
     """Finishes what a killed run left half done."""
-    finish_drafts(dataset)
+    recover_writes(dataset)
     delete_leftovers(cache)
     for video_id in half_removed_ids(dataset):
         cache.forget(video_id)
-        unpublish(dataset, video_id)
+        unpublish(dataset, video_id, drop_signature)
 
 
 @contextmanager
@@ -74,7 +76,7 @@ def remove(
     from wildnav_data.pipeline.duplicates.signing import fingerprint_of
 
     with _unless_full():
-        finish_drafts(dataset)
+        recover_writes(dataset)
         delete_leftovers(cache)
     # A folder without a description must get no tombstone, or it would no longer pass for new.
     downloaded = downloaded_ids(cache, web_name(wanted)) if is_web(wanted) and dataset.description() else []
@@ -86,11 +88,13 @@ def remove(
 
     def take_out() -> tuple[str, str, bool]:
         store_hashes()
-        write_tombstone(dataset, video_id, source, fingerprint)
+        if fingerprint:
+            write_fingerprint(dataset, video_id, fingerprint)
+        write_tombstone(dataset, video_id, source)
         # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
         thread_map(cache.forget, {video_id, *downloaded})
         delete_starting_with(cache.store, map(pictures_prefix, copies))
-        unpublish(dataset, video_id)
+        unpublish(dataset, video_id, drop_signature)
         refresh_card(dataset)
         return video_id, source, bool(cached)
 

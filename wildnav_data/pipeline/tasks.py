@@ -8,8 +8,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.parquet import RowWriter
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.duplicates.search import Search
@@ -17,6 +16,7 @@ from wildnav_data.pipeline.jobs import Footage, Job
 from wildnav_data.settings import Settings
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.parquet import RowWriter
 from wildnav_format.schema import FRAMES, VideoRecord
 
 

@@ -16,8 +16,10 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from wildnav_data.io.store import Busy, Store, thread_map
+from wildnav_data.io.leases import Busy
+from wildnav_data.io.store import Store
 from wildnav_format.errors import StoreError
+from wildnav_format.folder import thread_map
 
 TEMPORARY = "temporary"
 _RUN = re.compile(r"[0-9a-f]{32}")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildnav_data.dataset.rows import moment_of
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.pipeline.jobs import Footage
 from wildnav_data.pipeline.work import geometry, measuring
 from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.rows import moment_of
 from wildnav_data.screen.spans import KEPT, REASONS, Reason, Span
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS

@@ -7,11 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.reading import Snapshot, table_files
-from wildnav_data.report.reading import each, read_columns
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import EPISODES, VideoRecord
+from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import FUTURE_STEPS
 
 NAMES = ["split", "meta_action", "scale_source", "rationale_source"]
@@ -20,10 +18,9 @@ COPIED = ["episode_id", "t", "pose_confidence", "scenarios"]
 
 @dataclass(frozen=True, slots=True)
 class Census:
-    dataset: Dataset
+    snapshot: Snapshot
     videos: list[VideoRecord]
-    left_out: list[str]
-    """Videos that have files, but are unfinished or being removed."""
+    """In order of source."""
     table: pa.Table
     """Video by video, in the order of their files."""
     starts: np.ndarray
@@ -48,7 +45,7 @@ class Census:
         rows = self.rows_of(ids)
         missing = ids.filter(pa.array(rows < 0))
         videos = pc.replace_substring_regex(missing, r"-\d+$", "")
-        foreign = missing.filter(pa.array(numbers_in(sorted(self.dataset.removed_ids()), videos) < 0))
+        foreign = missing.filter(pa.array(numbers_in(sorted(self.snapshot.dataset.removed_ids()), videos) < 0))
         if len(foreign):
             raise UsageError(
                 f"{where} is from another dataset: this one lacks {len(foreign):,} of its {len(ids):,} episodes, "
@@ -63,18 +60,17 @@ class Census:
         return column
 
 
-def take_census(dataset: Dataset) -> Census:
-    snapshot = Snapshot.take(dataset)
+def take_census(snapshot: Snapshot) -> Census:
     videos = sorted(snapshot.videos.values(), key=lambda record: (record.source, record.video_id))
     columns = [*COPIED, *NAMES, "future", "goal", "objects.list.element.category"]
 
     def read(video: VideoRecord) -> pa.Table:
-        tables = [read_columns(dataset, file, columns) for file in table_files(video, "episodes")]
+        tables = [file.read(columns) for file in snapshot.files(video.video_id, "episodes")]
         return _figures(pa.concat_tables(tables) if tables else EPISODES.empty_table())
 
-    tables = each(dataset, read, videos)
+    tables = snapshot.folder.map(read, videos)
     table = pa.concat_tables([_figures(EPISODES.empty_table()), *tables]).combine_chunks()
-    return Census(dataset, videos, snapshot.left_out, table, np.cumsum([0, *map(len, tables)]))
+    return Census(snapshot, videos, table, np.cumsum([0, *map(len, tables)]))
 
 
 def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) -> np.ndarray:

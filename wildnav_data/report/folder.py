@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from wildnav_data.io.store import LITTER
 from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.folder import LITTER
 
 INDEX = "index.html"
 OWN = ".wildnav-report"

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from PIL import Image
 
-from wildnav_data.dataset.reading import open_checked, table_files
-from wildnav_data.dataset.rows import camera_of
 from wildnav_data.report.census import Census, numbers_in
 from wildnav_data.report.folder import Draft
-from wildnav_data.report.reading import each, read_columns, read_poses, rows_at
 from wildnav_data.report.sql import last_part
 from wildnav_data.screen.spans import KEPT, REASONS, Reason
+from wildnav_format.camera import camera_of
 from wildnav_format.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, project_path, project_points
+from wildnav_format.parquet import rows_at
 from wildnav_format.schema import SPANS, Row, VideoRecord
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
@@ -30,6 +30,7 @@ FACTS = [
     *("width_px", "height_px", "fps", "fov_deg", "given_fov_deg", "camera_height_m", "seconds_by_scale_source"),
     *("median_speed_mps", "platform", "url", "license"),
 ]
+POSES = ["t", "x", "y", "segment"]
 MAP_POINTS = 1000
 SMALL_QUALITY = 75
 
@@ -48,9 +49,9 @@ class VideoWriter:
         now = {episode["t"] for episode in episodes}
         needed = [t - ago for t in now for ago in range(HISTORY_STEPS)]
         poses, frames = None, {}
-        for published in table_files(video, "frames"):
-            with open_checked(self.census.dataset, published, in_part=True) as file:
-                poses = read_poses(self.census.dataset, file)
+        for published in self.census.snapshot.files(video.video_id, "frames"):
+            with published.open(in_part=True) as file:
+                poses = _read_poses(file, published.folder.is_remote)
                 for frame in rows_at(file, np.flatnonzero(np.isin(poses["t"], needed))):
                     jpeg = frame.pop("image")["bytes"]
                     self.draft.put(_picture_name(video, frame["t"]), jpeg if frame["t"] in now else _halved(jpeg))
@@ -63,9 +64,9 @@ class VideoWriter:
         self.draft.put_data(f"videos/{video.video_id}", listed(video) | facts | {"spans": ledger, "segments": segments})
 
     def _sampled(self, video: VideoRecord, start: int) -> Iterator[Row]:
-        for published in table_files(video, "episodes"):
+        for published in self.census.snapshot.files(video.video_id, "episodes"):
             if rows := [row for row in range(start, start + published.rows) if row in self.extras]:
-                with open_checked(self.census.dataset, published) as file:
+                with published.open() as file:
                     episodes = list(rows_at(file, np.subtract(rows, start), ["episode_id", *PATHS, *LABELS]))
                 for row, episode in zip(rows, episodes, strict=True):
                     paths = {name: np.round(episode[name], 3).tolist() for name in PATHS}
@@ -77,13 +78,20 @@ class VideoWriter:
         ledger = spans.append_column("episodes", pa.array(counts)).to_pylist()
         if pictured:
             by_index = {span["index"]: span for span in pictured}
-            with open_checked(self.census.dataset, table_files(video, "spans")[0]) as file:
+            with self.census.snapshot.files(video.video_id, "spans")[0].open() as file:
                 rows = list(rows_at(file, by_index, ["thumbnail"]))
             for index, row in zip(sorted(by_index), rows, strict=True):
                 if row["thumbnail"]:
                     name = self.draft.put(f"pictures/{video.video_id}-span-{index}.jpg", row["thumbnail"]["bytes"])
                     ledger[index]["picture"] = by_index[index]["picture"] = name
         return ledger
+
+
+def _read_poses(frames: pq.ParquetFile, is_remote: bool) -> pa.Table:
+    if not is_remote:
+        return frames.read(POSES, use_threads=False)
+    # Arrow would go through the file once for each column.
+    return pa.concat_tables(frames.read_row_group(n, POSES, use_threads=False) for n in range(frames.num_row_groups))
 
 
 def _picture_name(video: VideoRecord, t: int) -> str:
@@ -149,9 +157,9 @@ class Ledger:
 
 def read_ledger(census: Census) -> Ledger:
     def read(video: VideoRecord) -> pa.Table:
-        return read_columns(census.dataset, table_files(video, "spans")[0], SPAN_COLUMNS)
+        return census.snapshot.files(video.video_id, "spans")[0].read(SPAN_COLUMNS)
 
-    by_video = each(census.dataset, read, census.videos)
+    by_video = census.snapshot.folder.map(read, census.videos)
     spans = pa.concat_tables([SPANS.empty_table().select(SPAN_COLUMNS), *by_video]).combine_chunks()
     starts = np.cumsum([0, *map(len, by_video)])
     seconds = spans["end_s"].to_numpy() - spans["start_s"].to_numpy()
@@ -212,6 +220,6 @@ def footage_notices(census: Census) -> list[str]:
     if unblurred := sum(json.loads(video.settings)["perceive"]["keep_faces"] for video in census.videos):
         which = "" if unblurred == len(census.videos) else f" in {unblurred:,} of the videos"
         notices.append(f"Heads are not blurred{which} (--keep-faces). Look before you pass this report on.")
-    if census.left_out:
-        notices.append(f"Unfinished videos are left out: {len(census.left_out):,}. `wildnav verify` lists them.")
+    if left_out := census.snapshot.left_out:
+        notices.append(f"Unfinished videos are left out: {len(left_out):,}. `wildnav verify` lists them.")
     return notices

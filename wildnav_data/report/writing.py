@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow.compute as pc
 
-from wildnav_data.dataset.layout import STAGING, Dataset
 from wildnav_data.longtail.tail import Tail
 from wildnav_data.report import videos as footage
 from wildnav_data.report.census import Census, take_census
 from wildnav_data.report.facets import Facet, label_facets, packed
 from wildnav_data.report.folder import INDEX, Draft, check_folder, replacing
 from wildnav_data.report.policies import Policy, policy_facet, read_policies, resolved
-from wildnav_data.report.reading import each
 from wildnav_data.report.sql import Paths, equals, last_part, literal
 from wildnav_data.report.tail import MinedTail
 from wildnav_data.report.videos import VideoWriter
+from wildnav_format.dataset import STAGING
 from wildnav_format.errors import UsageError
-from wildnav_format.schema import TABLES, Row
+from wildnav_format.schema import CUSTOM_TABLES, TABLES, Row
+from wildnav_format.snapshot import Snapshot
 
 PAGE = Path(__file__).with_name("page")
 
@@ -37,16 +37,16 @@ class Written:
 def write_report(
     location: str, folder: Path, predictions: Sequence[str], tail: str | None, sample_size: int
 ) -> Written:
-    dataset, opened_tail = Dataset.open(location), None if tail is None else Tail.open(tail)
-    root = dataset.store.root
-    if any(folder.resolve().is_relative_to(Path(root, name)) for name in [*TABLES, STAGING]):
+    snapshot, opened_tail = Snapshot.open(location), None if tail is None else Tail.open(tail)
+    root = snapshot.folder.root
+    if any(folder.resolve().is_relative_to(Path(root, name)) for name in [*TABLES, CUSTOM_TABLES, STAGING]):
         raise UsageError(
             f"{folder} lies among the dataset's tables, whose readers it would break. Give another folder."
         )
     check_folder(folder)
     paths = Paths.of([root, *map(resolved, predictions), *([opened_tail.store.root] if opened_tail else [])])
 
-    census = take_census(dataset)
+    census = take_census(snapshot)
     ledger = footage.read_ledger(census)
     policies = read_policies(census, predictions, paths)
     mined = MinedTail.read(census, opened_tail, str(tail), paths) if opened_tail else None
@@ -107,7 +107,7 @@ def _write_videos(writer: VideoWriter, ledger: footage.Ledger) -> None:
     def write(number: int) -> None:
         writer.write(number, ledger.by_video[number], pictured.get(videos[number].video_id, []))
 
-    each(writer.census.dataset, write, range(len(videos)))
+    writer.census.snapshot.folder.map(write, range(len(videos)))
     writer.draft.put_data("videos", list(map(footage.listed, videos)))
 
 
@@ -141,9 +141,9 @@ def _write_census(
 
 
 def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
-    root, videos = census.dataset.store.root, census.videos
+    root, videos, left_out = census.snapshot.folder.root, census.videos, census.snapshot.left_out
     name = paths.name(root)
-    published = [f"video_id NOT IN ({', '.join(map(literal, census.left_out))})"] if census.left_out else []
+    published = [f"video_id NOT IN ({', '.join(map(literal, left_out))})"] if left_out else []
     spans = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
     argument = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
     return {
@@ -151,7 +151,7 @@ def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
             "title": last_part(name),
             "name": name,
             "argument": argument,
-            "remote": census.dataset.store.is_remote,
+            "remote": census.snapshot.folder.is_remote,
         },
         "totals": footage.totals(videos) | {"detected": int(census["is_detected"].sum())},
         "notices": footage.footage_notices(census),

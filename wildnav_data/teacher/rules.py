@@ -259,12 +259,12 @@ def _side(end: complex) -> EndSide:
 
 
 def _plan_text(action: MetaAction, end: complex | None, goal: complex, arrival_m: float) -> str:
-    intent = f"I will {_ACTIONS[action]}."
+    opening = f"I will {_ACTIONS[action]}."
     if end is None:
-        return intent if action == "wait" else f"{intent} In five seconds I will be about where I am now."
+        return opening if action == "wait" else f"{opening} In five seconds I will be about where I am now."
     remaining_m = abs(goal - end)
     progress = "at the goal" if remaining_m <= arrival_m else f"{_metres(remaining_m)} from the goal"
-    return f"{intent} In five seconds I will be {_metres(abs(end))} from here ({_bearing(end)}) and {progress}."
+    return f"{opening} In five seconds I will be {_metres(abs(end))} from here ({_bearing(end)}) and {progress}."
 
 
 def _metres(distance_m: float) -> str:

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from io import FileIO, RawIOBase
 from typing import cast
 
-from wildnav_data.io.paths import FileVersion, Location, RemotePath
+from wildnav_data.io.paths import Location, RemotePath
 from wildnav_format.errors import SourceError
 from wildnav_format.images import PAINTED_MARK
+from wildnav_format.remote import FileVersion, RemoteFile
 
 MP4_FIRST_BOXES = (b"ftyp", b"styp", b"moov", b"mdat", b"wide", b"free")
 MP4_MEDIA_BOXES = (b"ftyp", b"moov", b"moof", b"mdat")
@@ -30,15 +31,13 @@ def file_version(path: Location) -> FileVersion:
     """The file's present version. Getting it also shows that this machine can read the file."""
     if isinstance(path, RemotePath):
         with _explained():
-            return path.files.stamp(path.url)
+            return path.files.version(path.url)
     with open_file(path):
         return FileVersion.of(path.stat())
 
 
 def _open(path: Location) -> FileIO:
     if isinstance(path, RemotePath):
-        from wildnav_data.io.remote.reading import RemoteFile
-
         return cast(FileIO, RemoteFile(path.url))
     if path.exists() and not path.is_file():
         raise SourceError("it is not a regular file; save the video to a file first")

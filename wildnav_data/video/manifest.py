@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from wildnav_data.io.spreadsheet import blaming, read_table, with_slashes
+from wildnav_data.io.spreadsheet import read_table, with_slashes
+from wildnav_format.errors import file_errors_as_usage
 from wildnav_format.platforms import Platform
 from wildnav_format.urls import is_web, scrubbed
 from wildnav_format.vocabulary import SPLITS
@@ -87,7 +88,7 @@ COLUMNS = ("path", *PARSERS)
 
 
 def read_manifest(manifest: Path) -> list[Row]:
-    with blaming(manifest):
+    with file_errors_as_usage(manifest):
         try:
             rows = [_row(manifest, *record) for record in read_table(manifest, COLUMNS, OTHER_NAMES, MAX_MB)]
         except UnicodeError:

@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, cast
 
-from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical, locate
-from wildnav_data.io.store import blaming_the_call
+from wildnav_data.io.paths import Location, RemotePath, canonical, locate
 from wildnav_data.video.manifest import Row, read_manifest
-from wildnav_format.errors import UsageError
+from wildnav_format.errors import UsageError, store_errors_as_usage
 from wildnav_format.platforms import Platform
+from wildnav_format.remote import FileVersion
 from wildnav_format.urls import is_web, without_secrets
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
@@ -61,7 +61,7 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
     """Each file once, sorted by name. One that a manifest names need not exist: it fails alone when it is opened."""
     rows: list[Row] = []
     plain: dict[str, Source] = {}
-    with blaming_the_call():
+    with store_errors_as_usage():
         for argument in arguments:
             if is_web(argument):
                 plain.setdefault(argument, _web_source(argument))

@@ -17,11 +17,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from wildnav_format.errors import RunError
+from wildnav_format.snapshot import Shard
 from wildnav_model.data.batch import Batch
-from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.images import FrameEncoder, ImageSource, decode, read_jpegs, stacked
 from wildnav_model.data.loader import FrameSource, split_features
+from wildnav_model.devices import on_first_rank
 from wildnav_model.terminal import with_progress
 
 VERSION = 2
@@ -127,7 +128,7 @@ class FeatureSource:
         if cache is None:
             return cls(ImageSource(encoder.size), encoder.to(ranks.device), ranks.device)
         features = FeatureCache.of(encoder, cache)
-        blocks = [block for need in needs for block in need.blocks()]
+        blocks = on_first_rank(lambda: [block for need in needs for block in need.blocks()])
         # The second round is for machines that share no disk. There the ranks start at different places.
         shares = blocks[ranks.process_index :: ranks.num_processes]
         start = len(blocks) * ranks.process_index // ranks.num_processes

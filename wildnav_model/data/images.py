@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from wildnav_format.errors import RunError
-from wildnav_model.data.dataset import Shard
+from wildnav_format.snapshot import Shard
 
 PADDING_GREY = 114
 

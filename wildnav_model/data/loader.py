@@ -15,9 +15,9 @@ from torch.utils.data import DataLoader
 
 from wildnav_format.errors import RunError
 from wildnav_format.objects import PERSON
+from wildnav_format.snapshot import Shard
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Objects
-from wildnav_model.data.dataset import Shard
 from wildnav_model.data.episodes import Episodes, Part, points
 from wildnav_model.data.images import stacked
 from wildnav_model.data.sampler import CHUNK, WINDOW_CHUNKS, Augmentation, SampleKey, mirrored
@@ -98,7 +98,7 @@ class Loader:
         try:
             yield from loader
         except RunError as error:  # a worker's comes with its traceback in the message
-            raise RunError(str(error).rpartition(f"{RunError.__name__}: ")[2].strip()) from None
+            raise RunError(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from None
 
     def _frames_of(self, shown: list[tuple[_Sample, Augmentation]]) -> dict[str, Any]:
         if self._frames is None:

@@ -12,7 +12,7 @@ from wildnav_model.data.dataset import HELD_OUT, Dataset
 from wildnav_model.data.episodes import Episodes, first_leaked_episode
 from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
 from wildnav_model.data.loader import PAST
-from wildnav_model.devices import check_gpus, is_launched, join, launch
+from wildnav_model.devices import check_gpus, is_launched, join, launch, on_first_rank
 from wildnav_model.evaluation.ground_truth import Benchmark, GroundTruth
 from wildnav_model.evaluation.inference import Predictor
 from wildnav_model.evaluation.metrics import errors
@@ -45,7 +45,9 @@ class Request:
 def evaluate(request: Request) -> None:
     path = Path(request.policy).expanduser()
     _check_paths(request, path)
-    dataset = Dataset.open(request.dataset)
+    if is_launched() and path.is_dir():
+        join(check_gpus(request.gpus))
+    dataset = on_first_rank(lambda: Dataset.open(request.dataset))
     benchmark = Benchmark.read(str(request.benchmark)) if request.benchmark else None
     episodes = _chosen(dataset, request.splits, benchmark)
     if run := Run(path) if path.is_dir() else None:

@@ -8,10 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import Folder
+from wildnav_format.parquet import open_parquet
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes, points, with_ids
-from wildnav_model.data.files import Folder
 from wildnav_model.evaluation.predictions import METADATA_KEY
 from wildnav_model.task import Task
 
@@ -79,7 +80,8 @@ class Benchmark:
     def read(cls, location: str) -> "Benchmark":
         tail = Folder.at(location)
         try:
-            with tail.parquet("benchmark.parquet") as (file, _):
+            with tail.open("benchmark.parquet") as opened:
+                file = open_parquet(opened)
                 facts, table = json.loads(file.metadata.metadata[METADATA_KEY]), file.read(use_threads=False)
             listed = table.select(["episode_id", "is_hard"])
             return cls(f"the benchmark in {tail}", facts["version"], facts["goal"], listed)

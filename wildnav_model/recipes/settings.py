@@ -1,7 +1,4 @@
-"""A recipe's settings (a policy and how to train it), layered from YAML files and options.
-
-The factory's --config is read by the same rules.
-"""
+"""A recipe's settings (a policy and how to train it), layered from YAML files and options."""
 
 import re
 from collections.abc import Mapping
@@ -10,19 +7,16 @@ from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-import yaml
 from pydantic import Field, ValidationError, model_validator
 
 from wildnav_format.errors import UsageError
+from wildnav_format.settings_file import read_sections
 from wildnav_model.policies.settings import AnyPolicySettings, WildNavSettings
 from wildnav_model.recipes import recipe_path
 from wildnav_model.task import Precision, Section
 
 Layer = dict[str, Any]
 """Some of a recipe's settings, by section."""
-
-MAX_FILE_MB = 1
-_TAG = "tag:yaml.org,2002:"
 
 
 class TrainingSettings(Section):
@@ -70,6 +64,11 @@ class Recipe(Section):
         if isinstance(self.policy, WildNavSettings) and (self.training.mirror or self.training.redrawn_goal_share):
             raise ValueError("WILD-Nav's rationales would be wrong with training.mirror or redrawn_goal_share")
         return self
+
+
+def read_layer(path: Path) -> Layer:
+    # A section whose lines are all commented out is None.
+    return {name: section for name, section in read_sections(path).items() if section is not None}
 
 
 def named_layer(name: str) -> Layer:
@@ -122,55 +121,6 @@ def _full_names(policy: Any) -> dict[str, str]:
         if isinstance(policy, dict) and settings.model_fields["kind"].default == policy.get("kind"):
             names |= {key: f"policy.{key}" for key in settings.model_fields}
     return names | {key: f"training.{key}" for key in TrainingSettings.model_fields}
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves a value as text for its setting to read: YAML would make 8 of `010`, and 90 of `1:30`."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-
-def _section(loader: _Loader, node: yaml.MappingNode) -> Layer:
-    """Builds a mapping with lower-case keys. Refuses duplicates, of which YAML would silently keep the last."""
-    lines: dict[str, int] = {}
-    for key, _ in node.value:
-        name, line = str(key.value).lower(), key.start_mark.line + 1
-        if node.flow_style and name.isdigit():
-            raise ValueError(f"line {line} has a comma before {name}; write numbers with a decimal point, and no comma")
-        if name in lines:
-            raise ValueError(f"it has '{name}' on line {lines[name]} and again on line {line}; join them, or keep one")
-        lines[name] = line
-    return {str(key).lower(): value for key, value in loader.construct_mapping(node, deep=True).items()}
-
-
-_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"^(~|null|)$", re.IGNORECASE), None)
-_Loader.add_implicit_resolver(f"{_TAG}int", re.compile(r"^(0|[1-9][0-9]*)$"), None)
-_Loader.add_implicit_resolver(f"{_TAG}merge", re.compile(r"^<<$"), None)
-_Loader.add_constructor(f"{_TAG}map", _section)
-
-
-def read_layer(path: Path) -> Layer:
-    try:
-        if path.stat().st_size > MAX_FILE_MB * 1e6:
-            raise ValueError(f"it is larger than the limit of {MAX_FILE_MB} MB; give a file of settings")
-        layer = yaml.load(path.read_bytes(), _Loader) or {}
-        if not isinstance(layer, dict):
-            raise ValueError("it must hold sections of settings, such as 'training: {batch_size: 64}'")
-        # A section whose lines are all commented out is None.
-        return {name: section for name, section in layer.items() if section is not None}
-    except OSError as error:
-        problem = f"it cannot be read ({error.strerror}); check its name and permissions"
-    except yaml.MarkedYAMLError as error:
-        problem = (
-            f"line {error.problem_mark.line + 1 if error.problem_mark else 1}, or the one before, is not YAML "
-            f"({error.problem}); indent with spaces, put a plain space after each colon, and write a path with "
-            "backslashes in single quotes"
-        )
-    except yaml.YAMLError:
-        problem = "it is not UTF-8 text; save it as that"
-    except ValueError as error:
-        problem = str(error)
-    raise UsageError(f"{path}: {problem}")
 
 
 def merge(base: Layer, over: Layer) -> Layer:

@@ -6,9 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from wildnav_format.errors import UsageError
-from wildnav_model.data.dataset import HELD_OUT, Dataset, Shard
-from wildnav_model.data.episodes import Episodes, first_hours, read_ids, with_ids
-from wildnav_model.data.files import Folder
+from wildnav_format.folder import Folder
+from wildnav_format.id_lists import read_ids
+from wildnav_format.snapshot import Shard
+from wildnav_model.data.dataset import HELD_OUT, Dataset
+from wildnav_model.data.episodes import Episodes, first_hours, with_ids
 from wildnav_model.task import Task
 
 Weighted = tuple[str, float | None]

@@ -9,7 +9,7 @@ import torch
 
 from wildnav_format.errors import UsageError
 from wildnav_model.data.episodes import trained_intervals
-from wildnav_model.devices import has_bf16
+from wildnav_model.devices import has_bf16, on_first_rank
 from wildnav_model.policies.build import store_backbone
 from wildnav_model.recipes.settings import Recipe, named_layer, read_layer, resolve_recipe
 from wildnav_model.run import Run, RunInfo
@@ -90,7 +90,7 @@ class Request:
         if before and not before.finished:
             check_checkpoint(self.run, before)
             videos = set(self.run.videos_path.read_text("ascii").split())
-        mixture = Mixture.choose(self.datasets, self.episodes, self.hours, videos)
+        mixture = on_first_rank(lambda: Mixture.choose(self.datasets, self.episodes, self.hours, videos))
         if parent:
             parent.check()
             mixture.datasets[0].check_task(parent.info().task, f"the run {self.init}")

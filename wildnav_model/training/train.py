@@ -16,7 +16,7 @@ from wildnav_model.data.episodes import Episodes, points
 from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE
 from wildnav_model.data.sampler import CHUNK
-from wildnav_model.devices import check_gpus, is_launched, join, launch
+from wildnav_model.devices import check_gpus, is_launched, join, launch, on_first_rank
 from wildnav_model.evaluation.inference import Predictor
 from wildnav_model.evaluation.metrics import displacements_m
 from wildnav_model.policies.build import build_network
@@ -58,7 +58,7 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
     if request.init and not info.steps:
         Run(request.init).load_weights(policy)
     if policy.uses_rationales:
-        sources = mixture.rationale_sources()
+        sources = on_first_rank(mixture.rationale_sources)
         if policy.needs_rationales and sources[None] == sources.total():
             raise UsageError(
                 f"think learns only from episodes with a rationale, and none of these {info.episodes:,} has one. "

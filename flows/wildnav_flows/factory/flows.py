@@ -6,7 +6,7 @@ from typing import Annotated
 from prefect.states import State
 from pydantic import Field
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.pipeline.building import make_plan
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.plan import Plan, Remark

@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.io.store import LITTER, Store
+from wildnav_data.io.store import Store
 from wildnav_data.pipeline.cache import fingerprint
 from wildnav_flows.training.model import is_finished
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import LITTER
+from wildnav_format.snapshot import Snapshot
 
 INPUTS, LOCK = "inputs.json", ".lock"
 RESULTS = ("predictions", "runs", "tail")
@@ -23,8 +24,7 @@ def claimed(out: Path, dataset: str, run: Path) -> Iterator[None]:
     """Steps are skipped when their files exist, so those must never come from other inputs."""
     if not is_finished(run):
         raise UsageError(f"{run} is not a finished run. `wildnav-model train` makes one, and --resume completes it.")
-    build_ids = sorted(record.build_id for record in Dataset.open(dataset).records().values())
-    inputs = {"dataset": fingerprint(build_ids), "run": fingerprint(_digests(run))}
+    inputs = {"dataset": fingerprint(Snapshot.open(dataset).identity), "run": fingerprint(_digests(run))}
     store = Store.at(str(out))
     if not store.exists(INPUTS) and (others := sorted(store.sizes().keys() - LITTER - {LOCK, f"{INPUTS}.part"})):
         raise UsageError(f"{out} holds other files ({others[0]}). Give a new or empty folder as --out.")

@@ -18,7 +18,7 @@ from tests.cli.command import QUICK, table, wildnav
 from tests.dataset.made import new_dataset
 from tests.ray_cluster import Node, ray_cluster
 from wildnav_data.cli.main import commands
-from wildnav_data.dataset.verify import verify
+from wildnav_data.verification import verify
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
 

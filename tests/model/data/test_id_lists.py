@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from wildnav_format.errors import UsageError
-from wildnav_model.data.episodes import read_ids
-from wildnav_model.data.files import Folder
+from wildnav_format.folder import Folder
+from wildnav_format.id_lists import read_ids
 
 A, B, OTHER = "0123456789abcdef-000004", "0123456789abcdef-000120", "fedcba9876543210-000007"
 

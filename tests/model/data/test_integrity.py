@@ -215,7 +215,9 @@ def test_a_clone_without_git_lfs_is_told_to_pull_and_is_left_as_it_is(copy, trac
         digest, size = hashlib.sha256(path.read_bytes()).hexdigest(), path.stat().st_size
         path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{digest}\nsize {size}\n")
     before = contents(copy.data)
-    for command in [*READERS[2 * (tracked == "signatures/*") :], "build", "remove"]:
+    unharmed = READERS[:-1] if tracked == "signatures/*" else ()
+    copy.assert_readable(unharmed)
+    for command in [*READERS[len(unharmed) :], "build", "remove"]:
         said = copy.refusal(command)
         assert "`git lfs pull`" in said and "delete" not in said.lower()
     assert contents(copy.data) == before

@@ -16,10 +16,11 @@ from tests.model.support import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_format.errors import RunError, UsageError
+from wildnav_format.folder import Folder
+from wildnav_format.snapshot import PublishedFile
 from wildnav_model.data import loader
-from wildnav_model.data.dataset import Dataset, TableFile
+from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.files import Folder
 from wildnav_model.data.images import PADDING_GREY, ImageSource, fit
 from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST_AND_FUTURE, Loader, nearest_objects
 from wildnav_model.data.sampler import Augmentation, Order, SampleKey
@@ -79,7 +80,7 @@ def test_only_a_window_is_kept(walks, monkeypatch):
 def test_rows_are_taken_from_groups_of_any_size_and_neighbours_cost_no_second_read(tmp_path, group):
     path = tmp_path / "rows.parquet"
     pq.write_table(pa.table({"t": range(3000)}), path, row_group_size=group)
-    file = TableFile(
+    file = PublishedFile(
         Folder.at(str(tmp_path)), path.name, 3000, path.stat().st_size, hashlib.sha256(path.read_bytes()).hexdigest()
     )
     for rows in range(3000), [0], [1023, 1024], [1024], [5, 2999], range(2048, 2064):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from wildnav_data.io.settings_file import read_sections
 from wildnav_format import errors as factory_errors
 from wildnav_format.errors import UsageError
+from wildnav_format.settings_file import read_sections
 from wildnav_model.recipes import RECIPES
 from wildnav_model.recipes.settings import named_layer, read_layer, resolve_recipe
 

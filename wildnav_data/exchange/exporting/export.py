@@ -13,8 +13,6 @@ import pyarrow as pa
 import yaml
 from PIL import UnidentifiedImageError
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.reading import Snapshot
 from wildnav_data.exchange.exporting.trajectories import Layout, Totals, trajectories
 from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.spreadsheet import csv_text
@@ -22,6 +20,7 @@ from wildnav_data.io.store import Store
 from wildnav_data.pipeline.scheduling.local import available_cores
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import VideoRecord
+from wildnav_format.snapshot import Snapshot
 
 HEADERS = {
     "episodes.csv": ("episode_id", "split", "trajectory", "index"),
@@ -38,39 +37,33 @@ class _Written:
 
 
 def export(
-    format_name: str, dataset: Dataset, out: Path, splits: Collection[str], on_progress: Callable[[float], object]
+    format_name: str, snapshot: Snapshot, out: Path, splits: Collection[str], on_progress: Callable[[float], object]
 ) -> dict[str, Totals]:
-    """By split. The folder gets all of it or nothing, since a part would pass for the whole."""
+    """Returns the totals by split. The folder gets everything or nothing, since a part would pass for the whole."""
     layout = cast(Layout, importlib.import_module(f"{__package__}.{format_name}"))
     home = out.expanduser().resolve()
-    if not dataset.store.is_remote and home.is_relative_to(dataset.store.root):
+    if not snapshot.folder.is_remote and home.is_relative_to(snapshot.folder.root):
         raise UsageError(f"{out} lies inside the dataset. Give another --out.")
     output = OutputFolder(Store.at(str(home)), ".exporting")
     output.check()
-    published = Snapshot.take(dataset).videos.values()
-    records = [record for record in published if record.episodes_by_split.keys() & splits]
+    records = [snapshot.videos[key] for key in dict.fromkeys(shard.video_id for shard in snapshot.shards(splits))]
     if not records:
         raise UsageError(f"The dataset has no episodes in {', '.join(splits)}. Its README.md lists its splits.")
-    _refuse_left_behind(dataset, records)
+    _refuse_unblurred(snapshot, records)
+    snapshot.check_labels()
 
     with output.replacing() as folder:
-        totals = _write_all(partial(_write_video, layout, dataset, splits, folder, home), records, folder, on_progress)
+        totals = _write_all(partial(_write_video, layout, snapshot, splits, folder, home), records, folder, on_progress)
         for name, section in layout.settings(totals, home).items():
             (folder / name).write_text(yaml.safe_dump(section, sort_keys=False, allow_unicode=True), "utf-8")
     return totals
 
 
-def _refuse_left_behind(dataset: Dataset, records: list[VideoRecord]) -> None:
-    """Videos that a change of the dataset's blurring or labels has not reached. An export could not tell them apart."""
-    description = dataset.description()
+def _refuse_unblurred(snapshot: Snapshot, records: list[VideoRecord]) -> None:
+    """Refuses videos that a change to blurring has not reached, since an export could not tell them apart."""
     for record in records:
-        old = description.old_values(record) if description else {}
-        if old.get("perceive.keep_faces"):
+        if snapshot.description and snapshot.description.old_values(record).get("perceive.keep_faces"):
             raise UsageError(f"{record.source} still has its faces. Build or import it again, or remove it.")
-        if any(name.startswith(("episodes.", "label_rules_version")) for name in old):
-            raise UsageError(
-                f"{record.source} still has old goals, splits or labels. `wildnav build --out DATASET` relabels it."
-            )
 
 
 def _write_all(
@@ -96,11 +89,11 @@ def _write_all(
 
 
 def _write_video(
-    layout: Layout, dataset: Dataset, splits: Collection[str], folder: Path, home: Path, record: VideoRecord
+    layout: Layout, snapshot: Snapshot, splits: Collection[str], folder: Path, home: Path, record: VideoRecord
 ) -> _Written:
     written = _Written([("sources.csv", csv_text([(record.video_id, record.source, record.license, record.url)]))])
     try:
-        for one in trajectories(dataset, record, splits):
+        for one in trajectories(snapshot, record, splits):
             places = ((row["episode_id"], one.split, one.name, row["t"] - one.start_s) for row in one.episodes)
             written.texts += [*layout.write(one, folder, home).items(), ("episodes.csv", csv_text(places))]
             steps = len(one.positions) - 1

@@ -8,12 +8,11 @@ from typing import Protocol
 
 import numpy as np
 
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.parquet import rows_of
-from wildnav_data.dataset.reading import open_checked, table_files
 from wildnav_data.episodes.cutting import episode_id
 from wildnav_format.errors import SourceError
+from wildnav_format.parquet import rows_of
 from wildnav_format.schema import Row, VideoRecord
+from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 
@@ -36,14 +35,14 @@ class Trajectory:
         return float(np.linalg.norm(np.diff(self.positions, axis=0), axis=1).mean())
 
 
-def trajectories(dataset: Dataset, record: VideoRecord, splits: Collection[str]) -> Iterator[Trajectory]:
+def trajectories(snapshot: Snapshot, record: VideoRecord, splits: Collection[str]) -> Iterator[Trajectory]:
     wanted = ("episode_id", "t", "split", "history", "future", "goal", "arrived", "scenarios")
     episodes = []
-    for file in (file for split in set(splits) for file in table_files(record, f"episodes/{split}")):
-        with open_checked(dataset, file) as parquet:
+    for file in (file for split in set(splits) for file in snapshot.files(record.video_id, f"episodes/{split}")):
+        with file.open() as parquet:
             episodes += [{name: row[name] for name in wanted} for row in rows_of(parquet, without="objects")]
     episodes.sort(key=lambda row: row["t"])
-    with open_checked(dataset, table_files(record, "frames")[0]) as parquet:
+    with snapshot.files(record.video_id, "frames")[0].open() as parquet:
         poses = {row["t"]: (row["x"], row["y"], row["yaw"]) for row in rows_of(parquet, without="image")}
         frames = rows_of(parquet)
         # Episodes of one stretch follow each other by a second, and those of two stretches by ten or more.

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from wildnav_data.exchange.importing.recording import Identity, KnowsObjects, Recording
-from wildnav_data.io.paths import FileVersion
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.jobs import Footage, Stage, fingerprints
 from wildnav_data.video.clips import Clip
 from wildnav_data.video.files import file_version
 from wildnav_format.errors import SourceError
+from wildnav_format.remote import FileVersion
 
 IMPORT_VERSION = 1
 """Raise it to have every import that is run again rebuild what it published."""

@@ -11,17 +11,19 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from wildnav_data.dataset.layout import STAGING, Dataset, table_path, video_id_of
-from wildnav_data.dataset.parquet import read_rows
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup.image_hashes import IMAGE_PX, Hashes, HashIndex, Overlap
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.images import UNREADABLE, open_image, small_grey
 from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S
-from wildnav_data.io.store import Lease, thread_map
+from wildnav_data.io.leases import Lease
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.screen.spans import DUPLICATE, Span, duplicate_detail
+from wildnav_format.dataset import STAGING, table_path, video_id_of
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import thread_map
 from wildnav_format.objects import PERSON, Box
+from wildnav_format.parquet import read_rows
 from wildnav_format.schema import VideoRecord
 
 HASHES = "hashes"

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import msgspec
 
-from wildnav_data.dataset.description import describe
-from wildnav_data.dataset.layout import tombstone_path
 from wildnav_data.exchange.importing.footage import IMPORT_VERSION, RecordingFootage, stamps_of
 from wildnav_data.exchange.importing.recording import Identity, Recording
-from wildnav_data.io.paths import FileVersion
 from wildnav_data.pipeline.blurring import refuse_partial_change
 from wildnav_data.pipeline.building import open_stores
 from wildnav_data.pipeline.cache import Cache, fingerprint
 from wildnav_data.pipeline.given import Given
 from wildnav_data.pipeline.plan import Plan, Remark, add_job, choose_copy, described, plan_build, refuse_moving
 from wildnav_data.pipeline.runs import cause
+from wildnav_data.rows import describe
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_data.video.sources import Source
+from wildnav_format.dataset import tombstone_path
 from wildnav_format.errors import SourceError
+from wildnav_format.remote import FileVersion
 from wildnav_format.schema import PoseFile, Video, VideoRecord
 
 Copies = dict[str, tuple[Recording, Identity, list[FileVersion]]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future
 from functools import partial
 
-from wildnav_data.dataset.layout import Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.exchange.importing import tasks
 from wildnav_data.exchange.importing.footage import RecordingFootage
 from wildnav_data.exchange.importing.originals import find_duplicates, hash_published, unhashed_ids

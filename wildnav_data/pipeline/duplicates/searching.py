@@ -6,16 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from wildnav_data.dataset import signatures
-from wildnav_data.dataset.layout import Dataset
-from wildnav_data.dataset.originals import has_footage, settled_repeats, stands
-from wildnav_data.dataset.publishing import at_rest
-from wildnav_data.dataset.removal import read_fingerprints
+from wildnav_data.dataset.commit import lock_video
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Query, Signature, find_duplicates, find_removed, find_replays, within
 from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
+from wildnav_data.dedup.originals import has_footage, settled_repeats, stands
+from wildnav_data.dedup.store import read_fingerprints
 from wildnav_data.dedup.thumbnails import Thumbnails
-from wildnav_data.io.store import thread_map
 from wildnav_data.pipeline.cache import Entry, fingerprint
 from wildnav_data.pipeline.duplicates.search import Overtaken, Search
 from wildnav_data.pipeline.folders import machine_store
@@ -26,6 +25,7 @@ from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.screen.spans import DUPLICATE, Span
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
+from wildnav_format.folder import thread_map
 
 
 def glimpse(footage: Footage, info: VideoInfo) -> None:
@@ -95,7 +95,7 @@ def _unread_indexes(dataset: Dataset, read: set[str]) -> Iterator[Index]:
 
 def _original(dataset: Dataset, video_id: str) -> Signature | None:
     """Waits for a video that is being published. If that failed, its signature goes, and the search starts anew."""
-    with at_rest(dataset, video_id):
+    with lock_video(dataset, video_id):
         if has_footage(dataset, video_id):
             return signatures.read_signature(dataset, video_id)
         signatures.drop_signature(dataset, video_id)

@@ -3,17 +3,18 @@
 import numpy as np
 import pyarrow as pa
 
-from wildnav_data.dataset import signatures
-from wildnav_data.dataset.layout import Dataset, table_path
-from wildnav_data.dataset.originals import has_footage, published_repeats
-from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.publishing import at_rest
+from wildnav_data.dataset.commit import lock_video
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.fingerprint import Fingerprint
+from wildnav_data.dedup.originals import has_footage, published_repeats
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Cache
+from wildnav_format.dataset import table_path
 from wildnav_format.errors import SourceError
 from wildnav_format.images import decode_jpeg
+from wildnav_format.parquet import read_rows
 from wildnav_format.schema import VideoRecord
 
 LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
@@ -28,7 +29,7 @@ def ids_to_reconcile(dataset: Dataset) -> list[str]:
 
 
 def reconcile(dataset: Dataset, video_id: str) -> None:
-    with at_rest(dataset, video_id):
+    with lock_video(dataset, video_id):
         if not has_footage(dataset, video_id):
             signatures.drop_signature(dataset, video_id)
         elif signature := _signature(dataset, video_id):

@@ -8,9 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
-from wildnav_data.dataset.intent import Origin
-from wildnav_data.io.paths import FileVersion
-from wildnav_data.io.store import thread_map
+from wildnav_data.dataset.dataset import Origin
 from wildnav_data.pipeline.cache import Cache, Entry, fingerprint
 from wildnav_data.pipeline.folders import machine_store
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
@@ -20,6 +18,8 @@ from wildnav_data.video.manifest import clean_text
 from wildnav_data.video.sources import Source, web_name
 from wildnav_data.video.web import Info, Site, is_playlist
 from wildnav_format.errors import SourceError
+from wildnav_format.folder import thread_map
+from wildnav_format.remote import FileVersion
 from wildnav_format.schema import VideoRecord
 from wildnav_format.urls import scrubbed, without_secrets
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from wildnav_data.io.paths import FileVersion, Location, RemotePath, canonical
-from wildnav_data.io.store import thread_map
+from wildnav_data.io.paths import Location, RemotePath, canonical
 from wildnav_data.pipeline.cache import Cache, Entry, file_key, fingerprint
 from wildnav_data.video.files import file_version
 from wildnav_format.errors import SourceError, StoreError
+from wildnav_format.folder import thread_map
+from wildnav_format.remote import FileVersion
 
 Identity = tuple[str, FileVersion]
 

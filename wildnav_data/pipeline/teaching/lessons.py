@@ -3,18 +3,18 @@
 import json
 from collections.abc import Iterable, Iterator
 
-from wildnav_data.dataset.parquet import read_rows, rows_of
-from wildnav_data.dataset.publishing import measure
-from wildnav_data.dataset.reading import open_checked, table_files
-from wildnav_data.dataset.rows import moment_of, rationale_columns
 from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.pipeline.jobs import Job
 from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.pipeline.work.labelling import episodes_of, explained_by_rules
+from wildnav_data.rows import moment_of, rationale_columns
 from wildnav_data.teacher.conversation import Conversation, JpegImage
 from wildnav_data.teacher.explanation import RATIONALE_SOURCE, RationaleRequest
 from wildnav_format.errors import SourceError
+from wildnav_format.folder import size_and_sha256
+from wildnav_format.parquet import read_rows, rows_of
 from wildnav_format.schema import EPISODES, Row
+from wildnav_format.snapshot import published_files
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
 _COLUMNS = [name for name in EPISODES.names if name.startswith("rationale")]
@@ -50,8 +50,8 @@ def explained(job: Job, frames: Iterable[Row]) -> Iterator[tuple[Episode, Row]]:
 
 def published_frames(job: Job) -> Iterator[Row]:
     record = job.dataset.record(job.video.video_id)
-    for file in table_files(record, "frames") if record else ():
-        with open_checked(job.dataset, file, in_part=True) as frames:
+    for file in published_files(job.dataset, record, "frames") if record else ():
+        with file.open(in_part=True) as frames:
             yield from rows_of(frames)
 
 
@@ -89,7 +89,7 @@ def _published(job: Job) -> dict[str, Row]:
     found = {}
     for file in record.files:
         is_episodes = file.path.startswith("episodes/")
-        if is_episodes and store.exists(file.path) and measure(store, file.path) == (file.bytes, file.sha256):
+        if is_episodes and store.exists(file.path) and size_and_sha256(store, file.path) == (file.bytes, file.sha256):
             with store.open(file.path) as opened:
                 for row in read_rows(opened):
                     if row["rationale_question_id"] and (row["rationale"] or not has_new_chance):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from wildnav_data.dataset.originals import settled_repeats
+from wildnav_data.dedup.originals import settled_repeats
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.stages import explained_mark

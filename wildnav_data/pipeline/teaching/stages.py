@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wildnav_data.dataset.parquet import read_rows
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Entry
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
@@ -17,6 +16,7 @@ from wildnav_data.teacher.conversation import Conclusion, Conversation
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.errors import SourceError
+from wildnav_format.parquet import read_rows
 from wildnav_format.schema import Row
 
 if TYPE_CHECKING:

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from wildnav_data.dataset.parquet import rows_of
-from wildnav_data.dataset.publishing import Draft, drafting
-from wildnav_data.dataset.reading import open_checked
-from wildnav_data.dataset.rows import episode_row, moment_of, rationale_columns
+from wildnav_data.dataset.commit import StagedWrite, staged_write
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.episodes.scenarios import recorded_scenarios
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
+from wildnav_data.rows import episode_row, moment_of, rationale_columns
 from wildnav_data.teacher.checks import check_rationale
 from wildnav_data.teacher.rules import RATIONALE_SOURCE, write_rationale
 from wildnav_format.errors import SourceError
-from wildnav_format.schema import FIRST_ATTEMPT, RETRY, MeasuredVideo, Row, TeacherOutcome, VideoRecord
+from wildnav_format.parquet import rows_of
+from wildnav_format.schema import FIRST_ATTEMPT, RETRY, TABLES, MeasuredVideo, Row, TeacherOutcome, VideoRecord
+from wildnav_format.snapshot import PublishedFile
 from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
 
@@ -29,7 +29,7 @@ def publish(
     spans: Iterable[Row],
     before_publishing: Callable[[], object] = lambda: None,
 ) -> VideoRecord:
-    with drafting(job.dataset, job.video.video_id) as draft:
+    with staged_write(job.dataset, job.video.video_id) as draft:
         draft.write("frames", frames)
         draft.write("spans", spans)
         record = _label(job, draft, measured, job.settings.model_dump(mode="json"))
@@ -40,16 +40,16 @@ def publish(
 
 def relabel(job: Job) -> VideoRecord:
     """From the dataset's own files; the video and the cache may be gone."""
-    with drafting(job.dataset, job.video.video_id) as draft:
+    with staged_write(job.dataset, job.video.video_id) as draft:
         published = job.dataset.record(job.video.video_id)
         if published is None:
             raise SourceError("its videos row was deleted during the run; build it again from its file")
         for file in published.files:
-            if (table := file.path.partition("/")[0]) == "episodes":
+            if (table := file.table) == "episodes":
                 continue
             # Damage that was copied into a new file would get good checksums.
-            with open_checked(job.dataset, file, in_part=True) as old:
-                if published.city == job.video.city:
+            with PublishedFile.of(job.dataset.store, file).open(in_part=True) as old:
+                if published.city == job.video.city or table not in TABLES:
                     draft.keep(file)
                 else:
                     draft.write(table, (row | {"city": job.video.city} for row in rows_of(old)))
@@ -76,7 +76,7 @@ def explained_by_rules(episode: Episode) -> Row:
     return rationale_columns(rationale, RATIONALE_SOURCE, check_rationale(rationale, episode))
 
 
-def _explained(job: Job, draft: Draft) -> Iterator[tuple[Episode, Row]]:
+def _explained(job: Job, draft: StagedWrite) -> Iterator[tuple[Episode, Row]]:
     if job.settings.teacher.explain:
         from wildnav_data.pipeline.teaching import lessons
 
@@ -85,7 +85,7 @@ def _explained(job: Job, draft: Draft) -> Iterator[tuple[Episode, Row]]:
     return ((episode, explained_by_rules(episode)) for episode in episodes)
 
 
-def _label(job: Job, draft: Draft, measured: MeasuredVideo, settings: Row) -> VideoRecord:
+def _label(job: Job, draft: StagedWrite, measured: MeasuredVideo, settings: Row) -> VideoRecord:
     video, teacher = job.video, job.settings.teacher
     rejected = 0
     outcomes: Counter[str] = Counter()

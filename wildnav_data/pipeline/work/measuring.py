@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 import msgspec
 import numpy as np
 
-from wildnav_data.dataset.rows import frame_row, span_row
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.perceive.blur import thumbnail
 from wildnav_data.perceive.locate import locate
@@ -17,6 +16,7 @@ from wildnav_data.pipeline.jobs import Footage, footage_id
 from wildnav_data.pipeline.work.detection import confident_sightings
 from wildnav_data.pipeline.work.scan import Pictures
 from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.rows import frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span, is_copy_of_removed
 from wildnav_data.video.clips import plan_clips
 from wildnav_data.video.info import VideoInfo

@@ -8,9 +8,8 @@ from typing import Any
 
 import msgspec
 
-from wildnav_data.screen.spans import KEPT, REASONS
 from wildnav_format import vocabulary
-from wildnav_format.schema import FORMAT, FORMAT_VERSION, VideoRecord
+from wildnav_format.schema import VideoRecord
 
 CONVENTIONS = {
     "positions": "metres on the ground plane: x forward, y left",
@@ -49,23 +48,6 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def has_blurring(self, record: VideoRecord) -> bool:
         """Whether the video was blurred as these settings ask."""
         return _blurring(self.values | self.old_values(record)) == self.blurring
-
-
-def describe(settings: dict[str, Any]) -> Description:
-    return Description(
-        format=FORMAT,
-        format_version=FORMAT_VERSION,
-        label_rules_version=vocabulary.LABEL_RULES_VERSION,
-        conventions=CONVENTIONS,
-        vocabularies={
-            "meta_actions": list(vocabulary.META_ACTIONS),
-            "scenarios": list(vocabulary.SCENARIOS),
-            "splits": list(vocabulary.SPLITS),
-            "categories": [category["name"] for category in settings["perceive"]["vocabulary"]],
-            "verdicts": list(dict.fromkeys([KEPT, *REASONS])),
-        },
-        settings=settings,
-    )
 
 
 @lru_cache(maxsize=64)

@@ -1,12 +1,14 @@
-"""The signatures of a dataset's videos, and the index of their keys.
+"""Deduplication's files in a dataset: videos' signatures, the index of their hashes, and removed videos' hashes.
 
-The index is a few sorted files that never change. A new video's keys are merged with the smallest, so each key is
-rewritten a few times at most. It only suggests where to look: keys that have lost their signature do no harm.
+The index is a few sorted files that never change. A new video's hashes are merged with the smallest, so each is
+rewritten a few times at most. It only suggests candidates: hashes that have lost their signature do no harm.
 """
 
+import functools
 import hashlib
 import io
 import re
+import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,13 +16,18 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 
-from wildnav_data.dataset.layout import STAGING, Dataset
+from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup.duplicates import Signature
+from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.thumbnails import Thumbnails
-from wildnav_data.io.store import Lease, Store
+from wildnav_data.io.leases import Lease
+from wildnav_data.io.store import Store
 from wildnav_data.screen.spans import Span
+from wildnav_format.dataset import REMOVED, STAGING, video_id_of
 from wildnav_format.errors import SourceError
+from wildnav_format.folder import thread_map
+from wildnav_format.remote import FileVersion
 
 SIGNATURES, INDEX = "signatures", "signatures/index"
 FULL_BYTES = 32 << 20
@@ -36,7 +43,7 @@ def signature_path(video_id: str) -> str:
 
 
 def signing(dataset: Dataset) -> Lease:
-    """Held for every change here. A video's own lease is taken first."""
+    """The lock for every change of signatures or index. A video's own lock is taken first."""
     return dataset.store.lease(f"{STAGING}/signatures.lock")
 
 
@@ -62,7 +69,7 @@ def read_signature(dataset: Dataset, video_id: str) -> Signature | None:
 
 
 def add_signature(dataset: Dataset, signature: Signature, lease: Lease) -> None:
-    """Its keys come last, so that whoever finds them finds the signature too."""
+    """Stores and indexes it. Its hashes come last, so that whoever finds them finds the signature too."""
     about = msgspec.json.encode([signature.video_id, signature.source, signature.duration_s, signature.duplicates])
     data = io.BytesIO()
     np.savez(data, about=np.frombuffer(about, np.uint8), t=signature.seconds.t, pictures=signature.seconds.images)
@@ -88,7 +95,7 @@ def drop_signature(dataset: Dataset, video_id: str) -> None:
 
 
 def index_files(dataset: Dataset) -> dict[str, int]:
-    """With their sizes. One that was cut short is left out, so that its videos are indexed again."""
+    """The index's files with their sizes. A truncated one is left out, so that its videos are indexed again."""
     sizes = dataset.store.sizes(INDEX)
     return {name: size for name, size in sizes.items() if re.fullmatch(rf"[0-9a-f]{{16}}-{size}\.keys", name)}
 
@@ -98,12 +105,12 @@ def index_name(data: bytes) -> str:
 
 
 def indexed_ids(dataset: Dataset) -> set[str]:
-    """Call it under the lease."""
+    """The videos in the index. Call it under the lock."""
     return {video_id for name in index_files(dataset) for video_id in _ids_in(dataset, name)}
 
 
 def unread_indexes(dataset: Dataset, read: set[str], copies: Store | None = None) -> Iterator[Index]:
-    """Those that are not named in `read`, to which their names are added.
+    """Yields the index's files that are not named in `read`, and adds their names to it.
 
     `copies` is a local folder for this dataset alone. A search touches a file all over, so ranges would save nothing.
     """
@@ -150,7 +157,7 @@ def _read(dataset: Dataset, name: str) -> Index:
 
 
 def _sound_bytes(dataset: Dataset, name: str) -> bytes:
-    """Damage that was merged into a new file would get a good checksum, and hide its videos' copies for ever."""
+    """Reads and checks an index file. Merged into a new file, damage would get a good checksum and hide copies."""
     data = dataset.store.read(f"{INDEX}/{name}")
     if index_name(data) != name:
         raise SourceError(f"{INDEX}/{name} in the dataset is damaged; delete it, and builds make it again")
@@ -177,3 +184,36 @@ def _replace(dataset: Dataset, old: list[str], index: Index, lease: Lease) -> No
         dataset.store.put(f"{INDEX}/{name}", data, via=_PART)
     for other in set(old) - {name}:
         dataset.store.delete_file(f"{INDEX}/{other}")
+
+
+def fingerprint_path(video_id: str) -> str:
+    return f"{REMOVED}/{video_id}.npz"
+
+
+def write_fingerprint(dataset: Dataset, video_id: str, fingerprint: Fingerprint) -> None:
+    """Keeps copies of a removed video out. Call it before the tombstone is written."""
+    data = io.BytesIO()
+    index, duration_s = fingerprint.index.pack(), fingerprint.duration_s
+    np.savez(data, index=index, duration_s=duration_s, t=fingerprint.t, hashes=fingerprint.hashes)
+    dataset.store.put(fingerprint_path(video_id), data.getvalue(), via=f"{STAGING}/{uuid.uuid4().hex}.tombstone")
+
+
+def read_fingerprints(dataset: Dataset) -> dict[str, Fingerprint]:
+    """Removed videos' fingerprints, by id. One counts only beside its tombstone, whose deletion undoes a removal."""
+    listing = dataset.store.listing(REMOVED)
+    names = [name for name in listing if name.endswith(".npz") and f"{video_id_of(name)}.txt" in listing]
+    found = thread_map(lambda name: _read_fingerprint(dataset.store, f"{REMOVED}/{name}", listing[name]), names)
+    return dict(zip(map(video_id_of, names), found, strict=True))
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_fingerprint(store: Store, path: str, _version: FileVersion | None) -> Fingerprint:
+    """Cached, since every new video is compared with all of them."""
+    try:
+        with np.load(io.BytesIO(store.read(path))) as saved:
+            return Fingerprint(Index.unpack(saved["index"]), float(saved["duration_s"]), saved["t"], saved["hashes"])
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        raise SourceError(
+            f"{path} in the dataset cannot be read ({error}), so copies of a removed video cannot be kept out; "
+            "restore it, or delete it"
+        ) from None

@@ -1,11 +1,12 @@
-"""Rows to and from Parquet, a few at a time, so that memory does not grow with a video's length."""
+"""Write and read Parquet with checksums, a row group at a time, so that memory does not grow with a video's length."""
 
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -13,14 +14,14 @@ from wildnav_format.errors import SourceError
 from wildnav_format.schema import FRAMES, Row
 
 FRAMES_PER_GROUP = 16
-"""A training loader reads a whole group for any one picture."""
+"""A training loader reads a whole group for any one image."""
 ROWS_PER_GROUP = 1024
 FOOTER_CHECKSUM = b"footer-crc32="
 """In a footer, before eight hex digits: the CRC-32 of the rest of it. It also says that the pages have checksums."""
 
 
 class DamagedFile(SourceError, pa.ArrowException):
-    """Arrow reports a failed checksum as an OSError, which would blame the machine."""
+    """A page failed its checksum. Arrow reports that as an OSError, which would blame the machine."""
 
 
 class _Sink(io.RawIOBase):
@@ -37,6 +38,8 @@ class _Sink(io.RawIOBase):
 
 
 class RowWriter:
+    """Writes a table's file, with checksums for its pages and its footer."""
+
     def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
         self.rows = 0
         self._waiting: list[Row] = []
@@ -55,6 +58,11 @@ class RowWriter:
         self._waiting.append(row)
         if len(self._waiting) == self._group:
             self._flush()
+
+    def add_table(self, table: pa.Table) -> None:
+        self._flush()
+        self.rows += len(table)
+        self._writer.write_table(table, self._group)
 
     def close(self) -> None:
         self._flush()
@@ -81,22 +89,13 @@ def open_parquet(file: BinaryIO) -> pq.ParquetFile:
     return pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
 
 
-def checks_itself(file: BinaryIO) -> bool:
-    """Whether its footer is sound, and reading any damaged page of it would raise."""
+def has_sound_checksums(file: BinaryIO) -> bool:
+    """Whether its footer has a checksum and matches it. Then reading any damaged page of it would raise."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(size - 8, 0))
     file.seek(max(size - _footer_bytes(file.read(8)), 0))
     before, mark, after = file.read().rpartition(FOOTER_CHECKSUM)
     return bool(mark) and after[:8] == _crc32(before + mark + after[8:])
-
-
-def _footer_bytes(end: bytes) -> int:
-    """With the eight that end the file: the footer's length, and PAR1."""
-    return int.from_bytes(end[-8:-4], "little") + 8
-
-
-def _crc32(data: bytes) -> bytes:
-    return b"%08x" % zlib.crc32(data)
 
 
 def rows_of(parquet: pq.ParquetFile, without: str | None = None) -> Iterator[Row]:
@@ -109,3 +108,27 @@ def rows_of(parquet: pq.ParquetFile, without: str | None = None) -> Iterator[Row
                 raise
             raise DamagedFile(f"a Parquet file is damaged: {str(error).strip()}") from None
         yield from table.to_pylist()
+
+
+def rows_at(parquet: pq.ParquetFile, rows: Iterable[int], columns: list[str] | None = None) -> Iterator[Row]:
+    """The rows with these numbers, in the file's order. It reads only the groups that hold them, one at a time."""
+    wanted, starts = np.array(sorted(rows), int), group_starts(parquet)
+    groups = np.searchsorted(starts, wanted, side="right") - 1
+    for group in np.unique(groups):
+        table = parquet.read_row_group(group, columns, use_threads=False)
+        yield from table.take(wanted[groups == group] - starts[group]).to_pylist()
+
+
+def group_starts(parquet: pq.ParquetFile) -> np.ndarray:
+    """The number of each row group's first row."""
+    sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+    return np.cumsum([0, *sizes[:-1]])
+
+
+def _footer_bytes(end: bytes) -> int:
+    """With the eight that end the file: the footer's length, and PAR1."""
+    return int.from_bytes(end[-8:-4], "little") + 8
+
+
+def _crc32(data: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(data)

@@ -1,44 +1,36 @@
-"""Between the stages' data and the tables' rows."""
+"""Convert between the algorithms' types and the dataset's rows."""
 
 import dataclasses
 import io
-import math
+from typing import Any
 
 import msgspec
 from PIL import Image
 
 from wildnav_data.episodes.episode import Episode, PosedFrame
-from wildnav_data.screen.spans import Span
+from wildnav_data.screen.spans import KEPT, REASONS, Span
 from wildnav_data.teacher.rationale import Rationale
-from wildnav_format.camera import Camera, Lens
+from wildnav_format import vocabulary
+from wildnav_format.camera import Camera, camera_columns
+from wildnav_format.description import CONVENTIONS, Description
 from wildnav_format.objects import GroundedObject
-from wildnav_format.schema import Row, Video
+from wildnav_format.schema import FORMAT, FORMAT_VERSION, Row, Video
 
 
-def frame_row(video: Video, moment: PosedFrame, camera: Camera, jpeg: bytes) -> Row:
-    width, height = Image.open(io.BytesIO(jpeg)).size
-    half_diagonal_px = math.hypot(width, height) / 2
+def frame_row(video: Video, pose: PosedFrame, camera: Camera, jpeg: bytes) -> Row:
     return {
         "video_id": video.video_id,
         "city": video.city,
-        "t": moment.t,
-        "image": {"bytes": jpeg, "path": f"{video.video_id}_{moment.t:06d}.jpg"},
-        "x": moment.x,
-        "y": moment.y,
-        "yaw": moment.yaw,
-        "segment": moment.segment,
-        "pose_confidence": moment.confidence,
-        "scale_source": moment.scale_source,
-        "objects": _object_rows(moment.objects),
-        "width_px": width,
-        "height_px": height,
-        "focal_px": camera.lens.focal * half_diagonal_px,
-        "distortion": camera.lens.distortion,
-        "center_x_px": width / 2 + camera.lens.centre_x * half_diagonal_px,
-        "center_y_px": height / 2 + camera.lens.centre_y * half_diagonal_px,
-        "camera_height_m": camera.height_m,
-        "pitch_rad": camera.pitch_rad,
-        "roll_rad": camera.roll_rad,
+        "t": pose.t,
+        "image": {"bytes": jpeg, "path": f"{video.video_id}_{pose.t:06d}.jpg"},
+        "x": pose.x,
+        "y": pose.y,
+        "yaw": pose.yaw,
+        "segment": pose.segment,
+        "pose_confidence": pose.confidence,
+        "scale_source": pose.scale_source,
+        "objects": _object_rows(pose.objects),
+        **camera_columns(camera, *Image.open(io.BytesIO(jpeg)).size),
     }
 
 
@@ -46,21 +38,13 @@ def moment_of(frame: Row) -> PosedFrame:
     return msgspec.convert(frame | {"confidence": frame["pose_confidence"]}, PosedFrame)
 
 
-def camera_of(frame: Row) -> Camera:
-    width, height = frame["width_px"], frame["height_px"]
-    pixel = 2 / math.hypot(width, height)
-    centre = pixel * (frame["center_x_px"] - width / 2), pixel * (frame["center_y_px"] - height / 2)
-    lens = Lens(width / height, pixel * frame["focal_px"], frame["distortion"], *centre)
-    return Camera(lens, frame["camera_height_m"], frame["pitch_rad"], frame["roll_rad"])
-
-
 def span_row(video: Video, span: Span, thumbnail: bytes | None) -> Row:
-    picture = thumbnail and {"bytes": thumbnail, "path": f"{video.video_id}_from_{span.start_s:.2f}.jpg"}
+    image = thumbnail and {"bytes": thumbnail, "path": f"{video.video_id}_from_{span.start_s:.2f}.jpg"}
     return dataclasses.asdict(span) | {
         "video_id": video.video_id,
         "city": video.city,
         "source": video.source,
-        "thumbnail": picture,
+        "thumbnail": image,
     }
 
 
@@ -106,6 +90,24 @@ def episode_row(video: Video, episode: Episode, explanation: Row) -> Row:
         "pose_confidence": episode.pose_confidence,
         "scale_source": episode.scale_source,
     }
+
+
+def describe(settings: dict[str, Any]) -> Description:
+    """The dataset.json of a dataset that is built with these settings."""
+    return Description(
+        format=FORMAT,
+        format_version=FORMAT_VERSION,
+        label_rules_version=vocabulary.LABEL_RULES_VERSION,
+        conventions=CONVENTIONS,
+        vocabularies={
+            "meta_actions": list(vocabulary.META_ACTIONS),
+            "scenarios": list(vocabulary.SCENARIOS),
+            "splits": list(vocabulary.SPLITS),
+            "categories": [category["name"] for category in settings["perceive"]["vocabulary"]],
+            "verdicts": list(dict.fromkeys([KEPT, *REASONS])),
+        },
+        settings=settings,
+    )
 
 
 def _object_rows(objects: list[GroundedObject] | None) -> list[Row] | None:

@@ -1,4 +1,4 @@
-"""Read a YAML file of settings as people type it."""
+"""Read a YAML file of settings as people type it, for the factory and for training."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Any
 
 import yaml
 
-from wildnav_data.io.spreadsheet import blaming, check_file_size
+from wildnav_format.errors import check_file_size, file_errors_as_usage
 
-LARGEST_MB = 1
+MAX_MB = 1
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -24,7 +24,7 @@ _Loader.add_implicit_resolver(f"{_TAG}merge", re.compile(r"^<<$"), None)
 
 
 def _section(loader: _Loader, node: yaml.MappingNode) -> dict[str, Any]:
-    """With its keys in lower case. YAML would let the last of two equal keys win, and with it a whole section."""
+    """Builds a mapping with lower-case keys. It refuses a repeated key, by which YAML would drop a whole section."""
     lines: dict[str, int] = {}
     for key, _ in node.value:
         name, line = str(key.value).lower(), key.start_mark.line + 1
@@ -40,8 +40,8 @@ _Loader.add_constructor(f"{_TAG}map", _section)
 
 
 def read_sections(file: Path) -> dict[str, Any]:
-    with blaming(file):
-        check_file_size(file, LARGEST_MB)
+    with file_errors_as_usage(file):
+        check_file_size(file, MAX_MB)
         try:
             sections = yaml.load(file.read_bytes(), _Loader)
         except yaml.MarkedYAMLError as error:
@@ -53,5 +53,5 @@ def read_sections(file: Path) -> dict[str, Any]:
         except yaml.YAMLError:
             raise ValueError("it is not UTF-8 text; save it as that") from None
         if not isinstance(sections, dict | None):
-            raise ValueError("it must hold sections of settings, such as 'episodes: {goal: paper}'")
+            raise ValueError("it must hold sections of settings, each as 'section: {setting: value}'")
     return sections or {}

@@ -1,31 +1,66 @@
-"""Sole use of a name, on a store that has no locks.
-
-A lease is a folder of numbered files, and belongs to whoever created the highest, by a write that fails if the file
-exists. The holder rewrites its file every few seconds, and empties it to let go. One that has not changed for a while
-has a dead holder. Waiters time that on their own clocks, so machines need not agree on the hour.
-
-Holder and waiter each write first and list afterwards, so at least one of them sees the other.
-"""
+"""Locks that are taken back from a process that dies, on a disk or on a remote store."""
 
 import random
 import threading
 import time
 import uuid
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
 
-from wildnav_data.io.paths import FileVersion
-from wildnav_data.io.remote.files import Files
-from wildnav_data.io.store import Busy, Lease
+from filelock import FileLock, Timeout
+
 from wildnav_format.errors import StoreError, UsageError
+from wildnav_format.remote import Files, FileVersion
 
 EXPIRY_S = 30.0
 RENEWALS_PER_EXPIRY = 6
-LONGEST_PAUSE_S = 2.0
+MAX_PAUSE_S = 2.0
 
 _proven: set[Files] = set()
 
 
+class Busy(Exception):
+    """A lease that was asked for without waiting has a living holder."""
+
+
+class Lease(Protocol):
+    def __enter__(self) -> "Lease": ...
+
+    def __exit__(self, *raised: object) -> None: ...
+
+    def confirm(self) -> None:
+        """Raises StoreError if the lease has been lost. Call it before each change that the lease protects."""
+
+
+@dataclass(frozen=True, slots=True)
+class LocalLease:
+    lock: FileLock
+
+    def __enter__(self) -> "LocalLease":
+        try:
+            self.lock.acquire()
+        except Timeout:
+            raise Busy(self.lock.lock_file) from None
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
+
+    def confirm(self) -> None:
+        """The system takes a file lock only from the dead."""
+
+
 class RemoteLease(Lease):
+    """A lease on a store that has no locks.
+
+    It is a folder of numbered files, and belongs to whoever created the highest, by a write that fails if the file
+    exists. The holder rewrites its file every few seconds, and empties it to let go. One that has not changed for a
+    while has a dead holder. Waiters time that on their own clocks, so machines need not agree on the hour.
+
+    Holder and waiter each write first and list afterwards, so at least one of them sees the other.
+    """
+
     def __init__(self, files: Files, folder: str, wait: bool) -> None:
         self._files, self._folder, self._wait = files, folder, wait
         self._number = 0
@@ -38,17 +73,17 @@ class RemoteLease(Lease):
         watched, since, pause_s = None, 0.0, 0.05
         while True:
             asked_at = time.monotonic()
-            number, stamp = latest = max(self._holders().items(), default=(0, None))
-            is_free = stamp is None or stamp.size == 0
+            number, version = latest = max(self._holders().items(), default=(0, None))
+            is_free = version is None or version.size == 0
             if latest != watched:
                 if watched and not is_free and not self._wait:
                     raise Busy(self._folder)
                 watched, since = latest, time.monotonic()
-            if (is_free or asked_at - since > EXPIRY_S) and self._take(number, stamp):
+            if (is_free or asked_at - since > EXPIRY_S) and self._take(number, version):
                 threading.Thread(target=self._keep_renewing, daemon=True).start()
                 return self
             time.sleep(pause_s * random.uniform(0.5, 1))
-            pause_s = min(2 * pause_s, LONGEST_PAUSE_S, EXPIRY_S / RENEWALS_PER_EXPIRY)
+            pause_s = min(2 * pause_s, MAX_PAUSE_S, EXPIRY_S / RENEWALS_PER_EXPIRY)
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
@@ -94,7 +129,7 @@ class RemoteLease(Lease):
                 self._renewed_at = started
 
     def _holders(self) -> dict[int, FileVersion | None]:
-        return {int(name): stamp for name, stamp in self._files.listing(self._folder).items() if name.isdecimal()}
+        return {int(name): version for name, version in self._files.listing(self._folder).items() if name.isdecimal()}
 
     def _url(self, number: int) -> str:
         return f"{self._folder}/{number}"

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from wildnav_data.dataset.layout import Dataset, table_path, tombstone_path
-from wildnav_data.dataset.parquet import read_rows
-from wildnav_data.dataset.signatures import read_signature
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dedup.store import read_signature
 from wildnav_data.screen.spans import DUPLICATE, Span, original_id
+from wildnav_format.dataset import table_path, tombstone_path
+from wildnav_format.parquet import read_rows
 from wildnav_format.schema import Row, VideoRecord
 
 
@@ -51,9 +52,9 @@ def originals_by_copy(dataset: Dataset) -> dict[str, set[str]]:
     return {key: {original_id(span) or key for span in settled_repeats(dataset, key) or ()} - {key} for key in copies}
 
 
-def _has_repeats(record: VideoRecord) -> bool:
-    return any(part.name == DUPLICATE for part in record.seconds_by_verdict)
-
-
 def has_lost_original(dataset: Dataset, record: VideoRecord) -> bool:
     return not all(stands(dataset, repeat) for repeat in published_repeats(dataset, record))
+
+
+def _has_repeats(record: VideoRecord) -> bool:
+    return any(part.name == DUPLICATE for part in record.seconds_by_verdict)

@@ -1,65 +1,68 @@
-"""What must hold between one video's rows. Stretches and paths are worked out afresh, not by the labelling code."""
+"""`wildnav verify`: the checks of a dataset's files, and those that need the labelling rules or deduplication."""
 
 import bisect
-import cmath
 import json
 import unicodedata
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from contextlib import suppress
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dataset.verify import Findings, VideoRows, verify_tables
+from wildnav_data.dedup.duplicates import within
+from wildnav_data.dedup.originals import repeats_in, stands
+from wildnav_data.dedup.store import (
+    INDEX,
+    fingerprint_path,
+    index_name,
+    read_fingerprints,
+    read_signature,
+    signature_path,
+    signed_ids,
+)
 from wildnav_data.episodes.cutting import episode_id
 from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived, split_of
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.screen.spans import KEPT
-from wildnav_format.schema import EPISODES, FRAMES, Row, VideoRecord
+from wildnav_data.screen.spans import KEPT, Span, original_id
+from wildnav_format.errors import SourceError
+from wildnav_format.folder import LITTER
+from wildnav_format.schema import Row, VideoRecord
 from wildnav_format.vocabulary import (
     FUTURE_STEPS,
     HISTORY_STEPS,
     LABEL_RULES_VERSION,
-    META_ACTIONS,
     ROUTE_STEPS,
-    SCENARIOS,
 )
 
-TOLERANCE_M = 0.002
-"""Labels are rounded to the millimetre."""
 
-REQUIRED = {
-    "episodes": [name for name in EPISODES.names if not name.startswith(("rationale", "objects", "country"))],
-    "frames": [name for name in FRAMES.names if name != "objects"],
-    "spans": ["city", "source", "start_s", "end_s", "verdict"],
-    "videos": ["city", "source", "duration_s", "settings", "build_id"],
-}
-"""The columns that are never null."""
-
-Episodes = dict[str, list[Row]]
-"""By the split in whose folder they lie."""
-
-
-def frames_and_episodes(frames: list[Row], episodes: Episodes) -> Iterator[str]:
-    """What holds even while a video is unfinished."""
-    if any(earlier["t"] >= later["t"] for earlier, later in pairwise(frames)):
-        yield "its frames are not in order of t, each once"
-    by_t = {frame["t"]: frame for frame in frames}
-    splits: dict[int, str] = {}
-    faults: dict[str, int] = {}
-    for split, rows in episodes.items():
-        for episode in rows:
-            found = list(_episode_faults(episode, by_t))
-            if episode["split"] != split:
-                found.append("lies in the folder of another split")
-            used = range(episode["t"] - HISTORY_STEPS + 1, episode["t"] + len(episode["route"]) + 1)
-            if {splits.setdefault(t, split) for t in used} != {split}:
-                found.append("shares a frame with another split")
-            for fault in found:
-                faults.setdefault(fault, episode["t"])
-    yield from (f"the episode at t={t} {fault}" for fault, t in faults.items())
+def verify(dataset: Dataset) -> Findings:
+    findings = verify_tables(dataset, partial(_check_video, dataset))
+    findings.faults += _index_faults(dataset)
+    try:
+        for video_id in sorted(dataset.removed_ids() - read_fingerprints(dataset).keys()):
+            findings.notices.append(f"{fingerprint_path(video_id)} is missing, so that video's copies can come back")
+    except SourceError as error:
+        findings.faults.append(str(error))
+    for video_id in sorted(signed_ids(dataset) - findings.video_ids):
+        findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
+    return findings
 
 
-def whole_video(record: VideoRecord, frames: list[Row], spans: list[Row], episodes: Episodes) -> Iterator[str]:
+def _check_video(dataset: Dataset, video: VideoRows) -> tuple[list[str], list[str]]:
+    duplicates = repeats_in(video.spans)
+    faults = [*_rule_faults(video)] if video.is_well_formed else []
+    faults += _signature_faults(dataset, video.record.video_id, duplicates)
+    lost_original = any(original_id(span) and not stands(dataset, span) for span in duplicates)
+    return faults, ["repeats a video that is no longer in the dataset; build it again"] * lost_original
+
+
+def _rule_faults(video: VideoRows) -> Iterator[str]:
+    """Checks spans, splits and labels. Stretches are worked out afresh, not by the labelling code."""
+    record, frames, spans, episodes = video.record, video.frames, video.spans, video.episodes
     rows = sorted((row for part in episodes.values() for row in part), key=lambda row: row["t"])
     if {row["city"] for row in (*frames, *spans, *rows)} - {unicodedata.normalize("NFC", record.city)}:
         yield "its tables do not all have its city, in NFC"
@@ -115,33 +118,21 @@ def _route_steps(stretch_of: dict[int, tuple[int, int, int]]) -> dict[int, int]:
     return {t: min(ahead[t], ROUTE_STEPS) for t in ahead if ahead.get(t - back, 0) >= back + FUTURE_STEPS}
 
 
-def _episode_faults(episode: Row, frames: dict[int, Row]) -> Iterator[str]:
-    t, history, route = episode["t"], episode["history"], episode["route"]
-    points = [*history, *route]
-    if (
-        len(history) != HISTORY_STEPS
-        or not FUTURE_STEPS <= len(route) <= ROUTE_STEPS
-        or any(point is None or len(point) != 2 or None in point for point in points)
-    ):
-        yield "has a history or route of the wrong shape"
+def _signature_faults(dataset: Dataset, video_id: str, duplicates: list[Span]) -> Iterator[str]:
+    """Checks a video's duplicates against its signature, which it need not have."""
+    if nameless := [span for span in duplicates if original_id(span) is None]:
+        yield f"the duplicate at {nameless[0].start_s:.1f} s names no original"
+    try:
+        signature = read_signature(dataset, video_id)
+    except SourceError as error:
+        yield str(error)
         return
-    if episode["future"] != route[:FUTURE_STEPS]:
-        yield "has a future that is not the start of its route"
-    horizon_s = episode["goal_horizon_s"]
-    if not FUTURE_STEPS <= horizon_s <= len(route) or episode["goal"] != route[horizon_s - 1]:
-        yield "has a goal that is not on its route at goal_horizon_s"
-    if episode["meta_action"] not in META_ACTIONS or not set(episode["scenarios"]) <= set(SCENARIOS):
-        yield "has a label outside the vocabularies"
-    if (episode["rationale"] is None) != bool(episode["rationale_failure"]):
-        yield "must have either a rationale or the cause of its absence"
-    elif episode["rationale"] and (episode["rationale"]["planning"] or {}).get("meta_action") != episode["meta_action"]:
-        yield "has a rationale that plans another meta-action"
+    if signature and within(signature.seconds.t, (span for span in duplicates if stands(dataset, span))).any():
+        yield f"{signature_path(video_id)} claims footage that is a duplicate; delete it, and builds make it again"
 
-    own = [frames.get(second) for second in range(t - HISTORY_STEPS + 1, t + len(route) + 1)]
-    positions = np.array([complex(frame["x"], frame["y"]) for frame in own if frame])
-    if len(positions) < len(own):
-        yield "lacks some of its frames"
-        return
-    seen = (positions - positions[HISTORY_STEPS - 1]) * cmath.exp(-1j * frames[t]["yaw"])
-    if not (np.abs(seen - np.array(points) @ [1, 1j]) <= TOLERANCE_M).all():
-        yield "has a path that is not that of its frames"
+
+def _index_faults(dataset: Dataset) -> Iterator[str]:
+    for name in sorted(dataset.store.sizes(INDEX).keys() - LITTER):
+        with suppress(FileNotFoundError):  # a run has just merged it
+            if index_name(dataset.store.read(f"{INDEX}/{name}")) != name:
+                yield f"{INDEX}/{name} is damaged or does not belong there; delete it, and builds make it again"
