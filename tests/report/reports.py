@@ -54,7 +54,7 @@ def drawn(page):
 
 
 def go(page, address):
-    """Returns the view's text, once all its pictures have loaded."""
+    """Returns the view's text, once all its images have loaded."""
     page.evaluate("(address) => { location.hash = `#/${address}`; }", address)
     drawn(page).evaluate(
         "Promise.all([...document.images].map((image) => (image.loading = 'eager') && image.decode()))"

@@ -22,13 +22,13 @@ from wildnav_data.screen.spans import Span
 # For each link to episodes: the number that it shows, and what the page behind it would say.
 LINKS = """async () => {
   document.querySelectorAll("button.more").forEach((button) => button.click());
-  const census = await loadCensus();
+  const stats = await loadStatistics();
   return [...document.querySelectorAll("main a[href^='#/episodes']")].map((link) => {
     const href = link.getAttribute("href");
-    const filters = filtersOf(census, Object.fromEntries(new URLSearchParams(href.split("?")[1])));
+    const filters = filtersOf(stats, Object.fromEntries(new URLSearchParams(href.split("?")[1])));
     const titled = link.getAttribute("title")?.match(/: ([\\d,]+) e/)?.[1];
     const shown = titled ?? (link.querySelector(".value, strong") ?? link).textContent;
-    const [all, held] = [matchingRows(filters).length, matchingSample(census, filters).length];
+    const [all, held] = [matchingRows(filters).length, matchingSample(stats, filters).length];
     return { href, shown, all, held, sql: episodesQuery(filters) };
   });
 }"""
@@ -83,7 +83,7 @@ def test_an_action_has_one_name_everywhere_and_a_baseline_leads_to_no_other_poli
         assert "Straight, keep speed + " in go(page, "tail")
         assert not re.search(r"(straight|left|right)[ _]keep", page.inner_text("main"), re.IGNORECASE)
         go(page, "evaluation")
-        baselines = page.locator("tr", has_text="baseline that sees no picture")
+        baselines = page.locator("tr", has_text="baseline that sees no image")
         assert baselines.count() > 0 and baselines.locator("a").count() == 0
 
 
@@ -158,17 +158,17 @@ def test_markup_shows_as_text_and_only_web_addresses_are_links(window, marked_up
         assert drawn(page).inner_text(".count").startswith("1 video ")
 
 
-def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_pictures(window, marked_up):
+def test_paths_are_drawn_where_the_camera_sees_them_beside_the_five_right_images(window, marked_up):
     yaws = 0.03 * np.arange(1, 6)
     future = 1.3 / 0.03 * np.column_stack([np.sin(yaws), 1 - np.cos(yaws)])
     expected = [position for position in CAMERA.project(future) if position[1] <= 1]
     with opened(window, marked_up) as page:
         go(page, f"episode/{OTHER_ID}-000005")
-        picture = page.locator(".frame img").bounding_box()
+        image = page.locator(".frame img").bounding_box()
         for kind in "truth", "predicted":
             dots = [dot.bounding_box() for dot in page.locator(f".path.{kind} circle").all()]
             middles = [[dot["x"] + dot["width"] / 2, dot["y"] + dot["height"] / 2] for dot in dots]
-            seen = np.subtract(middles, [picture["x"], picture["y"]]) / [picture["width"], picture["height"]]
+            seen = np.subtract(middles, [image["x"], image["y"]]) / [image["width"], image["height"]]
             assert seen == pytest.approx(np.array(expected), abs=0.006)
         assert page.locator(".object").count() == page.locator(".pin").count() == 1
         sources = [image.get_attribute("src") for image in page.locator(".strip img").all()]

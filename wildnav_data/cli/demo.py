@@ -9,7 +9,7 @@ from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
 from wildnav_data.cli.upkeep import run_verify
 from wildnav_data.dataset.dataset import Dataset
-from wildnav_data.report.folder import check_folder
+from wildnav_data.report.folder import report_folder
 from wildnav_data.video.sources import find_sources
 from wildnav_format.errors import UsageError
 
@@ -22,7 +22,7 @@ def run_demo(out: Path, detect: bool, sample_size: int) -> int:
     dataset, walks = Dataset.open_or_new(str(location)), find_sources([str(manifest)]) if manifest.is_file() else []
     if {record.source for record in dataset.records().values()} - {walk.name for walk in walks}:
         raise UsageError(f"{location} holds other videos, whose settings the demo would change. Give another --out.")
-    check_folder(report)
+    report_folder(report).check()
     if not walks or not all(walk.path.is_file() for walk in walks):
         say(f"Rendering a walk of {DEMO_MINUTES} min")
         render(manifest.parent, DEMO_MINUTES, DEMO_SEED)

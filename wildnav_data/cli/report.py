@@ -15,7 +15,7 @@ def run_report(location: str, out: str, predictions: Sequence[str], tail: str | 
         raise UsageError(f"'{out}' is not a local folder. Give --out a folder on this machine.")
     with waiting("Writing the report"):
         written = write_report(location, folder, predictions, tail, sample_size)
-    pictured = f", with pictures of {written.sampled:,}" if written.sampled < written.episodes else ""
-    say(f"The report covers {count(written.videos, 'video')} and {count(written.episodes, 'episode')}{pictured}.")
+    sampled = f", with images of {written.sampled:,}" if written.sampled < written.episodes else ""
+    say(f"The report covers {count(written.videos, 'video')} and {count(written.episodes, 'episode')}{sampled}.")
     say(f"Open it in a browser: {written.index.resolve().as_uri()}", "bold")
     return 0

@@ -44,10 +44,10 @@ class Store(Folder):
         try:
             with self.create(via) as file:
                 file.write(data)
+            self.move(via, name)
         except OSError:
             self.delete_file(via)  # or it would take up what room a full disk has left
             raise
-        self.move(via, name)
 
     @contextlib.contextmanager
     def scratch(self, name: str) -> Iterator[Path]:

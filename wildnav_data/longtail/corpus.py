@@ -22,7 +22,7 @@ _OBJECT_FIELDS = [f"objects.list.element.{name}" for name in ("category", "posit
 
 @dataclass(frozen=True, slots=True)
 class Objects:
-    """Those of all episodes, one episode's after another's, and nearest first."""
+    """The objects of all episodes, one episode's after another's, and nearest first."""
 
     row: np.ndarray
     category: Categorical

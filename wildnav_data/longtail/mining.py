@@ -18,12 +18,11 @@ from wildnav_data.longtail.findings import (
     splits_note,
     summarise,
 )
-from wildnav_data.longtail.folder import Folder
 from wildnav_data.longtail.patterns import patterns_of
 from wildnav_data.longtail.predictions import Predictions, read_predictions
 from wildnav_data.longtail.ranking import features_of, merge_events
 from wildnav_data.longtail.subsets import FrozenBenchmark, freeze, pool_of, sample_sets
-from wildnav_data.longtail.tail import BENCHMARK, Sets, set_path, table_bytes, table_path
+from wildnav_data.longtail.tail import BENCHMARK, Sets, TailFolder, set_path, table_bytes, table_path
 from wildnav_data.teacher.server import Server
 from wildnav_format.errors import UsageError
 from wildnav_format.snapshot import Snapshot
@@ -52,10 +51,10 @@ class MiningOptions:
 def mine(options: MiningOptions, on_progress: OnProgress) -> None:
     on_progress("reading", 0)
     snapshot, predictions = Snapshot.open(options.dataset), read_predictions(options.predictions)
-    folder = Folder.claim(options.out)
+    folder = TailFolder(options.out)
     # Only the benchmark and the notes are given its episodes, so nothing can be learnt from them.
     corpus, held_out, unused = join(snapshot, predictions)
-    kept = FrozenBenchmark.read(folder.benchmark) if folder.benchmark else None
+    kept = FrozenBenchmark.read(frozen) if (frozen := folder.benchmark()) else None
     if kept and not kept.fits(snapshot, corpus.settings.episodes.goal):
         raise UsageError(
             f"The benchmark that is frozen in {options.out} ({kept.info.version}) has episodes that this dataset "

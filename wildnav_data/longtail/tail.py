@@ -1,5 +1,6 @@
-"""The files that `wildnav mine` writes, and reading them. docs/longtail.md explains every column."""
+"""The files that `wildnav mine` writes: schemas, reading and replacing. docs/longtail.md explains every column."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,8 +8,10 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.store import Store
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import size_and_sha256
 
 SUMMARY = "tail.json"
 BENCHMARK = "benchmark.parquet"
@@ -199,7 +202,7 @@ class Tail:
         store = Store.at(location)
         if not store.exists(SUMMARY):
             raise UsageError(f"{location} holds no mined tail: it has no {SUMMARY}. `wildnav mine` makes one.")
-        return cls(store, read_summary(store, SUMMARY))
+        return cls(store, _read_summary(store))
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         """Each of `TABLES` is always there, though it may have no rows. Most of episodes' size is its features."""
@@ -207,10 +210,50 @@ class Tail:
             return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
 
 
-def read_summary(store: Store, path: str) -> Summary:
+def _read_summary(store: Store) -> Summary:
     try:
-        return msgspec.json.decode(store.read(path), type=Summary)
+        return msgspec.json.decode(store.read(SUMMARY), type=Summary)
     except msgspec.DecodeError as error:
         raise UsageError(
-            f"{store.root}/{path} is not as `wildnav mine` writes it ({error}). Mine into a new or empty folder."
+            f"{store.root}/{SUMMARY} is not as `wildnav mine` writes it ({error}). Mine into a new or empty folder."
         ) from None
+
+
+class TailFolder:
+    """The folder that mining replaces. Opening it refuses, before any work, one that holds someone else's files."""
+
+    def __init__(self, location: str) -> None:
+        self._store = Store.at(location)
+        self._output = OutputFolder(self._store, ".mining", "mined tail", SUMMARY, _own_files, never_absent=[BENCHMARK])
+        self._output.check()
+
+    def benchmark(self) -> bytes | None:
+        """The benchmark that is frozen there, if any."""
+        return self._store.read(BENCHMARK) if self._store.exists(BENCHMARK) else None
+
+    def replace(self, files: dict[str, bytes], summary: Summary) -> None:
+        digests = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
+        text = msgspec.json.format(msgspec.json.encode(msgspec.structs.replace(summary, files=digests))) + b"\n"
+        with self._output.replacing() as staged:
+            if self.benchmark() not in (None, files.get(BENCHMARK)):
+                raise UsageError(
+                    f"Another run has just frozen a benchmark in {self._store.root}. Run the command again."
+                )
+            for path, data in (files | {SUMMARY: text}).items():
+                (staged / path).parent.mkdir(exist_ok=True)
+                (staged / path).write_bytes(data)
+
+
+def _own_files(store: Store) -> list[str] | None:
+    """The files of the earlier tail, or None if there is none. Refuses a file that was edited since."""
+    if not store.exists(SUMMARY):
+        return None
+    digests = _read_summary(store).files
+    paths = list(filter(store.exists, [*map(table_path, TABLES), BENCHMARK, *map(set_path, SETS)]))
+    for path in paths:
+        if store.is_folder(path) or size_and_sha256(store, path)[1] != digests.get(path):
+            raise UsageError(
+                f"{store.root}/{path} is not as `wildnav mine` left it, and would be lost. Move it away, or give "
+                "another folder."
+            )
+    return [*paths, SUMMARY]

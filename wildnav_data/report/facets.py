@@ -1,4 +1,4 @@
-"""A facet divides the episodes: by city, by speed, by cluster. Charts, filters and queries all come from these."""
+"""Facets group the episodes by city, speed, cluster and so on. Charts, filters and queries all come from them."""
 
 import base64
 import math
@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wildnav_data.report.census import Census, numbers_in
 from wildnav_data.report.sql import contains, equals
+from wildnav_data.report.statistics import Statistics, numbers_in
 from wildnav_format.schema import Row
 from wildnav_format.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
 
 BINS = 20
-OUTLYING = 0.002
+OUTLIER_SHARE = 0.002
 """The share at either end that does not stretch a histogram's axis. The outer bins take it in."""
 
 
@@ -49,7 +49,7 @@ class Facet:
         return iter(np.split(np.argsort(self.column, kind="stable"), ends)[: len(self.values)])
 
     def crossed(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The same among some rows."""
+        """The rows of each value, among some rows."""
         return (rows[group] for group in Facet(self.key, self.title, self.values, self.column[rows]).groups())
 
     def described(self) -> Row:
@@ -61,13 +61,13 @@ class Facet:
 
 
 def one_of(key: str, title: str, values: list[Value], numbers: np.ndarray, **axis: object) -> Facet:
-    """A negative number stands for none."""
+    """A facet with at most one value for each episode. A negative number stands for none."""
     column = np.where(numbers < 0, len(values), numbers).astype(np.min_scalar_type(len(values)))
     return Facet(key, title, values, column, axis)
 
 
 def any_of(key: str, title: str, members: Sequence[tuple[Value, np.ndarray]], episodes: int) -> Facet:
-    """Each value comes with its rows."""
+    """A facet with any number of values for each episode. Each value comes with its rows."""
     column = np.zeros((episodes, math.ceil(len(members) / 8)), np.uint8)
     for number, (_, rows) in enumerate(members):
         column[rows, number // 8] |= 128 >> number % 8
@@ -75,7 +75,7 @@ def any_of(key: str, title: str, members: Sequence[tuple[Value, np.ndarray]], ep
 
 
 def binned(key: str, title: str, unit: str, measures: np.ndarray, sql: Callable[[str], str], expression: str) -> Facet:
-    """What is not finite is in no bin. `sql` turns a condition on `expression` into one on the episodes table."""
+    """A histogram of the finite values. `sql` turns a condition on `expression` into one on the episodes table."""
     known = np.isfinite(measures)
     edges = _round_edges(measures[known])
     # An outer bin reaches past its edge only if something lies there.
@@ -93,12 +93,12 @@ def binned(key: str, title: str, unit: str, measures: np.ndarray, sql: Callable[
 
 
 def _round_edges(measures: np.ndarray) -> list[float]:
-    low, high = np.quantile(measures, [OUTLYING, 1 - OUTLYING], method="nearest") if len(measures) else (0, 1)
+    low, high = np.quantile(measures, [OUTLIER_SHARE, 1 - OUTLIER_SHARE], method="nearest") if len(measures) else (0, 1)
     if 0 < low < high / 2:
         low = 0
-    least = max(high - low, 0.2, abs(high) / 100) / (1.5 * BINS)
-    power = 10 ** math.floor(math.log10(least))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+    min_step = max(high - low, 0.2, abs(high) / 100) / (1.5 * BINS)
+    power = 10 ** math.floor(math.log10(min_step))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= min_step)
     first = math.floor(low / step)
     # Through text, so that they are the very numbers which the queries hold.
     return [float(f"{n * step:g}") for n in range(first, max(math.floor(high / step) + 2, first + 6))]
@@ -113,41 +113,43 @@ def rows_by_name(lists: pa.ChunkedArray) -> dict[str, np.ndarray]:
     return dict(sorted(found.items(), key=lambda pair: -len(pair[1])))
 
 
-def words(name: str) -> str:
+def label_of(name: str) -> str:
     return name[:1].upper() + name[1:].replace("_", " ")
 
 
-def scene_words(name: str) -> str:
-    """For a meta-action, and for a pattern or a cluster, whose names hold one."""
+def scene_label(name: str) -> str:
+    """The label of a meta-action, or of a pattern or a cluster, whose names hold one."""
     name = re.sub(r"^(\w+), ", r"\1 + ", name)
-    return words(re.sub(r"_(slow_down|keep|speed_up)\b", r", \1", name).replace(", keep", ", keep speed"))
+    return label_of(re.sub(r"_(slow_down|keep|speed_up)\b", r", \1", name).replace(", keep", ", keep speed"))
 
 
 def packed(key: str, column: np.ndarray) -> Row:
-    """As page/scripts/census.js unpacks it."""
+    """Compress a column, as page/scripts/statistics.js unpacks it."""
     data = column.astype(column.dtype.newbyteorder("<")).tobytes()
     return {"key": key, "type": column.dtype.name, "data": base64.b64encode(zlib.compress(data, 3)).decode()}
 
 
-def label_facets(census: Census) -> list[Facet]:
+def label_facets(stats: Statistics) -> list[Facet]:
+    """The facets that come from the dataset alone."""
+
     def measure(key: str, title: str, unit: str, measures: np.ndarray, expression: str) -> Facet:
         return binned(key, title, unit, measures, lambda condition: condition, expression)
 
-    videos = [Value(video.video_id, video.source, equals("video_id", video.video_id)) for video in census.videos]
+    videos = [Value(video.video_id, video.source, equals("video_id", video.video_id)) for video in stats.videos]
     return [
-        _place(census, "city"),
-        _place(census, "country"),
-        one_of("video", "Video", videos, census.video_numbers),
-        _named(census, "split", "Split", "split", SPLITS, label=str),
-        _named(census, "action", "Meta-action", "meta_action", META_ACTIONS, label=scene_words),
-        _named(census, "scale", "Source of the scale", "scale_source"),
-        _named(census, "writer", "Rationale by", "rationale_source"),
-        _scenarios(census),
-        _objects(census),
-        measure("speed", "Speed", "m/s", census["speed_mps"], _length("future[1]")),
-        measure("shift", "Shift to the right", "m", -census["end_y_m"], f"-future[{FUTURE_STEPS}][2]::DOUBLE"),
-        measure("goal", "Distance to the goal", "m", census["goal_m"], _length("goal")),
-        measure("confidence", "Pose confidence", "", census["pose_confidence"], "pose_confidence"),
+        _place(stats, "city"),
+        _place(stats, "country"),
+        one_of("video", "Video", videos, stats.video_numbers),
+        _named(stats, "split", "Split", "split", SPLITS, label=str),
+        _named(stats, "action", "Meta-action", "meta_action", META_ACTIONS, label=scene_label),
+        _named(stats, "scale", "Source of the scale", "scale_source"),
+        _named(stats, "writer", "Rationale by", "rationale_source"),
+        _scenarios(stats),
+        _objects(stats),
+        measure("speed", "Speed", "m/s", stats["speed_mps"], _length("future[1]")),
+        measure("shift", "Shift to the right", "m", -stats["end_y_m"], f"-future[{FUTURE_STEPS}][2]::DOUBLE"),
+        measure("goal", "Distance to the goal", "m", stats["goal_m"], _length("goal")),
+        measure("confidence", "Pose confidence", "", stats["pose_confidence"], "pose_confidence"),
     ]
 
 
@@ -155,40 +157,45 @@ def _length(point: str) -> str:
     return f"sqrt({point}[1]::DOUBLE ** 2 + {point}[2]::DOUBLE ** 2)"
 
 
-def _place(census: Census, column: str) -> Facet:
+def _place(stats: Statistics, column: str) -> Facet:
     """Those with most episodes come first."""
     episodes: dict[str, int] = {}
-    for video, count in zip(census.videos, np.diff(census.starts), strict=True):
+    for video, count in zip(stats.videos, np.diff(stats.starts), strict=True):
         if (name := getattr(video, column)) is not None:
             episodes[name] = episodes.get(name, 0) + count
     numbers = {name: n for n, name in enumerate(sorted(episodes, key=lambda name: (-episodes[name], name)))}
-    by_video = np.array([numbers.get(getattr(video, column), -1) for video in census.videos], int)
+    by_video = np.array([numbers.get(getattr(video, column), -1) for video in stats.videos], int)
     values = [Value(name, name, equals(column, name)) for name in numbers]
-    return one_of(column, words(column), values, by_video[census.video_numbers])
+    return one_of(column, label_of(column), values, by_video[stats.video_numbers])
 
 
 def _named(
-    census: Census, key: str, title: str, column: str, usual: Sequence[str] = (), label: Callable[[str], str] = words
+    stats: Statistics,
+    key: str,
+    title: str,
+    column: str,
+    usual: Sequence[str] = (),
+    label: Callable[[str], str] = label_of,
 ) -> Facet:
     """The usual names are listed even where no episode has them."""
-    found = set(pc.unique(census.table[column]).to_pylist()) - set(usual)
+    found = set(pc.unique(stats.table[column]).to_pylist()) - set(usual)
     names = [*usual, *sorted(found, key=lambda name: (name is None, name))]
     values = [Value(name or "none", label(name or "none"), equals(column, name)) for name in names]
-    return one_of(key, title, values, numbers_in(names, census.table[column]))
+    return one_of(key, title, values, numbers_in(names, stats.table[column]))
 
 
-def _scenarios(census: Census) -> Facet:
-    found = dict.fromkeys(SCENARIOS, np.zeros(0, int)) | rows_by_name(census.table["scenarios"])
-    members = [(Value(name, words(name), contains("scenarios", name)), rows) for name, rows in found.items()]
-    plain = np.flatnonzero(pc.list_value_length(census.table["scenarios"]).to_numpy() == 0)
+def _scenarios(stats: Statistics) -> Facet:
+    found = dict.fromkeys(SCENARIOS, np.zeros(0, int)) | rows_by_name(stats.table["scenarios"])
+    members = [(Value(name, label_of(name), contains("scenarios", name)), rows) for name, rows in found.items()]
+    plain = np.flatnonzero(pc.list_value_length(stats.table["scenarios"]).to_numpy() == 0)
     return any_of(
-        "scenario", "Scenario", [*members, (Value("other", "No scenario", "len(scenarios) = 0"), plain)], len(census)
+        "scenario", "Scenario", [*members, (Value("other", "No scenario", "len(scenarios) = 0"), plain)], len(stats)
     )
 
 
-def _objects(census: Census) -> Facet:
+def _objects(stats: Statistics) -> Facet:
     members = [
         (Value(name, name, contains("[seen.category FOR seen IN objects]", name)), rows)
-        for name, rows in rows_by_name(census.table["categories"]).items()
+        for name, rows in rows_by_name(stats.table["categories"]).items()
     ]
-    return any_of("object", "Object in view", members, len(census))
+    return any_of("object", "Object in view", members, len(stats))

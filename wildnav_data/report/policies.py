@@ -12,9 +12,9 @@ import numpy as np
 
 from wildnav_data.io.store import Store
 from wildnav_data.longtail.predictions import SAME_PLACE_M, Predictions, read_predictions
-from wildnav_data.report.census import Census
 from wildnav_data.report.facets import Facet, Value, any_of, binned
 from wildnav_data.report.sql import Paths, last_part, listed_in
+from wildnav_data.report.statistics import Statistics
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row
 
@@ -32,13 +32,13 @@ class _Tables(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class Policy:
-    census: Census
+    stats: Statistics
     number: int
     name: str
     predictions: Predictions
     tables: _Tables
     rows: np.ndarray
-    """Each prediction's row in the census, or -1 if its video was removed."""
+    """Each prediction's row in the statistics, or -1 if its video was removed."""
     sql_table: str
 
     @property
@@ -55,7 +55,7 @@ class Policy:
 
     @property
     def ade(self) -> np.ndarray:
-        return self.census.spread(self.rows, self.predictions.table["ade"].to_numpy(), np.nan)
+        return self.stats.scatter(self.rows, self.predictions.table["ade"].to_numpy(), np.nan)
 
     def error_facet(self) -> Facet:
         title = f"Error (ADE) of {self.name}"
@@ -96,21 +96,21 @@ def resolved(location: str) -> str:
     return f"{Store.at(folder or '.').root.rstrip('/')}/{name}"
 
 
-def read_policies(census: Census, locations: Sequence[str], paths: Paths) -> list[Policy]:
+def read_policies(stats: Statistics, locations: Sequence[str], paths: Paths) -> list[Policy]:
     files = [read_predictions(location) for location in locations]
     names = [last_part(file.policy) for file in files]
     policies = []
     for number, (file, name) in enumerate(zip(files, names, strict=True)):
-        rows = census.rows_of_own(file.table["episode_id"], file.location, AGAIN)
+        rows = stats.rows_of_own(file.table["episode_id"], file.location, AGAIN)
         shown = name if names.count(name) == 1 else f"{name} ({number + 1})"
-        policies.append(Policy(census, number, shown, file, _tables(file), rows, paths.table(resolved(file.location))))
+        policies.append(Policy(stats, number, shown, file, _tables(file), rows, paths.table(resolved(file.location))))
         _check_labels(policies[-1])
     return policies
 
 
-def policy_facet(census: Census, policies: list[Policy]) -> Facet:
+def policy_facet(stats: Statistics, policies: list[Policy]) -> Facet:
     members = [(Value(one.key, one.name, listed_in(one.sql_table)), one.own_rows) for one in policies]
-    return any_of("policy", "Predicted by", members, len(census))
+    return any_of("policy", "Predicted by", members, len(stats))
 
 
 def _tables(predictions: Predictions) -> _Tables:
@@ -124,10 +124,10 @@ def _tables(predictions: Predictions) -> _Tables:
 
 def _check_labels(policy: Policy) -> None:
     """Another build of the same videos has the same ids. Its errors would stand beside paths that they do not fit."""
-    census, table, own = policy.census, policy.predictions.table, policy.rows >= 0
-    videos = [census.videos[number] for number in np.unique(census.video_numbers[policy.own_rows])]
+    stats, table, own = policy.stats, policy.predictions.table, policy.rows >= 0
+    videos = [stats.videos[number] for number in np.unique(stats.video_numbers[policy.own_rows])]
     goals = {json.loads(video.settings)["episodes"]["goal"] for video in videos}
-    true_end = np.column_stack([census["end_x_m"], census["end_y_m"]])[policy.own_rows]
+    true_end = np.column_stack([stats["end_x_m"], stats["end_y_m"]])[policy.own_rows]
     misses_m = np.hypot(*(policy.predictions.waypoints[own, -1] - true_end).T)
     fits = np.isclose(misses_m, table["fde"].to_numpy()[own], atol=SAME_PLACE_M) | ~np.isfinite(misses_m)
     if policy.tables.scores and not (fits.all() and goals <= {policy.predictions.goal}):

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from wildnav_data.longtail.columns import argmax_by_group
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
-from wildnav_data.report.census import Census, numbers_in
-from wildnav_data.report.facets import Facet, Value, any_of, binned, one_of, rows_by_name, scene_words, words
+from wildnav_data.report.facets import Facet, Value, any_of, binned, label_of, one_of, rows_by_name, scene_label
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
+from wildnav_data.report.statistics import Statistics, numbers_in
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row
 
@@ -37,31 +37,31 @@ SETS = {
 
 @dataclass(frozen=True, slots=True)
 class MinedTail:
-    census: Census
+    stats: Statistics
     tail: Tail
     paths: Paths
     episodes: pa.Table
     rows: np.ndarray
-    """Each of those episodes' row in the census. Removed ones are in neither."""
+    """Each of those episodes' row in the statistics. Removed ones are in neither."""
     events: np.ndarray
     """The row of each event's worst episode, worst first."""
 
     @classmethod
-    def read(cls, census: Census, tail: Tail, location: str, paths: Paths) -> "MinedTail":
+    def read(cls, stats: Statistics, tail: Tail, location: str, paths: Paths) -> "MinedTail":
         for name in [*TABLES, *(["benchmark"] if tail.summary.benchmark else [])]:
             try:
                 tail.table(name, [])
             except (pa.ArrowException, OSError) as error:
                 raise UsageError(f"{table_path(name)} in {location} cannot be read ({error}). Mine again.") from None
         episodes = tail.table("episodes", ["episode_id", *SHOWN, "event", "map_x", "map_y"])
-        rows = census.rows_of_own(episodes["episode_id"], location, AGAIN)
+        rows = stats.rows_of_own(episodes["episode_id"], location, AGAIN)
         episodes, rows = episodes.filter(pa.array(rows >= 0)), rows[rows >= 0]
         # Another build of the same videos has the same ids. A pattern begins with its episode's meta-action.
         actions = pc.replace_substring_regex(episodes["pattern"], ",.*", "")
-        if not actions.equals(census.table["meta_action"].take(rows).cast(pa.string())):
+        if not actions.equals(stats.table["meta_action"].take(rows).cast(pa.string())):
             raise UsageError(f"{location} is from another build of these videos, with other meta-actions. {AGAIN}")
-        events = census.rows_of(tail.table("events", ["example_id"])["example_id"])
-        return cls(census, tail, paths, episodes, rows, events[events >= 0])
+        events = stats.rows_of(tail.table("events", ["example_id"])["example_id"])
+        return cls(stats, tail, paths, episodes, rows, events[events >= 0])
 
     @property
     def cluster_events(self) -> np.ndarray:
@@ -72,22 +72,22 @@ class MinedTail:
         return self.rows[members[argmax_by_group(pairs, ade[members])]]
 
     def measure(self, column: str) -> np.ndarray:
-        return self.census.spread(self.rows, self.episodes[column].to_numpy(), np.nan)
+        return self.stats.scatter(self.rows, self.episodes[column].to_numpy(), np.nan)
 
     def facets(self) -> list[Facet]:
         causes = [
-            (Value(name, words(name), self._where(contains("causes", name))), self.rows[found])
+            (Value(name, label_of(name), self._where(contains("causes", name))), self.rows[found])
             for name, found in rows_by_name(self.episodes["causes"]).items()
         ]
         patterns = [row["pattern"] for row in self._first("patterns")]
-        doubts = sorted(self.episodes["suspect"].drop_null().unique().to_pylist())
+        suspect_reasons = sorted(self.episodes["suspect"].drop_null().unique().to_pylist())
         return [
             self._sets(),
             self._clusters(),
-            any_of("cause", "Cause", causes, len(self.census)),
+            any_of("cause", "Cause", causes, len(self.stats)),
             self._named("pattern", "Pattern", patterns),
             self._collect(),
-            self._named("suspect", "Doubt about the label", doubts),
+            self._named("suspect", "Doubt about the label", suspect_reasons),
             binned("rarity", "Rarity", "", self.measure("rarity"), self._where, "rarity"),
             binned("mined_error", "Error (ADE) when mined", "m", self.measure("ade"), self._where, "ade"),
             *([self._benchmark()] if self.tail.summary.benchmark else []),
@@ -112,17 +112,17 @@ class MinedTail:
             "removed": summary["episodes"] - len(self.rows),
             "cells": self._cells(facets["rarity"], facets["mined_error"]),
             "map": self._map(),
-            "clusters": [row | {"name": scene_words(row["name"])} for row in self.tail.table("clusters").to_pylist()],
+            "clusters": [row | {"name": scene_label(row["name"])} for row in self.tail.table("clusters").to_pylist()],
             "enrichment": self.tail.table("enrichment").to_pylist(),
             "patterns": self._first("patterns"),
             "collect": self._first("collect"),
-            "worst": self.census.table["episode_id"].take(self.events[:WORST_EVENTS]).to_pylist(),
+            "worst": self.stats.table["episode_id"].take(self.events[:WORST_EVENTS]).to_pylist(),
         }
 
     def sampled(self, sample: np.ndarray) -> dict[int, Row]:
         chosen = np.flatnonzero(np.isin(self.rows, sample))
         shown = self.episodes.select(SHOWN).take(chosen).to_pylist()
-        found = [row | {"pattern_label": scene_words(row["pattern"])} for row in shown]
+        found = [row | {"pattern_label": scene_label(row["pattern"])} for row in shown]
         return dict(zip(self.rows[chosen].tolist(), found, strict=True))
 
     def _first(self, name: str) -> list[Row]:
@@ -151,13 +151,13 @@ class MinedTail:
                 self.cluster_events,
             ),
         ]
-        return any_of("set", "Long tail", members, len(self.census))
+        return any_of("set", "Long tail", members, len(self.stats))
 
     def _clusters(self) -> Facet:
         values = [
             Value(
                 str(row["cluster"]),
-                f"C{row['cluster']}: {scene_words(row['name'])}",
+                f"C{row['cluster']}: {scene_label(row['name'])}",
                 self._where(f"cluster = {row['cluster']}"),
             )
             for row in self.tail.table("clusters", ["cluster", "name"]).sort_by("cluster").to_pylist()
@@ -168,12 +168,12 @@ class MinedTail:
             values.append(
                 Value(str(NO_CLUSTER), "Hard, in no cluster", self._where(f"is_hard AND cluster = {NO_CLUSTER}"))
             )
-        return one_of("cluster", "Cluster", values, self.census.spread(self.rows, numbers, -1))
+        return one_of("cluster", "Cluster", values, self.stats.scatter(self.rows, numbers, -1))
 
     def _named(self, column: str, title: str, names: list[str]) -> Facet:
-        values = [Value(name, scene_words(name), self._where(equals(column, name))) for name in names]
+        values = [Value(name, scene_label(name), self._where(equals(column, name))) for name in names]
         return one_of(
-            column, title, values, self.census.spread(self.rows, numbers_in(names, self.episodes[column]), -1)
+            column, title, values, self.stats.scatter(self.rows, numbers_in(names, self.episodes[column]), -1)
         )
 
     def _collect(self) -> Facet:
@@ -181,17 +181,17 @@ class MinedTail:
         for row in self._first("collect"):
             condition = self._where(f"pattern IN ({', '.join(map(literal, row['patterns']))})")
             found = numbers_in(row["patterns"], self.episodes["pattern"]) >= 0
-            members.append((Value(str(row["rank"]), scene_words(row["pattern"]), condition), self.rows[found]))
-        return any_of("collect", "To film", members, len(self.census))
+            members.append((Value(str(row["rank"]), scene_label(row["pattern"]), condition), self.rows[found]))
+        return any_of("collect", "To film", members, len(self.stats))
 
     def _benchmark(self) -> Facet:
         benchmark = self.tail.table("benchmark", ["episode_id", "is_hard"])
-        rows, is_hard = self.census.rows_of(benchmark["episode_id"]), benchmark["is_hard"].to_numpy()
+        rows, is_hard = self.stats.rows_of(benchmark["episode_id"]), benchmark["is_hard"].to_numpy()
         members = [
             (Value("Test-all", "Test-all", self._where(None, "benchmark")), rows[rows >= 0]),
             (Value("Test-hard", "Test-hard", self._where("is_hard", "benchmark")), rows[(rows >= 0) & is_hard]),
         ]
-        return any_of("benchmark", "Benchmark", members, len(self.census))
+        return any_of("benchmark", "Benchmark", members, len(self.stats))
 
     def _cells(self, rarity: Facet, error: Facet) -> list[Row]:
         is_hard = self.measure("is_hard")

@@ -1,4 +1,4 @@
-"""Writes what the page loads for one video: its ledger and path, its sampled episodes, and their pictures."""
+"""What the page shows of the videos: totals and dropped spans, and each one's path, sampled episodes and images."""
 
 import io
 import json
@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image
 
-from wildnav_data.report.census import Census, numbers_in
-from wildnav_data.report.folder import Draft
+from wildnav_data.report.folder import ReportFiles
 from wildnav_data.report.sql import last_part
+from wildnav_data.report.statistics import Statistics, numbers_in
 from wildnav_data.screen.spans import KEPT, REASONS, Reason
 from wildnav_format.camera import camera_of
 from wildnav_format.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, project_path, project_points
@@ -34,37 +34,120 @@ POSES = ["t", "x", "y", "segment"]
 MAP_POINTS = 1000
 SMALL_QUALITY = 75
 
+SPAN_COLUMNS = ["start_s", "end_s", "verdict", "detail"]
+EXAMPLE_SPANS = 42
+"""Of each reason, the longest."""
+STAGES = {"reconstruct": "Paths", "detect": "Objects", "screen": "Screening", "explain": "Rationales"}
+
+
+@dataclass(frozen=True, slots=True)
+class Spans:
+    by_video: list[pa.Table]
+    reasons: list[Row]
+    """Those that cost most come first. Each has its totals and its longest spans."""
+
+
+def read_spans(stats: Statistics) -> Spans:
+    def read(video: VideoRecord) -> pa.Table:
+        return stats.snapshot.files(video.video_id, "spans")[0].read(SPAN_COLUMNS)
+
+    by_video = stats.snapshot.folder.map(read, stats.videos)
+    spans = pa.concat_tables([SPANS.empty_table().select(SPAN_COLUMNS), *by_video]).combine_chunks()
+    starts = np.cumsum([0, *map(len, by_video)])
+    seconds = spans["end_s"].to_numpy() - spans["start_s"].to_numpy()
+    names = sorted(set(spans["verdict"].unique().to_pylist()) - {KEPT})
+    verdicts = numbers_in(names, spans["verdict"])
+    reasons = []
+    for number, name in enumerate(names):
+        rows = np.flatnonzero(verdicts == number)
+        longest = rows[np.argsort(-seconds[rows], kind="stable")[:EXAMPLE_SPANS]]
+        examples = spans.take(longest).to_pylist()
+        for span, row, video in zip(examples, longest, np.searchsorted(starts, longest, "right") - 1, strict=True):
+            record = stats.videos[video]
+            span |= {"video_id": record.video_id, "source": record.source, "index": int(row - starts[video])}
+        reason = REASONS.get(name, Reason("", ""))
+        totals = {"seconds": float(seconds[rows].sum()), "count": len(rows)}
+        reasons.append({"name": name, "meaning": reason.meaning, "advice": reason.advice, "spans": examples, **totals})
+    return Spans(by_video, sorted(reasons, key=lambda reason: -reason["seconds"]))
+
+
+def totals(videos: list[VideoRecord]) -> Row:
+    return {
+        "videos": len(videos),
+        "seconds": sum(video.duration_s for video in videos),
+        "kept_s": sum(part.seconds for video in videos for part in video.seconds_by_verdict if part.name == KEPT),
+        "episodes": sum(sum(video.episodes_by_split.values()) for video in videos),
+    }
+
+
+def video_row(video: VideoRecord) -> Row:
+    names = {"id": video.video_id, "source": video.source, "city": video.city, "country": video.country}
+    return names | totals([video])
+
+
+def places(videos: list[VideoRecord], column: str) -> list[Row]:
+    groups = defaultdict(list)
+    for video in videos:
+        groups[getattr(video, column)].append(video)
+    rows = [{"id": name, "label": name or "Not given"} | totals(group) for name, group in groups.items()]
+    return sorted(rows, key=lambda row: -row["seconds"])
+
+
+def how_built(videos: list[VideoRecord]) -> list[Row]:
+    """The backends, goals and licences in use. Other settings, and a model's full name, may be local paths."""
+    uses = {
+        title: [last_part(video.backends.get(stage) or "none") for video in videos] for stage, title in STAGES.items()
+    }
+    uses["Goals"] = [json.loads(video.settings)["episodes"]["goal"] for video in videos]
+    uses["Licences"] = [video.license or "not given" for video in videos]
+    return [
+        {"title": title, "values": [{"name": name, "videos": count} for name, count in Counter(names).most_common()]}
+        for title, names in uses.items()
+    ]
+
+
+def footage_notices(stats: Statistics) -> list[str]:
+    notices = []
+    if unblurred := sum(json.loads(video.settings)["perceive"]["keep_faces"] for video in stats.videos):
+        which = "" if unblurred == len(stats.videos) else f" in {unblurred:,} of the videos"
+        notices.append(f"Heads are not blurred{which} (--keep-faces). Look before you pass this report on.")
+    if left_out := stats.snapshot.left_out:
+        notices.append(f"Unfinished videos are left out: {len(left_out):,}. `wildnav verify` lists them.")
+    return notices
+
 
 @dataclass(frozen=True, slots=True)
 class VideoWriter:
-    census: Census
-    draft: Draft
+    stats: Statistics
+    files: ReportFiles
     extras: dict[int, Row]
     """For each sampled row, its `predictions` and its `tail`."""
 
-    def write(self, number: int, spans: pa.Table, pictured: list[Row]) -> None:
-        """`pictured` are those of its spans whose thumbnails are wanted. Each is given its `picture`."""
-        video, (start, end) = self.census.videos[number], self.census.starts[number : number + 2]
+    def write(self, number: int, spans: pa.Table, examples: list[Row]) -> None:
+        """`examples` are those of its spans whose thumbnails are wanted. Each is given its `image`."""
+        video, (start, end) = self.stats.videos[number], self.stats.starts[number : number + 2]
         episodes = list(self._sampled(video, start))
         now = {episode["t"] for episode in episodes}
         needed = [t - ago for t in now for ago in range(HISTORY_STEPS)]
         poses, frames = None, {}
-        for published in self.census.snapshot.files(video.video_id, "frames"):
+        for published in self.stats.snapshot.files(video.video_id, "frames"):
             with published.open(in_part=True) as file:
                 poses = _read_poses(file, published.folder.is_remote)
                 for frame in rows_at(file, np.flatnonzero(np.isin(poses["t"], needed))):
                     jpeg = frame.pop("image")["bytes"]
-                    self.draft.put(_picture_name(video, frame["t"]), jpeg if frame["t"] in now else _halved(jpeg))
+                    self.files.put(_image_name(video, frame["t"]), jpeg if frame["t"] in now else _halved(jpeg))
                     frames[frame["t"]] = frame
         for episode in episodes:
-            self.draft.put_data(f"episodes/{episode['id']}", _drawn(video, episode, frames[episode["t"]]))
+            self.files.put_data(f"episodes/{episode['id']}", _with_overlays(video, episode, frames[episode["t"]]))
         facts = {name: getattr(video, name) for name in FACTS}
-        ledger = self._ledger(video, spans, pictured, np.sort(self.census.table["t"][start:end]))
+        span_rows = self._span_rows(video, spans, examples, np.sort(self.stats.table["t"][start:end]))
         segments = [] if poses is None else list(_segments(poses, episodes))
-        self.draft.put_data(f"videos/{video.video_id}", listed(video) | facts | {"spans": ledger, "segments": segments})
+        self.files.put_data(
+            f"videos/{video.video_id}", video_row(video) | facts | {"spans": span_rows, "segments": segments}
+        )
 
     def _sampled(self, video: VideoRecord, start: int) -> Iterator[Row]:
-        for published in self.census.snapshot.files(video.video_id, "episodes"):
+        for published in self.stats.snapshot.files(video.video_id, "episodes"):
             if rows := [row for row in range(start, start + published.rows) if row in self.extras]:
                 with published.open() as file:
                     episodes = list(rows_at(file, np.subtract(rows, start), ["episode_id", *PATHS, *LABELS]))
@@ -73,18 +156,18 @@ class VideoWriter:
                     yield episode | paths | self.extras[row] | {"id": episode["episode_id"]}
             start += published.rows
 
-    def _ledger(self, video: VideoRecord, spans: pa.Table, pictured: list[Row], episode_t: np.ndarray) -> list[Row]:
+    def _span_rows(self, video: VideoRecord, spans: pa.Table, examples: list[Row], episode_t: np.ndarray) -> list[Row]:
         counts = np.searchsorted(episode_t, spans["end_s"]) - np.searchsorted(episode_t, spans["start_s"])
-        ledger = spans.append_column("episodes", pa.array(counts)).to_pylist()
-        if pictured:
-            by_index = {span["index"]: span for span in pictured}
-            with self.census.snapshot.files(video.video_id, "spans")[0].open() as file:
+        span_rows = spans.append_column("episodes", pa.array(counts)).to_pylist()
+        if examples:
+            by_index = {span["index"]: span for span in examples}
+            with self.stats.snapshot.files(video.video_id, "spans")[0].open() as file:
                 rows = list(rows_at(file, by_index, ["thumbnail"]))
             for index, row in zip(sorted(by_index), rows, strict=True):
                 if row["thumbnail"]:
-                    name = self.draft.put(f"pictures/{video.video_id}-span-{index}.jpg", row["thumbnail"]["bytes"])
-                    ledger[index]["picture"] = by_index[index]["picture"] = name
-        return ledger
+                    name = self.files.put(f"pictures/{video.video_id}-span-{index}.jpg", row["thumbnail"]["bytes"])
+                    span_rows[index]["image"] = by_index[index]["image"] = name
+        return span_rows
 
 
 def _read_poses(frames: pq.ParquetFile, is_remote: bool) -> pa.Table:
@@ -94,22 +177,22 @@ def _read_poses(frames: pq.ParquetFile, is_remote: bool) -> pa.Table:
     return pa.concat_tables(frames.read_row_group(n, POSES, use_threads=False) for n in range(frames.num_row_groups))
 
 
-def _picture_name(video: VideoRecord, t: int) -> str:
+def _image_name(video: VideoRecord, t: int) -> str:
     return f"pictures/{video.video_id}-{t:06d}.jpg"
 
 
 def _halved(jpeg: bytes) -> bytes:
-    """For a picture that is only ever shown small."""
-    picture, small = Image.open(io.BytesIO(jpeg), formats=["JPEG"]), io.BytesIO()
-    picture.draft("RGB", (picture.width // 2, picture.height // 2))
-    picture.save(small, "JPEG", quality=SMALL_QUALITY)
+    """Halve an image that is only ever shown small."""
+    image, small = Image.open(io.BytesIO(jpeg), formats=["JPEG"]), io.BytesIO()
+    image.draft("RGB", (image.width // 2, image.height // 2))
+    image.save(small, "JPEG", quality=SMALL_QUALITY)
     return small.getvalue()
 
 
-def _drawn(video: VideoRecord, episode: Row, frame: Row) -> Row:
+def _with_overlays(video: VideoRecord, episode: Row, frame: Row) -> Row:
     camera, size = camera_of(frame), (frame["width_px"], frame["height_px"])
     return episode | {
-        "pictures": [_picture_name(video, episode["t"] - ago) for ago in reversed(range(HISTORY_STEPS))],
+        "images": [_image_name(video, episode["t"] - ago) for ago in reversed(range(HISTORY_STEPS))],
         "size": size,
         "drawn": project_path(camera, size, episode["future"], TRUE_WIDTH_M),
         "drawn_onward": project_points(camera, size, episode["route"][FUTURE_STEPS : episode["goal_horizon_s"]]),
@@ -140,86 +223,3 @@ def _segments(poses: pa.Table, episodes: list[Row]) -> Iterator[Row]:
                 if start_s <= episode["t"] <= end_s
             ],
         }
-
-
-SPAN_COLUMNS = ["start_s", "end_s", "verdict", "detail"]
-PICTURED_SPANS = 42
-"""Of each reason, the longest."""
-STAGES = {"reconstruct": "Paths", "detect": "Objects", "screen": "Screening", "explain": "Rationales"}
-
-
-@dataclass(frozen=True, slots=True)
-class Ledger:
-    by_video: list[pa.Table]
-    reasons: list[Row]
-    """Those that cost most come first. Each has its totals and its longest spans."""
-
-
-def read_ledger(census: Census) -> Ledger:
-    def read(video: VideoRecord) -> pa.Table:
-        return census.snapshot.files(video.video_id, "spans")[0].read(SPAN_COLUMNS)
-
-    by_video = census.snapshot.folder.map(read, census.videos)
-    spans = pa.concat_tables([SPANS.empty_table().select(SPAN_COLUMNS), *by_video]).combine_chunks()
-    starts = np.cumsum([0, *map(len, by_video)])
-    seconds = spans["end_s"].to_numpy() - spans["start_s"].to_numpy()
-    names = sorted(set(spans["verdict"].unique().to_pylist()) - {KEPT})
-    verdicts = numbers_in(names, spans["verdict"])
-    reasons = []
-    for number, name in enumerate(names):
-        rows = np.flatnonzero(verdicts == number)
-        longest = rows[np.argsort(-seconds[rows], kind="stable")[:PICTURED_SPANS]]
-        examples = spans.take(longest).to_pylist()
-        for span, row, video in zip(examples, longest, np.searchsorted(starts, longest, "right") - 1, strict=True):
-            record = census.videos[video]
-            span |= {"video_id": record.video_id, "source": record.source, "index": int(row - starts[video])}
-        reason = REASONS.get(name, Reason("", ""))
-        totals = {"seconds": float(seconds[rows].sum()), "count": len(rows)}
-        reasons.append({"name": name, "meaning": reason.meaning, "advice": reason.advice, "spans": examples, **totals})
-    return Ledger(by_video, sorted(reasons, key=lambda reason: -reason["seconds"]))
-
-
-def totals(videos: list[VideoRecord]) -> Row:
-    return {
-        "videos": len(videos),
-        "seconds": sum(video.duration_s for video in videos),
-        "kept_s": sum(part.seconds for video in videos for part in video.seconds_by_verdict if part.name == KEPT),
-        "episodes": sum(sum(video.episodes_by_split.values()) for video in videos),
-    }
-
-
-def listed(video: VideoRecord) -> Row:
-    return {"id": video.video_id, "source": video.source, "city": video.city, "country": video.country} | totals(
-        [video]
-    )
-
-
-def places(videos: list[VideoRecord], column: str) -> list[Row]:
-    groups = defaultdict(list)
-    for video in videos:
-        groups[getattr(video, column)].append(video)
-    rows = [{"id": name, "label": name or "Not given"} | totals(group) for name, group in groups.items()]
-    return sorted(rows, key=lambda row: -row["seconds"])
-
-
-def how_built(videos: list[VideoRecord]) -> list[Row]:
-    """Only these few values: other settings and a model's own name may be paths on this machine."""
-    uses = {
-        title: [last_part(video.backends.get(stage) or "none") for video in videos] for stage, title in STAGES.items()
-    }
-    uses["Goals"] = [json.loads(video.settings)["episodes"]["goal"] for video in videos]
-    uses["Licences"] = [video.license or "not given" for video in videos]
-    return [
-        {"title": title, "values": [{"name": name, "videos": count} for name, count in Counter(names).most_common()]}
-        for title, names in uses.items()
-    ]
-
-
-def footage_notices(census: Census) -> list[str]:
-    notices = []
-    if unblurred := sum(json.loads(video.settings)["perceive"]["keep_faces"] for video in census.videos):
-        which = "" if unblurred == len(census.videos) else f" in {unblurred:,} of the videos"
-        notices.append(f"Heads are not blurred{which} (--keep-faces). Look before you pass this report on.")
-    if left_out := census.snapshot.left_out:
-        notices.append(f"Unfinished videos are left out: {len(left_out):,}. `wildnav verify` lists them.")
-    return notices

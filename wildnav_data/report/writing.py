@@ -1,4 +1,4 @@
-"""The order in which a report is made: count every episode, choose a sample, and write the page with its data."""
+"""Writes a report: counts every episode, samples some to show with images, and writes the page with its data."""
 
 import shlex
 from collections import defaultdict
@@ -10,20 +10,32 @@ import numpy as np
 import pyarrow.compute as pc
 
 from wildnav_data.longtail.tail import Tail
-from wildnav_data.report import videos as footage
-from wildnav_data.report.census import Census, take_census
 from wildnav_data.report.facets import Facet, label_facets, packed
-from wildnav_data.report.folder import INDEX, Draft, check_folder, replacing
+from wildnav_data.report.folder import INDEX, ReportFiles, report_folder
 from wildnav_data.report.policies import Policy, policy_facet, read_policies, resolved
 from wildnav_data.report.sql import Paths, equals, last_part, literal
+from wildnav_data.report.statistics import Statistics, read_statistics
 from wildnav_data.report.tail import MinedTail
-from wildnav_data.report.videos import VideoWriter
+from wildnav_data.report.videos import (
+    Spans,
+    VideoWriter,
+    footage_notices,
+    how_built,
+    places,
+    read_spans,
+    totals,
+    video_row,
+)
 from wildnav_format.dataset import STAGING
 from wildnav_format.errors import UsageError
 from wildnav_format.schema import CUSTOM_TABLES, TABLES, Row
 from wildnav_format.snapshot import Snapshot
 
 PAGE = Path(__file__).with_name("page")
+
+SEED = 0
+FEATURED = 4
+IN_VIEW_M = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,37 +55,39 @@ def write_report(
         raise UsageError(
             f"{folder} lies among the dataset's tables, whose readers it would break. Give another folder."
         )
-    check_folder(folder)
+    output = report_folder(folder)
+    output.check()
     paths = Paths.of([root, *map(resolved, predictions), *([opened_tail.store.root] if opened_tail else [])])
 
-    census = take_census(snapshot)
-    ledger = footage.read_ledger(census)
-    policies = read_policies(census, predictions, paths)
-    mined = MinedTail.read(census, opened_tail, str(tail), paths) if opened_tail else None
-    facets = {facet.key: facet for facet in _facets(census, policies, mined)}
-    sample = stratified(len(census), _strata(facets, policies, mined, sample_size), sample_size)
+    stats = read_statistics(snapshot)
+    spans = read_spans(stats)
+    policies = read_policies(stats, predictions, paths)
+    mined = MinedTail.read(stats, opened_tail, str(tail), paths) if opened_tail else None
+    facets = {facet.key: facet for facet in _facets(stats, policies, mined)}
+    sample = stratified(len(stats), _strata(facets, policies, mined, sample_size), sample_size)
 
-    with replacing(folder) as draft:
+    with output.replacing() as staged:
+        files = ReportFiles(staged)
         for path in [PAGE / INDEX, *PAGE.glob("*/[a-z]*.css"), *PAGE.glob("*/[a-z]*.js")]:
-            draft.put(path.relative_to(PAGE).as_posix(), path.read_bytes())
-        _write_videos(VideoWriter(census, draft, _extras(sample, policies, mined)), ledger)
-        _write_census(draft, census, facets, sample, policies, mined)
+            files.put(path.relative_to(PAGE).as_posix(), path.read_bytes())
+        _write_videos(VideoWriter(stats, files, _extras(sample, policies, mined)), spans)
+        _write_statistics(files, stats, facets, sample, policies, mined)
         if mined:
-            draft.put_data("tail", mined.described(facets))
+            files.put_data("tail", mined.described(facets))
         benchmark = mined and mined.tail.summary.benchmark
-        summary = _summary(census, ledger, paths) | {
+        summary = _summary(stats, spans, paths) | {
             "facets": [facet.described() for facet in facets.values()],
-            "featured": [census.table["episode_id"][row].as_py() for row in featured(census, sample)],
+            "featured": [stats.table["episode_id"][row].as_py() for row in featured(stats, sample)],
             "policies": [policy.described() for policy in policies],
             "tail": mined and {"benchmark": benchmark.version if benchmark else None},
         }
-        draft.put_data("summary", summary)
-    return Written(folder / INDEX, len(census.videos), len(census), len(sample))
+        files.put_data("summary", summary)
+    return Written(folder / INDEX, len(stats.videos), len(stats), len(sample))
 
 
-def _facets(census: Census, policies: list[Policy], mined: MinedTail | None) -> Iterator[Facet]:
-    yield from label_facets(census)
-    yield policy_facet(census, policies)
+def _facets(stats: Statistics, policies: list[Policy], mined: MinedTail | None) -> Iterator[Facet]:
+    yield from label_facets(stats)
+    yield policy_facet(stats, policies)
     yield from (policy.error_facet() for policy in policies)
     yield from mined.facets() if mined else ()
 
@@ -98,30 +112,30 @@ def _extras(sample: np.ndarray, policies: list[Policy], mined: MinedTail | None)
     }
 
 
-def _write_videos(writer: VideoWriter, ledger: footage.Ledger) -> None:
-    videos, pictured = writer.census.videos, defaultdict(list)
-    for reason in ledger.reasons:
+def _write_videos(writer: VideoWriter, spans: Spans) -> None:
+    videos, examples = writer.stats.videos, defaultdict(list)
+    for reason in spans.reasons:
         for span in reason["spans"]:
-            pictured[span["video_id"]].append(span)
+            examples[span["video_id"]].append(span)
 
     def write(number: int) -> None:
-        writer.write(number, ledger.by_video[number], pictured.get(videos[number].video_id, []))
+        writer.write(number, spans.by_video[number], examples.get(videos[number].video_id, []))
 
-    writer.census.snapshot.folder.map(write, range(len(videos)))
-    writer.draft.put_data("videos", list(map(footage.listed, videos)))
+    writer.stats.snapshot.folder.map(write, range(len(videos)))
+    writer.files.put_data("videos", list(map(video_row, videos)))
 
 
-def _write_census(
-    draft: Draft,
-    census: Census,
+def _write_statistics(
+    files: ReportFiles,
+    stats: Statistics,
     facets: dict[str, Facet],
     sample: np.ndarray,
     policies: list[Policy],
     mined: MinedTail | None,
 ) -> None:
     orders = {
-        "time": ("By video and time", census.video_numbers * 2**32 + census["t"]),
-        "confidence": ("Least pose confidence", census["pose_confidence"]),
+        "time": ("By video and time", stats.video_numbers * 2**32 + stats["t"]),
+        "confidence": ("Least pose confidence", stats["pose_confidence"]),
         **{policy.error_key: (f"Worst for {policy.name}", -policy.ade) for policy in policies},
     }
     if mined:
@@ -129,46 +143,41 @@ def _write_census(
             "mined_error": ("Worst when mined", -mined.measure("ade")),
             "rarity": ("Rarest", -mined.measure("rarity")),
         }
-    places = np.transpose([keys[sample].argsort(kind="stable").argsort() for _, keys in orders.values()]).tolist()
-    ids = census.table["episode_id"].take(sample).to_pylist()
-    columns = {key: facet.column for key, facet in facets.items()} | {"t": census["t"].astype(np.uint32)}
-    episodes = zip(sample.tolist(), ids, places, strict=True)
+    ranks = np.transpose([keys[sample].argsort(kind="stable").argsort() for _, keys in orders.values()]).tolist()
+    ids = stats.table["episode_id"].take(sample).to_pylist()
+    columns = {key: facet.column for key, facet in facets.items()} | {"t": stats["t"].astype(np.uint32)}
+    episodes = zip(sample.tolist(), ids, ranks, strict=True)
     described = {
         "orders": [{"key": key, "label": label} for key, (label, _) in orders.items()],
         "episodes": [{"row": row, "id": episode_id, "places": own} for row, episode_id, own in episodes],
     }
-    draft.put_data("census", {"columns": [packed(*column) for column in columns.items()], "sample": described})
+    files.put_data("statistics", {"columns": [packed(*column) for column in columns.items()], "sample": described})
 
 
-def _summary(census: Census, ledger: footage.Ledger, paths: Paths) -> Row:
-    root, videos, left_out = census.snapshot.folder.root, census.videos, census.snapshot.left_out
+def _summary(stats: Statistics, spans: Spans, paths: Paths) -> Row:
+    root, videos, left_out = stats.snapshot.folder.root, stats.videos, stats.snapshot.left_out
     name = paths.name(root)
     published = [f"video_id NOT IN ({', '.join(map(literal, left_out))})"] if left_out else []
-    spans = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
+    select = f"SELECT * EXCLUDE (thumbnail)\nFROM {paths.table(root, '/spans/*.parquet')}\nWHERE "
     argument = f"~/{shlex.quote(name[2:])}" if name.startswith("~/") else shlex.quote(name)
     return {
         "dataset": {
             "title": last_part(name),
             "name": name,
             "argument": argument,
-            "remote": census.snapshot.folder.is_remote,
+            "remote": stats.snapshot.folder.is_remote,
         },
-        "totals": footage.totals(videos) | {"detected": int(census["is_detected"].sum())},
-        "notices": footage.footage_notices(census),
-        "cities": footage.places(videos, "city"),
-        "countries": footage.places(videos, "country"),
+        "totals": totals(videos) | {"detected": int(stats["is_detected"].sum())},
+        "notices": footage_notices(stats),
+        "cities": places(videos, "city"),
+        "countries": places(videos, "country"),
         "reasons": [
-            reason | {"query": spans + "\n  AND ".join([*published, equals("verdict", reason["name"])]) + ";"}
-            for reason in ledger.reasons
+            reason | {"query": select + "\n  AND ".join([*published, equals("verdict", reason["name"])]) + ";"}
+            for reason in spans.reasons
         ],
-        "built": footage.how_built(videos),
+        "built": how_built(videos),
         "query": {"select": f"SELECT *\nFROM {paths.table(root, '/episodes/*/*.parquet')}", "conditions": published},
     }
-
-
-SEED = 0
-FEATURED = 4
-IN_VIEW_M = 5
 
 
 def stratified(episodes: int, strata: Iterable[np.ndarray], size: int) -> np.ndarray:
@@ -176,29 +185,29 @@ def stratified(episodes: int, strata: Iterable[np.ndarray], size: int) -> np.nda
 
     The first round is always completed, so that whatever can be clicked has an episode to show.
     """
-    luck = np.random.default_rng(SEED).permutation(episodes)
+    keys = np.random.default_rng(SEED).permutation(episodes)
     rounds = np.full(episodes, episodes)
     for rows in strata:
-        luckiest = rows[np.argpartition(luck[rows], size)[:size]] if len(rows) > size else rows
-        luckiest = luckiest[np.argsort(luck[luckiest])]
-        rounds[luckiest] = np.minimum(rounds[luckiest], np.arange(len(luckiest)))
-    chosen = np.lexsort((luck, rounds))[: max(size, int((rounds == 0).sum()))]
-    # Shuffled anew, since the luckiest would otherwise all be from the first round, and so the oddest.
+        first = rows[np.argpartition(keys[rows], size)[:size]] if len(rows) > size else rows
+        first = first[np.argsort(keys[first])]
+        rounds[first] = np.minimum(rounds[first], np.arange(len(first)))
+    chosen = np.lexsort((keys, rounds))[: max(size, int((rounds == 0).sum()))]
+    # Shuffled anew, since the leading rows would otherwise all be from the first round, and so the oddest.
     return np.random.default_rng(SEED).permutation(chosen)
 
 
-def featured(census: Census, sample: np.ndarray) -> list[int]:
+def featured(stats: Statistics, sample: np.ndarray) -> list[int]:
     """A few rows for the first page: well measured, with their path and objects in view, and unlike each other."""
     if not len(sample):
         return []
-    confidence = census["pose_confidence"][sample]
-    in_view = census["end_x_m"][sample] > np.maximum(IN_VIEW_M, 2 * np.abs(census["end_y_m"][sample]))
-    merit = 4 * in_view + 2 * (confidence >= np.quantile(confidence, 0.25))
-    merit += 2 * (pc.list_value_length(census.table["categories"].take(sample)).to_numpy() > 0)
-    kinds = census.video_numbers[sample], np.array(census.table["meta_action"].take(sample).to_pylist())
+    confidence = stats["pose_confidence"][sample]
+    in_view = stats["end_x_m"][sample] > np.maximum(IN_VIEW_M, 2 * np.abs(stats["end_y_m"][sample]))
+    score = 4 * in_view + 2 * (confidence >= np.quantile(confidence, 0.25))
+    score += 2 * (pc.list_value_length(stats.table["categories"].take(sample)).to_numpy() > 0)
+    kinds = stats.video_numbers[sample], np.array(stats.table["meta_action"].take(sample).to_pylist())
     chosen = []
     for _ in range(min(FEATURED, len(sample))):
-        chosen.append(best := np.argmax(merit))
-        merit = merit - 3 * (kinds[0] == kinds[0][best]) - (kinds[1] == kinds[1][best])
-        merit[best] = -100
+        chosen.append(best := np.argmax(score))
+        score = score - 3 * (kinds[0] == kinds[0][best]) - (kinds[1] == kinds[1][best])
+        score[best] = -100
     return sample[chosen].tolist()

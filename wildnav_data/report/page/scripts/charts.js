@@ -11,16 +11,16 @@ function cssShare(part, whole) {
   return `${whole > 0 ? (100 * part) / whole : 0}%`;
 }
 
-/** Rows are {label, parts: [[amount, CSS colour]], value, note, href, picture}. */
+/** Rows are {label, parts: [[amount, CSS colour]], value, note, href, image}. */
 function bars(rows, few = 10) {
   const most = largest(rows.map(({ parts }) => parts.reduce((sum, [amount]) => sum + amount, 0)));
   const fill = ([amount, colour]) =>
     amount > 0 && html("i", { style: { width: cssShare(amount, most), background: colour } });
-  const bar = ({ label, parts, value, note, href, picture }) =>
+  const bar = ({ label, parts, value, note, href, image }) =>
     html(
       href ? "a.bar" : "div.bar",
       { href },
-      html("span.name", { title: label }, picture, html("span", label)),
+      html("span.name", { title: label }, image, html("span", label)),
       html("span.track", parts.map(fill)),
       html("span.value", value),
       html("span.note", note),
@@ -75,7 +75,7 @@ function histogram(key, colour = "var(--accent)") {
   return html("div.chart", html("div.y-title", "Episodes"), yTicks(ticks), plot, xAxis(facet));
 }
 
-/** A kept span leads to its episodes, and a dropped one to its line in the video's ledger. */
+/** A kept span leads to its episodes, and a dropped one to its line in the video's table of spans. */
 function spanAddress(video, span, index) {
   if (span.verdict !== KEPT) return address(`video/${video.id}`, { span: index });
   return (
@@ -84,7 +84,7 @@ function spanAddress(video, span, index) {
   );
 }
 
-/** The ledger below it has the same links, so the keyboard skips these. */
+/** The table of spans below it has the same links, so the keyboard skips these. */
 function timeline(video) {
   const mark = (span, index) =>
     html(span.verdict === KEPT ? "a.kept" : "a.dropped", {

@@ -1,4 +1,4 @@
-// An episode on its picture. overlay.py has already projected everything into the picture's pixels.
+// An episode on its image. wildnav_format.overlay has already projected everything into the image's pixels.
 "use strict";
 
 const POLICY_COLOURS = 4;
@@ -41,18 +41,18 @@ function drawnObjects(objects, [width, height], fontSize) {
   });
 }
 
-/** An upright picture would not fit the window at full width. */
+/** An upright image would not fit the window at full width. */
 function largeShape({ size: [width, height] }) {
   return Math.max(width / height, 4 / 3);
 }
 
-function framePicture(episode, large) {
+function frameImage(episode, large) {
   const [width, height] = episode.size;
   const cropped = !large && width / height > CARD_SHAPE * 0.98;
   const unit = Math.max(cropped ? 0 : width, height * CARD_SHAPE) / 100;
   const radius = unit * (large ? 0.5 : 0.8);
   const objects = (episode.objects ?? []).slice(0, large ? Infinity : NEAR_OBJECTS);
-  // The inner svg keeps the drawing off the bars beside the picture.
+  // The inner svg keeps the drawing off the bars beside the image.
   const drawing = svg(
     "svg",
     { width, height },
@@ -68,7 +68,7 @@ function framePicture(episode, large) {
     { style: { "aspect-ratio": large ? largeShape(episode) : CARD_SHAPE } },
     html("img", {
       loading: "lazy",
-      src: episode.pictures.at(-1),
+      src: episode.images.at(-1),
       alt: `The view at ${clock(episode.t)} in ${episode.source}`,
     }),
     svg("svg.overlay", { ...fit, "aria-hidden": true }, drawing),
@@ -103,7 +103,7 @@ function episodeCard(episode, choices = {}) {
   return html(
     "a.card",
     { href: address(`episode/${episode.id}`, choices) },
-    framePicture(episode, false),
+    frameImage(episode, false),
     html(
       "div.card-title",
       html("strong", actionLabel(episode.meta_action)),
@@ -121,8 +121,8 @@ async function episodeCards(ids, choices) {
   );
 }
 
-function spanPicture({ picture, verdict }) {
-  return picture
-    ? html("img.thumbnail", { loading: "lazy", src: picture, alt: words(verdict) })
+function spanImage({ image, verdict }) {
+  return image
+    ? html("img.thumbnail", { loading: "lazy", src: image, alt: words(verdict) })
     : html("span.thumbnail");
 }

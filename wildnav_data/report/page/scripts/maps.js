@@ -11,7 +11,7 @@ function pointList(points) {
   return points.map((point) => point.map((value) => value.toFixed(1)).join(",")).join(" ");
 }
 
-/** Fits ground points into a picture of width by height. Returns its scale, and the function from metres to it. */
+/** Fits ground points into an image of width by height. Returns its scale, and the function from metres to it. */
 function fitMap(points, width, height, leastSpanM) {
   const [forward, left] = [0, 1].map((axis) => points.filter(isPoint).map((point) => point[axis]));
   const span = (values) => Math.max(largest(values) - smallest(values), leastSpanM);
@@ -60,7 +60,7 @@ function plannedPoints(episode) {
   return [[0, 0], ...episode.future, ...episode.predictions.flatMap(({ waypoints }) => waypoints)];
 }
 
-/** For a picture's corner: a level camera does not see the first few metres of ground, and so often none of a turn. */
+/** For an image's corner: a level camera does not see the first few metres of ground, and so often none of a turn. */
 function insetMap(episode) {
   const map = fitMap(plannedPoints(episode), 64, 64, 6);
   return svg("svg.inset", { viewBox: "0 0 64 64", "aria-hidden": true }, plannedLines(map, episode, 1.6));
@@ -80,7 +80,7 @@ function episodeMap(episode, close) {
     return svg("rect.thing", { x: x - 3.5, y: y - 3.5, width: 7, height: 7, rx: 1.5 }, title);
   };
   const [x, y] = map.place([0, 0]);
-  const picture = svg(
+  const image = svg(
     "svg.map",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "The episode from above" },
     grid,
@@ -91,7 +91,7 @@ function episodeMap(episode, close) {
     plannedLines(map, episode, 3),
     svg("path.camera", { d: `M${x},${y - 8}l6,14l-6,-3l-6,3z` }),
   );
-  return html("figure", picture, html("figcaption", `Squares of ${stepM} m, and a dot each second.`));
+  return html("figure", image, html("figcaption", `Squares of ${stepM} m, and a dot each second.`));
 }
 
 /** One tracking segment of a video. Each dot leads to an episode. */
@@ -109,7 +109,7 @@ function segmentMap(segment, width, height) {
     );
   };
   const [cx, cy] = map.place(points[0]);
-  const picture = svg(
+  const image = svg(
     "svg.map",
     { viewBox: `0 0 ${width} ${height}`, "aria-label": "The path from above" },
     grid,
@@ -120,7 +120,7 @@ function segmentMap(segment, width, height) {
   const times = `${clock(segment.start_s)} to ${clock(segment.end_s)}`;
   return html(
     "figure",
-    picture,
+    image,
     html("figcaption", `${times} · ${number(segment.length_m, 0, " m")} · squares of ${stepM} m`),
   );
 }

@@ -13,7 +13,7 @@ function droppedView(choices) {
   if (chosen) return reasonView(chosen);
   const dropped_s = totals.seconds - totals.kept_s;
   const lead = `${duration(dropped_s)} of ${duration(totals.seconds)}, or ${percent(dropped_s, totals.seconds)}.`;
-  return [heading(title, `${lead} The pictures are blurred on purpose.`), reasons.map(reasonPanel)];
+  return [heading(title, `${lead} The images are blurred on purpose.`), reasons.map(reasonPanel)];
 }
 
 function reasonPanel({ name, meaning, advice, seconds, count, spans }) {
@@ -59,7 +59,7 @@ function spanCard(span, detailed) {
   return html(
     "a.card",
     { href: address(`video/${span.video_id}`, { span: span.index }) },
-    spanPicture(span),
+    spanImage(span),
     html(
       "div.card-title",
       html("strong", duration(span.end_s - span.start_s)),

@@ -1,12 +1,12 @@
-// One episode: its picture, its paths and its rationale.
+// One episode: its image, its paths and its rationale.
 "use strict";
 
 async function episodeView(choices, id) {
-  const census = await loadCensus();
-  if (!census.sample.episodes.some((sampled) => sampled.id === id))
+  const stats = await loadStatistics();
+  if (!stats.sample.episodes.some((sampled) => sampled.id === id))
     throw new Error(`This report does not hold the episode ${id}.`);
   const episode = await load(`episodes/${id}`);
-  const siblings = matchingSample(census, filtersOf(census, choices), choices.order).map((sampled) => sampled.id);
+  const siblings = matchingSample(stats, filtersOf(stats, choices), choices.order).map((sampled) => sampled.id);
   const source = link(address(`video/${episode.video_id}`), episode.source);
   const close = choices.map !== "far";
   return [
@@ -20,7 +20,7 @@ async function episodeView(choices, id) {
       "div.split",
       html(
         "div.stack",
-        html("section", framePicture(episode, true), historyStrip(episode), pictureKey(episode)),
+        html("section", frameImage(episode, true), historyStrip(episode), imageKey(episode)),
         episode.predictions.length > 0 && predictionsPanel(episode),
         episode.tail ? columns(labelsPanel(episode), episodeTailPanel(episode.tail)) : labelsPanel(episode),
       ),
@@ -62,19 +62,19 @@ function episodeSteps(choices, siblings, place) {
   );
 }
 
-function pictureKey({ drawn, predictions }) {
-  const unseen = !drawn.dots.length && html("small", "The true waypoints lie outside the picture.");
+function imageKey({ drawn, predictions }) {
+  const unseen = !drawn.dots.length && html("small", "The true waypoints lie outside the image.");
   return html("div.spread", frameLegend(predictions.map(({ policy }) => policy)), unseen);
 }
 
 function historyStrip(episode) {
-  const { pictures } = episode;
+  const { images } = episode;
   const still = (src, index) => {
-    const ago = pictures.length - 1 - index;
+    const ago = images.length - 1 - index;
     const when = ago ? `${ago} s before` : "Now";
     return html("figure", html("img", { loading: "lazy", src, alt: when }), html("figcaption", when));
   };
-  return html("div.strip", { style: { "--shape": largeShape(episode) } }, pictures.map(still));
+  return html("div.strip", { style: { "--shape": largeShape(episode) } }, images.map(still));
 }
 
 function rationalePanel({ rationale, rationale_source, rationale_failure, objects }) {

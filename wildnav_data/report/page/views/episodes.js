@@ -6,19 +6,19 @@ const MENU_FACETS = ["city", "split", "action", "scenario", "object", "policy", 
 
 async function episodesView(choices) {
   if (!summary.totals.episodes) return [heading("Episodes"), noEpisodes()];
-  const census = await loadCensus();
-  const filters = filtersOf(census, choices);
+  const stats = await loadStatistics();
+  const filters = filtersOf(stats, choices);
   const rows = matchingRows(filters);
-  const found = matchingSample(census, filters, choices.order);
+  const found = matchingSample(stats, filters, choices.order);
   const [shown, pager] = paged(found, EPISODES_A_PAGE);
   const menus = MENU_FACETS.map(facetOf).filter((facet) => facet?.values.length > 0);
-  const orders = [["", "Shuffled"], ...census.sample.orders.map(({ key, label }) => [key, label])];
+  const orders = [["", "Shuffled"], ...stats.sample.orders.map(({ key, label }) => [key, label])];
   const partial = found.length < rows.length;
   return [
     heading("Episodes"),
     html(
       "div.fields",
-      menus.map((facet) => facetMenu(census, facet, filters, rows)),
+      menus.map((facet) => facetMenu(stats, facet, filters, rows)),
       chooser("order", "Order", orders),
     ),
     filters.length > 0 &&
@@ -44,9 +44,9 @@ function matchCount(sampled, all) {
 }
 
 /** Each option's count is what choosing it would give. */
-function facetMenu(census, facet, filters, rows) {
+function facetMenu(stats, facet, filters, rows) {
   const own = filters.find(({ key }) => key === facet.key);
-  const counts = countValues(census, facet, own ? matchingRows(filters.filter((filter) => filter !== own)) : rows);
+  const counts = countValues(stats, facet, own ? matchingRows(filters.filter((filter) => filter !== own)) : rows);
   const chosen = currentAddress().choices[facet.key];
   const option = ({ id, label }, index) =>
     (counts[index] > 0 || id === chosen) && [id, `${label} (${number(counts[index])})`];

@@ -8,7 +8,7 @@ const SCORE_GROUPS = [
   ["city", "City"],
 ];
 const GROUP_FACETS = { city: "city", meta_action: "action", scenario: "scenario" };
-const ROLES = { baseline: "baseline that sees no picture", swapped: "shown another episode's pictures" };
+const ROLES = { baseline: "baseline that sees no image", swapped: "shown another episode's images" };
 
 function evaluationView(choices) {
   const { policies } = summary;
@@ -60,7 +60,7 @@ function noTables({ file }) {
   ]);
 }
 
-/** The colours that stand out on a picture are too loud for a chart. */
+/** The colours that stand out on an image are too loud for a chart. */
 function barColour(index) {
   return `color-mix(in srgb, ${policyColour(index)} 62%, var(--neutral))`;
 }

@@ -73,7 +73,7 @@ function droppedPanel() {
   if (!summary.reasons.length) return panel(title, "Nothing was dropped.");
   const row = ({ name, seconds, spans }) => ({
     label: words(name),
-    picture: spanPicture(spans.find(({ picture }) => picture) ?? spans[0]),
+    image: spanImage(spans.find(({ image }) => image) ?? spans[0]),
     parts: [[seconds, "var(--dropped)"]],
     value: duration(seconds, summary.reasons[0].seconds),
     note: percent(seconds, summary.totals.seconds),

@@ -125,7 +125,7 @@ function causeSource({ teacher }) {
   return withCode(
     teacher
       ? `As judged by ${teacher}.`
-      : "From geometric checks alone; with `--teacher`, a model looks at the pictures.",
+      : "From geometric checks alone; with `--teacher`, a model looks at the images.",
   );
 }
 

@@ -16,7 +16,7 @@ async function videoView(choices, id) {
       { label: "Median speed", value: number(video.median_speed_mps, 2, " m/s") },
     ]),
     panel("Timeline", legend(KEPT_AND_DROPPED), timeline(video), ends),
-    columns(pathsPanel(video), html("div.stack", ledgerPanel(video, choices), cameraPanel(video))),
+    columns(pathsPanel(video), html("div.stack", spansPanel(video, choices), cameraPanel(video))),
   ];
 }
 
@@ -34,24 +34,24 @@ function pathsPanel({ segments }) {
   return panel(title, `Tracking starts anew after a cut or a loss, so each piece has its own map. ${marks}`, maps);
 }
 
-function ledgerPanel(video, choices) {
+function spansPanel(video, choices) {
   const verdict = ({ verdict: name, detail, episodes, index }) => {
     const span = video.spans[index];
     if (name === KEPT)
       return ["Kept", html("small", link(spanAddress(video, span, index), counted(episodes, "episode")))];
     return [link(address("dropped", { reason: name }), words(name)), html("small", detail)];
   };
-  const ledger = table(
+  const spanTable = table(
     [
       ["From", ({ start_s }) => clock(start_s)],
       ["Length", ({ start_s, end_s }) => duration(end_s - start_s), "number"],
       ["Verdict", verdict, "text"],
-      ["", (span) => span.picture && spanPicture(span), "number"],
+      ["", (span) => span.image && spanImage(span), "number"],
     ],
     video.spans.map((span, index) => ({ ...span, index })),
     ({ index }) => ({ "aria-current": String(index) === choices.span && "true" }),
   );
-  return panel("Every second", null, html("div.ledger", { tabindex: 0 }, ledger));
+  return panel("Every second", null, html("div.span-table", { tabindex: 0 }, spanTable));
 }
 
 function cameraPanel(video) {
@@ -63,7 +63,7 @@ function cameraPanel(video) {
     "Camera and source",
     null,
     facts([
-      ["Picture", `${video.width_px} × ${video.height_px} at ${number(video.fps, 0, " fps")}`],
+      ["Image", `${video.width_px} × ${video.height_px} at ${number(video.fps, 0, " fps")}`],
       [
         "Field of view",
         video.fov_deg && `${number(video.fov_deg, 0, "°")}, ${video.given_fov_deg ? "given" : "estimated"}`,

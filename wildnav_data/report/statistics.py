@@ -1,4 +1,4 @@
-"""A few figures of every episode, from which all counts are made. A row's number stands for its episode throughout."""
+"""Per-episode statistics of a dataset, from which the report makes all counts. An episode is known by its row here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ COPIED = ["episode_id", "t", "pose_confidence", "scenarios"]
 
 
 @dataclass(frozen=True, slots=True)
-class Census:
+class Statistics:
     snapshot: Snapshot
     videos: list[VideoRecord]
     """In order of source."""
@@ -37,11 +37,11 @@ class Census:
         return np.repeat(np.arange(len(self.videos)), np.diff(self.starts))
 
     def rows_of(self, ids: pa.ChunkedArray) -> np.ndarray:
-        """-1 for an episode that the dataset lacks."""
+        """The row of each id, or -1 for an episode that the dataset lacks."""
         return pc.index_in(ids, self.table["episode_id"].combine_chunks()).fill_null(-1).to_numpy()
 
     def rows_of_own(self, ids: pa.ChunkedArray, where: str, remedy: str) -> np.ndarray:
-        """For a file that was made from this dataset. Only the episodes of videos removed since may be missing."""
+        """Like `rows_of`, but refuses ids from another dataset. Only those of removed videos may be missing."""
         rows = self.rows_of(ids)
         missing = ids.filter(pa.array(rows < 0))
         videos = pc.replace_substring_regex(missing, r"-\d+$", "")
@@ -53,24 +53,24 @@ class Census:
             )
         return rows
 
-    def spread(self, rows: np.ndarray, values: np.ndarray, elsewhere: float) -> np.ndarray:
-        """Another file's column, in the order of the census."""
-        column = np.full(len(self), elsewhere)
+    def scatter(self, rows: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray:
+        """Put another file's column in the order of these rows."""
+        column = np.full(len(self), fill)
         column[rows[rows >= 0]] = values[rows >= 0]
         return column
 
 
-def take_census(snapshot: Snapshot) -> Census:
+def read_statistics(snapshot: Snapshot) -> Statistics:
     videos = sorted(snapshot.videos.values(), key=lambda record: (record.source, record.video_id))
     columns = [*COPIED, *NAMES, "future", "goal", "objects.list.element.category"]
 
     def read(video: VideoRecord) -> pa.Table:
         tables = [file.read(columns) for file in snapshot.files(video.video_id, "episodes")]
-        return _figures(pa.concat_tables(tables) if tables else EPISODES.empty_table())
+        return _episode_statistics(pa.concat_tables(tables) if tables else EPISODES.empty_table())
 
     tables = snapshot.folder.map(read, videos)
-    table = pa.concat_tables([_figures(EPISODES.empty_table()), *tables]).combine_chunks()
-    return Census(snapshot, videos, table, np.cumsum([0, *map(len, tables)]))
+    table = pa.concat_tables([_episode_statistics(EPISODES.empty_table()), *tables]).combine_chunks()
+    return Statistics(snapshot, videos, table, np.cumsum([0, *map(len, tables)]))
 
 
 def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -79,11 +79,11 @@ def numbers_in(names: Sequence[str | None], column: pa.Array | pa.ChunkedArray) 
 
 
 def as_numbers(lists: pa.ChunkedArray, *shape: int) -> np.ndarray:
-    """In double precision, as the queries compute."""
+    """Nested lists as an array, in double precision as the queries compute."""
     return pc.list_flatten(lists, recursive=True).to_numpy().astype(float).reshape(-1, *shape)
 
 
-def _figures(episodes: pa.Table) -> pa.Table:
+def _episode_statistics(episodes: pa.Table) -> pa.Table:
     future, goal = as_numbers(episodes["future"], FUTURE_STEPS, 2), as_numbers(episodes["goal"], 2)
     objects = episodes["objects"].combine_chunks()
     categories = objects.values.field("category").dictionary_encode()

@@ -3,14 +3,14 @@
 
 const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array };
 
-let censusRequest;
+let statisticsRequest;
 
-function loadCensus() {
-  censusRequest ??= load("census").then(async ({ columns: packed, sample }) => {
+function loadStatistics() {
+  statisticsRequest ??= load("statistics").then(async ({ columns: packed, sample }) => {
     const unpacked = await Promise.all(packed.map(async (column) => [column.key, await unpack(column)]));
     return { columns: new Map(unpacked), sample };
   });
-  return censusRequest;
+  return statisticsRequest;
 }
 
 async function unpack({ type, data }) {
@@ -21,26 +21,26 @@ async function unpack({ type, data }) {
 }
 
 /** Where an episode can have several values, its row holds a bit for each. Otherwise it holds its value's number. */
-function hasValue(census, facet, index) {
-  const column = census.columns.get(facet.key);
+function hasValue(stats, facet, index) {
+  const column = stats.columns.get(facet.key);
   if (!facet.several) return (row) => column[row] === index;
   const [width, byte, bit] = [Math.ceil(facet.values.length / 8), index >> 3, 128 >> (index & 7)];
   return (row) => (column[row * width + byte] & bit) !== 0;
 }
 
 /** The address's filters, as {key, title, label, sql, holds(row)}. A value that the report lacks matches nothing. */
-function filtersOf(census, choices) {
+function filtersOf(stats, choices) {
   const filters = summary.facets
     .filter(({ key }) => key in choices)
     .map((facet) => {
       const { key, title, values } = facet;
       const index = values.findIndex(({ id }) => id === choices[key]);
       if (index < 0) return { key, title, label: choices[key], sql: "false", holds: () => false };
-      return { key, title, label: values[index].label, sql: values[index].sql, holds: hasValue(census, facet, index) };
+      return { key, title, label: values[index].label, sql: values[index].sql, holds: hasValue(stats, facet, index) };
     });
   const [, start, end] = choices.time?.match(/^(\d+)\.\.(\d+)$/)?.map(Number) ?? [];
   if (end === undefined) return filters;
-  const t = census.columns.get("t");
+  const t = stats.columns.get("t");
   const [label, sql] = [`${clock(start)} to ${clock(end)}`, `t >= ${start} AND t < ${end}`];
   return [...filters, { key: "time", title: "Time", label, sql, holds: (row) => t[row] >= start && t[row] < end }];
 }
@@ -56,9 +56,9 @@ function matchingRows(filters) {
   return rows;
 }
 
-function countValues(census, facet, rows) {
+function countValues(stats, facet, rows) {
   if (rows.length === summary.totals.episodes) return facet.values.map(({ count }) => count);
-  const column = census.columns.get(facet.key);
+  const column = stats.columns.get(facet.key);
   const counts = new Uint32Array(facet.values.length);
   const width = Math.ceil(counts.length / 8);
   for (let index = 0; index < rows.length; index++) {
@@ -72,9 +72,9 @@ function countValues(census, facet, rows) {
 }
 
 /** The sampled episodes that pass the filters, in the order that the address asks for. */
-function matchingSample(census, filters, orderKey) {
-  const found = census.sample.episodes.filter(({ row }) => filters.every(({ holds }) => holds(row)));
-  const order = census.sample.orders.findIndex(({ key }) => key === orderKey);
+function matchingSample(stats, filters, orderKey) {
+  const found = stats.sample.episodes.filter(({ row }) => filters.every(({ holds }) => holds(row)));
+  const order = stats.sample.orders.findIndex(({ key }) => key === orderKey);
   return order < 0 ? found : found.sort((one, other) => one.places[order] - other.places[order]);
 }
 
