@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from wildnav_data.reconstruct.bundle import adjust, fit_rotation
+from wildnav_data.reconstruct.features import nearby_median
 from wildnav_data.reconstruct.numerics import local_sum, random_walk, solve_banded
 from wildnav_data.reconstruct.points import cut_points
 from wildnav_data.reconstruct.solution import LensBelief, Scene
@@ -107,3 +108,12 @@ def test_local_sums_over_a_long_clip_have_no_seams(seed):
     t, values = np.cumsum(rng.exponential(0.1, 1100)), rng.normal(size=(1100, 2))
     whole = np.exp(-0.5 * np.minimum(((t[:, None] - t) / 0.8) ** 2, 200)) @ values
     assert np.allclose(local_sum(t, values, 0.8), whole, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("known_count", [1, 4, 17, 300])
+def test_the_nearby_median_agrees_with_sorting_all_distances(seed, known_count):
+    rng = np.random.default_rng(seed)
+    # Whole numbers, so that distances tie.
+    wanted, known, values = (rng.integers(0, 30, (n, 2)).astype(np.float32) for n in (50, known_count, known_count))
+    nearest = np.argsort((wanted[:, None] - known) ** 2 @ [1, 3], axis=1, kind="stable")[:, :5]
+    assert (nearby_median(wanted, known, values) == np.sort(values[nearest], axis=1)[:, nearest.shape[1] // 2]).all()

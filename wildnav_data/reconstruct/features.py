@@ -4,9 +4,12 @@ Optical flow from frame to frame drifts, because a patch grows and shears as the
 the patch as it first looked does not.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 
+from wildnav_data.reconstruct import simd
 from wildnav_data.reconstruct.numerics import kernel
 
 RADIUS = 5
@@ -19,6 +22,7 @@ WARP_DAMPING = 0.3
 _ROW, _COLUMN = (axis.ravel().astype(np.float32) for axis in np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1])
 
 NEIGHBOURS = 5
+LANES = 16
 
 MIN_EDGE_GRADIENT = 25.0
 MIN_EDGE_PX = 14
@@ -195,17 +199,26 @@ def nearby_median(wanted_xy: np.ndarray, known_xy: np.ndarray, values: np.ndarra
     medians = np.zeros((len(wanted_xy), values.shape[1]), np.float32)
     distances, nearest = np.empty(count, np.float32), np.zeros(count, np.int64)
     ordered = np.empty(count, np.float32)
+    padded = -(-len(known_xy) // LANES) * LANES
+    known, rough = np.full((2, padded), 1e9, np.float32), np.empty(padded, np.float32)
+    for j in range(len(known_xy)):
+        known[0, j], known[1, j] = known_xy[j, 0], known_xy[j, 1]
     for i in range(len(wanted_xy) if count else 0):
+        bound = _neighbour_bound(wanted_xy[i, 0], wanted_xy[i, 1], known, rough)
         distances[:] = 1e30
-        for j in range(len(known_xy)):
-            # Depth, and so flow, changes faster down the image than across it.
-            distance = (wanted_xy[i, 0] - known_xy[j, 0]) ** 2 + 3 * (wanted_xy[i, 1] - known_xy[j, 1]) ** 2
-            place = count - 1
-            if distance < distances[place]:
-                while place and distance < distances[place - 1]:
-                    distances[place], nearest[place] = distances[place - 1], nearest[place - 1]
-                    place -= 1
-                distances[place], nearest[place] = distance, j
+        for start in range(0, padded, LANES):
+            if simd.smallest(simd.load(rough, start, LANES)) > bound:
+                continue
+            for j in range(start, min(start + LANES, len(known_xy))):
+                if rough[j] > bound:
+                    continue
+                distance = _distance(wanted_xy[i, 0] - known_xy[j, 0], wanted_xy[i, 1] - known_xy[j, 1])
+                place = count - 1
+                if distance < distances[place]:
+                    while place and distance < distances[place - 1]:
+                        distances[place], nearest[place] = distances[place - 1], nearest[place - 1]
+                        place -= 1
+                    distances[place], nearest[place] = distance, j
         for column in range(values.shape[1]):
             for filled, neighbour in enumerate(nearest):
                 place = filled
@@ -215,6 +228,27 @@ def nearby_median(wanted_xy: np.ndarray, known_xy: np.ndarray, values: np.ndarra
                 ordered[place] = values[neighbour, column]
             medians[i, column] = ordered[count // 2]
     return medians
+
+
+@kernel
+def _distance(across: Any, down: Any) -> Any:
+    """Squared. Depth, and so flow, changes faster down the image than across it."""
+    return across * across + 3 * (down * down)
+
+
+@kernel
+def _neighbour_bound(x: float, y: float, known: np.ndarray, distances: np.ndarray) -> float:
+    """Fill `distances`, and give one within which at least `NEIGHBOURS` lie, and usually few more."""
+    count = len(distances)
+    closest = _distance(x - simd.load(known, 0, LANES), y - simd.load(known, count, LANES))
+    for at in range(0, count, LANES):
+        distance = _distance(x - simd.load(known, at, LANES), y - simd.load(known, count + at, LANES))
+        simd.store(distances, at, distance)
+        closest = simd.minimum(closest, distance)
+    bound = np.float32(-1)
+    for _ in range(NEIGHBOURS):
+        bound = simd.smallest(closest + 1e30 * (closest <= bound))
+    return 1.001 * bound  # room for rounding
 
 
 def straight_edges(image: np.ndarray) -> np.ndarray:
