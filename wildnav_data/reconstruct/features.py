@@ -237,7 +237,7 @@ def _distance(across: Any, down: Any) -> Any:
 
 
 @kernel
-def _neighbour_bound(x: float, y: float, known: np.ndarray, distances: np.ndarray) -> float:
+def _neighbour_bound(x: float, y: float, known: np.ndarray, distances: np.ndarray) -> np.float32:
     """Fill `distances`, and give one within which at least `NEIGHBOURS` lie, and usually few more."""
     count = len(distances)
     closest = _distance(x - simd.load(known, 0, LANES), y - simd.load(known, count, LANES))
