@@ -22,7 +22,7 @@ from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
 KEPT = platformdirs.user_cache_path("wildnav", appauthor=False) / "benchmarks"
-LONGEST_S = 120
+MAX_VIDEO_S = 120
 
 
 def rendered(seed: int, duration_s: float) -> Path:
@@ -47,7 +47,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--no-detect", action="store_true", help="less work, so that Ray's share is larger")
     given = parser.parse_args()
-    options, count = QUICK if given.no_detect else (), math.ceil(60 * given.minutes / LONGEST_S)
+    options, count = QUICK if given.no_detect else (), math.ceil(60 * given.minutes / MAX_VIDEO_S)
     with ThreadPoolExecutor(available_cores()) as threads:
         videos = list(threads.map(rendered, range(1, count + 1), [60 * given.minutes / count] * count))
     cpus_each = max(1, available_cores() // 2)

@@ -29,11 +29,11 @@ OPTIONS = {
 }
 STORED_PX = 640
 HEIGHTS_PX = {"near": (120, np.inf), "mid": (60, 120), "far": (30, 60)}
-"""Of a person in the stored picture. At 120 px a face is about 11 px wide."""
+"""Of a person in the stored image. At 120 px a face is about 11 px wide."""
 
 
 def sample(path: Path, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pictures spread over the video, for the reference and as stored."""
+    """Images spread over the video, for the reference and as stored."""
     info = probe(path)
     for second in np.unique(((np.arange(count) + 0.5) / count * info.duration_s).astype(int)).tolist():
         for frame in decode(path, info, second, second + 1, 1):
@@ -58,14 +58,14 @@ def best_match(wanted: Detection, found: list[Detection]) -> Detection | None:
     return max(alike, key=lambda one: overlap(one, wanted), default=None)
 
 
-def measure(settings: PerceiveSettings, pictures: list[np.ndarray], truths: list[list[Detection]]) -> dict[str, str]:
+def measure(settings: PerceiveSettings, images: list[np.ndarray], truths: list[list[Detection]]) -> dict[str, str]:
     detector = load_detector(settings, models_folder())
     start = time.process_time()
-    answers = [detector.detect(rgb) for rgb in pictures]
-    cpu_s = (time.process_time() - start) / len(pictures)
+    answers = [detector.detect(rgb) for rgb in images]
+    cpu_s = (time.process_time() - start) / len(images)
 
     people, others, edges, wiped_shares, confirmed = [], [], [], [], []
-    for rgb, truth, answer in zip(pictures, truths, answers, strict=True):
+    for rgb, truth, answer in zip(images, truths, answers, strict=True):
         labels, wiped = confident(answer, settings), wiped_pixels(rgb.shape, answer)
         wiped_shares.append(wiped.mean())
         # Each of the reference's boxes confirms one label at most, so that duplicates count as wrong.
@@ -90,7 +90,7 @@ def measure(settings: PerceiveSettings, pictures: list[np.ndarray], truths: list
     for title, errors in (("top too low", top), ("bottom too low", bottom), ("height too large", bottom - top)):
         row[f"{title}, median"] = f"{np.median(errors):+.1%}"
     row["height error, median"] = f"{np.median(np.abs(bottom - top)):.1%}"
-    row["picture wiped, mean"] = f"{np.mean(wiped_shares):.1%}"
+    row["image wiped, mean"] = f"{np.mean(wiped_shares):.1%}"
     return row
 
 
@@ -101,18 +101,18 @@ def share(outcomes: list[bool]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", nargs="+", type=Path)
-    parser.add_argument("--pictures", type=int, default=6, help="from each video")
+    parser.add_argument("--images", type=int, default=6, help="from each video")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
 
     reference = load_detector(REFERENCE.model_copy(update={"label_score": 0.5}), models_folder())
-    pictures, truths = [], []
+    images, truths = [], []
     for path in arguments.videos:
-        for large, stored in sample(path, arguments.pictures):
-            pictures.append(stored)
+        for large, stored in sample(path, arguments.images):
+            images.append(stored)
             truths.append([one for one in reference.detect(large) if one.score >= 0.5])
-    columns = [measure(settings, pictures, truths) for settings in OPTIONS.values()]
-    print(f"| {len(pictures)} pictures | {' | '.join(OPTIONS)} |\n{'|---' * (len(OPTIONS) + 1)}|")
+    columns = [measure(settings, images, truths) for settings in OPTIONS.values()]
+    print(f"| {len(images)} images | {' | '.join(OPTIONS)} |\n{'|---' * (len(OPTIONS) + 1)}|")
     for title in columns[0]:
         print(f"| {title} | {' | '.join(column[title] for column in columns)} |")
 

@@ -31,7 +31,7 @@ from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
-LONGEST_S = 15
+MAX_VIDEO_S = 15
 EDITS = {
     "trimmed, 24 fps": (0.35, 24, 1, []),
     "watermarked and graded, 25 fps": (1.45, 25, 1, [copies.watermarked, copies.graded]),
@@ -47,7 +47,7 @@ SEARCHES = {"published": copies.duplicates, "removed": copies.duplicates_of_remo
 
 def decoded(video):
     info = probe(video)
-    return copies.query((frame.t, frame.rgb(128)) for frame in decode(video, info, 0, LONGEST_S, 10))
+    return copies.query((frame.t, frame.rgb(128)) for frame in decode(video, info, 0, MAX_VIDEO_S, 10))
 
 
 def real_copies(folder, count=99):
@@ -56,7 +56,7 @@ def real_copies(folder, count=99):
         image_at, duration_s = player(video, 384, 30)
         originals.append(decoded(video))
         for name, (trim_s, fps, speed, edits) in EDITS.items():
-            frames = copies.edited(image_at, trim_s, min(duration_s, LONGEST_S) - 0.1, fps / speed, *edits)
+            frames = copies.edited(image_at, trim_s, min(duration_s, MAX_VIDEO_S) - 0.1, fps / speed, *edits)
             write_video(folder / "copy.mp4", frames, fps)
             copy = decoded(folder / "copy.mp4")
             marked += [copy] * (copies.watermarked in edits and speed == 1)

@@ -23,15 +23,13 @@ VIDEO_S = 60
 
 def report(backend: str, precision: torch.dtype, settings: LearnedSettings) -> None:
     width, height = image_size(16 / 9, settings.pixels)
-    pictures = np.random.default_rng(0).integers(
-        0, 256, (round(VIDEO_S * settings.rate_hz), height, width, 3), np.uint8
-    )
+    images = np.random.default_rng(0).integers(0, 256, (round(VIDEO_S * settings.rate_hz), height, width, 3), np.uint8)
     windows = Windows(pose_models.load_model(backend, settings, "auto"), getattr(settings, backend).window)
     with patch.object(pose_models, "half_precision", return_value=precision):
-        list(windows.over(pictures))  # LoGeR compiles on first use
+        list(windows.over(images))  # LoGeR compiles on first use
         torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()
-        list(windows.over(pictures))
+        list(windows.over(images))
     speed, peak_gb = VIDEO_S / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
     print(f"{backend} in {precision}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {windows.size}")
 

@@ -111,7 +111,7 @@ def many_episodes(folder, episodes):
 
 @case("building", 100, "videos")
 def many_videos(folder, count):
-    dataset, _ = make_corpus(folder, 10 * count, planted=False, most_per_video=10)
+    dataset, _ = make_corpus(folder, 10 * count, planted=False, max_per_video=10)
     yield "`build`, relabelling", build(folder)
     yield "`build` again, with nothing to do", build(folder)
     yield "`verify`", command("verify", dataset)

@@ -46,16 +46,16 @@ CATEGORIES = np.array(["person", "car", "bicycle", "bench", "pole", "traffic lig
 CATEGORY_SHARES = [0.5, 0.2, 0.08, 0.08, 0.08, 0.06, 0, 0]
 POSITIONS, DEPTHS = np.array(["left", "center", "right"]), np.array(["near", "mid", "far"])
 SLOTS = 4
-"""The most objects in a picture."""
+"""The most objects in an image."""
 
 
 def make_corpus(
-    folder: Path, episodes: int, seed: int = 0, planted: bool = True, most_per_video: int = 1000
+    folder: Path, episodes: int, seed: int = 0, planted: bool = True, max_per_video: int = 1000
 ) -> tuple[Path, Path]:
     """The dataset's folder and the predictions. With nothing planted, errors have nothing to do with the scene."""
     dataset = Dataset.open_or_new(str(folder / "data"))
     write_description(dataset, describe(SETTINGS.model_dump(mode="json")))
-    per_video, predicted = min(most_per_video, max(episodes // 6, 1)), []
+    per_video, predicted = min(max_per_video, max(episodes // 6, 1)), []
     for index, start in enumerate(range(0, episodes, per_video)):
         random, (city, country) = np.random.default_rng([seed, index]), PLACES[index % len(PLACES)]
         split = SPLITS[index % len(SPLITS)]

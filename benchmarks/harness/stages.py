@@ -19,7 +19,7 @@ from wildnav_sim.walk import Walk
 
 BOX_NOISE = 0.004
 SMALLEST_BOX = 0.05
-"""Both as shares of the picture, and about what the default detector manages."""
+"""Both as shares of the image, and about what the default detector manages."""
 
 
 def noisy_boxes(walk: Walk):

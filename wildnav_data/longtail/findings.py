@@ -198,7 +198,7 @@ def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | N
         ),
         "faces": (
             teacher and corpus.settings.perceive.keep_faces,
-            "The dataset was built with --keep-faces, so the teacher saw its pictures unblurred.",
+            "The dataset was built with --keep-faces, so the teacher saw its images unblurred.",
         ),
         "train": (
             "train" in corpus.split.names,

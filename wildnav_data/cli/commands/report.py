@@ -20,7 +20,7 @@ SAMPLE_SIZE = 1000
     type=click.IntRange(1, 100_000),
     metavar="N",
     show_default=True,
-    help="Episodes to hold with their pictures. The figures cover them all.",
+    help="Episodes to hold with their images. The figures cover them all.",
 )
 def report(dataset: str, out: str, predictions: tuple[str, ...], tail: str | None, sample: int) -> int:
     """Write a page about a dataset, which opens from disk: FOLDER/index.html."""
