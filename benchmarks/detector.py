@@ -101,7 +101,7 @@ def share(outcomes: list[bool]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", nargs="+", type=Path)
-    parser.add_argument("--images", type=int, default=6, help="from each video")
+    parser.add_argument("--pictures", dest="images", type=int, default=6, help="from each video")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
 
