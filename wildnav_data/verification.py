@@ -13,7 +13,7 @@ import numpy as np
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dataset.verify import Findings, VideoRows, verify_tables
 from wildnav_data.dedup.duplicates import within
-from wildnav_data.dedup.originals import repeats_in, stands
+from wildnav_data.dedup.originals import duplicates_in, original_exists
 from wildnav_data.dedup.store import (
     INDEX,
     fingerprint_path,
@@ -53,10 +53,10 @@ def verify(dataset: Dataset) -> Findings:
 
 
 def _check_video(dataset: Dataset, video: VideoRows) -> tuple[list[str], list[str]]:
-    duplicates = repeats_in(video.spans)
+    duplicates = duplicates_in(video.spans)
     faults = [*_rule_faults(video)] if video.is_well_formed else []
     faults += _signature_faults(dataset, video.record.video_id, duplicates)
-    lost_original = any(original_id(span) and not stands(dataset, span) for span in duplicates)
+    lost_original = any(original_id(span) and not original_exists(dataset, span) for span in duplicates)
     return faults, ["repeats a video that is no longer in the dataset; build it again"] * lost_original
 
 
@@ -127,7 +127,7 @@ def _signature_faults(dataset: Dataset, video_id: str, duplicates: list[Span]) -
     except SourceError as error:
         yield str(error)
         return
-    if signature and within(signature.seconds.t, (span for span in duplicates if stands(dataset, span))).any():
+    if signature and within(signature.seconds.t, (span for span in duplicates if original_exists(dataset, span))).any():
         yield f"{signature_path(video_id)} claims footage that is a duplicate; delete it, and builds make it again"
 
 

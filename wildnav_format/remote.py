@@ -294,7 +294,7 @@ class RemoteFile(io.RawIOBase):
     """
 
     def __init__(self, url: str) -> None:
-        self.name = url
+        self.name = self._url = url  # the decoder replaces `name`
         self.version = connect(url).version(url)
         self._position = 0
         self._failure: StoreError | None = None
@@ -331,7 +331,7 @@ class RemoteFile(io.RawIOBase):
     def _bytes_at(self, start: int, end: int) -> memoryview:
         """The first bytes of that range, or all of them."""
         index, within = divmod(start, BLOCK_BYTES)
-        return memoryview(_block(self.name, self.version, index))[within : within + end - start]
+        return memoryview(_block(self._url, self.version, index))[within : within + end - start]
 
 
 @functools.lru_cache(maxsize=CACHED_BLOCKS)
@@ -348,5 +348,5 @@ class RangeFile(RemoteFile):
     def _bytes_at(self, start: int, end: int) -> memoryview:
         if not 0 <= start - self._start < len(self._data):
             stop = min(max(end, start + MIN_RANGE_BYTES), self.version.size)
-            self._start, self._data = start, connect(self.name).read_version(self.name, self.version, start, stop)
+            self._start, self._data = start, connect(self._url).read_version(self._url, self.version, start, stop)
         return memoryview(self._data)[start - self._start : end - self._start]

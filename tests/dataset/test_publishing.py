@@ -4,10 +4,12 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, all_rows, new_dataset, walk
+from wildnav_data.dataset import card
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
@@ -17,6 +19,8 @@ from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
+
+TIMEOUT_S = 120
 
 _watchers = []
 sys.addaudithook(lambda event, arguments: _watchers and _watchers[0](event, arguments))
@@ -165,3 +169,27 @@ def test_a_rationale_that_fails_a_check_is_left_out_with_its_cause(tmp_path, mon
     assert "turn_back" in rejected["rationale_failure"]
     assert record.rejected_rationales == 1
     assert verify(new_dataset(tmp_path)).faults == []
+
+
+def test_a_slow_card_holds_up_no_publish_and_is_not_left_stale(root, monkeypatch):
+    dataset, made, may_write, make = new_dataset(root / "data"), Event(), Event(), card._card
+
+    def slowly(*arguments, **options):
+        text = make(*arguments, **options)
+        made.set()
+        assert may_write.wait(TIMEOUT_S)
+        return text
+
+    relabel_city_and_split(dataset)
+    monkeypatch.setattr(card, "_card", slowly)
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(refresh_card, dataset)
+        try:
+            assert made.wait(TIMEOUT_S)
+            threads.submit(relabel, dataset, city="Lima").result(TIMEOUT_S)
+            second = threads.submit(refresh_card, dataset)
+        finally:
+            may_write.set()
+    first.result(), second.result()
+    assert "| Lima |" in (root / "data/README.md").read_text("utf-8")
+    assert card.card_is_current(dataset)

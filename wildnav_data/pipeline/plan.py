@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
-from wildnav_data.dedup.originals import has_lost_original, settled_repeats
+from wildnav_data.dedup.originals import has_lost_original, known_duplicates
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.jobs import Footage, Job, build_id, footage_id
 from wildnav_data.pipeline.sources.downloads import NO_FILE, Copy, Downloads
@@ -218,7 +218,7 @@ def _download(
         is_current = record and record.footage_id == footage_id(video, plan.settings)
         if record and is_settled and is_current and not _has_lost_footage(record, files):
             return False
-        repeats = tuple(settled_repeats(plan.dataset, video_id) or ())
+        repeats = tuple(known_duplicates(plan.dataset, video_id) or ())
         footage = Footage(video, source.path, NO_FILE, plan.settings, plan.cache, repeats=repeats)
         # What the pose model looks at then depends on duplicates that are yet to be found.
         may_infer = footage.needs_model and plan.settings.vlm_screen.enabled and not is_settled

@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from functools import cache, partial
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -53,6 +54,18 @@ def imitate_old_driver(patch=setattr):
 def two_ranks(*arguments):
     """In two ranks on the CPU, started as `--gpus 2` starts them on GPUs."""
     launch(partial(run, list(arguments)), 2, gpus=0)
+
+
+def run_noting_opens(log, arguments):
+    opened = []
+    sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
+    run(arguments)
+    Path(f"{log}{os.environ['RANK']}").write_text(json.dumps(opened))
+
+
+def two_ranks_noting_opens(log, *arguments):
+    """The same. Each rank lists the files that it opened in `log` followed by its number."""
+    launch(partial(run_noting_opens, log, list(arguments)), 2, gpus=0)
 
 
 def in_16_bits(precision, *arguments):

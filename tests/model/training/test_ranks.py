@@ -1,11 +1,13 @@
 """Real processes: several ranks, DeepSpeed, and being killed."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -76,6 +78,31 @@ def test_two_ranks_match_one_at_the_same_global_batch(walks, tmp_path, zero_stag
     assert start(*command("two", zero_stage=zero_stage), by="two_ranks").wait(TIMEOUT_S) == 0
     assert Run(tmp_path / "two").info().ranks == 2
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), atol=1e-4, rtol=0)
+
+
+@pytest.mark.slow
+def test_only_the_first_rank_reads_the_dataset_to_start(walks, tiny_citywalker, tmp_path):
+    settings = config(tmp_path, tiny_citywalker, batch_size=2, validations=0, loader_workers=0)
+    command = "train", walks, "--recipe", "citywalker-small", "--config", settings, "--steps", 1, "--cache", tmp_path
+    model(*command, "--out", tmp_path / "fills the cache")
+    assert (
+        start(tmp_path / "log", *command, "--out", tmp_path / "run", by="two_ranks_noting_opens").wait(TIMEOUT_S) == 0
+    )
+
+    def opened(rank):
+        paths = map(Path, json.loads((tmp_path / f"log{rank}").read_text()))
+        return [path.relative_to(walks) for path in paths if path.is_relative_to(walks)]
+
+    first = Counter(path.parts[0] for path in opened(0))
+    assert (first["videos"], first["frames"]) == (len(list(walks.glob("videos/*"))), 0)
+    assert {path.parts[0] for path in opened(1)} == {"episodes"}
+    assert len(set(opened(1))) < len(list(walks.glob("episodes/train/*")))
+
+
+@pytest.mark.slow
+def test_the_first_ranks_refusal_of_a_dataset_ends_every_rank(tmp_path, capfd):
+    assert start("train", tmp_path, "--recipe", "blind", "--out", tmp_path / "run", by="two_ranks").wait(TIMEOUT_S)
+    assert "it has no dataset.json" in " ".join(capfd.readouterr().err.split())
 
 
 @pytest.mark.slow

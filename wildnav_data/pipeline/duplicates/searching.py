@@ -12,7 +12,7 @@ from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Query, Signature, find_duplicates, find_removed, find_replays, within
 from wildnav_data.dedup.hashes import probes_of
 from wildnav_data.dedup.index import Index
-from wildnav_data.dedup.originals import has_footage, settled_repeats, stands
+from wildnav_data.dedup.originals import has_footage, known_duplicates, original_exists
 from wildnav_data.dedup.store import read_fingerprints
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Entry, fingerprint
@@ -50,8 +50,8 @@ def overlapping(footage: Footage, others: dict[str, Entry]) -> set[str]:
 def search(job: Job, footage: Footage, ignored: frozenset[str]) -> Search:
     """A published video keeps its verdicts, so that it never becomes a duplicate of what came after it."""
     dataset, video = job.dataset, job.video
-    before = settled_repeats(dataset, video.video_id)
-    standing = [repeat for repeat in before or [] if stands(dataset, repeat)]
+    before = known_duplicates(dataset, video.video_id)
+    standing = [repeat for repeat in before or [] if original_exists(dataset, repeat)]
     if standing == before:
         return Search(tuple(standing), None, frozenset())
     viewing, read = _viewing(footage), set[str]()

@@ -8,7 +8,7 @@ from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.duplicates import Signature
 from wildnav_data.dedup.fingerprint import Fingerprint
-from wildnav_data.dedup.originals import has_footage, published_repeats
+from wildnav_data.dedup.originals import has_footage, published_duplicates
 from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.pipeline.cache import Cache
 from wildnav_format.dataset import table_path
@@ -68,7 +68,7 @@ def _from_frames(dataset: Dataset, video_id: str) -> Signature | None:
     if (record := dataset.record(video_id)) is None:
         return None
     try:
-        seconds, repeats = _kept_seconds(dataset, record), published_repeats(dataset, record)
+        seconds, repeats = _kept_seconds(dataset, record), published_duplicates(dataset, record)
     except (OSError, pa.ArrowException):
         return None
     return Signature(video_id, record.source, record.duration_s, seconds, repeats)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from wildnav_data.dedup.originals import settled_repeats
+from wildnav_data.dedup.originals import known_duplicates
 from wildnav_data.pipeline.jobs import Job, build_id, footage_id
 from wildnav_data.pipeline.teaching import lessons
 from wildnav_data.pipeline.teaching.stages import explained_mark
@@ -60,7 +60,7 @@ def estimate(jobs: list[Job]) -> Estimate:
 def _must_screen(job: Job) -> bool:
     if not (job.footage and job.settings.vlm_screen.enabled):
         return False
-    repeats = settled_repeats(job.dataset, job.video.video_id) or []
+    repeats = known_duplicates(job.dataset, job.video.video_id) or []
     return not replace(job.footage, repeats=tuple(repeats)).entry("vlm_screen").is_whole()
 
 

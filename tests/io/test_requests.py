@@ -18,10 +18,11 @@ from wildnav_data.video.decode import decode
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources, list_videos
-from wildnav_format import remote as reading
+from wildnav_format import remote
 from wildnav_format.errors import StoreError
 from wildnav_format.folder import thread_map
 from wildnav_format.remote import connect
+from wildnav_format.snapshot import Snapshot
 from wildnav_sim.encode import write_video
 
 
@@ -40,7 +41,7 @@ def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
     store, cache, names = Store.at(s3), Cache.at(f"{s3}/cache"), [f"{number:02}.mp4" for number in range(20)]
     thread_map(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])
     store.put("in/list.csv", "\r\n".join(["\ufeffpath", *names]).encode(), via="")
-    assert [(file.name, stamp.size) for file, stamp in list_videos(locate(f"{s3}/in")).items()] == [
+    assert [(file.name, version.size) for file, version in list_videos(locate(f"{s3}/in")).items()] == [
         (name, 6) for name in names
     ]
 
@@ -72,6 +73,24 @@ def test_rows_are_read_again_only_when_they_change(s3, asked, tmp_path):
     assert asked.total() == 2
     publish("2" * 16, "Oslo")
     assert dataset.records() == local.records()
+
+
+def test_opening_a_dataset_costs_the_same_for_any_number_of_videos(s3, asked, tmp_path):
+    dataset, local = new_dataset(s3), new_dataset(tmp_path)
+
+    def requests_to_open(*added):
+        for digit in added:
+            walk(digit * 16, given_split="train").publish(local)
+        thread_map(
+            lambda name: dataset.store.put(name, local.store.read(name), via=""), [*local.files(), "dataset.json"]
+        )
+        refresh_card(dataset)
+        asked.clear()
+        assert len(Snapshot.open(s3).shards()) == len(local.records())
+        return asked.copy()
+
+    assert requests_to_open("1") == requests_to_open(*"2345")
+    assert asked["get_object"] == 3  # dataset.json, the card and the index
 
 
 def test_a_machine_fetches_each_large_index_file_once_and_keeps_none_that_is_gone(s3, asked, tmp_path, monkeypatch):
@@ -112,13 +131,13 @@ def test_a_clip_reads_its_own_part_once_and_a_failed_read_is_not_the_end(s3, ask
     random, file = np.random.default_rng(0), tmp_path / "a.mp4"
     write_video(file, (random.integers(256, size=(64, 96, 3), dtype=np.uint8) for _ in range(1500)), 10)
     Store.at(s3).put("a.mp4", file.read_bytes(), via="")
-    monkeypatch.setattr(reading, "BLOCK_BYTES", file.stat().st_size // 20)
-    remote, info = locate(f"{s3}/a.mp4"), probe(file)
+    monkeypatch.setattr(remote, "BLOCK_BYTES", file.stat().st_size // 20)
+    url, info = locate(f"{s3}/a.mp4"), probe(file)
 
-    def pictures(path, start_s):
+    def frames(path, start_s):
         return [frame.grey(96, 64).tobytes() for frame in decode(path, info, start_s, start_s + 15, 1)]
 
-    assert pictures(remote, 60) == pictures(file, 60)
+    assert frames(url, 60) == frames(file, 60)
     assert 2 <= asked["get_object"] <= 9
 
     def read_only_what_was_read(*_):
@@ -126,4 +145,4 @@ def test_a_clip_reads_its_own_part_once_and_a_failed_read_is_not_the_end(s3, ask
 
     monkeypatch.setattr(connect(s3), "_read_range", read_only_what_was_read)
     with pytest.raises(StoreError, match="is down"):
-        pictures(remote, 72)
+        frames(url, 72)

@@ -12,8 +12,7 @@ from tests.s3_server import SECRET, free_ports
 from wildnav_data.io import leases
 from wildnav_data.io.leases import Busy
 from wildnav_data.io.store import Store
-from wildnav_format import remote as connecting
-from wildnav_format import remote as reading
+from wildnav_format import remote
 from wildnav_format.errors import StoreError, UsageError
 
 NAMES = ["[a].mp4", "a.mp4", "*", "a::b/c?d=1#e", "50%25 off+/東京 & <b>.mp4"]
@@ -31,8 +30,8 @@ def test_names_are_taken_letter_for_letter(store):
     for name in NAMES:
         with store.create(f"in/{name}") as file:
             file.write(name.encode())
-    assert {name: stamp.size for name, stamp in store.files("in").items()} == {n: len(n.encode()) for n in NAMES}
-    assert all(abs(stamp.mtime_ns / 1e9 - time.time()) < 600 for stamp in store.files("in").values())
+    assert {name: version.size for name, version in store.files("in").items()} == {n: len(n.encode()) for n in NAMES}
+    assert all(abs(version.mtime_ns / 1e9 - time.time()) < 600 for version in store.files("in").values())
     assert list(store.sizes("in")) == sorted(name.partition("/")[0] for name in NAMES)
     for name in NAMES:
         store.move(f"in/{name}", f"out/{name}")
@@ -76,7 +75,7 @@ def test_a_living_holder_keeps_its_lease_and_a_silent_one_loses_it(s3, monkeypat
 
 
 def test_reads_cross_blocks_and_never_mix_two_versions(s3, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(remote, "BLOCK_BYTES", 1000)
     store, random = Store.at(s3), np.random.default_rng(0)
     store.put("a", data := random.bytes(9500), via="part")
     with store.open("a") as file:
@@ -91,12 +90,12 @@ def test_reads_cross_blocks_and_never_mix_two_versions(s3, monkeypatch):
 
 def test_a_store_that_cannot_be_used_is_a_wrong_call(s3, monkeypatch, request):
     def refused(url, words):
-        connecting.connection.cache_clear()
+        remote.connection.cache_clear()
         with pytest.raises(UsageError, match=words) as error:
             Store.at(url)
         assert SECRET not in str(error.value)
 
-    request.addfinalizer(connecting.connection.cache_clear)
+    request.addfinalizer(remote.connection.cache_clear)
     refused("s3://absent/data", "bucket absent does not exist")
     refused(f"s3://key:a/{SECRET}@walks/data", "put the credentials in the environment")
     refused("s4://walks/data", "no store that fsspec knows")
