@@ -25,6 +25,8 @@ CONVENTIONS = {
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """The contents of dataset.json."""
+
     format: str
     format_version: int
     label_rules_version: int
@@ -52,7 +54,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
 @lru_cache(maxsize=64)
 def _recorded_values(settings: str, label_rules_version: int) -> dict[str, Any]:
-    """Thousands of videos have the same."""
+    """Cached, since thousands of videos have the same settings."""
     return _values(json.loads(settings), label_rules_version)
 
 

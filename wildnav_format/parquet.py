@@ -126,7 +126,7 @@ def group_starts(parquet: pq.ParquetFile) -> np.ndarray:
 
 
 def _footer_bytes(end: bytes) -> int:
-    """With the eight that end the file: the footer's length, and PAR1."""
+    """The footer's size, with the eight bytes that end the file: its length, and PAR1."""
     return int.from_bytes(end[-8:-4], "little") + 8
 
 

@@ -170,7 +170,7 @@ FIRST_ATTEMPT, RETRY = "first_attempt", "retry"
 
 class TeacherOutcome(msgspec.Struct, frozen=True):
     name: str
-    """When a rationale was accepted, or else the first check that its last attempt failed."""
+    """The attempt at which a rationale was accepted, or else the first check that its last attempt failed."""
     episodes: int
 
 

@@ -55,7 +55,10 @@ class OutputFolder:
                     self._recover(lease)
         finally:
             if not self.marker and not self.store.exists(self._commit):
-                self.store.delete(self.work)
+                with contextlib.suppress(OSError):  # a run that waited for the lock may be staging there by now
+                    self.store.delete_file(f"{self.work}/lock")
+                    self.store.delete_file(f"{self._commit}.part")
+                    Path(self.store.root, self.work).rmdir()
 
     @contextlib.contextmanager
     def _staging(self, lease: Lease) -> Iterator[Path]:

@@ -81,5 +81,5 @@ def locate(text: str, beside: Location | None = None) -> Location:
 
 
 def canonical(location: Location) -> str:
-    """The same for every name of one file."""
+    """A name that is the same for every path to one file."""
     return location.url if isinstance(location, RemotePath) else os.path.realpath(location)
