@@ -35,7 +35,7 @@ _S3_OPTIONS = {"max_concurrency": 1}
 _S3_CLIENT_OPTIONS = {"retries": {"mode": "standard", "total_max_attempts": 3}, "max_pool_connections": 32}
 _CONDITION_FAILED = (409, 412)
 
-_connecting = threading.Lock()
+_connecting: dict[int, threading.Lock] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,12 +261,13 @@ def _status(error: OSError) -> int | None:
 
 def connect(url: str) -> Files:
     protocol, _, rest = url.partition("://")
-    with _connecting:
-        return connection(protocol, rest.partition("/")[0])
+    # By process id: a forked loader worker can use neither its parent's connection nor a lock that was held then.
+    with _connecting.setdefault(pid := os.getpid(), threading.Lock()):
+        return connection(protocol, rest.partition("/")[0], pid)
 
 
 @functools.cache
-def connection(protocol: str, host: str) -> Files:
+def connection(protocol: str, host: str, _pid: int) -> Files:
     import fsspec
     from fsspec.config import conf
 
