@@ -16,7 +16,7 @@ from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.images import ImageSource
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE, Loader
-from wildnav_model.data.sampler import Order, SampleKey
+from wildnav_model.data.sampler import Sampler
 
 FPS, SIZE, BATCH, EPOCHS = 30, (640, 360), 16, 10
 
@@ -41,9 +41,9 @@ def loader_rate(location: Path, offsets: range) -> float:
     dataset = Dataset.open(str(location))
     episodes = Episodes.of(dataset.shards)
     for seed in range(3):
-        order = Order([len(episodes)], [1], seed)
-        picks = [[SampleKey(*order[at + k]) for k in range(BATCH)] for at in range(0, len(episodes) - BATCH + 1, BATCH)]
-        for batch in Loader([episodes], dataset.task, ImageSource(SIZE), offsets).batches(picks):
+        sampler = Sampler([len(episodes)], [1], seed, BATCH)
+        keys = [[sampler[at + k] for k in range(BATCH)] for at in range(0, len(episodes) - BATCH + 1, BATCH)]
+        for batch in Loader([episodes], dataset.task, ImageSource(SIZE), offsets).batches(keys):
             assert batch.images.shape == (BATCH, len(offsets), 3, SIZE[1], SIZE[0])
             samples += BATCH
     return samples / (time.process_time() - start)

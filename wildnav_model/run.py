@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import torch
 from pydantic import Field, ValidationError
@@ -43,6 +44,8 @@ class RunInfo(Section):
     episodes_digest: str
     ranks: int
     planned_steps: int
+    sampler_version: Literal[1, 2] = 1
+    """Which order of episodes it follows. A run that does not say was begun before there was a second."""
     steps: int = 0
     """The steps done at the last checkpoint."""
     finished: bool = False

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -29,12 +29,18 @@ VERSION = 2
 """Raise this whenever the same encoder would get other pixels. Version 1 took images without checking them."""
 BLOCK_S = 30
 """Seconds in a cache file. It divides the dataset's blocks, so that splits are encoded separately."""
+BLOCKS_PER_READ = 4
+"""Blocks are not aligned with row groups, so reading each alone would fetch half as much again."""
 
 
 class Block(NamedTuple):
     shard: Shard
     number: int
     is_mirrored: bool
+
+    @property
+    def seconds(self) -> range:
+        return range(self.number * BLOCK_S, (self.number + 1) * BLOCK_S)
 
 
 class RequiredFrames(NamedTuple):
@@ -79,29 +85,33 @@ class FeatureCache:
     def missing(self, blocks: Iterable[Block]) -> list[Block]:
         return list({path: block for block in blocks if not (path := self._path(block)).exists()}.values())
 
-    def fill(self, block: Block, encoder: FrameEncoder) -> None:
-        if (path := self._path(block)).exists():
+    def fill(self, blocks: Sequence[Block], encoder: FrameEncoder) -> None:
+        """Encodes some blocks of one video, reading their frames once."""
+        if not (blocks := self.missing(blocks)):
             return
-        jpegs = read_jpegs(block.shard, range(block.number * BLOCK_S, (block.number + 1) * BLOCK_S))
-        images = stacked((decode(jpeg, encoder.size, block.is_mirrored) for jpeg in jpegs.values()), len(jpegs))
-        features = encoder.encode(images.movedim(-1, 1)).cpu()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        part = path.with_suffix(f".{uuid.uuid4().hex}.part")
-        # Not save_file, whose files only their owner can read: a team shares its cache.
-        part.write_bytes(save({str(t): frame.clone() for t, frame in zip(jpegs, features, strict=True)}))
-        part.replace(path)
+        jpegs = read_jpegs(blocks[0].shard, {t for block in blocks for t in block.seconds})
+        for block in blocks:
+            seconds = [t for t in block.seconds if t in jpegs]
+            images = stacked((decode(jpegs[t], encoder.size, block.is_mirrored) for t in seconds), len(seconds))
+            features = encoder.encode(images.movedim(-1, 1)).cpu()
+            path = self._path(block)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            part = path.with_suffix(f".{uuid.uuid4().hex}.part")
+            # Not save_file, whose files only their owner can read: a team shares its cache.
+            part.write_bytes(save({str(t): frame.clone() for t, frame in zip(seconds, features, strict=True)}))
+            part.replace(path)
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
-        def load(wanted: range, is_mirrored: bool) -> Iterator[np.ndarray]:
-            for number, own in groupby(wanted, lambda t: t // BLOCK_S):
-                path = self._path(Block(shard, number, is_mirrored))
-                try:
-                    with safe_open(path, "np") as file:
-                        yield from (file.get_tensor(str(t)) for t in own)
-                except SafetensorError as error:
-                    raise RunError(f"{path} is damaged ({error}). Delete it, and repeat the command.") from None
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> dict[int, tuple[Shard, int]]:
+        return {t: (shard, t) for t in seconds}
 
-        return load
+    def load(self, fetched: Sequence[tuple[Shard, int]], is_mirrored: bool) -> Iterator[np.ndarray]:
+        for number, seconds in groupby((t for _, t in fetched), lambda t: t // BLOCK_S):
+            path = self._path(Block(fetched[0][0], number, is_mirrored))
+            try:
+                with safe_open(path, "np") as file:
+                    yield from (file.get_tensor(str(t)) for t in seconds)
+            except SafetensorError as error:
+                raise RunError(f"{path} is damaged ({error}). Delete it, and repeat the command.") from None
 
     def _path(self, block: Block) -> Path:
         folder = f"stages/{block.shard.video_id}/features-{self.encoder_id}-{block.shard.frames.sha256[:16]}"
@@ -129,12 +139,13 @@ class FeatureSource:
             return cls(ImageSource(encoder.size), encoder.to(ranks.device), ranks.device)
         features = FeatureCache.of(encoder, cache)
         blocks = on_first_rank(lambda: [block for need in needs for block in need.blocks()])
+        reads = [list(own) for _, own in groupby(blocks, lambda block: (block.shard, block.number // BLOCKS_PER_READ))]
         # The second round is for machines that share no disk. There the ranks start at different places.
-        shares = blocks[ranks.process_index :: ranks.num_processes]
-        start = len(blocks) * ranks.process_index // ranks.num_processes
-        for wanted in (shares, blocks[start:] + blocks[:start]):
-            for block in with_progress(features.missing(wanted), "Encoding images"):
-                features.fill(block, encoder.to(ranks.device))
+        shares = reads[ranks.process_index :: ranks.num_processes]
+        start = len(reads) * ranks.process_index // ranks.num_processes
+        for wanted in (shares, reads[start:] + reads[:start]):
+            for read in with_progress([read for read in wanted if features.missing(read)], "Encoding images"):
+                features.fill(read, encoder.to(ranks.device))
             ranks.wait_for_everyone()
         return cls(features, None, ranks.device)
 

@@ -2,7 +2,7 @@
 
 import bisect
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import ClassVar
@@ -63,9 +63,11 @@ class ImageSource:
     size: tuple[int, int]
     is_encoded: ClassVar[bool] = False
 
-    def fetch(self, shard: Shard, seconds: Collection[int]) -> Callable[[range, bool], Iterator[np.ndarray]]:
-        jpegs = read_jpegs(shard, seconds)
-        return lambda wanted, is_mirrored: (decode(jpegs[t], self.size, is_mirrored) for t in wanted)
+    def fetch(self, shard: Shard, seconds: Collection[int]) -> dict[int, bytes]:
+        return read_jpegs(shard, seconds)
+
+    def load(self, fetched: Sequence[bytes], is_mirrored: bool) -> Iterator[np.ndarray]:
+        return (decode(jpeg, self.size, is_mirrored) for jpeg in fetched)
 
 
 def stacked(frames: Iterator[np.ndarray], count: int) -> Tensor:

@@ -12,8 +12,8 @@ from accelerate.utils import gather_object
 from wildnav_model.data.batch import Batch, Observations
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.features import FeatureSource
-from wildnav_model.data.loader import Loader
-from wildnav_model.data.sampler import SampleKey
+from wildnav_model.data.loader import FrameSource, Loader
+from wildnav_model.data.sampler import CHUNK, SampleKey
 from wildnav_model.evaluation.predictions import Predictions
 from wildnav_model.policies.base import Network
 from wildnav_model.task import Task
@@ -35,12 +35,15 @@ class Predictor:
         rank, ranks, count = self.ranks.process_index, self.ranks.num_processes, len(episodes)
         share = range(count * rank // ranks, count * (rank + 1) // ranks)
         groups = [share[start : start + self.batch_size] for start in range(0, len(share), self.batch_size)]
-        shown = Loader([episodes], self.task, self.feature_source.frames).batches(
-            _keys(groups, count, swapped * count // 2)
-        )
-        batches: Iterable[Batch] = map(self.feature_source.to_device, shown)
+
+        def load(frames: FrameSource | None, shift: int) -> Iterator[Batch]:
+            keys = ([SampleKey(0, (index + shift) % count) for index in group] for group in groups)
+            return Loader([episodes], self.task, frames).batches(keys, chunk_size=min(CHUNK, len(share)))
+
+        source = self.feature_source
+        batches: Iterable[Batch] = map(source.to_device, load(source.frames, swapped * count // 2))
         if swapped:
-            own = Loader([episodes], self.task, None).batches(_keys(groups, count, 0))
+            own = load(None, 0)
             batches = (replace(one, features=other.features) for one, other in zip(own, batches, strict=True))
         was_training = self.policy.training
         self.policy.eval()
@@ -60,10 +63,6 @@ class Predictor:
         action, arrived = (None if one is None else one.cpu().numpy() for one in (plans.meta_action, plans.arrived))
         rationales: list[str | None] | None = list(plans.rationales) if plans.rationales else None
         return Predictions(plans.waypoints.cpu().numpy(), action, arrived, rationales)
-
-
-def _keys(groups: list[range], count: int, shift: int) -> Iterator[list[SampleKey]]:
-    return ([SampleKey(0, (index + shift) % count) for index in group] for group in groups)
 
 
 def _joined(parts: list[Predictions]) -> Predictions:

@@ -16,9 +16,10 @@ from torch.utils.tensorboard import SummaryWriter
 from wildnav_format.errors import RunError
 from wildnav_model.data.features import FeatureSource
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE, Loader
-from wildnav_model.data.sampler import Augmentation, Order, SampleKey
+from wildnav_model.data.sampler import SAMPLERS, Augmentation, SampleKey, Sampler
 from wildnav_model.recipes.settings import TrainingSettings
 from wildnav_model.run import Run, RunInfo, atomic_write
+from wildnav_model.task import GoalKind
 from wildnav_model.terminal import with_progress
 from wildnav_model.training.engine import Engine, device_batch_size
 from wildnav_model.training.mixture import Mixture
@@ -72,7 +73,7 @@ def run_steps(
     info: RunInfo,
     mixture: Mixture,
     engine: Engine,
-    feature_source: FeatureSource,
+    features: FeatureSource,
     logger: TrainingLogger,
     ranks: PartialState,
 ) -> None:
@@ -82,27 +83,26 @@ def run_steps(
         engine.load(run.checkpoint(info.steps))
     steps = range(info.steps, info.planned_steps)
     offsets = PAST_AND_FUTURE if policy.needs_future_frames else PAST[-policy.latest_pictures :]
-    reader = Loader(
-        mixture.sets, info.task, feature_source.frames, offsets, policy.uses_rationales, policy.uses_objects
-    )
-    batches = map(
-        feature_source.to_device, reader.batches(_picks(mixture, settings, steps, ranks), settings.loader_workers)
-    )
+    loader = Loader(mixture.sets, info.task, features.frames, offsets, policy.uses_rationales, policy.uses_objects)
+    sizes = [len(episodes) for episodes in mixture.sets]
+    sampler = SAMPLERS[info.sampler_version](sizes, mixture.weights, settings.seed, settings.batch_size)
+    keys = rank_keys(sampler, settings, info.task.goal, steps, ranks.process_index, ranks.num_processes)
+    batches = map(features.to_device, loader.batches(keys, settings.loader_workers, sampler.chunk_size))
     saved_at, overflows = time.monotonic(), 0
     policy.train()
     for step in with_progress(steps, "Training", logger.latest):
         own = list(islice(batches, engine.batches_per_step))
-        share = lr_factor(step, info.planned_steps, settings.warmup_share)
+        factor = lr_factor(step, info.planned_steps, settings.warmup_share)
         while True:
             _seed_dropout(settings.seed, step, ranks)
-            losses, is_finite = engine.step(own, share)
+            losses, is_finite = engine.step(own, factor)
             overflows = 0 if is_finite else overflows + 1
             if overflows > (MAX_OVERFLOWS if engine.precision == torch.float16 else 0):
                 raise RunError(_divergence(step + 1, engine.precision))
             # Gradients alone get another try at a lower loss scale, or finding it would use up a short fine-tuning.
             if is_finite or not math.isfinite(losses["loss"]):
                 break
-        logger.record(step + 1, losses, share, is_finite)
+        logger.record(step + 1, losses, factor, is_finite)
         is_due = time.monotonic() - saved_at >= 60 * settings.checkpoint_minutes
         if step + 1 == info.planned_steps or _any_rank(is_due, engine):
             _checkpoint(run, info, step + 1, engine)
@@ -123,17 +123,16 @@ def _seed_dropout(seed: int, step: int, ranks: PartialState) -> None:
         torch.cuda.manual_seed(own)
 
 
-def _picks(
-    mixture: Mixture, settings: TrainingSettings, steps: range, ranks: PartialState
+def rank_keys(
+    sampler: Sampler, settings: TrainingSettings, goal: GoalKind, steps: range, rank: int, ranks: int
 ) -> Iterator[list[SampleKey]]:
-    """This rank's batches. A step has the same episodes whatever the number of ranks."""
-    order = Order([len(episodes) for episodes in mixture.sets], mixture.weights, settings.seed)
-    size = device_batch_size(settings, ranks.num_processes)
+    """Yields one rank's batches. It fills the same slots of the global batch at every step, as the sampler needs."""
+    size = device_batch_size(settings, ranks)
     starts = range(steps.start * settings.batch_size, steps.stop * settings.batch_size, size)
-    goal_shares = settings.redrawn_goal_share if mixture.task.goal == "far" else 0, settings.near_goal_share
-    for start in starts[ranks.process_index :: ranks.num_processes]:
+    shares = settings.redrawn_goal_share if goal == "far" else 0, settings.near_goal_share
+    for start in starts[rank::ranks]:
         yield [
-            SampleKey(*order[position], Augmentation.at(settings.seed, position, settings.mirror, *goal_shares))
+            sampler[position]._replace(augmentation=Augmentation.at(settings.seed, position, settings.mirror, *shares))
             for position in range(start, start + size)
         ]
 

@@ -113,10 +113,11 @@ class Request:
             episodes_digest=mixture.digest(),
             ranks=ranks,
             planned_steps=training.steps or by_epochs,
+            sampler_version=2,
         )
         if before:
             self._refuse_changes(before, info)
-            kept = before.model_dump(include={"steps", "finished", "init", "init_digest"})
+            kept = before.model_dump(include={"steps", "finished", "init", "init_digest", "sampler_version"})
             info = info.model_copy(update=kept)
         return info, mixture
 

@@ -15,7 +15,6 @@ from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.episodes import Episodes, points
 from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE
-from wildnav_model.data.sampler import CHUNK
 from wildnav_model.devices import check_gpus, is_launched, join, launch, on_first_rank
 from wildnav_model.evaluation.inference import Predictor
 from wildnav_model.evaluation.metrics import displacements_m
@@ -26,6 +25,9 @@ from wildnav_model.training.engine import Engine, check_engine
 from wildnav_model.training.loop import TrainingLogger, run_steps
 from wildnav_model.training.mixture import Mixture
 from wildnav_model.training.request import Request
+
+VALIDATION_RUN = 16
+"""Validation takes its episodes in runs of this length."""
 
 
 def train(request: Request) -> None:
@@ -69,7 +71,7 @@ def _train(request: Request, info: RunInfo, mixture: Mixture, ranks: PartialStat
             f"Rationales: {sources['teacher']:,} teacher-written, {sources['rules']:,} rule-written, "
             f"{sources[None]:,} missing (those {fate})."
         )
-    validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), CHUNK)
+    validation = mixture.validation.spread(settings.validation_episodes * bool(settings.validations), VALIDATION_RUN)
     needs = [
         RequiredFrames(episodes, PAST_AND_FUTURE if policy.needs_future_frames else PAST, settings.mirror)
         for episodes in mixture.sets

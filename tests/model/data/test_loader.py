@@ -1,8 +1,11 @@
 import hashlib
 import json
+import math
+import operator
 import pickle
 import re
 import shutil
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +14,7 @@ import pytest
 import s3fs
 import torch
 
+from tests.dataset import made
 from tests.dataset.test_verify import unfinish
 from tests.model.support import publish
 from tests.s3_server import s3, s3_server  # noqa: F401
@@ -23,7 +27,11 @@ from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
 from wildnav_model.data.images import PADDING_GREY, ImageSource, fit
 from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST_AND_FUTURE, Loader, nearest_objects
-from wildnav_model.data.sampler import Augmentation, Order, SampleKey
+from wildnav_model.data.sampler import Augmentation, SampleKey, Sampler
+from wildnav_model.recipes.settings import TrainingSettings
+from wildnav_model.training.loop import rank_keys
+
+LONG_S = 2600
 
 
 def reader(location, **options):
@@ -33,8 +41,13 @@ def reader(location, **options):
 
 
 def shuffled(size, batches):
-    order = Order([size], [1], 0)
-    return [[SampleKey(*order[16 * batch + place]) for place in range(16)] for batch in range(batches)]
+    sampler = Sampler([size], [1], 0, 16)
+    return [[sampler[16 * batch + slot] for slot in range(16)] for batch in range(batches)]
+
+
+def load(loader, keys):
+    (batch,) = loader.batches([keys])
+    return batch
 
 
 def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_images(walks):
@@ -55,12 +68,6 @@ def test_a_shuffled_episode_comes_with_its_own_labels_and_its_own_ten_images(wal
             assert seconds.tolist() == list(range(row["t"] - 4, row["t"] + 6))
 
 
-def test_a_reader_that_has_been_used_can_be_sent_to_a_spawned_worker(walks):
-    source, _ = reader(walks)
-    batch = source[[SampleKey(0, 0)]]
-    assert torch.equal(pickle.loads(pickle.dumps(source))[[SampleKey(0, 0)]].images, batch.images)
-
-
 def test_workers_give_the_same_batches_in_the_same_order(walks):
     source, size = reader(walks)
     for alone, shared in zip(source.batches(shuffled(size, 5)), source.batches(shuffled(size, 5), 2), strict=True):
@@ -68,12 +75,35 @@ def test_workers_give_the_same_batches_in_the_same_order(walks):
         assert torch.equal(alone.images, shared.images)
 
 
-def test_only_a_window_is_kept(walks, monkeypatch):
-    monkeypatch.setattr(loader, "WINDOW_CHUNKS", 3)
+def test_samples_can_be_sent_to_a_spawned_worker(walks, monkeypatch):
+    source, _ = reader(walks)
+    batch = load(source, [SampleKey(0, 0)])
+
+    def as_spawned(collator, sampler, **_):
+        return (operator.getitem(*pickle.loads(pickle.dumps((collator, samples)))) for samples in sampler)
+
+    monkeypatch.setattr(loader, "DataLoader", as_spawned)
+    assert torch.equal(load(source, [SampleKey(0, 0)]).images, batch.images)
+
+
+def test_chunks_are_read_once_and_dropped_when_their_stream_has_passed(walks, monkeypatch):
+    class Chunk(list):
+        """A plain list takes no weak reference."""
+
+    chunks, read = [], Loader._read_chunk
+
+    def watched(*arguments):
+        chunks.append(weakref.ref(chunk := Chunk(read(*arguments))))
+        return chunk
+
+    monkeypatch.setattr(Loader, "_read_chunk", watched)
     source, size = reader(walks)
-    ids = [name for start in range(size) for name in source[[SampleKey(0, start)]].episode_ids]
-    assert len(set(ids)) == size
-    assert len(source._chunks[0]) == 3
+    ids, held = set(), []
+    for batch in source.batches(([SampleKey(0, index)] for index in range(size)), chunk_size=16):
+        ids.update(batch.episode_ids)
+        held.append(sum(chunk() is not None for chunk in chunks))
+    assert len(ids) == size and len(chunks) == math.ceil(size / 16)
+    assert max(held) <= 3
 
 
 @pytest.mark.parametrize("group", [7, 1024, 5000])
@@ -108,7 +138,7 @@ def test_an_unfinished_video_is_left_out_and_a_rebuilt_one_stops_the_run(tmp_pat
     assert size == 51
     publish(tmp_path, "whole", "train", seconds=70)
     with pytest.raises(RunError, match="If a build is changing the dataset"):
-        source[[SampleKey(0, 0)]]
+        load(source, [SampleKey(0, 0)])
 
 
 def test_videos_on_old_values_are_named_and_old_labels_are_refused(walks, tmp_path):
@@ -136,7 +166,8 @@ def test_a_portrait_image_is_fitted_whole():
 def test_a_mirrored_episode_is_mirrored_in_its_images_paths_and_meta_action(walks):
     source, size = reader(walks)
     plain, mirror = (
-        source[[SampleKey(0, index, Augmentation(side)) for index in range(size)]] for side in (False, True)
+        load(source, [SampleKey(0, index, augmentation=Augmentation(side)) for index in range(size)])
+        for side in (False, True)
     )
     assert torch.equal(mirror.images, plain.images.flip(-1))
     for name in ("history", "goal", "future"):
@@ -149,13 +180,14 @@ def test_a_mirrored_episode_is_mirrored_in_its_images_paths_and_meta_action(walk
 def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arrival_label(walks):
     source, _ = reader(walks)
     routes = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()
-    batch = source[
+    batch = load(
+        source,
         [
-            SampleKey(0, 0, Augmentation(goal_fraction=0)),
-            SampleKey(0, 0, Augmentation(goal_fraction=0.999)),
-            SampleKey(0, 90, Augmentation(goal_fraction=0.5)),
-        ]
-    ]
+            SampleKey(0, 0, augmentation=Augmentation(goal_fraction=0)),
+            SampleKey(0, 0, augmentation=Augmentation(goal_fraction=0.999)),
+            SampleKey(0, 90, augmentation=Augmentation(goal_fraction=0.5)),
+        ],
+    )
     assert batch.goal.tolist() == [routes[0][5], routes[0][49], routes[90][4]]
     assert batch.has_own_goal.tolist() == [0, 0, 1]
 
@@ -163,11 +195,11 @@ def test_a_redrawn_goal_lies_on_the_route_beyond_the_waypoints_and_has_no_arriva
 def test_the_path_to_a_near_goal_ends_there(walks):
     source, _ = reader(walks)
     route = pq.read_table(walks / "episodes" / "train")["route"].to_pylist()[0]
-    batch = source[[SampleKey(0, 0, Augmentation(goal_fraction=0.5, is_near=True))]]
+    batch = load(source, [SampleKey(0, 0, augmentation=Augmentation(goal_fraction=0.5, is_near=True))])
     assert batch.goal.tolist() == [route[2]]
     assert batch.future[0].tolist() + batch.onward[0].tolist() == route[:2] + route[2:3] * 8
-    variants = [Augmentation.at(0, position, False, 0.5, 0.2) for position in range(4000)]
-    assert sum(variant.is_near for variant in variants) == pytest.approx(400, abs=60)
+    augmentations = [Augmentation.at(0, position, False, 0.5, 0.2) for position in range(4000)]
+    assert sum(augmentation.is_near for augmentation in augmentations) == pytest.approx(400, abs=60)
 
 
 def test_objects_are_the_nearest_that_have_a_place():
@@ -175,10 +207,10 @@ def test_objects_are_the_nearest_that_have_a_place():
         return {"category": category, "x_m": x_m, "y_m": x_m and -x_m}
 
     rows = [[thing(9.0)], None, [], [thing(None), thing(1.0, "person"), *(thing(2.0 + n) for n in range(20))]]
-    places, is_person, is_labelled = nearest_objects(pa.chunked_array([pa.array(rows)[1:]]))
+    positions, is_person, is_labelled = nearest_objects(pa.chunked_array([pa.array(rows)[1:]]))
     assert is_labelled.tolist() == [False, True, True]
-    assert (places[:2] == PADDING_M).all()
-    assert places[2].tolist() == [[x_m, -x_m] for x_m in range(1, MAX_OBJECTS + 1)]
+    assert (positions[:2] == PADDING_M).all()
+    assert positions[2].tolist() == [[x_m, -x_m] for x_m in range(1, MAX_OBJECTS + 1)]
     assert np.argwhere(is_person).tolist() == [[2, 0]]
 
 
@@ -189,3 +221,36 @@ def test_a_workers_error_comes_without_its_traceback(tmp_path):
     with pytest.raises(RunError, match="cannot be read") as caught:
         next(source.batches([[SampleKey(0, 0)]], workers=1))
     assert str(caught.value).startswith(str(tmp_path))
+
+
+@pytest.fixture
+def frames_read(monkeypatch):
+    """Gets the number of frames in each read of row groups."""
+    counts, read = [], pq.ParquetFile.read_row_groups
+
+    def counted(*arguments, **options):
+        table = read(*arguments, **options)
+        counts.append(len(table) * ("image" in table.column_names))
+        return table
+
+    monkeypatch.setattr(pq.ParquetFile, "read_row_groups", counted)
+    return counts
+
+
+@pytest.fixture(scope="module")
+def long_walk(tmp_path_factory):
+    folder, walk = tmp_path_factory.mktemp("long"), made.walk(given_split="train")
+    walk.seconds = LONG_S
+    walk.publish(made.new_dataset(folder), {"episodes": {"block_s": LONG_S}})
+    return folder
+
+
+@pytest.mark.parametrize(("ranks", "workers", "limit"), [(1, 0, 1.2), (1, 3, 1.2), (4, 0, 1.4)])
+def test_an_epoch_reads_each_frame_about_once(long_walk, frames_read, ranks, workers, limit):
+    """The small excess is a row group at each end of a chunk, and a chunk between each two ranks."""
+    source, size = reader(long_walk)
+    training, sampler = TrainingSettings(batch_size=256, device_batch_size=64), Sampler([size], [1], 0, 256)
+    keys = (rank_keys(sampler, training, "far", range(size // 256), rank, ranks) for rank in range(ranks))
+    ids = {name for own in keys for batch in source.batches(own, workers) for name in batch.episode_ids}
+    assert len(ids) == size // 256 * 256
+    assert 0.99 < sum(frames_read) / LONG_S < limit

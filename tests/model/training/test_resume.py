@@ -4,6 +4,7 @@ import contextlib
 import shutil
 from unittest import mock
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -12,6 +13,7 @@ from transformers import AutoModelForImageTextToText
 from tests.model.support import config, model, publish, tiny_smolvlm
 from wildnav_format.errors import UsageError
 from wildnav_model import Policy
+from wildnav_model.data.sampler import WindowSampler
 from wildnav_model.run import Run
 from wildnav_model.training.engine import Engine
 
@@ -136,3 +138,22 @@ def test_a_finished_run_does_not_pass_for_one_on_a_dataset_that_has_grown(tmp_pa
     publish(data, "new", "train", seconds=20)
     assert "it had 11 episodes, and now there are 22" in model(*command, tmp_path / "run", status=2)
     assert "leaves out the 2 videos added since" in model(*command, tmp_path / "stopped")
+
+
+def test_a_run_that_an_earlier_release_began_keeps_its_order(walks, tmp_path):
+    command = "train", walks, "--recipe", "blind", "--config", config(tmp_path, checkpoint_minutes=0), "--steps", 3
+    interrupted(*command, "--out", tmp_path / "run")
+    run = Run(tmp_path / "run")
+    assert run.info().sampler_version == 2
+    run.info_path.write_text(run.info().model_dump_json(exclude={"sampler_version"}))
+    with mock.patch.object(Engine, "step", autospec=True, side_effect=Engine.step) as step:
+        model(*command, "--resume", "--out", run.folder)
+    ids = [
+        name
+        for path in sorted(walks.glob("episodes/train/*"))
+        for name in pq.read_table(path)["episode_id"].to_pylist()
+    ]
+    sampler = WindowSampler([len(ids)], [1], 0, 64)
+    drawn = [name for call in step.call_args_list for name in call.args[1][0].episode_ids]
+    assert drawn == [ids[sampler[position].episode] for position in range(64, 192)]
+    assert run.info().sampler_version == 1
