@@ -245,7 +245,7 @@ def long_walk(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("ranks", "workers", "limit"), [(1, 0, 1.2), (1, 3, 1.2), (4, 0, 1.4)])
+@pytest.mark.parametrize(("ranks", "workers", "limit"), [(1, 0, 1.2), (1, 2, 1.2), (4, 0, 1.4)])
 def test_an_epoch_reads_each_frame_about_once(long_walk, frames_read, ranks, workers, limit):
     """The small excess is a row group at each end of a chunk, and a chunk between each two ranks."""
     source, size = reader(long_walk)
