@@ -74,6 +74,7 @@ def make_dataset(folder: Path, videos: int, seconds: int, frame_bytes: int) -> i
 
 
 def load_epoch(rank: int, ranks: int, workers: int) -> None:
+    multiprocessing.set_start_method("fork", force=True)  # as in a rank that torchrun started
     dataset = Dataset.open(URL)
     episodes = Episodes.of(dataset.shards)
     sampler = Sampler([len(episodes)], [1], 0, TRAINING.batch_size)
@@ -94,10 +95,12 @@ def main() -> None:
         proxy = CountingProxy(int(endpoint.rpartition(":")[2]))
         os.environ.update(environment(f"http://127.0.0.1:{proxy.server_address[1]}"))
         print(f"{stored / 1e6:,.0f} MB stored.\n\n| Ranks | Workers each | MB fetched | Of stored |\n|---|---|---|---|")
+        processes = multiprocessing.get_context("forkserver")
+        processes.set_forkserver_preload(["wildnav_model.training.loop"])
         for ranks, workers in RANKS_AND_WORKERS:
             proxy.received.clear()
             for rank in range(ranks):
-                process = multiprocessing.get_context("fork").Process(target=load_epoch, args=(rank, ranks, workers))
+                process = processes.Process(target=load_epoch, args=(rank, ranks, workers))
                 process.start()
                 process.join()
                 assert process.exitcode == 0

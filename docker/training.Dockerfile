@@ -13,7 +13,7 @@ RUN apt-get update \
 ENV PATH=/opt/wildnav/bin:$PATH
 # torch's public list of architectures can be empty without a GPU, as during a build.
 RUN --mount=type=bind,target=/source --mount=type=cache,target=/root/.cache/pip \
-    pip install --constraint /source/constraints-v100.txt "/source[deepspeed,s3]" \
+    pip install --constraint /source/constraints-v100.txt "/source/training[deepspeed,s3]" \
     && python -c "import torch; assert 'sm_70' in torch._C._cuda_getArchFlags(), 'this torch has no V100 kernels'"
 
 ENV HOME=/home/wildnav \

@@ -4,7 +4,7 @@
 UPGRADE ?= --upgrade
 # Not in .venv, which cannot be installed while pyproject.toml and the lock disagree.
 UV_VENV := .tools/uv
-COMPILE := $(UV_VENV)/$(SCRIPTS)/uv pip compile pyproject.toml --quiet --universal --python-version 3.11 $(UPGRADE) \
+COMPILE := $(UV_VENV)/$(SCRIPTS)/uv pip compile --quiet --universal --python-version 3.11 $(UPGRADE) \
 	--no-annotate --custom-compile-command "make lock"
 
 .PHONY: lock test-newest
@@ -15,8 +15,9 @@ $(UV_VENV)/installed:
 	touch $@
 
 lock: $(UV_VENV)/installed
-	$(COMPILE) --all-extras --output-file constraints.txt
-	printf '%s\n' $(V100_PINS) | $(COMPILE) --extra deepspeed --extra s3 --constraint - --output-file constraints-v100.txt
+	$(COMPILE) pyproject.toml --all-extras --output-file constraints.txt
+	printf '%s\n' $(V100_PINS) | $(COMPILE) training/pyproject.toml --all-extras --constraint - \
+		--output-file constraints-v100.txt
 
 test-newest:
 	rm -rf .venv-newest

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import warnings
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ platform = click.option("--platform", metavar="walk|robot|drive", help="What it 
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="wildnav")
+@click.version_option(package_name="wildnav" if any(distributions(name="wildnav")) else "wildnav-model")
 def commands() -> None:
     """Train navigation policies on a wildnav dataset, evaluate them, and deploy them."""
     # DeepSpeed would make torch go by NVML, and then even work on the CPU calls a driver that is too old.

@@ -1,4 +1,4 @@
-"""Recognising files that were copied in part. Libraries answer them with a traceback, or blame something else."""
+"""Detects files that were copied in part. Libraries answer them with a traceback, or blame something else."""
 
 import json
 import zipfile
@@ -14,7 +14,7 @@ WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def check_copied(folder: Path, files: Iterable[Path]) -> None:
-    """Reads no tensor, so it takes no longer for a large model."""
+    """Refuses files that are missing or cut short. It reads no tensor, so it takes no longer for a large model."""
     for path in files:
         if not path.is_file():
             raise partial_copy(folder, path, "is missing")
@@ -29,9 +29,9 @@ def check_copied(folder: Path, files: Iterable[Path]) -> None:
 
 
 def partial_copy(
-    folder: Path, path: Path, fault: str = "is cut short or damaged", remedy: str = "Copy it again from the original."
+    folder: Path, path: Path, problem: str = "is cut short or damaged", remedy: str = "Copy it again from the original."
 ) -> UsageError:
-    return UsageError(f"{folder} was copied in part: {path.relative_to(folder).as_posix()} {fault}. {remedy}")
+    return UsageError(f"{folder} was copied in part: {path.relative_to(folder).as_posix()} {problem}. {remedy}")
 
 
 def matching(folder: Path, patterns: Iterable[str]) -> Iterator[Path]:
@@ -52,7 +52,7 @@ def model_files(folder: Path) -> Iterator[Path]:
 
 
 def _parses(path: Path) -> bool:
-    """Each of these formats says where it ends."""
+    """Whether a file is complete, for the formats that say where they end."""
     try:
         if path.suffix == ".json":
             json.loads(path.read_bytes())

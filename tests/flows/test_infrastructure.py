@@ -116,13 +116,17 @@ def test_the_teacher_and_training_have_their_own_node_pools():
 
 def test_the_images_install_extras_and_files_that_exist():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    extras = {extra for listed in re.findall(r"/source\[(.*?)\]", FACTORY + TRAINING) for extra in listed.split(",")}
+    extras = {
+        extra for listed in re.findall(r"/source[/\w]*\[(.*?)\]", FACTORY + TRAINING) for extra in listed.split(",")
+    }
     assert {"flows", "deepspeed"} <= extras <= project["project"]["optional-dependencies"].keys()
     sent = re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
     assert all(any(ROOT.glob(name)) for name in sent)
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     assert {package.split("/")[0] for package in packages} <= set(sent)
-    assert all(any(Path(name).match(one) for one in sent) for name in re.findall(r"/source/(\S+)", FACTORY + TRAINING))
+    assert all(
+        any(Path(name).match(one) for one in sent) for name in re.findall(r"/source/([^\s\[]+)", FACTORY + TRAINING)
+    )
     assert "--constraint /source/constraints.txt" in FACTORY
     assert "--constraint /source/constraints-v100.txt" in TRAINING
 

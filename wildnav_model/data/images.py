@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import cv2
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor, nn
 
@@ -50,7 +51,9 @@ def read_jpegs(shard: Shard, seconds: Collection[int]) -> dict[int, bytes]:
             return parquet.metadata.row_group(group).column(column).statistics.min
 
         wanted = sorted({max(bisect.bisect(groups, t, key=first_second) - 1, 0) for t in seconds})
-        table = parquet.read_row_groups(wanted, ["t", "image.bytes"], use_threads=False).flatten()
+        # Group by group, in the file's order. Column by column, what a store fetches beyond each `t` would be wasted.
+        tables = [parquet.read_row_group(group, ["t", "image.bytes"], use_threads=False) for group in wanted]
+    table = pa.concat_tables(tables).flatten()
     return {
         t: jpeg.as_py() for t, jpeg in zip(table["t"].to_pylist(), table["image.bytes"], strict=True) if t in seconds
     }

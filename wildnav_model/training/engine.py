@@ -22,7 +22,9 @@ STATE_FILE = "state.pt"
 
 def check_engine(settings: TrainingSettings, device: torch.device) -> None:
     if settings.zero_stage and importlib.util.find_spec("deepspeed") is None:
-        raise UsageError("This recipe uses DeepSpeed. Install wildnav[deepspeed], or set training.zero_stage to null.")
+        raise UsageError(
+            "This recipe uses DeepSpeed. Install again with the extra [deepspeed], or set training.zero_stage to null."
+        )
     if device.type == "cuda" and settings.precision == "bf16" and not has_bf16(device):
         raise UsageError(
             f"The {torch.cuda.get_device_name()} has no bf16. Set training.precision to auto. A run that began in bf16 "

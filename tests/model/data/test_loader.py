@@ -225,15 +225,15 @@ def test_a_workers_error_comes_without_its_traceback(tmp_path):
 
 @pytest.fixture
 def frames_read(monkeypatch):
-    """Gets the number of frames in each read of row groups."""
-    counts, read = [], pq.ParquetFile.read_row_groups
+    """Gets the number of frames in each row group that is read."""
+    counts, read = [], pq.ParquetFile.read_row_group
 
     def counted(*arguments, **options):
         table = read(*arguments, **options)
         counts.append(len(table) * ("image" in table.column_names))
         return table
 
-    monkeypatch.setattr(pq.ParquetFile, "read_row_groups", counted)
+    monkeypatch.setattr(pq.ParquetFile, "read_row_group", counted)
     return counts
 
 
