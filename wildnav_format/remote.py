@@ -275,7 +275,7 @@ def connection(protocol: str, host: str, _pid: int) -> Files:
     try:
         kind = fsspec.get_filesystem_class(protocol)
     except ImportError as error:
-        remedy = "pip install 'wildnav[s3]'" if is_s3 else error
+        remedy = "install again with the extra [s3]" if is_s3 else error
         raise UsageError(f"{protocol}:// needs a package that is not installed: {remedy}") from None
     except ValueError:
         raise UsageError(f"{protocol}:// is no store that fsspec knows. Give a path, or s3://bucket/folder.") from None

@@ -98,9 +98,9 @@ class Run:
         try:
             info = RunInfo.model_validate_json(self.info_path.read_bytes())
         except ValidationError as error:
-            fault = error.errors()[0]
+            first = error.errors()[0]
             raise UsageError(
-                f"{self.info_path} cannot be read ({'.'.join(map(str, fault['loc']))}: {fault['msg']}). "
+                f"{self.info_path} cannot be read ({'.'.join(map(str, first['loc']))}: {first['msg']}). "
                 "If a newer wildnav wrote it, upgrade."
             ) from None
         if info.format_version != FORMAT_VERSION:

@@ -181,9 +181,9 @@ def _rows(path: Path) -> Iterator[dict[str, object]]:
                 if line.strip():
                     yield vars(_Line.model_validate_json(line.strip()))
             except ValidationError as error:
-                fault = error.errors()[0]
-                message = fault["msg"].replace("at line 1 column", "at column")
-                raise ValueError(": ".join([f"line {number}", *map(str, fault["loc"][:1]), message])) from None
+                first = error.errors()[0]
+                message = first["msg"].replace("at line 1 column", "at column")
+                raise ValueError(": ".join([f"line {number}", *map(str, first["loc"][:1]), message])) from None
 
 
 def _waypoints(table: pa.Table, path: Path) -> np.ndarray:
