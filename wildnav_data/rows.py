@@ -5,7 +5,6 @@ import io
 from typing import Any
 
 import msgspec
-from PIL import Image
 
 from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.screen.spans import KEPT, REASONS, Span
@@ -18,6 +17,8 @@ from wildnav_format.schema import FORMAT, FORMAT_VERSION, Row, Video
 
 
 def frame_row(video: Video, pose: PosedFrame, camera: Camera, jpeg: bytes) -> Row:
+    from PIL import Image  # planning imports this module, and must start quickly
+
     return {
         "video_id": video.video_id,
         "city": video.city,
