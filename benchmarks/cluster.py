@@ -16,7 +16,7 @@ from benchmarks.harness.command import command
 from tests.cli.command import QUICK, table
 from tests.dataset.made import all_rows
 from tests.ray_cluster import Node, ray_cluster
-from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_data.pipeline.local import available_cores
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

@@ -14,7 +14,7 @@ import numpy as np
 from wildnav_data.perceive.blur import blur_heads
 from wildnav_data.perceive.detector import confident, load_detector, overlap
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.pipeline.folders import models_folder
+from wildnav_data.pipeline.cache import models_folder
 from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
 from wildnav_format.objects import EDGE, PERSON, Detection

@@ -16,15 +16,16 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+from wildnav_data.pipeline.building import open_build
+from wildnav_data.pipeline.stages import reconstruct_video
+from wildnav_data.pipeline.workers import Workers
 
 from benchmarks.harness.idle import answer
 from tests.ray_cluster import Node, ray_cluster
+from wildnav_data.builder.build import Attempt, make_plan
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.pipeline import tasks
-from wildnav_data.pipeline.building import Attempt, make_plan, open_build
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.stages import reconstruct_video
-from wildnav_data.pipeline.workers import Workers
+from wildnav_data.pipeline.job import Job
 from wildnav_data.video.info import Layout, Track, VideoInfo
 from wildnav_format.schema import VideoRecord
 
@@ -51,7 +52,7 @@ def drive(clips: int, clips_per_video: int, address: str | None, folder: Path) -
     (folder / "videos").mkdir()
     for number in range(videos):
         (folder / f"videos/{number}.mp4").write_text(str(number))
-    given = Given((str(folder / "videos"),), str(folder / "data"), cache=str(folder / "cache"), keep_faces=True)
+    given = BuildOptions((str(folder / "videos"),), str(folder / "data"), cache=str(folder / "cache"), keep_faces=True)
     given = replace(given, detect=False, ray=address, workers=None if address else WORKERS)
     before_mb = memory_mb()
     plan = make_plan(given)

@@ -10,6 +10,8 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
+from wildnav_data.pipeline.jobs import build_id
+from wildnav_data.pipeline.plan import plan_build
 
 from tests.dataset.made import walk
 from tests.s3_server import BUCKET, environment, running_server
@@ -19,8 +21,7 @@ from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import build_id, footage_id
-from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.stages.pipelines import footage_id
 from wildnav_data.video.sources import find_sources
 from wildnav_format.dataset import table_path
 from wildnav_format.folder import thread_map

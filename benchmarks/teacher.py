@@ -15,12 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
 import numpy as np
+from wildnav_data.pipeline.teaching.stages import Teacher
 
 from tests.dataset.made import MadeWalk, new_dataset, walk
 from tests.teacher.server import MODEL, Request, completion, rationale
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.teaching.stages import Teacher
+from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.server import Server

@@ -35,7 +35,7 @@ def frame_row(video: Video, pose: PosedFrame, camera: Camera, jpeg: bytes) -> Ro
     }
 
 
-def moment_of(frame: Row) -> PosedFrame:
+def posed_frame_of(frame: Row) -> PosedFrame:
     return msgspec.convert(frame | {"confidence": frame["pose_confidence"]}, PosedFrame)
 
 

@@ -6,7 +6,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import Field, ValidationError
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_serializer,
+)
 
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.io.paths import locate
@@ -32,8 +39,28 @@ class Settings(StageSettings):
     episodes: EpisodeSettings = EpisodeSettings()
     teacher: TeacherSettings = TeacherSettings()
     vlm_screen: VlmScreenSettings = VlmScreenSettings()
+    stages: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Users' own stages by name, each with its options."""
+    plugins: tuple[str, ...] = Field(default=(), exclude=True)
+    """The files or modules that define them. No dataset records code to run."""
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:(0|[1-9][0-9]?))?)$", exclude=True)
     """Where the large models run. It belongs to the machine, so no dataset or fingerprint records it."""
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _turned_on(cls, given: Any) -> Any:
+        """A name alone turns a stage on, and `false` off."""
+        if not isinstance(given, dict):
+            return given or {}
+        return {
+            name: options if isinstance(options, dict) else {}
+            for name, options in given.items()
+            if isinstance(options, dict | None) or _turns_on(name, options)
+        }
+
+    @model_serializer(mode="wrap")
+    def _without_empty_stages(self, serialize: SerializerFunctionWrapHandler) -> Layer:
+        return {name: value for name, value in serialize(self).items() if value or name != "stages"}
 
     @property
     def uses_teacher(self) -> bool:
@@ -49,8 +76,21 @@ def resolve_settings(*layers: Layer) -> Settings:
     try:
         return Settings.model_validate(merged)
     except ValidationError as error:
-        faults = "; ".join(map(_explained, error.errors()))
+        faults = "; ".join(_explained(fault, Settings) for fault in error.errors())
         raise UsageError(f"Wrong settings ({faults}). docs/commands.md lists them.") from None
+
+
+def stored_layer(stored: Layer) -> Layer:
+    """A dataset's settings, without any that a build never records and that belong to this machine."""
+    return {name: value for name, value in stored.items() if name not in ("plugins", "device")}
+
+
+def stage_options(settings: Settings, name: str, model: type[StageSettings]) -> StageSettings:
+    try:
+        return model.model_validate(settings.stages.get(name, {}))
+    except ValidationError as error:
+        faults = "; ".join(_explained(fault, model) for fault in error.errors())
+        raise UsageError(f"Wrong options of the stage {name} ({faults}).") from None
 
 
 def read_config(path: Path) -> Layer:
@@ -60,15 +100,27 @@ def read_config(path: Path) -> Layer:
     perceive = _perceive(layer)
     if isinstance(name := perceive.get("vocabulary"), str):
         perceive["vocabulary"] = read_vocabulary(cast(Path, locate(with_slashes(name), path.parent))).model_dump()
+    if plugins := layer.pop("plugins", None):
+        names = map(str, plugins if isinstance(plugins, list) else [plugins])
+        layer["plugins"] = [
+            str(locate(with_slashes(name), path.parent).absolute()) if name.endswith(".py") else name for name in names
+        ]
     return layer
 
 
-def _explained(fault: Mapping[str, Any]) -> str:
+def _turns_on(name: str, given: object) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(given)
+    except ValidationError:
+        raise ValueError(f"{name} takes its options, or false") from None
+
+
+def _explained(fault: Mapping[str, Any], model: type[StageSettings]) -> str:
     name, given = ".".join(map(str, fault["loc"])), fault["input"]
     if fault["type"] == "extra_forbidden":
         # By its last part, so that a key under the wrong section is recognised too.
         section = name.partition(".")[0]
-        own_last = sorted(_names(Settings), key=lambda each: each.startswith(f"{section}."))
+        own_last = sorted(_names(model), key=lambda each: each.startswith(f"{section}."))
         known = {each.rpartition(".")[2]: each for each in own_last}
         meant = get_close_matches(str(fault["loc"][-1]), known, 1)
         return f"{name} is unknown" + (f"; did you mean {known[meant[0]]}?" if meant else "")

@@ -63,7 +63,9 @@ def _blurring(values: dict[str, Any]) -> float | None:
 
 
 def _values(settings: dict[str, Any], label_rules_version: int) -> dict[str, Any]:
-    return dict(_leaves(settings, "")) | {"label_rules_version": label_rules_version}
+    # As one value, so that a stage that was added or taken out counts as a change.
+    stages = json.dumps(settings.get("stages", {}), sort_keys=True)
+    return dict(_leaves(settings | {"stages": stages}, "")) | {"label_rules_version": label_rules_version}
 
 
 def _leaves(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

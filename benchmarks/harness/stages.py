@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 import numpy as np
+from wildnav_data.pipeline.stages import measure_video, solve_video
+from wildnav_data.pipeline.work import geometry
 
 from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.stages import measure_video, solve_video
-from wildnav_data.pipeline.work import geometry
+from wildnav_data.pipeline.stage import Footage
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.clips import plan_clips
 from wildnav_format.schema import Video

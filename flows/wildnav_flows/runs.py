@@ -12,7 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.exceptions import FailedRun, TerminationSignal
 from prefect.states import Cancelled, Failed, State
 
-from wildnav_data.pipeline.runs import may_pass
+from wildnav_data.builder.build import is_transient
 from wildnav_flows.processes import Say
 from wildnav_flows.progress import DONE, current_progress, ensure_summary, in_form_words, tracking
 from wildnav_format.errors import SourceError, UsageError
@@ -60,7 +60,7 @@ def as_task_run(name: str, work: Callable[[Say], T]) -> T:
     task_run_name="{name}",
     retries=len(RETRY_DELAYS_S),
     retry_delay_seconds=RETRY_DELAYS_S,
-    retry_condition_fn=lambda _task, _run, state: may_pass(state.data),
+    retry_condition_fn=lambda _task, _run, state: is_transient(state.data),
     cache_policy=NO_CACHE,
     persist_result=False,
 )

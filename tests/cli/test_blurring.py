@@ -6,7 +6,7 @@ import numpy as np
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.work.scan import Pictures
+from wildnav_data.stages.anonymize import Jpegs
 from wildnav_format.images import decode_jpeg
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
@@ -40,7 +40,7 @@ def test_heads_are_blurred_in_the_dataset_and_the_cache_unless_asked(tmp_path):
     assert any(seen["category"] == "person" for row in table(all_rows(data), "episodes") for seen in row["objects"])
 
     (entry,) = (path for path in cache.rglob("*") if path.is_file() and b"JFIF" in path.read_bytes())
-    cached = Cache.at(str(cache)).entry(frames[0]["video_id"], f"{entry.parent.name}/{entry.name}").load(Pictures)
+    cached = Cache.at(str(cache)).entry(frames[0]["video_id"], f"{entry.parent.name}/{entry.name}").load(Jpegs)
     assert cached == {frame["t"]: frame["image"]["bytes"] for frame in frames}
 
     before = snapshot(cache)

@@ -7,14 +7,14 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from wildnav_data.pipeline.plan import footage_of
+from wildnav_data.pipeline.work import detection
 
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.policy_server import PolicyServer
 from tests.video.site import serving
 from wildnav_data.cli.main import commands
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.plan import footage_of
-from wildnav_data.pipeline.work import detection
 from wildnav_data.predict.frames import TimedImage, resampled_frames
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.predict.video import captions, write_plans

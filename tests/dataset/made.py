@@ -14,11 +14,12 @@ from wildnav_data.dataset.commit import write_description
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import Job, footage_id
-from wildnav_data.pipeline.work import labelling
+from wildnav_data.pipeline.job import Job
 from wildnav_data.rows import describe, frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.pipelines import footage_id
+from wildnav_data.stages.publish import publish
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.objects import GroundedObject
 from wildnav_format.schema import MeasuredVideo, Seconds, Video
@@ -78,8 +79,11 @@ class MadeWalk:
         settings = resolve_settings(SETTINGS, *layers)
         measured = self.measured(settings)
         write_description(dataset, describe(settings.model_dump(mode="json")))
-        record = labelling.publish(
-            Job(self.video, settings, dataset, None, "", Cache.at(None)), measured, self.frames(), self.spans()
+        record = publish(
+            Job(self.video, settings, dataset, Cache.at(None), None, measured.footage_id),
+            measured,
+            self.frames(),
+            self.spans(),
         )
         refresh_card(dataset)
         return record

@@ -7,14 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
+from wildnav_data.pipeline.work import labelling
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, all_rows, new_dataset, walk
 from wildnav_data.dataset import card
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.work import labelling
+from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError

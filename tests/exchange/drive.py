@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 from scipy.spatial.transform import Rotation
+from wildnav_data.exchange.importing.planning import plan_import
 
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.exchange.importing import tasks
-from wildnav_data.exchange.importing.planning import plan_import
-from wildnav_data.pipeline.given import Given
 from wildnav_data.video.clips import plan_clips
 
 WIDTH, HEIGHT = 64, 48
@@ -96,7 +96,7 @@ def rows(dataset, table):
 def imported(recordings, out, **options):
     """The stages of an import in this process, which saves a test the seconds that workers take to start."""
     options = {"detect": False, "keep_faces": True, "cache": f"{out}-cache", "split": "train"} | options
-    plan = plan_import(Given(sources=(), out=str(out), **options), recordings)
+    plan = plan_import(BuildOptions(sources=(), out=str(out), **options), recordings)
     assert not plan.failures
     write_description(plan.dataset, plan.description)
     for job in plan.jobs:

@@ -12,7 +12,7 @@ from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
 from tests.exchange.test_commands import assert_sound
 from wildnav_data.dedup.image_hashes import COLUMNS, IMAGE_PX, ROWS, Hashes
-from wildnav_data.exchange.importing.images import open_image, small_grey
+from wildnav_data.video.images import open_image, small_grey
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 

@@ -10,9 +10,9 @@ from wildnav_flows.factory.sweep import plan_sweep
 
 from tests.dataset.made import new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.status import SILENT
+from wildnav_data.pipeline.executor import SILENT
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import UsageError
 
@@ -72,7 +72,7 @@ def test_cities_that_would_have_the_plan_refused_fail_alone(tmp_path):
     for city in moved:
         walk(content_id(tmp_path / f"inbox/{city}/a.mp4"), f"{city}/a.mp4").publish(new_dataset(tmp_path / "data"))
         put(tmp_path / "inbox", {f"{city}/manifest.csv": b"path,split\na.mp4,val\n"})
-    given = Given((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
+    given = BuildOptions((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
     plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
     assert named(plan.failures) == set(moved)
     assert {job.video.city for job in plan.jobs} == set(cities) - set(moved)
@@ -143,7 +143,7 @@ def test_a_folder_names_only_the_videos_that_have_no_city_yet(tmp_path):
         made = walk(content_id(tmp_path / f"inbox/nyc/{name}.mp4"), f"{name}.mp4", city=city)
         made.publish(new_dataset(tmp_path / "data"))
     walk(source=web, city="New York").publish(new_dataset(tmp_path / "data"))
-    given = Given((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
+    given = BuildOptions((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
     plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
     assert {record.source: record.city for record in plan.unchanged} == {"named.mp4": "New York", web: "New York"}
     assert {job.video.source: job.video.city for job in plan.jobs} == {

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from wildnav_flows.cli import commands as wildnav_flows
 
-from wildnav_data.pipeline.given import Given
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.settings import Settings, resolve_settings
 from wildnav_format.errors import UsageError
 from wildnav_model.cli import commands as wildnav_model
@@ -143,7 +143,7 @@ def test_the_commands_options_and_variables_exist():
 
 
 def settings_of(**options):
-    return resolve_settings(*Given((), "", **options).settings_layers())
+    return resolve_settings(*BuildOptions((), "", **options).settings_layers())
 
 
 def config_option(command):

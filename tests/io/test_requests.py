@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from wildnav_data.pipeline.sources.identifying import identify_all
 
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
 from wildnav_data.dataset.card import refresh_card
@@ -13,7 +14,6 @@ from wildnav_data.dedup.thumbnails import Thumbnails
 from wildnav_data.io.paths import locate
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.sources.identifying import identify_all
 from wildnav_data.video.decode import decode
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.video.site import serving
-from wildnav_data.perceive.detector import load_detector, prepare_detector
+from wildnav_data.perceive.detector import load_detector, prepared_model
 from wildnav_data.perceive.quantise import dead_leaves
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
@@ -137,7 +137,7 @@ def test_conversion_happens_once_and_recovers_from_being_killed(folder, tmp_path
     assert answers[0] and answers[0] == answers[1] == answers[2]
     (graph,) = cache.rglob("*.onnx")
     written_ns = graph.stat().st_mtime_ns
-    prepare_detector(settings.model_copy(update={"size_px": 300}), cache)
+    prepared_model(settings.model_copy(update={"size_px": 300}), cache)
     assert graph.stat().st_mtime_ns == written_ns
 
     graph.write_bytes(graph.read_bytes()[:100])
@@ -154,7 +154,7 @@ def edit_config(folder, **changes):
 
 
 def test_a_changed_folder_is_converted_again(folder, tmp_path):
-    prepare_detector(settings_for(folder), tmp_path)
+    prepared_model(settings_for(folder), tmp_path)
     edit_config(folder, id2label={0: "toaster", 1: "person", 2: "lorry"})
     assert {one.category for one in load_detector(settings_for(folder), tmp_path).detect(PICTURE)} == {
         "person",
@@ -196,7 +196,7 @@ def bring_own_code(folder):
 def test_an_unusable_model_is_refused_with_the_reason(folder, tmp_path, spoil, message):
     spoil(folder)
     with pytest.raises(UsageError, match=message):
-        prepare_detector(settings_for(folder), tmp_path / "cache")
+        prepared_model(settings_for(folder), tmp_path / "cache")
     assert not (folder / "ran").exists()
 
 
@@ -204,7 +204,7 @@ def test_without_a_network_the_error_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     with pytest.raises(UsageError, match=r"(?s)could not be downloaded.*hf download facebook/detr-resnet-50"):
-        prepare_detector(PerceiveSettings(), tmp_path)
+        prepared_model(PerceiveSettings(), tmp_path)
 
 
 def test_a_hub_name_stands_for_the_weights_first_fetched(folder, tmp_path, monkeypatch):

@@ -5,15 +5,15 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from wildnav_data.pipeline.work import labelling
 
 from tests.dataset.made import SETTINGS, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death, recovered
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.builder.build import Build, make_plan
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset import commit as publishing
 from wildnav_data.dataset.commit import recover_writes
-from wildnav_data.pipeline.building import Build, make_plan
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.work import labelling
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import SourceError, UsageError
 
@@ -35,7 +35,7 @@ class Project:
     def plan(self, names, **options):
         sources = tuple(str(self.root / f"{name}.mp4") for name in names)
         values = {"keep_faces": not self.keep_faces, "reprocess": True} | options
-        return make_plan(Given(sources, self.location, cache=str(self.root / "cache"), **values))
+        return make_plan(BuildOptions(sources, self.location, cache=str(self.root / "cache"), **values))
 
     def change(self, names, failing=None):
         def build(job, _attempt):

@@ -9,17 +9,18 @@ import av
 import duckdb
 import numpy as np
 import pytest
+from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.pipeline.work import labelling
 
 from tests.dataset.made import SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
+from wildnav_data.builder.build import Build
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import write_description
+from wildnav_data.io.entry import Entry
 from wildnav_data.pipeline import runs
-from wildnav_data.pipeline.building import Build
-from wildnav_data.pipeline.cache import Cache, Entry
-from wildnav_data.pipeline.plan import plan_build
-from wildnav_data.pipeline.work import labelling
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id

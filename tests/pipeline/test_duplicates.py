@@ -9,21 +9,21 @@ from itertools import chain
 
 import av
 import pytest
+from wildnav_data.pipeline.duplicates import signing
+from wildnav_data.pipeline.preparing import ready_teacher
 
 from benchmarks.harness import copies
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.server import Teacher
+from wildnav_data.builder.build import Build, make_plan
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset.commit import write_description, write_tombstone
 from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.store import write_fingerprint
 from wildnav_data.pipeline import runs, tasks
-from wildnav_data.pipeline.building import Build, make_plan
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.duplicates import signing
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.preparing import ready_teacher
-from wildnav_data.pipeline.status import SILENT
+from wildnav_data.pipeline.executor import SILENT
 from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
@@ -58,7 +58,7 @@ class Project:
         self.dataset = new_dataset(self.data)
 
     def build(self, *names, workers=2, before=lambda task: None, failures=0, **options):
-        given = Given(tuple(str(self.videos / name) for name in names), str(self.data), cache=str(self.cache))
+        given = BuildOptions(tuple(str(self.videos / name) for name in names), str(self.data), cache=str(self.cache))
         camera = {"fov_deg": 75.0, "camera_height_m": 1.5} if names else {}
         given = replace(given, detect=False, keep_faces=True, config=self.config, **camera | options)
         plan = make_plan(given)

@@ -2,7 +2,6 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numba
-
 from wildnav_data.pipeline.work import kernels
 
 

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import pytest
+from wildnav_data.pipeline.plan import plan_build
 
 from tests.dataset.made import new_dataset, walk
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.plan import plan_build
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import Source

@@ -3,6 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from wildnav_data.pipeline.plan import plan_build
+from wildnav_data.pipeline.work import labelling
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
@@ -11,8 +13,6 @@ from wildnav_data.dataset.commit import recover_writes, staged_ids, staged_write
 from wildnav_data.io import leases
 from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.plan import plan_build
-from wildnav_data.pipeline.work import labelling
 from wildnav_data.verification import verify
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError, StoreError, UsageError

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-
 from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.pipeline.workers import each
+
 from wildnav_format.errors import SourceError
 
 

@@ -5,10 +5,10 @@ import av
 import numpy as np
 import pytest
 
+from wildnav_data.exchange.importing.rendered import rendered_walks
 from wildnav_format.errors import UsageError
 from wildnav_sim import export
 from wildnav_sim.export import write_walk, write_walks
-from wildnav_sim.recording import rendered_walks
 from wildnav_sim.spec import WalkSpec, walk_series
 from wildnav_sim.walk import Walk
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
+from wildnav_data.pipeline.scheduling.local import LocalWorkers
 
 from tests.cli.command import snapshot, table
 from tests.dataset.made import ID, OTHER_ID, PERSON, SETTINGS, MadeWalk, all_rows, jpeg, new_dataset, walk
@@ -15,7 +16,6 @@ from tests.teacher.server import HANG, MODEL, completion, error, rationale, sens
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline import preparing
-from wildnav_data.pipeline.scheduling.local import LocalWorkers
 from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.teacher.server import KEY_VARIABLE

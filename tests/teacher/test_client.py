@@ -9,7 +9,7 @@ from tests.dataset.made import jpeg
 from tests.episodes.walks import cut, path, posed_frames, seen
 from tests.teacher.server import DROP, HANG, MODEL, Teacher, completion, error, rationale, sensible
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.teaching.replies import CachedReplies
+from wildnav_data.stages.explain import CachedReplies
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.conversation import JpegImage
 from wildnav_data.teacher.explanation import RationaleRequest

@@ -6,8 +6,8 @@ from tests.dataset.made import jpeg
 from tests.teacher.server import completion
 from tests.teacher.test_client import complete
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.teaching.replies import CachedReplies
 from wildnav_data.screen.spans import REASONS
+from wildnav_data.stages.explain import CachedReplies
 from wildnav_data.teacher import screening
 from wildnav_data.teacher.settings import TeacherSettings, VlmScreenSettings
 

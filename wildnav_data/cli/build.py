@@ -1,41 +1,35 @@
-"""wildnav build."""
+"""wildnav build, and the imports."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
+from wildnav_data.builder.build import Attempt, Build, make_plan
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.cli import summary
-from wildnav_data.cli.terminal import STATUS, aside, bar, count, progress_bars
-from wildnav_data.pipeline.building import Attempt, Build, Outcome, make_plan, open_build
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.plan import Plan
+from wildnav_data.cli.terminal import STATUS, aside, count, progress_bars, stage_bar
+from wildnav_data.exchange.importing.recording import Recording
+from wildnav_data.pipeline.job import Job
 from wildnav_format.schema import VideoRecord
 
 
-def run_build(given: Given) -> int:
-    plan = make_plan(given, status=STATUS)
-    if given.dry_run:
+def run_build(options: BuildOptions, recordings: Sequence[Recording] = ()) -> int:
+    plan = make_plan(options, status=STATUS, recordings=recordings)
+    if options.dry_run:
         summary.print_plan(plan)
         return 1 if plan.failures else 0
 
-    with open_build(given, plan, STATUS) as build:
-        outcome = run_with_bars(build, plan)
-    summary.print_outcome(plan, outcome, given.out)
-    return 1 if outcome.failures else 0
-
-
-def run_with_bars(
-    build: Build, plan: Plan, attempt_of: Callable[[Job, Attempt], Attempt] = lambda _, usual: usual
-) -> Outcome:
     with progress_bars() as bars:
-        overall = bars.add_task(count(len(plan.jobs), "video"), total=len(plan.jobs), visible=len(plan.jobs) > 1)
+        total = len(plan.jobs) + len(plan.pending)
+        overall = bars.add_task(count(total, "source"), total=total, visible=total > 1)
 
         def with_bar(job: Job, attempt: Attempt) -> VideoRecord:
             if not aside.is_terminal:
                 aside.print(f"Building {job.video.source}", soft_wrap=True)
             try:
-                with bar(bars, job.video.source) as on_progress:
-                    return attempt_of(job, attempt)(on_progress)
+                with stage_bar(bars, job.video.source) as on_progress:
+                    return attempt(on_progress)
             finally:
                 bars.advance(overall)
 
-        return build.run(with_bar)
+        outcome = Build(options, plan, STATUS).run(with_bar)
+    summary.print_outcome(plan, outcome, options.out)
+    return 1 if outcome.failures else 0

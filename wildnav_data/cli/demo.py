@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.cli.build import run_build
-from wildnav_data.cli.options import Given
 from wildnav_data.cli.report import run_report
 from wildnav_data.cli.simulate import render
 from wildnav_data.cli.terminal import say
@@ -26,7 +26,7 @@ def run_demo(out: Path, detect: bool, sample_size: int) -> int:
     if not walks or not all(walk.path.is_file() for walk in walks):
         say(f"Rendering a walk of {DEMO_MINUTES} min")
         render(manifest.parent, DEMO_MINUTES, DEMO_SEED)
-    given = Given((str(manifest),), str(location), detect=detect, keep_faces=not detect, reprocess=True)
+    given = BuildOptions((str(manifest),), str(location), detect=detect, keep_faces=not detect, reprocess=True)
     if status := run_build(given) or run_verify(str(location)):
         return status
     episodes = (location / "episodes").as_posix()

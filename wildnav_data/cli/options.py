@@ -7,12 +7,12 @@ from typing import Any, get_args
 
 import click
 
-from wildnav_data.pipeline.given import Given, clean_city
+from wildnav_data.builder.options import BuildOptions, clean_city
 from wildnav_data.profiles import PROFILES
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
 from wildnav_format.platforms import Platform
 
-DEFAULTS = Given(sources=(), out="")
+DEFAULTS = BuildOptions(sources=(), out="")
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 

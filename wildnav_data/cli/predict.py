@@ -5,14 +5,15 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from wildnav_data.cli.one_video import local_out, one_source, opened, settings_of, working_on
+from wildnav_data.builder.options import BuildOptions
+from wildnav_data.cli.one_video import local_out, one_source, opened, run_stages, settings_of
 from wildnav_data.cli.terminal import bar, progress_bars, say
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.stages import reconstruct_video
 from wildnav_data.predict.frames import resampled_frames
 from wildnav_data.predict.plans import plan_each_second
 from wildnav_data.predict.video import check_out, write_plans
 from wildnav_data.screen.spans import Reason
+from wildnav_data.stages.anonymize import Anonymize
+from wildnav_data.stages.screen import Screen
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
@@ -20,7 +21,7 @@ from wildnav_sim.policy_client import PolicyClient
 SMOOTH_FPS = 10
 
 
-def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | None, fps: int | None) -> int:
+def run_predict(policy_url: str, given: BuildOptions, goal_at_m: tuple[float, float] | None, fps: int | None) -> int:
     with PolicyClient(policy_url) as client:
         source, perceive = one_source(given, "predict"), settings_of(given).perceive
         keeps_faces = perceive.keep_faces
@@ -36,12 +37,11 @@ def run_predict(policy_url: str, given: Given, goal_at_m: tuple[float, float] | 
         fps = fps or (SMOOTH_FPS if keeps_faces else 1)
 
         with opened(given, source, settings) as footage:
-            with working_on(given, footage) as (workers, on_progress):
-                info = reconstruct_video(footage, workers, on_progress, videos_at_once=1, with_pictures=True)
-            seconds, pictures = plan_each_second(client, footage, info, goal_at_m), resampled_frames(footage, info, fps)
+            footage = run_stages(given, footage, Screen, Anonymize)
+            seconds, pictures = plan_each_second(client, footage, goal_at_m), resampled_frames(footage, fps)
             with progress_bars() as bars, bar(bars, source.name) as on_progress:
                 counts = write_plans(
-                    out, seconds, pictures, fps, lambda t: on_progress("planning", t / info.duration_s)
+                    out, seconds, pictures, fps, lambda t: on_progress("planning", t / footage.info.duration_s)
                 )
     _print_summary(counts, out, keeps_faces)
     if fps == 1:

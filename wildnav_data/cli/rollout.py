@@ -11,7 +11,7 @@ from rich.table import Column, Table
 from wildnav_data.cli.terminal import console, count, progress_bars, say
 from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_data.pipeline.local import available_cores
 from wildnav_format.errors import UsageError
 from wildnav_sim.policy_client import PolicyClient
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.cli.terminal import progress_bars, say
-from wildnav_data.pipeline.given import Given
 from wildnav_format.errors import UsageError
 from wildnav_format.platforms import Platform
 from wildnav_sim.spec import CITY, WalkStyle
@@ -33,10 +33,10 @@ def render(
         return write_walks(folder, minutes, seed, lambda seconds: bars.advance(task, seconds), platform, split, style)
 
 
-def run_into_dataset(given: Given, minutes: float, seed: int, style: WalkStyle) -> int:
-    from wildnav_data.cli.exchange import run_import
+def run_into_dataset(given: BuildOptions, minutes: float, seed: int, style: WalkStyle) -> int:
+    from wildnav_data.cli.build import run_build
     from wildnav_data.dataset.dataset import Dataset
-    from wildnav_sim.recording import rendered_walks
+    from wildnav_data.exchange.importing.rendered import rendered_walks
 
     dataset, platform = Dataset.open_or_new(given.out), given.platform or "walk"
     walks = rendered_walks(minutes, seed, platform, style)
@@ -48,4 +48,4 @@ def run_into_dataset(given: Given, minutes: float, seed: int, style: WalkStyle) 
     would_part = any(other and (given.split is None or given.split != other.given_split) for other in firsts.values())
     if would_move or would_part:
         raise UsageError(f"The towns of seed {seed} could end up in two splits. Give these walks their own --seed.")
-    return run_import(replace(given, city=CITY), walks)
+    return run_build(replace(given, city=CITY), walks)

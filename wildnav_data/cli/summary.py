@@ -5,9 +5,10 @@ from collections.abc import Iterable
 
 from rich.table import Table
 
+from wildnav_data.builder.build import Outcome
+from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.cli.terminal import console, count, say
-from wildnav_data.pipeline.building import Outcome
-from wildnav_data.pipeline.plan import NEW, Plan, Remark
+from wildnav_data.pipeline.job import NEW
 from wildnav_data.screen.spans import KEPT, REASONS
 from wildnav_format.dataset import video_id_of
 from wildnav_format.schema import Seconds, VideoRecord
@@ -15,6 +16,7 @@ from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, SPLITS
 
 MAX_VIDEO_ROWS = 100
 MAX_ADVICE = 3
+MAX_TIMINGS = 5
 
 
 def print_plan(plan: Plan) -> None:
@@ -43,6 +45,7 @@ def print_outcome(plan: Plan, outcome: Outcome, location: str) -> None:
         from wildnav_data.cli import teaching
 
         teaching.print_work(plan, records, outcome.teacher_usage)
+    _print_timings(outcome)
     built = {record.video_id for record in outcome.built}
     for job in plan.jobs:
         if job.reason != NEW and job.video.video_id in built:
@@ -115,6 +118,14 @@ def _print_episodes(records: list[VideoRecord]) -> None:
         say(f"  {name} ({_clock(seconds)}): {REASONS[name].meaning}. {REASONS[name].advice}")
 
 
+def _print_timings(outcome: Outcome) -> None:
+    total_s = sum(timing.seconds for timing in outcome.timings.values())
+    if outcome.built and total_s:
+        slowest = sorted(outcome.timings.items(), key=lambda pair: -pair[1].seconds)[:MAX_TIMINGS]
+        shares = ", ".join(f"{name} {timing.seconds / total_s:.0%}" for name, timing in slowest)
+        say(f"Time: {_clock(outcome.wall_s)}, with {_clock(total_s)} of work in stages: {shares}")
+
+
 def _print_leftovers(plan: Plan, records: dict[str, VideoRecord]) -> None:
     """What is not as the user may believe, in the whole dataset."""
     for record in records.values():
@@ -127,7 +138,7 @@ def _print_leftovers(plan: Plan, records: dict[str, VideoRecord]) -> None:
         say("Heads are not blurred in this dataset (--keep-faces).", "yellow")
 
 
-def _print_remarks(label: str, remarks: list[Remark], style: str) -> None:
+def _print_remarks(label: str, remarks: list[Failure], style: str) -> None:
     for remark in sorted(remarks, key=lambda remark: remark.source):
         say(f"{label} {remark.source}: {remark.text}", style)
 

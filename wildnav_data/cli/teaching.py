@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from wildnav_data.builder.plan import Plan
+from wildnav_data.builder.teacher import estimate
 from wildnav_data.cli.terminal import count, say, waiting
-from wildnav_data.pipeline.plan import Plan
-from wildnav_data.pipeline.teaching.needs import estimate
 from wildnav_format.schema import FIRST_ATTEMPT, RETRY, VideoRecord
 
 if TYPE_CHECKING:

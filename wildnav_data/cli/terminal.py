@@ -1,17 +1,17 @@
 """Printing and progress bars. Markup is off everywhere, so a file named "[red].mp4" is shown as that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from wildnav_data.pipeline.status import Status
+from wildnav_data.pipeline.executor import Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from wildnav_data.pipeline.stages import OnProgress
+    from wildnav_data.pipeline.runner import OnProgress
 
 console = Console(markup=False, emoji=False, highlight=False)
 aside = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -36,7 +36,7 @@ def progress_bars() -> Iterator["Progress"]:
 
 
 @contextmanager
-def bar(bars: "Progress", name: str) -> Iterator["OnProgress"]:
+def bar(bars: "Progress", name: str) -> Iterator[Callable[[str, float], None]]:
     """It pulses until there is progress to show, since a short video is one piece of work."""
     task = bars.add_task(name, total=None)
 
@@ -47,6 +47,12 @@ def bar(bars: "Progress", name: str) -> Iterator["OnProgress"]:
         yield on_progress
     finally:
         bars.remove_task(task)
+
+
+@contextmanager
+def stage_bar(bars: "Progress", name: str) -> Iterator["OnProgress"]:
+    with bar(bars, name) as show:
+        yield lambda progress: show(progress.stage, progress.share)
 
 
 @contextmanager

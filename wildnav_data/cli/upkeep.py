@@ -21,16 +21,14 @@ def run_verify(location: str) -> int:
 
 
 def run_remove(location: str, video: str, cache_location: str | None) -> int:
+    from wildnav_data.builder.removal import remove
     from wildnav_data.dataset.dataset import LOST, lost_ids
-    from wildnav_data.dedup.originals import originals_by_copy
     from wildnav_data.dedup.store import fingerprint_path
-    from wildnav_data.exchange.importing.originals import prepare_hashes
-    from wildnav_data.pipeline import runs
     from wildnav_data.pipeline.cache import Cache
 
     dataset, cache = Dataset.open(location), Cache.at(cache_location)
-    originals, lost = originals_by_copy(dataset), lost_ids(dataset, dataset.files())
-    video_id, source, was_cached = runs.remove(dataset, cache, video, prepare_hashes)
+    lost = lost_ids(dataset, dataset.files())
+    video_id, source, was_cached, originals = remove(dataset, cache, video)
     say(f"Removed {source} ({video_id}) from {location}")
     if was_cached:
         say(f"Its pictures and results are also gone from the cache, {cache.store.root}")

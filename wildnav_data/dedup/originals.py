@@ -13,7 +13,7 @@ from wildnav_format.schema import Row, VideoRecord
 
 
 def published_duplicates(dataset: Dataset, record: VideoRecord) -> list[Span]:
-    if not _has_duplicates(record):
+    if not has_duplicates(record):
         return []
     with dataset.store.open(table_path("spans", record.video_id)) as file:
         return duplicates_in(read_rows(file, without="thumbnail"))
@@ -48,7 +48,7 @@ def original_exists(dataset: Dataset, span: Span) -> bool:
 
 def originals_by_copy(dataset: Dataset) -> dict[str, set[str]]:
     """The ids of the other videos that each published one duplicates, as far as its files still tell."""
-    copies = (key for key, record in dataset.records().items() if _has_duplicates(record))
+    copies = (key for key, record in dataset.records().items() if has_duplicates(record))
     return {key: {original_id(span) or key for span in known_duplicates(dataset, key) or ()} - {key} for key in copies}
 
 
@@ -56,5 +56,5 @@ def has_lost_original(dataset: Dataset, record: VideoRecord) -> bool:
     return not all(original_exists(dataset, span) for span in published_duplicates(dataset, record))
 
 
-def _has_duplicates(record: VideoRecord) -> bool:
+def has_duplicates(record: VideoRecord) -> bool:
     return any(part.name == DUPLICATE for part in record.seconds_by_verdict)

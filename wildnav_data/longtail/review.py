@@ -13,8 +13,8 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.longtail.causes import BAD_LABEL, Attribution
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.teaching.replies import CachedReplies
-from wildnav_data.rows import moment_of
+from wildnav_data.rows import posed_frame_of
+from wildnav_data.stages.explain import CachedReplies
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.conversation import Conversation, JpegImage
 from wildnav_data.teacher.reflection import CAUSES, Answer, ReflectionRequest
@@ -88,7 +88,7 @@ class Review:
             images=[frame_at(second)[0] for second in range(t - HISTORY_STEPS + 1, t + FUTURE_STEPS + 1)],
             history=corpus.history[row],
             goal=corpus.goal[row, 0],
-            objects=moment_of(frame_at(t)[1]).objects,
+            objects=posed_frame_of(frame_at(t)[1]).objects,
             future=corpus.future[row],
             meta_action=corpus.meta_action[row],
             waypoints=corpus.waypoints[row],

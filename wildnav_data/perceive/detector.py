@@ -11,23 +11,17 @@ import numpy as np
 from filelock import FileLock
 
 from wildnav_data.perceive.closed_set import ModelCard, OnnxDetector
-from wildnav_data.perceive.settings import GROUNDING_DINO, PerceiveSettings
+from wildnav_data.perceive.settings import CONVERSION_VERSION, GROUNDING_DINO, PerceiveSettings, model_identity
 from wildnav_format.objects import PERSON, Detection
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
 
-CONVERSION_VERSION = 5
 GRAPH_FILE, CARD_FILE = "detector.onnx", "card.json"
 
 
 class Detector(Protocol):
     def detect_all(self, images: Sequence[np.ndarray]) -> list[list[Detection]]:
         """In each image, objects fit for labels and doubtful people too, best first. Thread-safe, on one core."""
-
-
-def prepare_detector(settings: PerceiveSettings, cache_dir: Path) -> None:
-    """Download and convert a closed-set model, unless that was done before."""
-    prepared_model(settings, cache_dir)
 
 
 def load_detector(settings: PerceiveSettings, cache_dir: Path, device: str = "auto") -> Detector:
@@ -60,15 +54,6 @@ def overlap(first: Detection, second: Detection) -> float:
     a, b = first.box, second.box
     shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
     return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
-
-
-def model_identity(model: str) -> str:
-    """Changes when a folder's files do. A Hub name stands for the weights first fetched, so reruns need no network."""
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        return model
-    files = sorted(path for pattern in ("*.json", "*.safetensors") for path in folder.glob(pattern))
-    return repr([str(folder.resolve()), *((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files)])
 
 
 def prepared_model(settings: PerceiveSettings, cache_dir: Path) -> tuple[Path, ModelCard]:

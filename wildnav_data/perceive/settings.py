@@ -1,5 +1,6 @@
 """Settings of detection and blurring."""
 
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +14,8 @@ GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score
 MIN_GROUNDING_SIZE_PX = 320
 """A smaller image has fewer cells than the model has boxes to propose."""
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
+CONVERSION_VERSION = 5
+"""Raise it whenever converting a closed-set detector would give another graph."""
 
 
 class PerceiveSettings(StageSettings):
@@ -53,7 +56,11 @@ class PerceiveSettings(StageSettings):
         """Of a detection that is worth keeping: doubtful people are still blurred."""
         return min(self.blur_score, self.label_score) if category == PERSON else self.label_score
 
-    def detector_inputs(self) -> dict[str, Any]:
-        """What decides the detector's answers. A category's size or role does not."""
-        words = [(category.name, category.prompts, category.synonyms) for category in self.vocabulary]
-        return self.model_dump(exclude={"keep_faces", "batch_pictures", "vocabulary"}) | {"words": words}
+
+def model_identity(model: str) -> str:
+    """Changes when a folder's files do. A Hub name stands for the weights first fetched, so reruns need no network."""
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        return model
+    files = sorted(path for pattern in ("*.json", "*.safetensors") for path in folder.glob(pattern))
+    return repr([str(folder.resolve()), *((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files)])

@@ -1,1 +1,1 @@
-"""Stage order, the stage cache and workers."""
+"""Runs declared stages: what a stage is, the order and fingerprints that follow, the cache, and the executors."""

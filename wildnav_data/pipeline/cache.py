@@ -1,61 +1,25 @@
-"""The stage cache: results by video, stage and fingerprint. An entry is whole and unchanged, or it is absent."""
+"""The stage cache, which holds results by video, stage and fingerprint, and the ids of the files that it has read."""
 
-import hashlib
 import os
-import uuid
-import zlib
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
 
-import msgspec
-import numpy as np
+import platformdirs
 
+from wildnav_data.io.entry import Entry, fingerprint
 from wildnav_data.io.leases import Lease
-from wildnav_data.io.paths import Location, canonical
+from wildnav_data.io.paths import Location, RemotePath, canonical
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.folders import cache_location
 from wildnav_data.video.files import file_version
 from wildnav_data.video.identity import content_id
-from wildnav_format.errors import SourceError
+from wildnav_format.errors import SourceError, StoreError
+from wildnav_format.folder import thread_map
 from wildnav_format.remote import FileVersion
 
-T = TypeVar("T")
-
-
-def fingerprint(*inputs: object) -> str:
-    text = msgspec.json.encode(inputs, enc_hook=lambda settings: settings.model_dump(), order="sorted")
-    return hashlib.sha256(text).hexdigest()[:16]
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """MessagePack after a checksum. Not pickle: a cache may be shared, and reading it must not run code."""
-
-    store: Store
-    name: str
-
-    def is_whole(self) -> bool:
-        return self._payload() is not None
-
-    def load(self, kind: type[T]) -> T:
-        if (value := self.find(kind)) is None:
-            raise SourceError(f"its cache entry {self.name} was deleted or damaged during the run; run again")
-        return value
-
-    def find(self, kind: type[T]) -> T | None:
-        payload = self._payload()
-        return None if payload is None else msgspec.msgpack.decode(payload, type=kind, dec_hook=_decode_array)
-
-    def save(self, value: object) -> None:
-        payload = msgspec.msgpack.encode(value, enc_hook=_encode_numpy)
-        self.store.put(self.name, _checksum(payload) + payload, via=f"{self.name}.{uuid.uuid4().hex}.part")
-
-    def _payload(self) -> memoryview | None:
-        try:
-            data = memoryview(self.store.read(self.name))
-        except FileNotFoundError:
-            return None
-        return data[4:] if data[4:] and data[:4] == _checksum(data[4:]) else None
+WORTH_A_LISTING = 8
+"""Files of one folder. Fewer are asked for one by one, since the folder may hold a million others."""
+READS_AT_ONCE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +28,7 @@ class Cache:
 
     @classmethod
     def at(cls, given: str | None) -> "Cache":
-        return cls(Store.at(cache_location(given)))
+        return cls(Store.at(given or os.environ.get("WILDNAV_CACHE") or str(_user_cache())))
 
     def entry(self, video_id: str, name: str) -> Entry:
         return Entry(self.store, f"stages/{video_id}/{name}")
@@ -76,10 +40,10 @@ class Cache:
         """Deletes all that was made from a video, under any settings."""
         self.store.delete(f"stages/{video_id}")
 
-    def identify(self, path: Location, listed: FileVersion | None = None) -> tuple[str, FileVersion]:
+    def identify(self, path: Location) -> tuple[str, FileVersion]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
-        now = listed or file_version(path)
-        entry = Entry(self.store, f"ids/{file_key(path, now)}")
+        now = file_version(path)
+        entry = self._id_entry(path, now)
         if (video_id := entry.find(str)) is None:
             video_id = content_id(path)
             if file_version(path) != now:
@@ -87,27 +51,68 @@ class Cache:
             entry.save(video_id)
         return video_id, now
 
+    def known_ids(self, paths: list[Location]) -> dict[Location, tuple[str | None, FileVersion] | SourceError]:
+        """Reads no file, and makes few requests of a store. A file that cannot be opened gets its error."""
+        versions = _listed_versions(paths)
+        # Each id has its own entry, which outlives an interrupted run. On a store, a folder's are also kept together.
+        folders = Counter(path.parent for path in paths) if self.store.is_remote else Counter()
+        memos = {
+            folder: Entry(self.store, f"ids/folder-{fingerprint(ascii(canonical(folder)))}")
+            for folder, count in folders.items()
+            if count >= WORTH_A_LISTING
+        }
+        before = {folder: memo.find(dict[str, str]) or {} for folder, memo in memos.items()}
+        after = {folder: dict(ids) for folder, ids in before.items()}
+
+        def look_up(path: Location) -> tuple[str | None, FileVersion] | SourceError:
+            try:
+                now, ids = versions.get(path) or file_version(path), after.get(path.parent, {})
+                if video_id := ids.get(key := _file_key(path, now)) or self._id_entry(path, now).find(str):
+                    ids[key] = video_id
+                return video_id, now
+            except SourceError as error:
+                return error
+
+        is_remote = self.store.is_remote or any(isinstance(path, RemotePath) for path in paths)
+        found = dict(zip(paths, thread_map(look_up, paths, READS_AT_ONCE if is_remote else 1), strict=True))
+        for folder, ids in after.items():
+            if ids != before[folder]:
+                memos[folder].save(ids)
+        return found
+
     def lease(self, name: str, wait: bool = True) -> Lease:
         return self.store.lease(f"{name}.lock", wait)
 
-
-def file_key(path: Location, stamp: FileVersion) -> str:
-    return fingerprint(os.fsencode(canonical(path)), stamp.size, stamp.version)
-
-
-def _checksum(payload: bytes | memoryview) -> bytes:
-    return zlib.crc32(payload).to_bytes(4)
+    def _id_entry(self, path: Location, version: FileVersion) -> Entry:
+        return Entry(self.store, f"ids/{_file_key(path, version)}")
 
 
-def _encode_numpy(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    if not isinstance(value, np.ndarray) or value.dtype.kind not in "biufc":
-        raise NotImplementedError(f"the cache cannot hold {value!r}")
-    return value.dtype.str, value.shape, value.tobytes()
+def models_folder() -> Path:
+    """Apart from the stage cache: a model is converted once for a machine, however many caches it has."""
+    return Path(os.environ.get("WILDNAV_MODELS") or _user_cache() / "models")
 
 
-def _decode_array(kind: type, value: Any) -> np.ndarray:
-    dtype, shape, data = value
-    # A copy is writable; for read-only arrays Numba would compile every kernel a second time.
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+def machine_store(name: str) -> Store:
+    """For what each machine does or keeps for itself. A lease in a shared cache would make a cluster take turns."""
+    return Store.at(str(models_folder() / name))
+
+
+def _user_cache() -> Path:
+    return platformdirs.user_cache_path("wildnav", appauthor=False)
+
+
+def _file_key(path: Location, version: FileVersion) -> str:
+    return fingerprint(os.fsencode(canonical(path)), version.size, version.version)
+
+
+def _listed_versions(paths: list[Location]) -> dict[Location, FileVersion | None]:
+    remote = [path for path in paths if isinstance(path, RemotePath)]
+    versions: dict[Location, FileVersion | None] = {path: path.listed for path in remote}
+    for folder, count in Counter(path.parent for path in remote if not path.listed).items():
+        if count >= WORTH_A_LISTING:
+            try:
+                listing = folder.files.listing(folder.url)
+            except StoreError:  # a key may be allowed to read and not to list
+                continue
+            versions |= {RemotePath(f"{folder}/{name}"): each for name, each in listing.items()}
+    return versions

@@ -47,7 +47,7 @@ class TemporaryFolder:
     def discard(self, name: str) -> None:
         if self._is_open:
             with suppress(OSError, StoreError):  # it goes with the folder
-                self.store.delete_file(self.path(name))
+                self.store.delete(self.path(name))
 
     def delete_too(self, prefixes: Iterable[str]) -> None:
         """The stages' results whose names start so go with the folder. Replaces earlier calls."""

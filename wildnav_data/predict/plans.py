@@ -9,12 +9,12 @@ import numpy as np
 
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
-from wildnav_data.pipeline.jobs import Footage
-from wildnav_data.pipeline.work import geometry, measuring
+from wildnav_data.pipeline.stage import Footage
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.rows import moment_of
+from wildnav_data.rows import posed_frame_of
 from wildnav_data.screen.spans import KEPT, REASONS, Reason, Span
-from wildnav_data.video.info import VideoInfo
+from wildnav_data.stages.ground import frame_rows
+from wildnav_data.stages.screen import Screen, Screened
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_sim.policy_client import OdometryRefusedError, Plan, PolicyClient
 
@@ -40,11 +40,11 @@ class Second:
 
 
 def plan_each_second(
-    client: PolicyClient, footage: Footage, info: VideoInfo, fixed_goal_m: tuple[float, float] | None
+    client: PolicyClient, footage: Footage, fixed_goal_m: tuple[float, float] | None
 ) -> Iterator[Second]:
     """Yield each second's plan. The cache must hold the video's motion and images."""
-    segments, spans = geometry.screen(footage, info)
-    episodes = _episodes_with_images(footage, info, segments, spans)
+    segments, spans = screened = footage.load(Screen, Screened)
+    episodes = _episodes_with_images(footage, screened)
     upcoming = next(episodes, None)
     kept = iter(segments)
     for span in spans:
@@ -63,16 +63,14 @@ def plan_each_second(
             yield Second(t, why_no_plan, prediction if prediction and t < prediction.episode.t + FUTURE_STEPS else None)
 
 
-def _episodes_with_images(
-    footage: Footage, info: VideoInfo, segments: list[Segment], spans: list[Span]
-) -> Iterator[tuple[Episode, list[bytes]]]:
+def _episodes_with_images(footage: Footage, screened: Screened) -> Iterator[tuple[Episode, list[bytes]]]:
     """The episodes that build would publish, and those across the borders of its splits' blocks too."""
     video = footage.video
-    for_moments, for_images = itertools.tee(measuring.frame_rows(footage, info, segments, spans))
-    moments = map(moment_of, for_moments)
+    for_poses, for_images = itertools.tee(frame_rows(footage, screened))
+    poses = map(posed_frame_of, for_poses)
     undivided = footage.settings.episodes.model_copy(update={"split_by": "video"})
     jpegs: list[bytes] = []
-    for episode in cut_episodes(moments, video.video_id, video.city, video.platform, None, undivided):
+    for episode in cut_episodes(poses, video.video_id, video.city, video.platform, None, undivided):
         for frame in for_images:
             jpegs = [*jpegs[1 - HISTORY_STEPS :], frame["image"]["bytes"]]
             if frame["t"] == episode.t:

@@ -1,6 +1,5 @@
 """Settings of the reconstruction, including those of Pi3X and LoGeR."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -32,15 +31,6 @@ class LearnedSettings(StageSettings):
     pixels: int = Field(default=255_000, ge=56 * 56, le=1920 * 1080, description="Most that it sees of each")
     pi3x: Pi3xSettings = Pi3xSettings()
     loger: LogerSettings = LogerSettings()
-
-    def identity(self, backend: str) -> list[object]:
-        """What a result depends on. A checkpoint file counts by its size and time, and a Hub name by itself."""
-        parts: list[object] = [self.rate_hz, self.pixels]
-        for model in (self.pi3x, self.loger) if backend == "loger" else (self.pi3x,):
-            file = Path(model.weights).expanduser()
-            version = (file.stat().st_size, file.stat().st_mtime_ns) if file.is_file() else None
-            parts += [model.model_dump(exclude={"checkout"}), version]
-        return parts
 
 
 class ReconstructSettings(StageSettings):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-KEPT, DUPLICATE = "kept", "duplicate"
+KEPT, DUPLICATE, FILTERED = "kept", "duplicate", "filtered"
 REMOVED_SOURCE = "a removed video"
 
 
@@ -26,6 +26,7 @@ REASONS: dict[str, Reason] = {
         "the footage is already in the dataset, or was removed from it",
         "The detail column of its spans names the original.",
     ),
+    "filtered": Reason("a filter of your own dropped it", "The detail column of its spans says which, and why."),
     "damaged": Reason("frames do not decode", "Copy the file again from the camera."),
     "missing_frames": Reason(
         "the picture freezes, or its frames are too far apart", "Film at 10 frames a second or more, without pausing."

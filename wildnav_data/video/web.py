@@ -1,7 +1,6 @@
 """Videos and playlists on the web, through yt-dlp. Only the images are fetched, so no ffmpeg has to join tracks."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,14 +35,13 @@ _OPTIONS = {
 class Site:
     """One visit, which keeps its cookies from the page to the download."""
 
-    def __init__(self, height_px: int, stopped: threading.Event) -> None:
+    def __init__(self, height_px: int) -> None:
         try:
             from yt_dlp import YoutubeDL
         except ImportError:
             raise UsageError("Videos on the web need yt-dlp: pip install 'wildnav[web]'") from None
-        self._height_px, self._stopped = height_px, stopped
+        self._height_px = height_px
         self._client = YoutubeDL(_OPTIONS | {"format": self._choose, "format_sort": ["res", "vcodec:h264"]})
-        self._client.add_progress_hook(self._check_stopped)
 
     def close(self) -> None:
         self._client.close()
@@ -84,11 +82,6 @@ class Site:
         self._client.params["paths"] = {"home": str(folder)}
         with _explained():
             return Path(self._client.process_ie_result(video)["requested_downloads"][0]["filepath"])
-
-    def _check_stopped(self, _progress: Info) -> None:
-        """Ctrl-C reaches only the main thread."""
-        if self._stopped.is_set():
-            raise KeyboardInterrupt
 
     def _choose(self, offer: Info) -> list[Info]:
         """The sharpest within the limit, without sound if it can be had so. Formats come sorted, the best last."""

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 from prefect import get_run_logger
 
-from wildnav_data.pipeline.building import Attempt, Outcome, open_build
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.jobs import Job
-from wildnav_data.pipeline.plan import Plan
-from wildnav_data.pipeline.status import Status
+from wildnav_data.builder.build import Attempt, Build, Outcome
+from wildnav_data.builder.options import BuildOptions
+from wildnav_data.builder.plan import Plan
+from wildnav_data.pipeline.executor import Status
+from wildnav_data.pipeline.job import Job
 from wildnav_flows.installation import Installation
 from wildnav_flows.paths import local_path
 from wildnav_flows.processes import Say
@@ -22,12 +22,12 @@ from wildnav_format.errors import SourceError
 from wildnav_format.schema import VideoRecord
 
 
-def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool, **options: Any) -> Given:
+def given_here(sources: list[str], dataset: str, config: str, use_teacher: bool, **options: Any) -> BuildOptions:
     """A form's values, joined with the installation's."""
     here = Installation.from_environment()
     installed = {name: getattr(here, name) for name in ("ray", "workers", "cache", "device", "teacher_requests")}
     installed |= {"timeout_s": here.timeout, "teacher_timeout_s": here.teacher_timeout}
-    return Given(
+    return BuildOptions(
         tuple(sources),
         dataset,
         config=local_path(config) if config else None,
@@ -49,19 +49,18 @@ def logged() -> Status:
     return Status(lambda note: log.warning(for_form(note, parameters)), waiting)
 
 
-def build(given: Given, plan: Plan) -> Outcome:
+def build(given: BuildOptions, plan: Plan) -> Outcome:
     current_progress().planned += [job.video.source for job in plan.jobs]
     for failure in plan.failures:
         # It was refused before it had a job, and should be as easy to find as a video that fails later.
         with suppress(SourceError):
             as_task_run(failure.source, partial(_refuse, failure.text))
-    with open_build(given, plan, logged()) as opened:
-        try:
-            return opened.run(_video_task)
-        except BaseException:
-            if plan.changes_blurring and plan.dataset.description() != plan.description:
-                current_progress().undo("it is left as it was, since the blurring changes for all videos or none")
-            raise
+    try:
+        return Build(given, plan, logged()).run(_video_task)
+    except BaseException:
+        if plan.changes_blurring and plan.dataset.description() != plan.description:
+            current_progress().undo("it is left as it was, since the blurring changes for all videos or none")
+        raise
 
 
 def _video_task(job: Job, attempt: Attempt) -> VideoRecord:

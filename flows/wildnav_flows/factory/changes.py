@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from wildnav_data.pipeline.jobs import footage_id
-from wildnav_data.pipeline.plan import Plan, Remark
+from wildnav_data.builder.plan import Failure, Plan
+from wildnav_data.stages.pipelines import footage_id
 from wildnav_flows.wording import FIELDS
 from wildnav_format.schema import Video, VideoRecord
 
@@ -30,7 +30,7 @@ def describe_changes(plan: Plan, records: dict[str, VideoRecord]) -> None:
             plan.jobs[index] = replace(job, reason=f"changed {', '.join(changes)}")
 
 
-def left_on_old_settings(plan: Plan, records: dict[str, VideoRecord]) -> list[Remark]:
+def left_on_old_settings(plan: Plan, records: dict[str, VideoRecord]) -> list[Failure]:
     """The videos that the plan does not bring up to date, for want of their files."""
     jobs = {job.video.video_id: job for job in plan.jobs}
     accounted = {*plan.downloads, *(failure.source for failure in plan.failures)}
@@ -40,7 +40,7 @@ def left_on_old_settings(plan: Plan, records: dict[str, VideoRecord]) -> list[Re
         is_renewed = job and (job.footage or record.footage_id == footage_id(job.video, plan.settings))
         if old and not is_renewed and record.source not in accounted:
             remedy = 'add its file to "sources" in the reprocess form'
-            left.append(Remark(record.source, f"it is left on the old {', '.join(old)}; {remedy}"))
+            left.append(Failure(record.source, f"it is left on the old {', '.join(old)}; {remedy}"))
     return left
 
 

@@ -6,10 +6,10 @@ from typing import Annotated
 from prefect.states import State
 from pydantic import Field
 
+from wildnav_data.builder.build import make_plan
+from wildnav_data.builder.options import BuildOptions
+from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.dataset.dataset import Dataset
-from wildnav_data.pipeline.building import make_plan
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_flows.factory import summary
 from wildnav_flows.factory.building import build, given_here, logged
 from wildnav_flows.factory.changes import describe_changes, left_on_old_settings
@@ -99,7 +99,7 @@ def reprocess(
     return _carry_out(given, make_plan(given, status=logged()))
 
 
-def _carry_out(given: Given, plan: Plan, waiting: Sequence[Remark] = ()) -> State:
+def _carry_out(given: BuildOptions, plan: Plan, waiting: Sequence[Failure] = ()) -> State:
     records = plan.dataset.records()
     describe_changes(plan, records)
     left = left_on_old_settings(plan, records) if given.reprocess else []

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from wildnav_data.builder.options import clean_city
+from wildnav_data.builder.plan import Failure
 from wildnav_data.io.paths import Location
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.given import clean_city
-from wildnav_data.pipeline.plan import Remark
 from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
 from wildnav_flows.factory.unwritten import is_partly_unwritten
 from wildnav_format.errors import SourceError, UsageError
@@ -24,9 +24,9 @@ MEANT_AS_MANIFEST = re.compile(r"manifest.*\.(csv|tsv|xlsx?|ods|numbers)", re.IG
 class Inbox:
     cities: dict[str, list[Source]] = field(default_factory=dict)
     """The videos that are ready, by their folder's city."""
-    waiting: list[Remark] = field(default_factory=list)
+    waiting: list[Failure] = field(default_factory=list)
     """Only what time alone will mend. The rest fails, or a sweep would stay green without ever building it."""
-    failures: list[Remark] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
 
 
 def read_inbox(location: str, settle_s: float) -> Inbox:
@@ -41,9 +41,9 @@ def read_inbox(location: str, settle_s: float) -> Inbox:
             try:
                 _add_city(inbox, city, store.location(name), _manifest_among(store.listing(name)), settle_s)
             except (UsageError, SourceError, OSError) as error:
-                inbox.failures.append(Remark(city, str(error)))
+                inbox.failures.append(Failure(city, str(error)))
         elif Path(name).suffix.lower() in VIDEO_SUFFIXES or MEANT_AS_MANIFEST.fullmatch(name):
-            inbox.failures.append(Remark(city, "it has no city; move it into a city's folder"))
+            inbox.failures.append(Failure(city, "it has no city; move it into a city's folder"))
     return inbox
 
 
@@ -79,12 +79,12 @@ def _is_ready(inbox: Inbox, name: str, path: Location | None, settle_s: float, c
     status = path.stat()
     # Copying tools set an old modification time, and some set the full size first. No write leaves ctime alone.
     if settle_s and time.time() - status.st_ctime < settle_s:
-        inbox.waiting.append(Remark(name, f"it changed in the last {settle_s / 60:g} minutes{consequence}"))
+        inbox.waiting.append(Failure(name, f"it changed in the last {settle_s / 60:g} minutes{consequence}"))
     elif status.st_size == 0:
-        inbox.failures.append(Remark(name, f"{path.name} is empty{consequence}; copy it again"))
+        inbox.failures.append(Failure(name, f"{path.name} is empty{consequence}; copy it again"))
     elif is_partly_unwritten(path):
         cause = f"part of {path.name} is unwritten, as in a copy that stalled{consequence}"
-        inbox.failures.append(Remark(name, f"{cause}; copy it again or, if it is whole, give it to build-city"))
+        inbox.failures.append(Failure(name, f"{cause}; copy it again or, if it is whole, give it to build-city"))
     else:
         return True
     return False

@@ -8,17 +8,17 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, Failed, State
 
+from wildnav_data.builder.build import Outcome
+from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.cli.summary import print_outcome, print_plan
 from wildnav_data.cli.terminal import console, count
-from wildnav_data.pipeline.building import Outcome
-from wildnav_data.pipeline.plan import Plan, Remark
 from wildnav_data.screen.spans import REASONS
 from wildnav_flows import markdown
 from wildnav_flows.markdown import MAX_ROWS
 from wildnav_flows.progress import SUMMARY, in_form_words
 
 
-def built(plan: Plan, outcome: Outcome, dataset: str, left: Sequence[Remark], waiting: Sequence[Remark]) -> State:
+def built(plan: Plan, outcome: Outcome, dataset: str, left: Sequence[Failure], waiting: Sequence[Failure]) -> State:
     """`left` are videos that stay on old settings."""
     headline = f"{count(len(outcome.built), 'video')} built, {len(plan.unchanged):,} up to date"
     headline += f", {len(plan.skipped):,} skipped" if plan.skipped else ""
@@ -37,7 +37,7 @@ def built(plan: Plan, outcome: Outcome, dataset: str, left: Sequence[Remark], wa
     return conclude(headline, [*outcome.failures, *left], waiting, details)
 
 
-def planned(plan: Plan, left: Sequence[Remark]) -> State:
+def planned(plan: Plan, left: Sequence[Failure]) -> State:
     to_do = count(len(plan.jobs) + len(plan.downloads), "video")
     *blocks, _ = markdown.printed(console, lambda: print_plan(replace(plan, failures=[])), _in_words)
     headline = f"A dry run: {to_do} to do, {len(plan.unchanged):,} up to date"
@@ -45,7 +45,7 @@ def planned(plan: Plan, left: Sequence[Remark]) -> State:
 
 
 def conclude(
-    headline: str, failures: Sequence[Remark], waiting: Sequence[Remark], details: Sequence[str] = ()
+    headline: str, failures: Sequence[Failure], waiting: Sequence[Failure], details: Sequence[str] = ()
 ) -> State:
     headline += f", {len(waiting):,} left for the next sweep" if waiting else ""
     headline += f", {len(failures):,} failed." if failures else "."
@@ -61,7 +61,7 @@ def conclude(
     return (Failed if failures else Completed)(message=headline)
 
 
-def _rows(remarks: Sequence[Remark]) -> list[tuple[str, str]]:
+def _rows(remarks: Sequence[Failure]) -> list[tuple[str, str]]:
     return sorted((remark.source, in_form_words(remark.text)) for remark in remarks)
 
 

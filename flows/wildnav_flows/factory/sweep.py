@@ -1,14 +1,14 @@
 """One plan for all of an inbox, so that its cities share the workers."""
 
-from wildnav_data.pipeline.building import make_plan
-from wildnav_data.pipeline.given import Given
-from wildnav_data.pipeline.plan import Plan, Remark
-from wildnav_data.pipeline.status import Status
+from wildnav_data.builder.build import make_plan
+from wildnav_data.builder.options import BuildOptions
+from wildnav_data.builder.plan import Failure, Plan
+from wildnav_data.pipeline.executor import Status
 from wildnav_flows.factory.inbox import Inbox
 from wildnav_format.errors import UsageError
 
 
-def plan_sweep(given: Given, inbox: Inbox, status: Status) -> Plan:
+def plan_sweep(given: BuildOptions, inbox: Inbox, status: Status) -> Plan:
     """A city that would have the plan refused fails alone. It is found by halving, since each try reads the dataset."""
     accepted: list[str] = []
     failures = list(inbox.failures)
@@ -23,7 +23,7 @@ def plan_sweep(given: Given, inbox: Inbox, status: Status) -> Plan:
             if half := len(cities) // 2:
                 untried += cities[half:], cities[:half]
             else:
-                failures.append(Remark(cities[0], str(error)))
+                failures.append(Failure(cities[0], str(error)))
     if plan is None:
         assert refusal
         raise refusal

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
+from wildnav_data.io.entry import fingerprint
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.cache import fingerprint
 from wildnav_flows.training.model import is_finished
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import LITTER

@@ -8,8 +8,9 @@ from pathlib import Path
 from prefect.runner import Runner
 from prefect.settings import PREFECT_API_URL, PREFECT_UI_URL
 
+from wildnav_data.builder.teacher import teacher_server
+from wildnav_data.builder.workers import cluster_address
 from wildnav_data.cli.terminal import say
-from wildnav_data.pipeline.preparing import cluster_address, teacher_server
 from wildnav_flows.factory.building import given_here
 from wildnav_flows.installation import Installation
 from wildnav_flows.serving.deployments import Defaults, deployments

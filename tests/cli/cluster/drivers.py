@@ -7,11 +7,11 @@ from concurrent.futures import CancelledError
 from functools import partial
 
 import pytest
-
 from wildnav_data.pipeline.scheduling.cluster.joining import join
 from wildnav_data.pipeline.scheduling.seats import Step
-from wildnav_data.pipeline.status import Status
 from wildnav_data.pipeline.workers import WorkersLost
+
+from wildnav_data.pipeline.executor import Status
 from wildnav_format.errors import UsageError
 
 LOADS = []
@@ -79,7 +79,6 @@ def two_runs(address):
 def held_by_other_work(address):
     with pool(address) as workers:
         import ray
-
         from wildnav_data.pipeline.scheduling.cluster import workers as module
 
         module.MIN_PATIENCE_S = 3

@@ -8,9 +8,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from wildnav_data.pipeline.work import labelling
 
 from tests.model.support import config, model, publish, tiny_qwen
-from wildnav_data.pipeline.work import labelling
 from wildnav_model.policies.blind import Blind
 from wildnav_model.policies.dinov2 import Dinov2
 from wildnav_model.run import Run

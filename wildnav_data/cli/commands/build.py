@@ -30,7 +30,7 @@ def build(**given: Any) -> int:
     """
     from wildnav_data.cli.build import run_build
 
-    return run_build(options.Given(**given))
+    return run_build(options.BuildOptions(**given))
 
 
 @click.command()
@@ -43,7 +43,7 @@ def track(**given: Any) -> int:
     """Write a video's trajectory, as build finds it, in metres and radians."""
     from wildnav_data.cli.track import run_track
 
-    return run_track(options.Given(**given))
+    return run_track(options.BuildOptions(**given))
 
 
 @click.command()

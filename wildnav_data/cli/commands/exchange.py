@@ -84,11 +84,11 @@ def import_() -> None:
 @_number("--pose-offset", "pose_offset_s", (-1e10, 1e10), "SECONDS", "Added to the poses' stamps.")
 def rosbag(source: str, **given: Any) -> int:
     """ROS 1 and ROS 2 bags. The mount comes from TF, unless --camera-forward, -left, -yaw or -pitch is given."""
-    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.cli.build import run_build
     from wildnav_data.exchange.importing.rosbag.bag import find_bags
 
     bags = find_bags(source, _taken(BagOptions, given), _taken(Rig, given))
-    return run_import(options.Given(sources=(source,), **given), bags)
+    return run_build(options.BuildOptions(sources=(source,), **given), bags)
 
 
 @import_.command()
@@ -99,11 +99,11 @@ def vint(source: str, rate_hz: float, **given: Any) -> int:
 
     Its bag converter aims at 4 Hz, but gives 3.3 to 3.9. docs/exchange.md says which --rate is right for your bags.
     """
-    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.cli.build import run_build
     from wildnav_data.exchange.importing.folders import find_trajectories
 
     trajectories = find_trajectories(source, rate_hz, _taken(Rig, given))
-    return run_import(options.Given(sources=(source,), **given), trajectories)
+    return run_build(options.BuildOptions(sources=(source,), **given), trajectories)
 
 
 @import_.command()
@@ -111,11 +111,11 @@ def vint(source: str, rate_hz: float, **given: Any) -> int:
 @_importing(holds_camera=False)
 def citywalker(source: str, rate_hz: float, **given: Any) -> int:
     """CityWalker's teleoperation set, or any part of it."""
-    from wildnav_data.cli.exchange import run_import
+    from wildnav_data.cli.build import run_build
     from wildnav_data.exchange.importing.folders import find_runs
 
     runs = find_runs(source, rate_hz, _taken(Rig, given))
-    return run_import(options.Given(sources=(source,), **given), runs)
+    return run_build(options.BuildOptions(sources=(source,), **given), runs)
 
 
 for command in import_.commands.values():  # nothing is downloaded

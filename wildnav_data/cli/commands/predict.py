@@ -42,7 +42,7 @@ def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | N
         raise click.UsageError("--goal and --goal-at both say where the goal is. Give one of them.")
     from wildnav_data.cli.predict import run_predict
 
-    return run_predict(policy_url, options.Given(**given), goal_at_m, fps)
+    return run_predict(policy_url, options.BuildOptions(**given), goal_at_m, fps)
 
 
 COMMANDS = (predict,)

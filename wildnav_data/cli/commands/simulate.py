@@ -32,7 +32,9 @@ def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: b
         raise click.UsageError("Give --whims or --recoveries, not both.")
     style: WalkStyle = "whims" if whims else "recoveries" if recoveries else "steady"
     if dataset:
-        return run_into_dataset(options.Given(sources=(), out=out, platform=platform, **given), minutes, seed, style)
+        return run_into_dataset(
+            options.BuildOptions(sources=(), out=out, platform=platform, **given), minutes, seed, style
+        )
     if given["cache"] or given["workers"] or given["keep_faces"]:
         raise click.UsageError("--keep-faces, --cache and --workers go with --dataset.")
     return run_simulate(Path(out), minutes, seed, platform, given["split"], style)

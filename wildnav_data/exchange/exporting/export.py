@@ -17,7 +17,7 @@ from wildnav_data.exchange.exporting.trajectories import Layout, Totals, traject
 from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.spreadsheet import csv_text
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline.scheduling.local import available_cores
+from wildnav_data.pipeline.local import available_cores
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import VideoRecord
 from wildnav_format.snapshot import Snapshot

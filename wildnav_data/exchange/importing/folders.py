@@ -13,12 +13,13 @@ import numpy as np
 
 from wildnav_data.exchange.importing.array_pickles import read_tables
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.images import UNREADABLE, Decode, open_image
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, keys_by_second
-from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_data.io.entry import fingerprint
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.files import open_file
 from wildnav_data.video.identity import content_id
+from wildnav_data.video.images import UNREADABLE, Decode, open_image
 from wildnav_data.video.info import MAX_DURATION_S, check_size, too_long
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError

@@ -1,4 +1,4 @@
-"""What every format is turned into: a camera's path, and pictures with their times."""
+"""What every format is turned into: a camera's path, and images with their times."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,18 +7,15 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from wildnav_data.exchange.importing.images import Decode
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.video.images import MAX_IMAGE_OFFSET_S, Decode
 from wildnav_format.camera import Lens
 from wildnav_format.objects import Detections
 from wildnav_format.vocabulary import Scenario
 
-FARTHEST_PICTURE_S = 0.25
-"""A picture stands for a whole second only within this much of it."""
-
 Keys = dict[int, list[int]]
-"""For each whole second that has a picture, the numbers by which the format finds it."""
+"""For each whole second that has an image, the numbers by which the format finds it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +34,7 @@ class CameraPath:
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """All that is known of a recording before its pictures are looked at. Times count from its first picture."""
+    """All that is known of a recording before its images are looked at. Times count from its first image."""
 
     path: CameraPath
     lens: Lens
@@ -55,8 +52,8 @@ class Survey:
 
 class Identity(NamedTuple):
     video_id: str
-    pictures: str
-    """A fingerprint of whatever else decides which picture each second gets."""
+    images: str
+    """A fingerprint of whatever else decides which image each second gets."""
     poses: str
     """And of whatever else decides the camera's path and lens."""
 
@@ -93,9 +90,9 @@ class KnowsObjects(Protocol):
     def true_boxes(self, seconds: list[int]) -> Detections: ...
 
 
-def keys_by_second(picture_t: np.ndarray, keys: np.ndarray, duration_s: float) -> Keys:
-    """`picture_t` is in order, and `keys` has a row for each."""
+def keys_by_second(image_t: np.ndarray, keys: np.ndarray, duration_s: float) -> Keys:
+    """`image_t` is in order, and `keys` has a row for each."""
     seconds = np.arange(np.ceil(duration_s))
-    nearest = np.searchsorted((picture_t[:-1] + picture_t[1:]) / 2, seconds)
-    near = np.abs(picture_t[nearest] - seconds) <= FARTHEST_PICTURE_S + 1e-6
+    nearest = np.searchsorted((image_t[:-1] + image_t[1:]) / 2, seconds)
+    near = np.abs(image_t[nearest] - seconds) <= MAX_IMAGE_OFFSET_S + 1e-6
     return dict(zip(seconds[near].astype(int).tolist(), keys[nearest[near]].tolist(), strict=True))

@@ -10,12 +10,13 @@ from scipy.ndimage import median_filter
 from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.scenarios import scenarios_detail
-from wildnav_data.exchange.importing.recording import FARTHEST_PICTURE_S, CameraPath, Survey
+from wildnav_data.exchange.importing.recording import CameraPath, Survey
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, REASONS, Span
+from wildnav_data.video.images import MAX_IMAGE_OFFSET_S
 from wildnav_format.platforms import PLATFORMS, Platform
 
 Rule = tuple[str, str, np.ndarray]
@@ -47,7 +48,7 @@ def screen(
     rules: list[Rule] = [
         *((span.verdict, span.detail, (span.start_s <= seconds) & (seconds < span.end_s)) for span in duplicates),
         ("damaged", "", has_key & ~np.isin(seconds, list(decoded))),
-        ("missing_frames", f"no picture lies within {FARTHEST_PICTURE_S} s of the second", ~has_key),
+        ("missing_frames", f"no picture lies within {MAX_IMAGE_OFFSET_S} s of the second", ~has_key),
         ("bad_poses", "there are no poses here, or they are too far apart", _unposed(survey.path, seconds)),
         ("bad_poses", "the pose jumps, as when odometry is reset or corrected", _jumps(survey.path, seconds, platform)),
         *_motion_rules(poses, platform, settings),

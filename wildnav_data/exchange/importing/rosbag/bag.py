@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wildnav_data.exchange.importing.finding import find
-from wildnav_data.exchange.importing.images import UNREADABLE, Decode
 from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
-from wildnav_data.pipeline.cache import Cache, fingerprint
+from wildnav_data.io.entry import fingerprint
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.video.images import UNREADABLE, Decode
 from wildnav_format.errors import UsageError
 
 if TYPE_CHECKING:

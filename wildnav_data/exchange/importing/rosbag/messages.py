@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from wildnav_data.exchange.importing.images import in_eight_bits, open_image
+from wildnav_data.video.images import in_eight_bits, open_image
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from wildnav_data.exchange.importing.images import UNREADABLE
 from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.exchange.importing.recording import Survey, keys_by_second
 from wildnav_data.exchange.importing.rosbag.messages import encoding_of, image_of, in_order, lens_of, stamp_ns
 from wildnav_data.exchange.importing.rosbag.reader import TRANSFORMS, Topics, is_static
 from wildnav_data.exchange.importing.rosbag.tf import Link, Tree, frame_name
 from wildnav_data.exchange.importing.transforms import body_from_camera, camera_path
+from wildnav_data.video.images import UNREADABLE
 from wildnav_data.video.info import MAX_DURATION_S, MAX_HOURS, check_size
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 from wildnav_format.camera import Lens

@@ -1,1 +1,0 @@
-"""From the sources that a user names to files with content ids."""

@@ -1,1 +1,0 @@
-"""The stages that ask the teacher. A build without one imports none of this."""

@@ -1,0 +1,173 @@
+"""The pipelines, as lists of stages. The order in which they run follows from each one's inputs."""
+
+import functools
+import inspect
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from wildnav_data.io.entry import fingerprint
+from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.graph import resolve
+from wildnav_data.pipeline.plugins import ENTRY_POINT_GROUP, import_plugin, installed_plugins
+from wildnav_data.pipeline.runner import DriverStage
+from wildnav_data.pipeline.stage import Footage, Media, Stage, Step
+from wildnav_data.settings import Settings, resolve_settings, stored_layer
+from wildnav_data.stages.annotate import Annotator
+from wildnav_data.stages.anonymize import Anonymize
+from wildnav_data.stages.calibrate import Calibrate
+from wildnav_data.stages.deduplicate import Deduplicate, HashThumbnails, MakeThumbnails
+from wildnav_data.stages.detect import Detect
+from wildnav_data.stages.explain import Explain
+from wildnav_data.stages.motion import EstimateMotion
+from wildnav_data.stages.odometry import Odometry, RoughOdometry
+from wildnav_data.stages.prefilter import Prefilter
+from wildnav_data.stages.probe import Probe
+from wildnav_data.stages.publish import Publish
+from wildnav_data.stages.read_poses import ReadPoses
+from wildnav_data.stages.reconstruct import Reconstruct
+from wildnav_data.stages.recordings import (
+    DeduplicateRecordings,
+    HashImages,
+    ReadRecording,
+    RecordingMedia,
+    ScreenRecording,
+    TrueBoxes,
+)
+from wildnav_data.stages.screen import Screen
+from wildnav_data.stages.track import Track
+from wildnav_data.stages.vlm_screen import VlmScreen
+from wildnav_format.errors import UsageError
+from wildnav_format.schema import Video, VideoRecord, custom_table
+
+Pipeline = tuple[Any, ...]
+"""Of Stage classes."""
+
+VIDEO: Pipeline = (
+    Probe,
+    ReadPoses,
+    Track,
+    RoughOdometry,
+    MakeThumbnails,
+    HashThumbnails,
+    Deduplicate,
+    Prefilter,
+    Detect,
+    Anonymize,
+    Odometry,
+    VlmScreen,
+    Reconstruct,
+    Calibrate,
+    EstimateMotion,
+    Screen,
+    Explain,
+    Publish,
+)
+ROBOT_LOG: Pipeline = (ReadRecording, HashImages, DeduplicateRecordings, Detect, Anonymize, ScreenRecording, Publish)
+RENDERED_WALK: Pipeline = (ReadRecording, TrueBoxes, Anonymize, ScreenRecording, Publish)
+RELABEL: Pipeline = (Explain, Publish)
+
+ID_PREFIX = "2-"
+"""Footage ids without it were made by 0.4 or earlier, from all the settings."""
+
+
+def new_footage(video: Video, media: Media, settings: Settings, cache: Cache, pipeline: Pipeline = ()) -> Footage:
+    """On the pipeline for its kind of source, unless one is given."""
+    if not pipeline:
+        pipeline = VIDEO if not isinstance(media, RecordingMedia) else ROBOT_LOG if media.paths else RENDERED_WALK
+    return Footage(video, media, settings, cache, _steps(pipeline, _anonymous(video), _Same(settings), media.identity))
+
+
+def without_dataset(footage: Footage, *wanted: type[Stage]) -> Footage:
+    """With only the stages that lead to those wanted, and none that needs a dataset or the teacher."""
+    pipeline = tuple(kind for kind in VIDEO if not issubclass(kind, DriverStage))
+    steps = _steps(pipeline, _anonymous(footage.video), _Same(footage.settings), None)
+    names = {each for kind in wanted for each in (kind.name, *steps[kind.name].upstream)}
+    steps = {name: step for name, step in steps.items() if name in names}
+    return Footage(footage.video, footage.media, footage.settings, footage.cache, steps)
+
+
+def footage_id(video: Video, settings: Settings) -> str:
+    """Stands for a video's frames and spans. While it stays the same, labels can be redone without the video."""
+    return ID_PREFIX + fingerprint(video.video_id, _result_fingerprint(_anonymous(video), _Same(settings)))
+
+
+def has_current_footage(record: VideoRecord, video: Video, settings: Settings) -> bool:
+    if record.footage_id.startswith(ID_PREFIX):
+        return record.footage_id == footage_id(video, settings)
+    # Its settings say what it was made with, though not which model files.
+    built = _stored_settings(record.settings)
+    stages = [step.stage for step in _steps(VIDEO, _anonymous(record), _Same(built), None).values()]
+    is_known = all(stage.version == 1 and not stage.local_files() for stage in stages)
+    return is_known and footage_id(record, built) == footage_id(video, settings)
+
+
+def with_checked_stages(settings: Settings) -> Settings:
+    """Finds the user's stages, and gives their options in full, as a dataset records them."""
+    options = {kind.name: kind(settings).options.model_dump(mode="json") for kind in _users_stages(settings)}
+    return settings.model_copy(update={"stages": options})
+
+
+def _users_stages(settings: Settings) -> Pipeline:
+    if not settings.stages:
+        return ()
+    installed = installed_plugins()
+    found: dict[str, type[Stage]] = {}
+    for plugin in [*(installed[name] for name in settings.stages if name in installed), *settings.plugins]:
+        module = import_plugin(plugin)
+        for _, kind in inspect.getmembers(module, inspect.isclass):
+            if issubclass(kind, Stage) and kind.__module__ == module.__name__ and "name" in vars(kind):
+                kind.plugin, found[kind.name] = plugin, kind
+    for name in settings.stages:
+        if name in {kind.name for kind in (*VIDEO, *ROBOT_LOG, *RENDERED_WALK)}:
+            raise UsageError(f"`stages` is for your own, and {name} is one of wildnav's. Give yours another name.")
+        if name not in found:
+            known = ", ".join(sorted({*found, *installed})) or "none"
+            raise UsageError(
+                f"No stage is called {name} (known: {known}). List its file under `plugins` in --config, or install "
+                f"the package that has it as a `{ENTRY_POINT_GROUP}` entry point. `{name}: false` under `stages` "
+                "turns it off."
+            )
+        custom_table(name)  # it becomes a folder's name
+        if issubclass(found[name], Annotator) and not hasattr(found[name], "schema"):
+            raise UsageError(f"The stage {name} adds a table, so it needs a `schema`.")
+    return tuple(found[name] for name in sorted(settings.stages))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Same:
+    """Lets all the videos of a run share their steps. The next run looks at the model files anew."""
+
+    settings: Settings
+
+    def __hash__(self) -> int:
+        return id(self.settings)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.settings is self.settings
+
+
+def _anonymous(video: Video) -> Video:
+    """Without what no stage's result depends on."""
+    given = {
+        name: getattr(video, name) for name in ("platform", "given_fov_deg", "given_camera_height_m", "given_poses")
+    }
+    return Video(video_id="", source="", **given)
+
+
+@functools.lru_cache(maxsize=64)
+def _steps(pipeline: Pipeline, video: Video, same: _Same, media_identity: object) -> dict[str, Step]:
+    own = _users_stages(same.settings) if pipeline is not RELABEL else ()
+    return resolve((*pipeline, *own), video, same.settings, media_identity)
+
+
+@functools.lru_cache(maxsize=64)
+def _result_fingerprint(video: Video, same: _Same) -> str:
+    steps = _steps(VIDEO, video, same, None).values()
+    results = [step.fingerprint for step in steps if isinstance(step.stage, Screen | Anonymize | Annotator)]
+    return fingerprint(sorted(results), same.settings.perceive.vocabulary)
+
+
+@functools.lru_cache(maxsize=16)
+def _stored_settings(text: str) -> Settings:
+    return resolve_settings(stored_layer(json.loads(text)))

@@ -1,0 +1,60 @@
+"""Give every second its verdict, and turn what is kept into paths in metres."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from wildnav_data.pipeline.stage import Filter, Footage, Stage
+from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.stages.motion import EstimateMotion
+from wildnav_data.stages.odometry import Odometry
+from wildnav_data.stages.read_poses import ReadPoses
+from wildnav_data.stages.track import Track
+from wildnav_format.errors import SourceError
+from wildnav_format.schema import PoseFile, Video
+
+if TYPE_CHECKING:
+    from wildnav_data.reconstruct.motion import ClipMotion
+
+
+class Screened(NamedTuple):
+    segments: list[Segment]
+    spans: list[Span]
+    """They tile the video."""
+
+    @property
+    def kept(self) -> list[tuple[Segment, Span]]:
+        return list(zip(self.segments, (span for span in self.spans if span.verdict == KEPT), strict=True))
+
+
+class Screen(Stage):
+    name = "screen"
+    scope = "video"
+    inputs: tuple[type[Stage], ...] = (EstimateMotion, Filter)
+    reads = ("screen",)
+
+    def depends_on(self, video: Video) -> object:
+        return video.platform, video.given_camera_height_m
+
+    def run(self, footage: Footage) -> Screened:
+        from wildnav_data.reconstruct.motion import ClipMotion
+        from wildnav_data.screen.verdicts import screen_video
+
+        video, motions = footage.video, list(footage.load_all(EstimateMotion, ClipMotion))
+        if video.given_poses:
+            _refuse_mismatch(footage, video.given_poses, motions)
+        values = video.platform, video.given_camera_height_m, self.settings.screen
+        return Screened(*screen_video(motions, footage.info.duration_s, *values, footage.dropped()))
+
+
+def _refuse_mismatch(footage: Footage, given: PoseFile, motions: list["ClipMotion"]) -> None:
+    from wildnav_data.reconstruct.external_poses import explain_mismatch, mostly_mismatched
+    from wildnav_data.reconstruct.motion import Break, Motion
+    from wildnav_data.reconstruct.solution import ClipSolution
+    from wildnav_data.reconstruct.tracks import Tracks
+    from wildnav_data.reconstruct.tum import ExternalPoses
+
+    if mostly_mismatched(Motion.join([clip.motion for clip in motions])):
+        index = next(index for index, clip in enumerate(motions) if Break.MISMATCH in clip.motion.breaks)
+        first, poses = footage.at(footage.clips[index]), footage.load(ReadPoses, ExternalPoses)
+        t, solution = first.load(Track, Tracks).t, first.load(Odometry, ClipSolution)
+        raise SourceError(explain_mismatch(poses, given.offset_s, footage.info.duration_s, t, solution))
