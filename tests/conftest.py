@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from wildnav_data.pipeline.cache import models_folder
+from wildnav_data.pipeline import cache
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +17,7 @@ def footage() -> Path:
 @pytest.fixture(scope="session")
 def models_folder() -> Path:
     """Shared with every other run on this machine, so that the detector is converted once."""
-    return models_folder()
+    return cache.models_folder()
 
 
 @pytest.fixture(scope="session", autouse=True)
