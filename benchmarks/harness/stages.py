@@ -1,19 +1,21 @@
 """Runs the pipeline's stages on a video in this process, so that the renderer's boxes can stand in for a detector."""
 
-from concurrent.futures import Future
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
-import msgspec
 import numpy as np
-from wildnav_data.pipeline.stages import measure_video, solve_video
-from wildnav_data.pipeline.work import geometry
 
-from wildnav_data.pipeline import tasks
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.stage import Footage
+from wildnav_data.pipeline.executor import SILENT
+from wildnav_data.pipeline.local import ThreadExecutor
+from wildnav_data.pipeline.runner import Shared, VideoRun
+from wildnav_data.pipeline.stage import VideoFile
 from wildnav_data.settings import resolve_settings
-from wildnav_data.video.clips import plan_clips
+from wildnav_data.stages.detect import Detect
+from wildnav_data.stages.odometry import Odometry
+from wildnav_data.stages.pipelines import new_footage, without_dataset
+from wildnav_data.stages.probe import Probe
+from wildnav_data.stages.screen import Screen, Screened
 from wildnav_format.schema import Video
 from wildnav_sim.walk import Walk
 
@@ -34,38 +36,33 @@ def noisy_boxes(walk: Walk):
     }
 
 
-class InProcess:
-    """Workers that do each task as it is submitted."""
-
-    count = 1
-
-    def submit(self, task, weight=1, on_device=False):
-        done = Future()
-        done.set_result(task())
-        return done
-
-
 class Solved:
     """A video whose cache holds everything that does not depend on what the user gives."""
 
     def __init__(self, video, detections, settings):
-        self._folder = TemporaryDirectory()
-        cache = Cache.at(self._folder.name)
-        video_id, stamp = cache.identify(video)
-        self._footage = Footage(Video(video_id=video_id, source=video.name), video, stamp, settings, cache)
-        self.info = tasks.probe(self._footage)
-        self.clips = plan_clips(self.info.duration_s, settings.video)
-        for clip in self.clips:
+        self._folder, self._settings = TemporaryDirectory(), settings
+        self._cache = Cache.at(self._folder.name)
+        self._video_id, version = self._cache.identify(video)
+        self._file = VideoFile(video, version)
+        probed = _run_until(Probe, footage := self._footage())
+        self.info, self.clips = probed.info, probed.clips
+        for clip in self.clips if footage.stages(Detect) else ():
             owned = {second: found for second, found in detections.items() if clip.start_s <= second < clip.end_s}
-            self._footage.entry("sightings", clip).save(owned)
-        solve_video(self._footage, InProcess(), lambda *_: None, videos_at_once=1, with_pictures=False)
+            footage.entry(Detect, clip).save(owned)
+        _run_until(Odometry, footage)
 
-    def screened(self, fov_deg=None, height_m=None, platform="walk"):
-        """Segments and spans."""
-        given = {"given_fov_deg": fov_deg, "given_camera_height_m": height_m, "platform": platform}
-        footage = replace(self._footage, video=msgspec.structs.replace(self._footage.video, **given))
-        measure_video(footage, self.info, InProcess(), lambda *_: None)
-        return geometry.screen(footage, self.info)
+    def screened(self, fov_deg=None, height_m=None, platform="walk") -> Screened:
+        footage = self._footage(given_fov_deg=fov_deg, given_camera_height_m=height_m, platform=platform)
+        return _run_until(Screen, footage).load(Screen, Screened)
+
+    def _footage(self, **values):
+        video = Video(video_id=self._video_id, source=self._file.path.name, **values)
+        return new_footage(video, self._file, self._settings, self._cache)
+
+
+def _run_until(stage, footage):
+    with ThreadExecutor(1) as executor:
+        return VideoRun(Shared(executor, SILENT), without_dataset(footage, stage)).run()
 
 
 def solve(video, detections=None, settings=None) -> Solved:
