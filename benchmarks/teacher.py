@@ -15,13 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 
 import numpy as np
-from wildnav_data.pipeline.teaching.stages import Teacher
 
 from tests.dataset.made import MadeWalk, new_dataset, walk
 from tests.teacher.server import MODEL, Request, completion, rationale
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.explain import open_conversations, published_frames
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.server import Server
 
@@ -77,11 +77,15 @@ def share_of_limit(port: int, requests: int) -> float:
         walks = [NoisyWalk(walk(f"{number:016x}").video, seconds) for number in range(VIDEOS)]
         for made in walks:
             made.publish(dataset, episodes)
-        jobs = [Job(made.video, settings, dataset, None, "", cache) for made in walks]
+        jobs = [Job(made.video, settings, dataset, cache, None, "") for made in walks]
         with Client(Server.at(f"http://127.0.0.1:{port}", requests, 60, 0), MODEL) as client:
+
+            def explain(job: Job) -> None:
+                client.complete(open_conversations(job, published_frames(job)), lambda: None)
+
             start_s, start_cpu_s = time.perf_counter(), time.process_time()
             with ThreadPoolExecutor(VIDEOS) as videos:
-                list(videos.map(Teacher(client, lambda: None).explain_published, jobs))
+                list(videos.map(explain, jobs))
             wall_s, cpu_s = time.perf_counter() - start_s, time.process_time() - start_cpu_s
     answers = client.usage.replies
     share = answers / wall_s / (requests / DELAY_S)

@@ -1,5 +1,6 @@
 import itertools
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import av
@@ -7,20 +8,21 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from wildnav_data.pipeline.plan import footage_of
-from wildnav_data.pipeline.work import detection
 
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.policy_server import PolicyServer
 from tests.video.site import serving
+from wildnav_data.builder.single import single_footage
 from wildnav_data.cli.main import commands
+from wildnav_data.perceive import detector
+from wildnav_data.pipeline import worker
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.predict.frames import TimedImage, resampled_frames
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.predict.video import captions, write_plans
 from wildnav_data.screen.spans import REASONS
 from wildnav_data.settings import resolve_settings
-from wildnav_data.video.clips import plan_clips
+from wildnav_data.stages.detect import Detect
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources
 from wildnav_format.camera import camera_of
@@ -182,15 +184,17 @@ def test_every_frame_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_path,
         return [boxes(rgb) for rgb in images]
 
     detected = []
-    monkeypatch.setattr(detection, "detector", lambda *_: SimpleNamespace(detect_all=detect_all))
+    monkeypatch.setattr(detector, "load_detector", lambda *_: SimpleNamespace(detect_all=detect_all))
+    monkeypatch.setattr(worker, "_loaded", {})
     write_video(tmp_path / "a.mp4", map(taken, range(9)), 3)
     settings, info = resolve_settings({"video": {"clip_s": 2}}), probe(tmp_path / "a.mp4")
-    footage = footage_of(find_sources([str(tmp_path / "a.mp4")])[0], settings, Cache.at(str(tmp_path / "cache")))
-    for clip in plan_clips(info.duration_s, settings.video):
-        footage.entry("sightings", clip).save({t: boxes(taken(3 * t)) for t in range(3) if t // 2 == clip.index})
+    with single_footage(find_sources([str(tmp_path / "a.mp4")])[0], settings, Cache.at(str(tmp_path / "cache"))) as one:
+        footage = replace(one, known_info=info)
+    for clip in footage.clips:
+        footage.entry(Detect, clip).save({t: boxes(taken(3 * t)) for t in range(3) if t // 2 == clip.index})
 
-    assert [image.t for image in resampled_frames(footage, info, 1)] == [0, 1, 2] and not detected
-    images = list(resampled_frames(footage, info, 5))
+    assert [image.t for image in resampled_frames(footage, 1)] == [0, 1, 2] and not detected
+    images = list(resampled_frames(footage, 5))
     assert [round(3 * image.t) for image in images] == [0, 1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 7, 7, 8, 8]
     edges = [(np.abs(np.diff(image.rgb[48, :, 0].astype(int))) > 50).sum() for image in images]
     assert max(edges) <= 2  # the outline stays, and 31 edges of stripes go

@@ -8,12 +8,10 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 from scipy.spatial.transform import Rotation
-from wildnav_data.exchange.importing.planning import plan_import
 
+from wildnav_data.builder.build import Build, make_plan
 from wildnav_data.builder.options import BuildOptions
-from wildnav_data.dataset.commit import write_description
-from wildnav_data.exchange.importing import tasks
-from wildnav_data.video.clips import plan_clips
+from wildnav_data.pipeline.local import ThreadExecutor
 
 WIDTH, HEIGHT = 64, 48
 RADIUS_M, TURN_RAD_S, START_RAD = 10.0, 0.1, 2.5
@@ -94,14 +92,23 @@ def rows(dataset, table):
 
 
 def imported(recordings, out, **options):
-    """The stages of an import in this process, which saves a test the seconds that workers take to start."""
+    """An import in this process, which saves a test the seconds that workers take to start."""
     options = {"detect": False, "keep_faces": True, "cache": f"{out}-cache", "split": "train"} | options
-    plan = plan_import(BuildOptions(sources=(), out=str(out), **options), recordings)
+    options = BuildOptions(sources=(), out=str(out), **options)
+    plan = make_plan(options, recordings=recordings)
     assert not plan.failures
-    write_description(plan.dataset, plan.description)
-    for job in plan.jobs:
-        tasks.view(job.footage, 1, plan_clips(tasks.survey(job.footage), job.settings.video))
-        tasks.publish(job, job.footage)
+    errors = []
+
+    def noting_errors(_job, attempt):
+        try:
+            return attempt(lambda _: None)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    Build(options, plan, executor=ThreadExecutor(1)).run(noting_errors)
+    if errors:
+        raise errors[0]
     return out
 
 

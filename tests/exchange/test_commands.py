@@ -2,11 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
-from wildnav_data.exchange.importing.planning import plan_import
 
 from tests.cli.command import QUICK, snapshot, wildnav
 from tests.exchange import drive
 from tests.teacher.server import MODEL, Teacher
+from wildnav_data.builder.build import make_plan
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.exchange.importing.folders import find_trajectories
@@ -77,7 +77,7 @@ def test_what_a_format_does_not_hold_is_asked_for(tmp_path):
 def test_guarded_settings_stay_guarded_and_other_changes_are_made(tmp_path):
     def plan(rate_hz=1, **options):
         found = find_trajectories(str(tmp_path / "a"), rate_hz, Rig(90, 0.5))
-        return plan_import(BuildOptions(sources=(), out=str(tmp_path / "out"), **options), found)
+        return make_plan(BuildOptions(sources=(), out=str(tmp_path / "out"), **options), recordings=found)
 
     drive.write_vint(tmp_path / "a", seconds=10, rate_hz=1)
     with pytest.raises(UsageError, match="--keep-faces"):

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.longtail.mined import Inputs, contents, listed, rewrite, rows, summary
+from wildnav_data.builder.removal import remove
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.longtail.tail import SETS
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 
 
@@ -38,7 +38,7 @@ def test_nothing_is_learnt_from_the_benchmarks_split(large, mined, tmp_path, cha
         if change == "labels":
             rewrite(path, lambda row: row.update(meta_action="turn_back", objects=row["objects"][:1], city="Oslo"))
         elif change == "removed":
-            runs.remove(Dataset.open(str(inputs.data)), Cache.at(None), path.stem)
+            remove(Dataset.open(str(inputs.data)), Cache.at(None), path.stem)
     inputs.saved(tmp_path / "p", table, **errors).mine(tmp_path / "tail")
     assert learnt(tmp_path / "tail") == learnt(mined)
     assert rows(mined, "clusters") and rows(mined, "collect") and listed(mined, "hard")

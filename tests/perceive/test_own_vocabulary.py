@@ -10,10 +10,11 @@ from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.vocabulary import URBAN, URBAN_FILE, read_vocabulary
-from wildnav_data.pipeline import jobs
+from wildnav_data.pipeline.graph import resolve
 from wildnav_data.reconstruct.points import track_weights
 from wildnav_data.reconstruct.tracker import Tracker
 from wildnav_data.settings import read_config, resolve_settings
+from wildnav_data.stages.pipelines import VIDEO, footage_id
 from wildnav_data.teacher.rules import write_rationale
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.errors import UsageError
@@ -111,17 +112,19 @@ def test_an_edit_reruns_only_what_it_bears_on(read):
     def made(text, **values):
         video = Video(video_id="v", source="a")
         settings = resolve_settings({"perceive": {"vocabulary": read(text).model_dump(), **values}})
-        return {**jobs.fingerprints(video, settings), "frames": jobs.footage_id(video, settings)}.items()
+        fingerprints = {name: step.fingerprint for name, step in resolve(VIDEO, video, settings).items()}
+        return (fingerprints | {"frames": footage_id(video, settings)}).items()
 
     def changed(old, new):
         shipped = URBAN_FILE.read_text()
         return {stage for stage, _ in made(shipped.replace(old, new)) - made(shipped)}
 
-    geometry = {"solution", "glimpses", "keys", "calibration", "motion", "screen", "frames"}
+    geometry = {"odometry", "thumbnails", "hash_thumbnails", "deduplicate", "calibrate", "motion", "screen"}
+    geometry |= {"publish", "frames"}
     assert changed("Copy this", "Keep this") == set()
     assert changed("bench,no,standing,0.8", "bench,no,standing,0.5") == {"frames"}
     assert changed("bench,no", "bench,yes") == geometry
-    assert changed("bench,no", "pew,no") == {"sightings", "pictures", *geometry}
+    assert changed("bench,no", "pew,no") == {"detect", "anonymize", *geometry}
     assert made(OWN, batch_pictures=1) == made(OWN)
 
 

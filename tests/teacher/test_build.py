@@ -3,19 +3,18 @@
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
-from wildnav_data.pipeline.scheduling.local import LocalWorkers
 
 from tests.cli.command import snapshot, table
 from tests.dataset.made import ID, OTHER_ID, PERSON, SETTINGS, MadeWalk, all_rows, jpeg, new_dataset, walk
 from tests.teacher.server import HANG, MODEL, completion, error, rationale, sensible
+from wildnav_data.builder import workers
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.commit import write_description
-from wildnav_data.pipeline import preparing
+from wildnav_data.pipeline.local import ThreadExecutor
 from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.teacher.server import KEY_VARIABLE
@@ -24,18 +23,6 @@ from wildnav_data.verification import verify
 KEY = "sk-0123456789secret"
 ASKED = [6, 9, 36, 39]
 """The episodes of a 45 s made walk that lie on the stride."""
-
-
-class ThreadWorkers(LocalWorkers):
-    """Starting a process would be most of each test's cost. test_footage.py uses real ones."""
-
-    threads = ThreadPoolExecutor(1)
-
-    def warm_up(self):
-        pass
-
-    def submit(self, task, *_, **__):
-        return self.threads.submit(task)
 
 
 class WalkToADog(MadeWalk):
@@ -69,7 +56,8 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(preparing, "LocalWorkers", ThreadWorkers)
+    # Starting a process would be most of each test's cost. test_footage.py uses real ones.
+    monkeypatch.setattr(workers, "LocalExecutor", lambda *_: ThreadExecutor(1))
     return Project(tmp_path)
 
 

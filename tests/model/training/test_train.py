@@ -8,9 +8,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from wildnav_data.pipeline.work import labelling
 
 from tests.model.support import config, model, publish, tiny_qwen
+from wildnav_data.stages import explain
 from wildnav_model.policies.blind import Blind
 from wildnav_model.policies.dinov2 import Dinov2
 from wildnav_model.run import Run
@@ -116,7 +116,7 @@ def test_wildnav_trains_and_is_scored_on_its_own_rationales(walks, tmp_path, rec
 
 
 def test_think_refuses_a_dataset_whose_rationales_all_failed(tmp_path, monkeypatch):
-    monkeypatch.setattr(labelling, "check_rationale", lambda *_: ["trajectory: it ends elsewhere"])
+    monkeypatch.setattr(explain, "check_rationale", lambda *_: ["trajectory: it ends elsewhere"])
     publish(tmp_path / "data", "failed", "train", seconds=12)
     policy = {"backbone": str(tiny_qwen(tmp_path / "qwen")), "picture_size": [64, 32]}
     options = "--config", config(tmp_path, policy, zero_stage=None, batch_size=1), "--steps", 1, "--out", tmp_path / "r"

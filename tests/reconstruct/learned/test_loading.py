@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import save_file
 
 from wildnav_data import devices
-from wildnav_data.pipeline import tasks
+from wildnav_data.pipeline import runner
 from wildnav_data.reconstruct import pose_models
 from wildnav_data.reconstruct.pose_models import checkpoint_path, load_weights
 from wildnav_data.reconstruct.settings import LearnedSettings
@@ -77,7 +77,7 @@ def test_an_old_driver_means_the_cpu_unless_a_gpu_was_asked_for(monkeypatch):
     too_old = RuntimeError("The NVIDIA driver on your system is too old (found version 12040). Please update it.\nMore")
     monkeypatch.setattr(torch.cuda, "get_device_properties", Mock(side_effect=too_old))
     assert devices.usable_device("auto", "pi3x") == torch.device("cpu")
-    (line,) = tasks.check_driver().splitlines()
+    (line,) = runner._check_gpu().splitlines()
     assert "too old (found version 12040)" in line and "driver 580" in line and "Using the CPU" in line
     with pytest.raises(UsageError, match="driver 580"):
         devices.usable_device("cuda", "pi3x")
