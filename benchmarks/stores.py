@@ -10,22 +10,22 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
-from wildnav_data.pipeline.jobs import build_id
-from wildnav_data.pipeline.plan import plan_build
 
+from tests.builder.support import whole_plan
 from tests.dataset.made import walk
 from tests.s3_server import BUCKET, environment, running_server
+from wildnav_data.builder.build import Build, make_plan
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.io.store import Store
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.stages.pipelines import footage_id
+from wildnav_data.pipeline.job import Job
 from wildnav_data.video.sources import find_sources
 from wildnav_format.dataset import table_path
 from wildnav_format.folder import thread_map
-from wildnav_format.schema import VIDEOS, Video, VideoRecord
+from wildnav_format.schema import VIDEOS, VideoRecord
 
 
 class Requests(logging.Handler):
@@ -42,27 +42,24 @@ def prepare(root: str, videos: int, model: VideoRecord) -> None:
     store = Store.at(root)
     thread_map(lambda number: store.put(f"in/{number}.mp4", b"%d" % number, via=f"{number}.part"), range(videos))
     dataset, cache = Dataset.open_or_new(f"{root}/data"), Cache.at(f"{root}/cache")
-    plan = plan_build(find_sources([f"{root}/in"]), dataset, cache, [], reprocess=False)
+    plan = whole_plan(find_sources([f"{root}/in"]), dataset, cache)
     write_description(dataset, plan.description)
 
-    def publish(video: Video) -> None:
-        footage = footage_id(video, plan.settings)
+    def publish(job: Job) -> None:
+        video, footage = job.video, job.footage_id
         row = msgspec.to_builtins(model) | msgspec.to_builtins(video)
-        row |= {"footage_id": footage, "build_id": build_id(video, footage, plan.settings), "files": []}
+        row |= {"footage_id": footage, "build_id": job.build_id(footage), "files": []}
         row["settings"] = plan.settings.model_dump_json()
         with dataset.store.create(table_path("videos", video.video_id)) as file:
             pq.write_table(pa.Table.from_pylist([row], VIDEOS), file)
 
-    thread_map(publish, [job.video for job in plan.jobs])
+    thread_map(publish, plan.jobs)
     refresh_card(dataset)
 
 
 def rerun(root: str) -> int:
-    dataset, cache = Dataset.open(f"{root}/data"), Cache.at(f"{root}/cache")
-    runs.recover(dataset, cache)
-    plan = plan_build(find_sources([f"{root}/in"]), dataset, cache, [], reprocess=False)
-    write_description(plan.dataset, plan.description)
-    refresh_card(dataset)
+    options = BuildOptions((f"{root}/in",), f"{root}/data", cache=f"{root}/cache")
+    Build(options, plan := make_plan(options)).run(lambda _, attempt: attempt(lambda _: None))
     return len(plan.unchanged)
 
 

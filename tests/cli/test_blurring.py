@@ -19,12 +19,12 @@ def head_detail(walk, frames):
     """Of each near person who was detected: the fine detail left in the head, as a share of what was there."""
     shares = []
     for frame in frames:
-        pictures = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
+        images = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
         for person in frame["objects"]:
             left, top, right, bottom = np.multiply(person["box"], (CROWD.width, CROWD.height) * 2).astype(int)
             if person["category"] == "person" and bottom - top > 90:
                 head = np.s_[top : top + (bottom - top) // 8, left:right]
-                left_in, was = (cv2.Laplacian(rgb.mean(axis=2), cv2.CV_64F)[head].std() for rgb in pictures)
+                left_in, was = (cv2.Laplacian(rgb.mean(axis=2), cv2.CV_64F)[head].std() for rgb in images)
                 shares.append(left_in / was)
     assert len(shares) >= 5
     return shares
@@ -46,7 +46,7 @@ def test_heads_are_blurred_in_the_dataset_and_the_cache_unless_asked(tmp_path):
     before = snapshot(cache)
     wildnav(*build, "--keep-faces", "--reprocess")
     assert min(head_detail(walk, table(all_rows(data), "frames"))) > 0.7
-    assert {path.parent.name.partition("-")[0] for path, _ in snapshot(cache).items() - before.items()} == {"pictures"}
+    assert {path.parent.name.partition("-")[0] for path, _ in snapshot(cache).items() - before.items()} == {"anonymize"}
 
     wildnav(*build, "--blur-faces", "--reprocess")
     assert table(all_rows(data), "frames") == frames

@@ -119,8 +119,8 @@ def test_other_readers_see_a_video_that_is_added_later(reference, tmp_path):
 
 
 def test_a_video_without_episodes_gets_a_reason_advice_and_a_thumbnail(tmp_path):
-    picture = Walk.generate(WalkSpec(width=256, height=144)).render(0)
-    write_video(tmp_path / "tripod.mp4", [picture] * 60, 5)
+    image = Walk.generate(WalkSpec(width=256, height=144)).render(0)
+    write_video(tmp_path / "tripod.mp4", [image] * 60, 5)
     output = wildnav("build", tmp_path / "tripod.mp4", "--out", tmp_path / "data", *QUICK, "--workers", 1)
     rows = all_rows(tmp_path / "data")
     span = max(table(rows, "spans"), key=lambda span: span["end_s"] - span["start_s"])

@@ -29,7 +29,7 @@ def sources(built):
 @pytest.mark.slow
 def test_a_build_killed_twice_on_one_worker_ends_as_an_undisturbed_one_on_two(unbuilt, reference):
     shutil.rmtree(unbuilt.cache)
-    unbuilt.first_build("--workers", 1, fault=["os.rename", "/solution-", "kill"], status=KILLED)
+    unbuilt.first_build("--workers", 1, fault=["os.rename", "/odometry-", "kill"], status=KILLED)
     assert sources(unbuilt) == set(), notices(unbuilt)
     unbuilt.first_build("--workers", 1, fault=["os.rename", "/data/episodes/", "kill"], status=KILLED)
     assert "is unfinished" in notices(unbuilt)

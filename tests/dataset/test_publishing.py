@@ -7,15 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
-from wildnav_data.pipeline.work import labelling
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, all_rows, new_dataset, walk
+from wildnav_data.builder.removal import recover, remove
 from wildnav_data.dataset import card
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages import explain
+from wildnav_data.stages.publish import relabel
 from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
@@ -50,14 +51,14 @@ def root(tmp_path):
     """Holds a dataset with one video, and a cache that knows the video."""
     root = tmp_path / "root"
     walk().publish(new_dataset(root / "data"))
-    Cache.at(str(root / "cache")).entry(ID, "pictures").save(b"jpeg")
+    Cache.at(str(root / "cache")).entry(ID, "anonymize").save(b"jpeg")
     return root
 
 
 def recovered(root):
     dataset = new_dataset(root / "data")
     assert verify(dataset).faults == []
-    runs.recover(dataset, Cache.at(str(root / "cache")))
+    recover(dataset, Cache.at(str(root / "cache")))
     refresh_card(dataset)
     findings = verify(dataset)
     assert findings.faults == []
@@ -81,16 +82,16 @@ def rebuild_to_nothing(dataset):
     nothing.publish(dataset)
 
 
-def relabel(dataset, **values):
+def new_goals(dataset, **values):
     settings = resolve_settings(SETTINGS, {"episodes": {"goal": "paper"}})
-    labelling.relabel(Job(Video(video_id=ID, source="walk.mp4", **values), settings, dataset, None, "", Cache.at(None)))
+    relabel(Job(Video(video_id=ID, source="walk.mp4", **values), settings, dataset, Cache.at(None), None, ""))
 
 
 def relabel_city_and_split(dataset):
-    relabel(dataset, city="Oslo", given_split="val")
+    new_goals(dataset, city="Oslo", given_split="val")
 
 
-@pytest.mark.parametrize("change", [add, rebuild, rebuild_to_nothing, relabel, relabel_city_and_split])
+@pytest.mark.parametrize("change", [add, rebuild, rebuild_to_nothing, new_goals, relabel_city_and_split])
 def test_death_leaves_the_old_rows_or_the_new_without_needing_the_video(root, change):
     before = all_rows(root / "data")
     deaths = moments_of_death(root, lambda: change(new_dataset(root / "data")))
@@ -112,7 +113,7 @@ def test_death_while_recovering_loses_nothing_either(root):
 
 def test_death_while_removing_is_finished_by_the_next_run(root):
     before = all_rows(root / "data")
-    deaths = moments_of_death(root, lambda: runs.remove(new_dataset(root / "data"), Cache.at(str(root / "cache")), ID))
+    deaths = moments_of_death(root, lambda: remove(new_dataset(root / "data"), Cache.at(str(root / "cache")), ID))
     removed = [(death / f"data/removed/{ID}.txt").exists() for death in deaths]
     assert set(removed) == {False, True}
     for death, is_removed in zip(deaths, removed, strict=True):
@@ -143,7 +144,7 @@ def test_two_publishers_of_one_video_never_mix_their_files(root):
 
 def test_a_video_removed_during_its_build_stays_out(root):
     dataset = new_dataset(root / "data")
-    runs.remove(dataset, Cache.at(str(root / "cache")), "walk.mp4")
+    remove(dataset, Cache.at(str(root / "cache")), "walk.mp4")
     with pytest.raises(SourceError, match="removed"):
         walk().publish(dataset)
     assert all_rows(root / "data") == {}
@@ -156,12 +157,12 @@ def test_relabelling_gives_the_rows_of_a_fresh_build(root, tmp_path):
 
 
 def test_a_rationale_that_fails_a_check_is_left_out_with_its_cause(tmp_path, monkeypatch):
-    def sometimes_wrong(episode, write=labelling.write_rationale):
+    def sometimes_wrong(episode, write=explain.write_rationale):
         rationale = write(episode)
         planning = rationale.planning.model_copy(update={"meta_action": "turn_back"})
         return rationale.model_copy(update={"planning": planning}) if episode.t == 5 else rationale
 
-    monkeypatch.setattr(labelling, "write_rationale", sometimes_wrong)
+    monkeypatch.setattr(explain, "write_rationale", sometimes_wrong)
     record = walk().publish(new_dataset(tmp_path))
     episodes = [row for name, rows in all_rows(tmp_path).items() if name.startswith("episodes") for row in rows]
     (rejected,) = [row for row in episodes if row["rationale"] is None]
@@ -186,7 +187,7 @@ def test_a_slow_card_holds_up_no_publish_and_is_not_left_stale(root, monkeypatch
         first = threads.submit(refresh_card, dataset)
         try:
             assert made.wait(TIMEOUT_S)
-            threads.submit(relabel, dataset, city="Lima").result(TIMEOUT_S)
+            threads.submit(new_goals, dataset, city="Lima").result(TIMEOUT_S)
             second = threads.submit(refresh_card, dataset)
         finally:
             may_write.set()

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from wildnav_data.pipeline.sources.identifying import identify_all
 
+from tests.builder.support import whole_plan
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dedup import store as signatures
@@ -35,9 +35,9 @@ def asked(s3, monkeypatch):
     return counts
 
 
-@pytest.mark.parametrize("given", ["in", "in/list.csv"])
+@pytest.mark.parametrize("source", ["in", "in/list.csv"])
 @pytest.mark.slow
-def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
+def test_known_files_cost_no_request_each(s3, asked, tmp_path, source):
     store, cache, names = Store.at(s3), Cache.at(f"{s3}/cache"), [f"{number:02}.mp4" for number in range(20)]
     thread_map(lambda name: store.put(f"in/{name}", name.encode(), via=""), [*names, ".hidden/a.mp4", "notes.txt"])
     store.put("in/list.csv", "\r\n".join(["\ufeffpath", *names]).encode(), via="")
@@ -46,8 +46,8 @@ def test_known_files_cost_no_request_each(s3, asked, tmp_path, given):
     ]
 
     def ids():
-        paths = [source.path for source in find_sources([f"{s3}/{given}"])]
-        return [video_id for video_id, _ in identify_all(paths, cache).values()]
+        plan = whole_plan(find_sources([f"{s3}/{source}"]), new_dataset(tmp_path / "data"), cache)
+        return [job.video.video_id for job in plan.jobs]
 
     first = ids()
     asked.clear()

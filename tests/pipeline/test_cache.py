@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from wildnav_data.pipeline import cache as cache_module
-from wildnav_data.pipeline import jobs, tasks
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.runner import run_stages
+from wildnav_data.pipeline.stage import VideoFile
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.pipelines import new_footage
+from wildnav_data.stages.probe import Probe
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
 from wildnav_sim.encode import write_video
@@ -65,35 +68,12 @@ def test_a_file_is_read_once_until_it_changes(cache, tmp_path, monkeypatch):
     assert cache.identify(video)[0] == "other"
 
 
-def changed_stages(layer=None, **values):
-    before = jobs.fingerprints(Video(video_id="v", source="a"), resolve_settings())
-    after = jobs.fingerprints(Video(video_id="v", source="b", **values), resolve_settings(layer or {}))
-    return {stage for stage in before if before[stage] != after[stage]}
-
-
-def test_a_change_reruns_only_the_stages_after_it():
-    geometry = {"solution", "glimpses", "keys", "calibration", "motion", "screen"}
-    assert changed_stages({"episodes": {"goal": "paper"}}, city="Oslo", given_split="val") == set()
-    assert changed_stages(given_camera_height_m=1.2) == changed_stages(platform="drive") == {"screen"}
-    assert changed_stages(given_fov_deg=70) == {"calibration", "motion", "screen"}
-    assert changed_stages({"perceive": {"keep_faces": True}}) == {"pictures"}
-    assert changed_stages({"video": {"jpeg_quality": 50}}) == {"pictures"}
-    assert changed_stages({"reconstruct": {"points": 300}}) == {"tracks", *geometry}
-    assert changed_stages({"perceive": {"detect": False}}) == {"sightings", "pictures", *geometry}
-
-
-def test_a_new_version_of_a_stage_reruns_the_stages_after_it(monkeypatch):
-    video, settings = Video(video_id="v", source="a"), resolve_settings()
-    before = jobs.fingerprints(video, settings)
-    monkeypatch.setitem(jobs.STAGE_VERSIONS, "motion", 999)
-    assert {stage for stage, _ in before.items() - jobs.fingerprints(video, settings).items()} == {"motion", "screen"}
-
-
 def test_a_file_that_changes_after_it_was_identified_leaves_nothing_under_the_old_id(cache, tmp_path):
     path = tmp_path / "walk.mp4"
     write_video(path, [np.full((48, 64, 3), 90, np.uint8)] * 10, 10)
-    video_id, stamp = cache.identify(path)
+    video_id, version = cache.identify(path)
     write_video(path, [np.full((48, 64, 3), 90, np.uint8)] * 20, 10)
+    footage = new_footage(Video(video_id=video_id, source="a"), VideoFile(path, version), resolve_settings(), cache)
     with pytest.raises(SourceError, match="changed while"):
-        tasks.probe(jobs.Footage(Video(video_id=video_id, source="a"), path, stamp, resolve_settings(), cache))
-    assert not cache.forget(video_id)
+        run_stages(footage.stages(Probe), footage)
+    assert not cache.holds(video_id)

@@ -3,16 +3,17 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from wildnav_data.pipeline.plan import plan_build
-from wildnav_data.pipeline.work import labelling
 
+from tests.builder.support import FIRST_CLIP, run_with, whole_plan
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.builder.removal import remove
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import recover_writes, staged_ids, staged_write, write_description
 from wildnav_data.io import leases
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
+from wildnav_data.stages.anonymize import Anonymize
+from wildnav_data.stages.publish import publish, relabel
 from wildnav_data.verification import verify
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError, StoreError, UsageError
@@ -27,7 +28,7 @@ class Runs:
     def plan(self, name, *layers, reprocess=False, **values):
         (self.folder / name).write_text(name)
         source = Source(self.folder / name, name, **values)
-        return plan_build([source], self.dataset, self.cache, [SETTINGS, *layers], reprocess)
+        return whole_plan([source], self.dataset, self.cache, [SETTINGS, *layers], reprocess)
 
     def begin(self, plan):
         write_description(plan.dataset, plan.description)
@@ -38,9 +39,9 @@ class Runs:
             made = walk()
             made.video, made.seconds = job.video, 35
             if job.footage:
-                labelling.publish(job, made.measured(job.settings), made.frames(), made.spans())
+                publish(job, made.measured(job.settings), made.frames(), made.spans())
             else:
-                labelling.relabel(job)
+                relabel(job)
         refresh_card(plan.dataset)
 
     def sound_sources(self):
@@ -92,21 +93,21 @@ def test_a_plan_that_was_overtaken_cannot_move_a_video_to_another_split(two):
 def test_a_remove_beside_a_build_leaves_nothing(two):
     two.finish(two.begin(two.plan("a")))
     (job,) = (rebuild := two.begin(two.plan("a", fov_deg=90.0))).jobs
-    runs.remove(two.dataset, two.cache, "a")
-    job.footage.entry("pictures").save(b"scanned after the removal")
+    remove(two.dataset, two.cache, "a")
+    job.footage.entry(Anonymize, FIRST_CLIP).save(b"scanned after the removal")
     with pytest.raises(SourceError, match="removed"):
         two.finish(rebuild)
-    assert job.forget_if_removed()
-    assert not job.footage.entry("pictures").is_whole()
+    assert "removed" in run_with(rebuild, lambda job, _: two.finish(rebuild)).failures[0].text
+    assert not job.footage.entry(Anonymize, FIRST_CLIP).is_whole()
     assert two.sound_sources() == []
 
 
-def test_recovery_leaves_a_living_run_its_draft(two, monkeypatch):
+def test_recovery_leaves_a_living_run_its_staged_write(two, monkeypatch):
     monkeypatch.setattr(leases, "EXPIRY_S", 6)
-    with staged_write(two.dataset, OTHER_ID) as draft:
-        draft.write("spans", walk(OTHER_ID).spans())
+    with staged_write(two.dataset, OTHER_ID) as staged:
+        staged.write("spans", walk(OTHER_ID).spans())
         recover_writes(two.dataset)
-        assert len(list(draft.read("spans"))) == 3
+        assert len(list(staged.read("spans"))) == 3
     assert staged_ids(two.dataset) == []
 
 
@@ -116,12 +117,12 @@ def test_a_run_that_lost_its_lease_cannot_publish(s3, monkeypatch):  # noqa: F81
     monkeypatch.setattr(leases, "EXPIRY_S", 3)
     renew = leases.RemoteLease._renew
     monkeypatch.setattr(leases.RemoteLease, "_renew", lambda lease: lease in silent or renew(lease))
-    with pytest.raises(StoreError, match="another took over"), staged_write(dataset, ID) as draft:
-        silent.append(draft._lease)
-        draft.write("spans", walk(city="Stalled").spans())
+    with pytest.raises(StoreError, match="another took over"), staged_write(dataset, ID) as staged:
+        silent.append(staged._lease)
+        staged.write("spans", walk(city="Stalled").spans())
         walk(city="Second").publish(dataset)
         silent.clear()
-        draft.publish(record)
+        staged.publish(record)
     assert dataset.record(ID).city == "Second"
     assert verify(dataset).faults == []
 

@@ -9,19 +9,20 @@ import av
 import duckdb
 import numpy as np
 import pytest
-from wildnav_data.pipeline.plan import plan_build
-from wildnav_data.pipeline.work import labelling
 
+from tests.builder.support import FIRST_CLIP, run_with, whole_plan
 from tests.dataset.made import SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
-from wildnav_data.builder.build import Build
+from wildnav_data.builder.removal import recover, remove
+from wildnav_data.builder.single import single_footage
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.io.entry import Entry
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.anonymize import Anonymize
+from wildnav_data.stages.publish import publish
 from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
@@ -100,7 +101,7 @@ class Project:
     def plan(self, *pages, layer=None, dry_run=False):
         self.site.asked.clear()
         sources = find_sources([f"{self.site.url}/{page}" if isinstance(page, str) else str(page) for page in pages])
-        return plan_build(sources, self.dataset, self.cache, [SETTINGS, layer or {}], False, dry_run)
+        return whole_plan(sources, self.dataset, self.cache, [SETTINGS, layer or {}], False, dry_run)
 
     def build(self, *pages):
         plan = self.plan(*pages)
@@ -108,7 +109,7 @@ class Project:
         for job in plan.jobs:
             made = walk()
             made.video, made.seconds = job.video, 35
-            labelling.publish(job, made.measured(job.settings), made.frames(), made.spans())
+            publish(job, made.measured(job.settings), made.frames(), made.spans())
         refresh_card(plan.dataset)
         plan.downloaded.close()
         return plan
@@ -143,7 +144,7 @@ def test_a_playlist_is_not_downloaded_again_and_a_dead_entry_fails_alone(project
     again = project.plan("feed.xml")
     assert (again.jobs, len(again.unchanged), sorted(project.site.asked)) == ([], 2, ["feed.xml", "gone.mp4"])
     plan = project.plan("a.mp4?token=new", layer={"video": {"jpeg_quality": 50}})
-    assert [content_id(job.footage.path) for job in plan.jobs] == [content_id(project.site.folder / "a.mp4")]
+    assert [content_id(job.footage.file.path) for job in plan.jobs] == [content_id(project.site.folder / "a.mp4")]
 
 
 def test_another_address_of_a_published_video_is_downloaded_once(project):
@@ -159,7 +160,7 @@ def test_a_playlists_default_city_is_only_for_entries_that_have_none(project):
     (manifest := project.folder / "list.csv").write_text(f"path,city\n{project.site.url}/a.mp4,New York\n")
     project.build(manifest)
     (feed,) = find_sources([f"{project.site.url}/feed.xml"])
-    plan = plan_build([replace(feed, default_city="nyc")], project.dataset, project.cache, [], reprocess=False)
+    plan = whole_plan([replace(feed, default_city="nyc")], project.dataset, project.cache, [], reprocess=False)
     assert [video.city for video in (*plan.unchanged, *(job.video for job in plan.jobs))] == ["New York", "nyc"]
 
 
@@ -167,7 +168,7 @@ def test_with_published_only_new_entries_are_not_downloaded(project):
     project.build("a.mp4")
     project.site.asked.clear()
     sources = find_sources([f"{project.site.url}/feed.xml"])
-    plan = plan_build(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
+    plan = whole_plan(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
     assert (plan.jobs, plan.failures, len(plan.unchanged)) == ([], [], 1)
     assert not list(Path(project.cache.store.root).glob("temporary/*"))
 
@@ -175,7 +176,7 @@ def test_with_published_only_new_entries_are_not_downloaded(project):
 def test_remove_stops_another_download(project):
     project.build("a.mp4")
     video = (project.site.folder / "a.mp4").read_bytes()
-    runs.remove(project.dataset, project.cache, f"{project.site.url}/a.mp4?signature=other")
+    remove(project.dataset, project.cache, f"{project.site.url}/a.mp4?signature=other")
     assert (video in project.written(), project.dataset.origins()) == (False, {})
     shutil.rmtree(project.cache.store.root)
     plan = project.plan("a.mp4")
@@ -188,8 +189,8 @@ def test_remove_finds_what_was_made_of_downloads_that_were_never_published(proje
     project.build("b.mp4")
     for limit in 720, 360:
         (job,) = project.plan("master.m3u8", layer={"video": {"download_height_px": limit}}).jobs
-        job.footage.entry("pictures").save(b"its images")
-    runs.remove(project.dataset, project.cache, f"{project.site.url}/master.m3u8")
+        job.footage.entry(Anonymize, FIRST_CLIP).save(b"its images")
+    remove(project.dataset, project.cache, f"{project.site.url}/master.m3u8")
     assert not any(b"its images" in data for data in project.written())
     assert "it was removed" in project.plan("master.m3u8").skipped[0].text
 
@@ -197,9 +198,9 @@ def test_remove_finds_what_was_made_of_downloads_that_were_never_published(proje
 @pytest.mark.parametrize("error", [SourceError("no video"), TeacherError("down"), OSError(28, "full"), None])
 def test_a_download_goes_as_soon_as_its_video_is_built_or_has_failed(project, error):
     plan = project.plan("a.mp4")
-    assert plan.jobs[0].footage.path.exists()
-    outcome = Build(plan, Mock(count=1), None).run(Mock(side_effect=error))
-    assert (len(outcome.failures), plan.jobs[0].footage.path.exists()) == (bool(error), False)
+    assert plan.jobs[0].footage.file.path.exists()
+    outcome = run_with(plan, Mock(side_effect=error))
+    assert (len(outcome.failures), plan.jobs[0].footage.file.path.exists()) == (bool(error), False)
 
 
 def test_the_next_command_deletes_what_dead_runs_and_old_releases_left_and_no_more(project):
@@ -212,19 +213,19 @@ def test_the_next_command_deletes_what_dead_runs_and_old_releases_left_and_no_mo
     own = ["downloads/walk.mp4", "downloads/holiday/a.jpg", "temporary/notes/a.txt"]
     for name in own:
         cache.store.put(name, b"the user's", via="part")
-    runs.recover(project.dataset, cache)
+    recover(project.dataset, cache)
     assert all(map(cache.store.is_file, own))
-    assert b"unblurred" not in project.written() and job.footage.path.exists()
+    assert b"unblurred" not in project.written() and job.footage.file.path.exists()
 
 
 @pytest.mark.parametrize("keep_faces", [False, True])
 def test_track_and_predict_leave_nothing_unblurred(project, keep_faces):
     (source,) = find_sources([f"{project.site.url}/a.mp4"])
     settings = resolve_settings({"perceive": {"keep_faces": keep_faces}})
-    with runs.lone_footage(source, settings, project.cache) as footage:
-        assert content_id(footage.path) == content_id(project.site.folder / "a.mp4")
-        (pictures := footage.entry("pictures", Mock(index=0))).save(b"its images")
-    assert (footage.path.exists(), pictures.is_whole()) == (False, not keep_faces)
+    with single_footage(source, settings, project.cache) as footage:
+        assert content_id(footage.file.path) == content_id(project.site.folder / "a.mp4")
+        (images := footage.entry(Anonymize, FIRST_CLIP)).save(b"its images")
+    assert (footage.file.path.exists(), images.is_whole()) == (False, not keep_faces)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +242,7 @@ def test_only_the_sharpest_track_within_the_limit_is_fetched(project, monkeypatc
     plan = project.plan(page, layer=limit and {"video": {"download_height_px": limit}})
     (job,) = plan.jobs
     assert [name for name in project.site.asked if not name.endswith((".m3u8", ".mpd"))] == [file]
-    info = probe(job.footage.path)
+    info = probe(job.footage.file.path)
     assert min(info.width, info.height) == (limit or 720)
 
 
@@ -281,8 +282,8 @@ def test_a_download_goes_where_other_machines_can_read_it(project, s3):  # noqa:
     project.cache = Cache.at(s3)
     plan = project.plan("b.mp4")
     (job,) = plan.jobs
-    assert str(job.footage.path).startswith(s3)
-    assert probe(job.footage.path) == probe(project.site.folder / "b.mp4")
+    assert str(job.footage.file.path).startswith(s3)
+    assert probe(job.footage.file.path) == probe(project.site.folder / "b.mp4")
     plan.downloaded.close()
     assert project.cache.store.files("temporary") == {}
 

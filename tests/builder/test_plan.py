@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
-from wildnav_data.pipeline.plan import plan_build
 
+from tests.builder.support import whole_plan
 from tests.dataset.made import new_dataset, walk
+from wildnav_data.builder.removal import remove
 from wildnav_data.dataset.commit import write_description
-from wildnav_data.pipeline import runs
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
 from wildnav_data.video.identity import content_id
@@ -31,7 +31,7 @@ class Project:
         return Source(path, name, **values)
 
     def plan(self, *sources, layer=None, reprocess=False):
-        return plan_build(list(sources), self.dataset, self.cache, [layer or {}], reprocess)
+        return whole_plan(list(sources), self.dataset, self.cache, [layer or {}], reprocess)
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_with_published_only_new_and_bad_files_are_passed_over(project):
         project.source("empty.mp4", b""),
         project.source("walk.mp4", city="Lyon"),
     ]
-    plan = plan_build(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
+    plan = whole_plan(sources, project.dataset, project.cache, [], reprocess=True, published_only=True)
     assert (work(plan), plan.failures) == ([("paris/walk.mp4", "relabel")], [])
 
 
@@ -138,7 +138,7 @@ def test_a_lost_file_is_made_again(project):
 
 
 def test_a_tombstone_holds_under_any_name_until_it_is_deleted(project):
-    runs.remove(project.dataset, project.cache, "paris/walk.mp4")
+    remove(project.dataset, project.cache, "paris/walk.mp4")
     plan = project.plan(project.source("renamed.mp4"))
     assert plan.jobs == []
     assert f"delete removed/{project.id}.txt" in plan.skipped[0].text
@@ -150,8 +150,8 @@ def test_remove_refuses_a_name_that_is_unknown_or_shared(project):
     walk(source="paris/walk.mp4").publish(project.dataset)
     for name, words in ("paris/walk.mp4", "stands for 2 videos"), ("*", "has no video"), ("../x", "has no video"):
         with pytest.raises(UsageError, match=words):
-            runs.remove(project.dataset, project.cache, name)
-    assert runs.remove(project.dataset, project.cache, str(project.source("copy.mp4").path))[0] == project.id
+            remove(project.dataset, project.cache, name)
+    assert remove(project.dataset, project.cache, str(project.source("copy.mp4").path))[0] == project.id
     assert len(project.dataset.records()) == 1
 
 

@@ -9,21 +9,19 @@ from itertools import chain
 
 import av
 import pytest
-from wildnav_data.pipeline.duplicates import signing
-from wildnav_data.pipeline.preparing import ready_teacher
 
 from benchmarks.harness import copies
+from tests.builder.support import Threads
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.server import Teacher
 from wildnav_data.builder.build import Build, make_plan
 from wildnav_data.builder.options import BuildOptions
+from wildnav_data.builder.removal import fingerprint_of, remove
 from wildnav_data.dataset.commit import write_description, write_tombstone
 from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.store import write_fingerprint
-from wildnav_data.pipeline import runs, tasks
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.executor import SILENT
 from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
@@ -37,17 +35,8 @@ CONFIG = "video: {clip_s: 10, overlap_s: 1}\nreconstruct: {pixels: 57600, points
 PATIENCE_S = 300
 
 
-class Threads:
-    """`before` is called with each task, in the thread that runs it."""
-
-    def __init__(self, count, before):
-        self.count, self._before, self._threads = count, before, ThreadPoolExecutor(8)
-
-    def submit(self, task, *_, **__):
-        return self._threads.submit(lambda: (self._before(task), task())[1])
-
-    def cancel(self):
-        self._threads.shutdown(wait=False, cancel_futures=True)
+def plainly(_job, attempt):
+    return attempt(lambda _: None)
 
 
 class Project:
@@ -57,13 +46,13 @@ class Project:
         self.config.write_text(CONFIG)
         self.dataset = new_dataset(self.data)
 
-    def build(self, *names, workers=2, before=lambda task: None, failures=0, **options):
-        given = BuildOptions(tuple(str(self.videos / name) for name in names), str(self.data), cache=str(self.cache))
+    def build(self, *names, workers=2, before=lambda task: None, around=plainly, failures=0, **options):
+        sources = tuple(str(name if "://" in str(name) else self.videos / name) for name in names)
         camera = {"fov_deg": 75.0, "camera_height_m": 1.5} if names else {}
-        given = replace(given, detect=False, keep_faces=True, config=self.config, **camera | options)
-        plan = make_plan(given)
-        with ready_teacher(given, plan, SILENT) as client:
-            outcome = Build(plan, Threads(workers, before), client).run(lambda _, attempt: attempt(lambda *_: None))
+        values = {"cache": str(self.cache), "detect": False, "keep_faces": True, "config": self.config} | camera
+        options = BuildOptions(sources, str(self.data), **values | options)
+        self.plan = make_plan(options)
+        outcome = Build(options, self.plan, executor=Threads(workers, before)).run(around)
         assert len(outcome.failures) == failures, outcome.failures
         return sorted(record.source for record in outcome.built)
 
@@ -88,10 +77,6 @@ def rewrapped(video, path):
             if packet.dts is not None:
                 packet.stream = stream
                 copy.mux(packet)
-
-
-def is_step(task, step, name):
-    return task.func is step and task.args[0].video.source == name
 
 
 @pytest.fixture(scope="module")
@@ -147,9 +132,9 @@ def test_the_first_in_order_wins_even_when_it_is_the_slowest(reference, empty):
     ahead = threading.Semaphore(0)
 
     def before(task):
-        if is_step(task, tasks.probe, TOUR):
+        if (task.name, task.owner) == ("probe", empty.id(TOUR)):
             assert ahead.acquire(timeout=PATIENCE_S) and ahead.acquire(timeout=PATIENCE_S)
-        elif task.func is tasks.glimpse:
+        elif task.name == "thumbnails":
             ahead.release()
 
     empty.build(TOUR, COPY, MIXED, workers=3, before=before)
@@ -187,7 +172,7 @@ def test_of_two_runs_that_have_both_searched_only_one_publishes_the_footage(empt
     searched = threading.Barrier(2, timeout=PATIENCE_S)
 
     def before(task):
-        if task.func is tasks.publish:
+        if task.name == "publish":
             with suppress(threading.BrokenBarrierError):
                 searched.wait()
             searched.abort()
@@ -207,7 +192,7 @@ def test_rebuilding_and_relabelling_change_no_verdict(built, reference):
 
 def test_a_removed_original_comes_back_through_its_copies_only_when_its_tombstone_goes(built, reference, tmp_path):
     tour_id = built.id(TOUR)
-    runs.remove(built.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
+    remove(built.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
     assert tour_id not in signatures.signed_ids(built.dataset) | signatures.indexed_ids(built.dataset)
     (built.data / "spans" / f"{built.id(COPY)}.parquet").unlink()
     built.build(COPY, MIXED, camera_height_m=1.6)
@@ -226,7 +211,7 @@ def test_copies_of_a_removed_video_stay_out_until_its_tombstone_goes(empty, tmp_
     empty.build(TOUR)
     if not has_signature:
         shutil.rmtree(empty.data / "signatures")
-    runs.remove(empty.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
+    remove(empty.dataset, Cache.at(str(tmp_path / "other cache")), TOUR)
     assert sum(path.stat().st_size for path in (empty.data / "removed").iterdir()) < 2000  # no room for an image
     empty.cache = shutil.copytree(empty.cache, tmp_path / "cache")
     rewrapped(empty.videos / TOUR, again := tmp_path / "again.mkv")
@@ -234,7 +219,7 @@ def test_copies_of_a_removed_video_stay_out_until_its_tombstone_goes(empty, tmp_
     assert empty.with_episodes() == {MIXED}
     assert min(row["t"] for row in table(empty.rows(), "frames")) == 8
     assert not any(row["thumbnail"] or TOUR in (row["detail"] or "") for row in table(empty.rows(), "spans"))
-    assert not list(empty.cache.glob(f"stages/{empty.id(again)}/pictures-*"))
+    assert not list(empty.cache.glob(f"stages/{empty.id(again)}/anonymize-*"))
 
     (empty.data / "removed" / f"{empty.id(TOUR)}.txt").unlink()
     empty.build(again)
@@ -243,8 +228,8 @@ def test_copies_of_a_removed_video_stay_out_until_its_tombstone_goes(empty, tmp_
 
 def test_a_video_that_was_scanned_and_never_published_leaves_a_fingerprint_too(empty, tmp_path):
     cache = Cache.at(str(shutil.copytree(empty.cache, tmp_path / "cache")))
-    fingerprint = signing.fingerprint_of(empty.dataset, cache, empty.id(TOUR))
-    assert signing.fingerprint_of(empty.dataset, cache, "0" * 16) is None
+    fingerprint = fingerprint_of(empty.dataset, cache, empty.id(TOUR))
+    assert fingerprint_of(empty.dataset, cache, "0" * 16) is None
     write_description(empty.dataset, describe(resolve_settings().model_dump(mode="json")))
     write_fingerprint(empty.dataset, empty.id(TOUR), fingerprint)
     write_tombstone(empty.dataset, empty.id(TOUR), TOUR)
@@ -257,7 +242,7 @@ def test_remove_names_the_videos_that_share_its_footage_and_verify_checks_its_fi
     cache = shutil.copytree(built.cache, tmp_path / "cache")
     assert f"It repeated {TOUR}" in wildnav("remove", built.data, COPY, "--cache", cache)
     assert f"{MIXED} ({built.id(MIXED)}) repeats it" in wildnav("remove", built.data, TOUR, "--cache", cache)
-    assert not list(cache.glob(f"stages/{built.id(MIXED)}/pictures-*"))
+    assert not list(cache.glob(f"stages/{built.id(MIXED)}/anonymize-*"))
     fingerprint = built.data / "removed" / f"{built.id(TOUR)}.npz"
     fingerprint.write_bytes(fingerprint.read_bytes()[:-30])
     assert fingerprint.name in verify(built.dataset).faults[0]

@@ -2,7 +2,8 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numba
-from wildnav_data.pipeline.work import kernels
+
+from wildnav_data.stages import track
 
 
 def test_only_a_worker_that_must_compile_waits_for_its_turn(monkeypatch):
@@ -13,8 +14,8 @@ def test_only_a_worker_that_must_compile_waits_for_its_turn(monkeypatch):
         compiled_before_lease.append(len(double.signatures))
         yield
 
-    monkeypatch.setattr(kernels, "compile_kernels", lambda: double(1))
-    monkeypatch.setattr(kernels, "machine_store", lambda _: SimpleNamespace(lease=lease))
+    monkeypatch.setattr(track, "compile_kernels", lambda: double(1))
+    monkeypatch.setattr(track, "machine_store", lambda _: SimpleNamespace(lease=lease))
     for _ in range(2):
-        kernels.load_kernels.__wrapped__()
+        track.load_kernels.__wrapped__()
     assert (compiled_before_lease, len(double.signatures)) == ([0], 1)

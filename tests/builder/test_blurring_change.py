@@ -5,15 +5,17 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from wildnav_data.pipeline.work import labelling
 
+from tests.builder.support import FIRST_CLIP, run_with
 from tests.dataset.made import SETTINGS, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death, recovered
 from tests.s3_server import s3, s3_server  # noqa: F401
-from wildnav_data.builder.build import Build, make_plan
+from wildnav_data.builder.build import make_plan
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.dataset import commit as publishing
 from wildnav_data.dataset.commit import recover_writes
+from wildnav_data.stages.anonymize import Anonymize
+from wildnav_data.stages.publish import publish
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import SourceError, UsageError
 
@@ -39,18 +41,18 @@ class Project:
 
     def change(self, names, failing=None):
         def build(job, _attempt):
-            job.footage.entry("pictures").save(b"new images")
+            job.footage.entry(Anonymize, FIRST_CLIP).save(b"new images")
             recover_writes(self.dataset)  # as another command that starts meanwhile does
             if job.video.source == failing:
                 raise SourceError("it cannot be read")
             made = walk()
             made.video, made.seconds = job.video, 25
-            return labelling.publish(job, made.measured(job.settings), made.frames(), made.spans())
+            return publish(job, made.measured(job.settings), made.frames(), made.spans())
 
-        return Build(self.plan(names), Mock(count=0), None).run(build)
+        return run_with(self.plan(names), build)
 
     def cached(self):
-        return len(list(self.root.glob("cache/stages/*/pictures-*")))
+        return len(list(self.root.glob("cache/stages/*/anonymize-*")))
 
 
 def keeps_faces(dataset):
@@ -88,7 +90,7 @@ def test_a_new_video_that_fails_does_not_undo_it(request, tmp_path, where):
     assert keeps_faces(project.dataset) == [False] * 3
 
 
-def test_ctrl_c_while_the_drafts_are_published_does_not_leave_it_half_done(tmp_path, monkeypatch):
+def test_ctrl_c_while_the_staged_writes_are_published_does_not_leave_it_half_done(tmp_path, monkeypatch):
     project = Project(tmp_path / "root", keep_faces=True)
     monkeypatch.setattr(publishing, "_move_into_place", Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
@@ -100,14 +102,14 @@ def test_it_takes_the_images_of_a_video_that_a_killed_run_never_published(tmp_pa
     project = Project(tmp_path / "root", keep_faces=True)
 
     def die(job, _attempt):
-        job.footage.entry("pictures").save(b"faces")
+        job.footage.entry(Anonymize, FIRST_CLIP).save(b"faces")
         raise SystemExit
 
     with pytest.raises(SystemExit):
-        Build(project.plan("c", keep_faces=True), Mock(count=0), None).run(die)
+        run_with(project.plan("c", keep_faces=True), die)
     assert project.cached() == 1
     project.change("ab")
-    assert not any(path.read_bytes().endswith(b"faces") for path in project.root.glob("cache/stages/*/*"))
+    assert not any(path.read_bytes().endswith(b"faces") for path in project.root.glob("cache/stages/*/*/0"))
 
 
 @pytest.mark.slow
@@ -117,6 +119,6 @@ def test_death_at_any_moment_leaves_all_videos_on_one_setting(tmp_path):
     for death in moments_of_death(project.root, lambda: project.change("ab")):
         recovered(death)
         (is_kept,) = set(settings := keeps_faces(new_dataset(death / "data")))
-        assert len(settings) == 3 and (is_kept or not list(death.glob("cache/stages/*/pictures-*")))
+        assert len(settings) == 3 and (is_kept or not list(death.glob("cache/stages/*/anonymize-*")))
         outcomes.append(is_kept)
     assert outcomes == sorted(outcomes) and set(outcomes) == {False, True}
