@@ -83,6 +83,6 @@ def test_a_pose_file_is_used_and_a_changed_one_reruns_only_what_it_changes(walk,
     wildnav(*build)
     changed = [path for path, time in snapshot(private_cache / "stages").items() if before.get(path) != time]
     stages = {path.relative_to(private_cache / "stages").parts[1].partition("-")[0] for path in changed}
-    assert stages == {"poses", "motion"}
+    assert stages == {"read_poses", "motion", "screen"}
     last = table(all_rows(tmp_path / "data"), "frames")[-1]
     assert last["x"] == pytest.approx(1.1 * table(first, "frames")[-1]["x"], rel=1e-3)

@@ -18,7 +18,7 @@ def test_track_gives_the_trajectory_of_build_and_makes_no_pictures(reference, tm
     for column in "x", "y", "yaw", "segment":
         found = np.interp([frame["t"] for frame in frames], poses["t"], poses[column])
         assert found == pytest.approx([frame[column] for frame in frames], abs=1e-5)
-    assert not [*cache.rglob("pictures-*"), *cache.rglob("sightings-*")]
+    assert not [*cache.rglob("anonymize-*"), *cache.rglob("detect-*")]
 
 
 def test_track_overwrites_no_video_and_names_a_bad_one(reference, tmp_path):

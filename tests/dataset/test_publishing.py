@@ -15,8 +15,8 @@ from wildnav_data.dataset.card import refresh_card
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
-from wildnav_data.stages import explain
 from wildnav_data.stages.publish import relabel
+from wildnav_data.teacher import rules
 from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
@@ -157,12 +157,12 @@ def test_relabelling_gives_the_rows_of_a_fresh_build(root, tmp_path):
 
 
 def test_a_rationale_that_fails_a_check_is_left_out_with_its_cause(tmp_path, monkeypatch):
-    def sometimes_wrong(episode, write=explain.write_rationale):
+    def sometimes_wrong(episode, write=rules.write_rationale):
         rationale = write(episode)
         planning = rationale.planning.model_copy(update={"meta_action": "turn_back"})
         return rationale.model_copy(update={"planning": planning}) if episode.t == 5 else rationale
 
-    monkeypatch.setattr(explain, "write_rationale", sometimes_wrong)
+    monkeypatch.setattr(rules, "write_rationale", sometimes_wrong)
     record = walk().publish(new_dataset(tmp_path))
     episodes = [row for name, rows in all_rows(tmp_path).items() if name.startswith("episodes") for row in rows]
     (rejected,) = [row for row in episodes if row["rationale"] is None]
