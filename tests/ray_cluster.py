@@ -42,12 +42,15 @@ class RayCluster:
         self._ask("kill", node_id)
 
     def actors(self):
-        """The processes of the actors that are alive."""
+        return self.workers()
+
+    def workers(self, idle=False):
+        """The processes of the actors and of the running tasks; with `idle`, also those that wait for a task."""
         found = []
         for process in psutil.Process(self._keeper.pid).children(recursive=True):
             with suppress(psutil.Error):
                 title = "".join(process.cmdline()[:1])
-                if title.startswith("ray::") and "Worker" in title:
+                if title.startswith("ray::") and "Agent" not in title and (idle or "IDLE" not in title):
                     found.append(process)
         return found
 

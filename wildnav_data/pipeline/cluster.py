@@ -109,16 +109,16 @@ class _Patience:
     """Work waits for as long as others hold the cluster, but not for ever for a kind of node that it lacks."""
 
     def __init__(self, resource: str, limit_s: float, status: Status) -> None:
-        self.resource, self._limit_s, self._status = resource, limit_s, status
+        self.resource, self.limit_s, self._status = resource, limit_s, status
         self._present_at = self._served_at = time.monotonic()
         self._has_said = False
 
     def check(self, now: float, is_present: bool, is_served: bool) -> None:
         self._present_at = now if is_present else self._present_at
         self._served_at = now if is_served else self._served_at
-        if now - self._present_at > self._limit_s:
+        if now - self._present_at > self.limit_s:
             raise WorkersLost(
-                f"The Ray cluster gave this run no {self.resource} for {self._limit_s:.0f} s: no node that has one is "
+                f"The Ray cluster gave this run no {self.resource} for {self.limit_s:.0f} s: no node that has one is "
                 "left. Nothing is lost; run it again when there is one."
             )
         if now - self._served_at > NOTE_AFTER_S and not self._has_said:
@@ -141,7 +141,7 @@ def _death(error: RayError) -> Died:
 class _Tasks(Pool):
     def __init__(self, post: Callable[[Any], None], nodes: Nodes, patience: _Patience, takes_cpus: bool) -> None:
         super().__init__(post)
-        self._nodes, self._patience, self._takes_cpus = nodes, patience, takes_cpus
+        self._nodes, self.patience, self._takes_cpus = nodes, patience, takes_cpus
         self._references: dict[Call, Any] = {}
         self._first_cpu: Future[Any] | None = None
 
@@ -168,7 +168,7 @@ class _Tasks(Pool):
             # Ray does not say when a task starts, so an empty one shows whether the cluster has room.
             self._first_cpu = _remote_function("wait_for_cpu", 1, ()).remote(set(), b"").future()
         is_present = is_idle or any(node.cpus for node in self._nodes.approved)
-        self._patience.check(now, is_present, is_idle or (is_present and (self._first_cpu or _DONE).done()))
+        self.patience.check(now, is_present, is_idle or (is_present and (self._first_cpu or _DONE).done()))
 
     def close(self) -> None:
         for reference in self._references.values():
@@ -237,7 +237,7 @@ def _execute_timed(folder: str, call: bytes, threads: int, timeout_s: float) -> 
 class _Actors(WorkerPool):
     def __init__(self, post: Callable[[Any], None], nodes: Nodes, patience: _Patience) -> None:
         super().__init__(post, GPU_TASKS)
-        self._nodes, self._patience = nodes, patience
+        self._nodes, self.patience = nodes, patience
         self.uses_gpus = patience.resource == "GPU"
         self.gpus_each = 0.0
 
@@ -269,7 +269,7 @@ class _Actors(WorkerPool):
                 self.stop(worker)
         super().review(now)
         is_present = is_idle or any(node.gpus or not self.uses_gpus for node in self._nodes.approved)
-        self._patience.check(now, is_present, is_idle or any(each.process.started.done() for each in self.workers))
+        self.patience.check(now, is_present, is_idle or any(each.process.started.done() for each in self.workers))
 
     def on_failed_start(self, worker: Worker, error: BaseException | None) -> None:
         assert isinstance(worker.process, _Actor)

@@ -110,8 +110,7 @@ def execute(call: bytes, threads: int) -> bytes:
     except (Exception, SystemExit) as error:
         trace = vars(error)["traceback"] = traceback.format_exc()
         with suppress(Exception):
-            # The driver may not know a class from a user's file.
-            if isinstance(error, Exception) and not type(error).__module__.startswith("wildnav_plugin"):
+            if isinstance(error, Exception):
                 pickle.loads(failure := pickle.dumps((None, error)))
                 return failure
         return pickle.dumps((None, RuntimeError(trace)))

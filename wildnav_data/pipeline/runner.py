@@ -16,7 +16,7 @@ from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.order import Order
 from wildnav_data.pipeline.scan import scan
 from wildnav_data.pipeline.stage import Filter, Footage, FrameStage, ImageStage, Reader, Stage
-from wildnav_data.pipeline.worker import SetupFailed, Stopwatch, Timing, gpu_lock, load_once
+from wildnav_data.pipeline.worker import SetupFailed, Stopwatch, Timing, load_once
 from wildnav_data.video.clips import Clip
 from wildnav_format.errors import SourceError, UsageError
 
@@ -287,11 +287,8 @@ def run_stages(stages: Sequence[Stage], footage: Footage) -> tuple[Any, dict[str
         scan(missing, footage, stopwatch)
     elif missing:
         (stage,) = missing
-        takes_gpu = stage.resources.gpus and not stage.locks_gpu_itself
-        with stopwatch.timing(stage.name):
-            with gpu_lock() if takes_gpu else nullcontext():
-                result = stage.run(footage.seen_by(stage))
-            footage.entry(type(stage)).save(result)
+        with stage.running(stopwatch):
+            footage.entry(type(stage)).save(stage.run(footage.seen_by(stage)))
     return stages[0].info(footage) if isinstance(stages[0], Reader) else None, dict(stopwatch.timings)
 
 

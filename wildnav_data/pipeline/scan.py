@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from wildnav_data.pipeline.stage import Footage, FrameStage, Image, ImageStage, Stage
-from wildnav_data.pipeline.worker import THREADS, Stopwatch, gpu_lock
+from wildnav_data.pipeline.worker import THREADS, Stopwatch
 from wildnav_data.video.info import VideoInfo
 
 DECODE = "decode"
@@ -36,7 +36,7 @@ def scan(stages: Sequence[Stage], footage: Footage, stopwatch: Stopwatch) -> Non
     sinks = {}
     for stage in stages:
         if isinstance(stage, FrameStage):
-            with stopwatch.timing(stage.name):
+            with stage.running(stopwatch):
                 sinks[stage] = stage.start(footage.seen_by(stage))
     with ThreadPoolExecutor(min(threads, MAX_IMAGE_THREADS)) as image_threads:
         images = _Images([s for s in stages if isinstance(s, ImageStage)], footage, image_threads, stopwatch)
@@ -46,11 +46,11 @@ def scan(stages: Sequence[Stage], footage: Footage, stopwatch: Stopwatch) -> Non
                     rgb = frame.rgb(footage.settings.video.picture_px)
                 images.add(owned, rgb)
             for stage, sink in sinks.items():
-                with stopwatch.timing(stage.name):
+                with stage.running(stopwatch):
                     sink.add(frame)
         footage.media.check_unchanged()
         for stage, sink in sinks.items():
-            with stopwatch.timing(stage.name):
+            with stage.running(stopwatch):
                 footage.entry(type(stage)).save(sink.result())
         images.save()
 
@@ -112,10 +112,8 @@ class _Images:
         images = [
             Image(t, rgb, {name: values[t] for name, values in before.items() if t in values}) for (t, *_), rgb in batch
         ]
-        takes_gpu = stage.resources.gpus and not stage.locks_gpu_itself
-        with self._locks.get(stage.name, nullcontext()), self._stopwatch.timing(stage.name):
-            with gpu_lock() if takes_gpu else nullcontext():
-                values = stage.process(view, images)
+        with self._locks.get(stage.name, nullcontext()), stage.running(self._stopwatch):
+            values = stage.process(view, images)
             for (seconds, _), value in zip(batch, values, strict=True):
                 self._values[stage.name].update(dict.fromkeys(seconds, value))
 

@@ -3,7 +3,9 @@
 The command imports every stage for its declarations, so a stage imports heavy libraries only where it uses them.
 """
 
+import traceback
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
@@ -15,6 +17,7 @@ from wildnav_data.io.paths import Location
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.executor import Resources
 from wildnav_data.pipeline.plugins import import_plugin
+from wildnav_data.pipeline.worker import Stopwatch, gpu_lock
 from wildnav_data.screen.spans import FILTERED, Span
 from wildnav_data.settings import Settings, stage_options
 from wildnav_data.stage_settings import StageSettings
@@ -90,6 +93,19 @@ class Stage:
     @property
     def is_costly(self) -> bool:
         return bool(self.resources.gpus or self.resources.teacher)
+
+    @contextmanager
+    def running(self, stopwatch: Stopwatch) -> Iterator[None]:
+        """Around its own code, in a worker."""
+        takes_gpu = self.resources.gpus and not self.locks_gpu_itself
+        try:
+            with stopwatch.timing(self.name), gpu_lock() if takes_gpu else nullcontext():
+                yield
+        except Exception as error:
+            if not self.plugin or isinstance(error, SourceError):
+                raise
+            where = "".join(traceback.format_tb(error.__traceback__)[2:]).rstrip()
+            raise SourceError(f"the stage {self.name} of {self.plugin} raised {error!r}\n{where}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Without its model, and so that a worker can find a class from a file that is not on its path.
@@ -208,10 +224,11 @@ class ImageFilter(ImageStage, Filter):
 
     def dropped(self, footage: "Footage") -> list[Span]:
         spans: list[Span] = []
+        end_s = footage.info.duration_s
         for reasons in footage.load_all(type(self), dict[int, str | None]):
             for t, reason in reasons.items():
                 if reason:
-                    span = self.span(max(t - 0.5, 0), min(t + 0.5, footage.info.duration_s), reason)
+                    span = self.span(max(t - 0.5, 0), t + 0.5 if t + 1 < end_s else end_s, reason)
                     if spans and (spans[-1].end_s, spans[-1].detail) == (span.start_s, span.detail):
                         span = replace(span, start_s=spans.pop().start_s)
                     spans.append(span)

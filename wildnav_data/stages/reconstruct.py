@@ -44,12 +44,15 @@ class Reconstruct(Stage):
         files = (Path(model.weights).expanduser() for model in self._models)
         return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()] or None
 
-    def setup(self) -> None:
+    def load_model(self) -> Any:
         from wildnav_data.reconstruct.pose_models import load_model
+
+        return load_model(self.settings.reconstruct.backend, self.settings.reconstruct.learned, self.settings.device)
+
+    def setup(self) -> None:
         from wildnav_data.reconstruct.stitching import Windows
 
-        settings = self.settings.reconstruct
-        model = load_model(settings.backend, settings.learned, self.settings.device)
+        model = self.load_model()
 
         def locked(images: Any) -> Any:
             with gpu_lock():

@@ -1,4 +1,4 @@
-"""Programs that use the cluster's pool directly. Each runs in a process of its own, given the cluster's address."""
+"""Programs that use the cluster's executor directly. Each runs in a process of its own, given the cluster's address."""
 
 import functools
 import os
@@ -7,13 +7,11 @@ from concurrent.futures import CancelledError
 from functools import partial
 
 import pytest
-from wildnav_data.pipeline.scheduling.cluster.joining import join
-from wildnav_data.pipeline.scheduling.seats import Step
-from wildnav_data.pipeline.workers import WorkersLost
 
-from wildnav_data.pipeline.executor import Status
-from wildnav_format.errors import UsageError
+from wildnav_data.pipeline import nodes
+from wildnav_data.pipeline.executor import GPU_TASKS, Resources, Status, Task, WorkerFailed, WorkersLost
 
+GPU = Resources(gpus=1)
 LOADS = []
 
 
@@ -23,88 +21,113 @@ def model():
 
 
 def use_model():
-    model()
     time.sleep(0.2)
     return os.getpid(), tuple(LOADS)
 
 
-def pool(address, steps=(), device=None, timeout_s=300):
-    join(address)
-    from wildnav_data.pipeline.scheduling.cluster.inspection import Inspection
-    from wildnav_data.pipeline.scheduling.cluster.workers import RayWorkers
+def where():
+    import ray
 
-    return RayWorkers(timeout_s, steps, Status(partial(print, flush=True)), device, Inspection([], []))
+    time.sleep(0.2)
+    context = ray.get_runtime_context()
+    return context.get_node_id()
 
 
-def two_gpus(address):
-    with pool(address, [Step(model, True, "Loading", "No model")], "gpu") as workers:
-        import ray
+def task(call, *arguments, **options):
+    return Task("test", partial(call, *arguments), **options)
 
-        workers.warm_up()
-        seen, deadline = set(), time.monotonic() + 200
-        while len(seen) < 2 and time.monotonic() < deadline:
-            seen |= {future.result() for future in [workers.submit(use_model, on_device=True) for _ in range(6)]}
-        assert sorted(loads for _, loads in seen) == [("0",), ("1",)]
-        assert "GPU" not in ray.available_resources()
 
-        busy = [workers.submit(partial(time.sleep, 600), on_device=True) for _ in range(3)]
-        assert workers.submit(partial(abs, -2)).result(200) == 2, "the CPU's stages go on beside the GPU's"
-        with pytest.raises(ValueError, match="invalid literal"):
-            workers.submit(partial(int, "x")).result()
-        workers.cancel()
-        for future in busy:
-            with pytest.raises(CancelledError):
-                future.result(200)
-    while ray.available_resources().get("GPU") != 2:
-        assert time.monotonic() < deadline + 200
+def executor_on(address, resources=(), timeout_s=300, **constants):
+    nodes.join(address)
+    from wildnav_data.pipeline import cluster
+
+    vars(cluster).update(constants)
+    executor = cluster.RayExecutor(timeout_s, nodes.Inspection([], [], str), Status(partial(print, flush=True)))
+    executor.reserve(list(resources))
+    return executor
+
+
+def until(condition):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline
         time.sleep(0.1)
 
 
-def two_runs(address):
-    with pool(address) as first, pool(address) as second:
-        from wildnav_data.pipeline.scheduling.cluster import workers
+def two_gpus(address):
+    with executor_on(address, [GPU]) as executor:
+        import ray
 
-        workers.CPU_TURN_S = 3
-        first.warm_up()
-        long_queue = [first.submit(partial(time.sleep, 0.5)) for _ in range(2000)]
-        while sum(future.running() for future in long_queue) < first.count:
-            time.sleep(0.1)
-        second.warm_up()
-        assert second.submit(partial(abs, -2)).result() == 2
+        executor.prepare(task(model, resources=GPU))
+        seen = set()
+
+        def has_used_both():
+            futures = [executor.submit(task(use_model, resources=GPU)) for _ in range(3 * GPU_TASKS)]
+            seen.update(future.result() for future in futures)
+            return len(seen) >= 2
+
+        until(has_used_both)
+        assert sorted(loads for _, loads in seen) == [("0",), ("1",)]
+        assert "GPU" not in ray.available_resources()
+
+        neighbour = executor.submit(task(use_model, resources=GPU))
+        with pytest.raises(WorkerFailed, match="died twice"):
+            executor.submit(task(os._exit, 9, resources=GPU)).result()
+        assert len(neighbour.result()[1]) == 1
+
+        busy = [executor.submit(task(time.sleep, 600, resources=GPU)) for _ in range(3)]
+        assert executor.submit(task(abs, -2)).result(200) == 2, "the CPU's stages go on beside the GPU's"
+        with pytest.raises(ValueError, match="invalid literal"):
+            executor.submit(task(int, "x")).result()
+        executor.cancel()
+        for future in busy:
+            with pytest.raises(CancelledError):
+                future.result(200)
+    until(lambda: ray.available_resources().get("GPU") == 2)
+
+
+def crashing_task(address):
+    with executor_on(address) as executor:
+        with pytest.raises(WorkerFailed, match="died twice"):
+            executor.submit(task(os._exit, 9)).result()
+        assert executor.submit(task(abs, -2)).result() == 2
+
+
+def two_runs(address):
+    with executor_on(address) as first, executor_on(address) as second:
+        long_queue = [first.submit(task(time.sleep, 0.5)) for _ in range(2000)]
+        long_queue[0].result()
+        assert second.submit(task(abs, -2)).result() == 2
         done = sum(future.done() for future in long_queue)
         assert long_queue[done + 4].result(200) is None, "the first run goes on"
         assert not long_queue[-1].done()
+        assert sum(future.running() for future in long_queue) <= 3 * first.slots, "the work in flight is bounded"
 
 
 def held_by_other_work(address):
-    with pool(address) as workers:
+    """Prints that it waits."""
+    with executor_on(address, NOTE_AFTER_S=1) as executor:
         import ray
-        from wildnav_data.pipeline.scheduling.cluster import workers as module
 
-        module.MIN_PATIENCE_S = 3
-        ray.get(ray.util.placement_group([{"CPU": 1}] * int(ray.cluster_resources()["CPU"])).ready())
-        with pytest.raises(UsageError, match="no CPU for 3 s: other work holds them all"):
-            workers.warm_up()
+        other_work = ray.util.placement_group([{"CPU": 1}] * int(ray.cluster_resources()["CPU"]))
+        ray.get(other_work.ready())
+        waiting = executor.submit(task(abs, -2, timeout_factor=0.01))
+        time.sleep(5)
+        assert not waiting.done()
+        ray.util.remove_placement_group(other_work)
+        assert waiting.result(200) == 2, "waiting is no hang"
 
 
 def until_no_node_is_left(address):
     """Prints each new node that works for it."""
-    with pool(address) as workers:
-        from wildnav_data.pipeline.scheduling.cluster import workers as module
-
-        workers.warm_up()
+    nodes.RECHECK_S = 2
+    with executor_on(address) as executor:
         seen = set()
         with pytest.raises(WorkersLost, match="no node that has one is left"):
             while True:
-                if (node := workers.submit(node_id).result()) not in seen:
+                if (node := executor.submit(task(where)).result()) not in seen:
                     seen.add(node)
                     print("working on", node, flush=True)
                 if len(seen) == 2:
-                    module.MIN_PATIENCE_S = workers._timeout_s = 30
-
-
-def node_id():
-    import ray
-
-    time.sleep(0.2)
-    return ray.get_runtime_context().get_node_id()
+                    for pool in executor.pools.values():
+                        pool.patience.limit_s = 10

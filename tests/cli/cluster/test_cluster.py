@@ -81,6 +81,13 @@ def forget(built, *stages):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
+def other_code(folder):
+    copy = shutil.copytree(Path(wildnav_data.__file__).parent, folder / "other/wildnav_data")
+    with (copy / "episodes/geometry.py").open("a") as file:
+        file.write("# edited\n")
+    return copy.parent
+
+
 def assert_whole(built, reference):
     findings = verify(new_dataset(built.data))
     assert (findings.faults, findings.notices) == ([], [])
@@ -115,9 +122,9 @@ def test_a_killed_worker_and_a_killed_driver_leave_the_rows_of_a_local_build(unb
         first = node.hung_worker(driver)
         node.order("hang", ["os.rename", "/stages/"])
         first.kill()
-        assert node.hung_worker(driver) in cluster.actors()
+        assert node.hung_worker(driver) in cluster.workers()
         driver.kill()
-    until(lambda: not cluster.actors())
+    until(lambda: not cluster.workers())
     with building(unbuilt, cluster) as driver:
         finish(driver)
     assert_whole(unbuilt, reference)
@@ -131,10 +138,7 @@ def test_each_gpu_has_one_actor_which_loads_its_model_once_and_ends_on_cancellin
 
 @pytest.mark.slow
 def test_a_node_with_other_code_is_refused(unbuilt, cluster, node, tmp_path):
-    copy = shutil.copytree(Path(wildnav_data.__file__).parent, tmp_path / "other/wildnav_data")
-    with (copy / "episodes/thresholds.py").open("a") as file:
-        file.write("# edited\n")
-    node.order("code", str(copy.parent))
+    node.order("code", str(other_code(tmp_path)))
     with building(unbuilt, cluster) as driver:
         assert "runs wildnav" in finish(driver, 2)
     assert not (unbuilt.data / "dataset.json").exists()
@@ -153,12 +157,12 @@ def test_a_node_with_another_disk_at_the_same_path_is_refused(built, cluster, no
 
 @pytest.mark.slow
 def test_a_killed_node_costs_nothing(unbuilt, reference, node):
-    forget(unbuilt, "tracks")
-    node.order("hang", ["os.rename", "/tracks-"])
+    forget(unbuilt, "track")
+    node.order("hang", ["os.rename", "/track-"])
     with ray_cluster(Node()) as cluster:
         doomed = cluster.add(OrderedNode(node.orders, cpus=2))
         with building(unbuilt, cluster) as driver:
-            node.hung_worker(driver)
+            assert node.hung_worker(driver).cmdline()[0].startswith("ray::track+anonymize"), "as the dashboard names it"
             cluster.kill(doomed)
             finish(driver)
     assert_whole(unbuilt, reference)
@@ -166,7 +170,7 @@ def test_a_killed_node_costs_nothing(unbuilt, reference, node):
 
 @pytest.mark.slow
 def test_a_hung_decoder_costs_only_its_video_until_the_rerun(unbuilt, reference, cluster, node):
-    forget(unbuilt, "tracks")
+    forget(unbuilt, "track")
     node.order("hang", ["open", ".mp4"])
     with building(unbuilt, cluster, "--timeout", 45) as driver:
         hung = node.hung_worker(driver)
@@ -179,14 +183,14 @@ def test_a_hung_decoder_costs_only_its_video_until_the_rerun(unbuilt, reference,
 
 
 @pytest.mark.slow
-def test_ctrl_c_ends_the_actors(unbuilt, cluster, node):
-    forget(unbuilt, "tracks")
+def test_ctrl_c_ends_the_tasks(unbuilt, cluster, node):
+    forget(unbuilt, "track")
     node.order("hang", ["open", ".mp4"])
     with building(unbuilt, cluster) as driver:
         node.hung_worker(driver)
         driver.send_signal(signal.SIGINT)
         assert "Interrupted" in finish(driver, 130)
-    until(lambda: not cluster.actors())
+    until(lambda: not cluster.workers())
 
 
 @pytest.mark.slow
@@ -221,14 +225,14 @@ def test_track_gives_the_local_trajectory_at_a_relative_path(built, cluster, tmp
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["two_runs", "held_by_other_work"])
+@pytest.mark.parametrize("name", ["two_runs", "held_by_other_work", "crashing_task"])
 def test_a_cluster_that_is_in_use(cluster, name):
     with driving(cluster, name) as driver:
-        finish(driver)
+        assert "Waiting for a CPU" in finish(driver) or name != "held_by_other_work"
 
 
 @pytest.mark.slow
-def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt):
+def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt, node, tmp_path):
     (paper := unbuilt.root / "paper.yaml").write_text("reconstruct: {backend: pi3x}")
     with ray_cluster(Node(cpus=0)) as cluster:
         with building(unbuilt, cluster) as driver:
@@ -240,7 +244,12 @@ def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt):
         with driving(cluster, "until_no_node_is_left") as driver:
             assert any(first in line for line in driver.stdout)
             cluster.kill(first)
-            second = cluster.add(Node())
+            node.order("code", str(other_code(tmp_path)))
+            second = cluster.add(OrderedNode(node.orders, cpus=1))
+            assert any("is left out for now, since it runs wildnav" in line for line in driver.stdout)
+            (node.orders / "code").unlink()
+            for process in cluster.workers(idle=True):  # as restarting it with the right code does
+                process.kill()
             assert any(second in line for line in driver.stdout)
             cluster.kill(second)
             assert "is gone" in finish(driver)

@@ -21,15 +21,18 @@ def hang_once(event, arguments):
     """Leaves its pid for the test to find."""
     if event not in ("open", "os.rename") or str(ORDERS) in str(arguments[0]) or "site-packages" in str(arguments[0]):
         return
-    # Only in an actor: a node's inspection opens the videos too.
-    if (hang := order("hang")) and event == hang[0] and hang[1] in str(arguments[0]) and is_actor():
+    # Only in a stage: a node's inspection and the hashing open the videos too.
+    if (hang := order("hang")) and event == hang[0] and hang[1] in str(arguments[0]) and is_stage():
         with contextlib.suppress(FileNotFoundError):
             (ORDERS / "hang").rename(ORDERS / f"hung-{os.getpid()}")
             time.sleep(600)
 
 
-def is_actor():
-    return sys.modules["ray"].get_runtime_context().get_actor_id() is not None
+def is_stage():
+    frame = sys._getframe()
+    while frame and frame.f_code.co_name != "run_stages":
+        frame = frame.f_back
+    return frame is not None
 
 
 if code := order("code"):
