@@ -25,9 +25,11 @@ from wildnav_format.snapshot import PublishedFile
 from wildnav_model.data import loader
 from wildnav_model.data.dataset import Dataset
 from wildnav_model.data.episodes import Episodes
-from wildnav_model.data.images import PADDING_GREY, ImageSource, fit
-from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST_AND_FUTURE, Loader, nearest_objects
+from wildnav_model.data.features import BLOCK_S, FeatureSource, RequiredFrames
+from wildnav_model.data.images import PADDING_GREY, FrameEncoder, ImageSource, fit
+from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST, PAST_AND_FUTURE, Loader, nearest_objects
 from wildnav_model.data.sampler import Augmentation, SampleKey, Sampler
+from wildnav_model.devices import join
 from wildnav_model.recipes.settings import TrainingSettings
 from wildnav_model.training.loop import rank_keys
 
@@ -254,3 +256,16 @@ def test_an_epoch_reads_each_frame_about_once(long_walk, frames_read, ranks, wor
     ids = {name for own in keys for batch in source.batches(own, workers) for name in batch.episode_ids}
     assert len(ids) == size // 256 * 256
     assert 0.99 < sum(frames_read) / LONG_S < limit
+
+
+def test_filling_the_feature_cache_reads_each_frame_about_once_also_with_mirroring(long_walk, frames_read, tmp_path):
+    class MeanColour(FrameEncoder):
+        size = (32, 18)
+
+        def encode(self, images):
+            return images.float().mean(dim=(2, 3))[:, None].half()
+
+    episodes = Episodes.of(Dataset.open(str(long_walk)).shards).between(0, 1000)
+    FeatureSource.prepare(MeanColour(), tmp_path, [RequiredFrames(episodes, PAST, True)], join(0))
+    assert 1000 < sum(frames_read) < 1200
+    assert len(list(tmp_path.rglob("*-mirrored.safetensors"))) == math.ceil(1000 / BLOCK_S)
