@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from wildnav_data.builder.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
-from wildnav_data.builder.intake import Intake, cause, take_in_all
+from wildnav_data.builder.intake import Intake, OnIntake, cause, take_in_all
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.builder.removal import recover
@@ -61,6 +61,8 @@ Attempt = Callable[[OnProgress], VideoRecord]
 """Builds one video or raises. Called again, it goes on from the cache."""
 Around = Callable[[Job, Attempt], VideoRecord]
 """Calls the attempt, with whatever belongs around it: a progress bar, or a Prefect task run with its retries."""
+OnCount = Callable[[int, int], object]
+"""Gets the sources that are done, and their total. Playlists raise that, and sources that need no work lower it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,20 +143,22 @@ class Build:
         self._failures: dict[str, Failure] = {}
         self._has_begun = self._has_teacher = False
 
-    def run(self, around: Around) -> Outcome:
+    def run(
+        self, around: Around, on_intake: OnIntake = lambda *_: None, on_count: OnCount = lambda *_: None
+    ) -> Outcome:
         """A video that fails costs only itself; WorkersLost ends the run.
 
         `around` is called in threads that have the caller's context variables. It is called again for a video that
         turns out to copy one which comes earlier in the run and was ready later.
         """
-        plan, started = self._plan, time.monotonic()
+        plan, started, self._on_count = self._plan, time.monotonic(), on_count
         with ExitStack() as stack:
             stack.callback(plan.downloaded.close)
             jobs = plan.jobs
             teacher = stack.enter_context(teacher_client(self._options, plan))
             self._has_teacher = check_teacher(jobs, teacher, self._status)
             self._shared = Shared(stack.enter_context(self._open_executor(jobs)), self._status, jobs, teacher)
-            self._intake = Intake(plan, self._shared.executor, self._shared.stopwatch, self._wake)
+            self._intake = Intake(plan, self._shared.executor, self._shared.stopwatch, self._wake, on_submit=on_intake)
             # The dataset is untouched so far, so that a model that cannot run leaves no trace in its settings.
             if jobs or plan.pending:
                 self._shared.prepare([step.stage for job in jobs if job.footage for step in job.footage.steps.values()])
@@ -211,6 +215,8 @@ class Build:
         try:
             with self._refreshing_card():
                 while self._has_work():
+                    done = len(self._built) + len(self._failures) + len(self._plan.refused)
+                    self._on_count(done, done + len(self._running) + len(self._queued) + self._intake.remaining)
                     while self._queued and self._has_room():
                         self._start(around)
                     # Not far ahead of the building, as downloads take room.

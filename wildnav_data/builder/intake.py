@@ -21,6 +21,9 @@ from wildnav_format.errors import SourceError, UsageError
 READS_AT_ONCE = 4
 """In the driver."""
 
+OnIntake = Callable[[str, str, Future[Any]], object]
+"""Gets a source's name, HASH or DOWNLOAD, and that task's future as it is submitted. It must not block."""
+
 
 class Intake:
     """Used from one thread. `on_ready` is called from any other when `collect` has something to do."""
@@ -32,9 +35,10 @@ class Intake:
         stopwatch: Stopwatch,
         on_ready: Callable[[], object],
         dry_run: bool = False,
+        on_submit: OnIntake = lambda *_: None,
     ) -> None:
         self._plan, self._executor, self._stopwatch = plan, executor, stopwatch
-        self._on_ready, self._dry_run = on_ready, dry_run
+        self._on_ready, self._dry_run, self._on_submit = on_ready, dry_run, on_submit
         # Files and web videos queue apart, so that neither kind holds up the other.
         self._waiting: dict[str, list[tuple[Any, int, Item]]] = {HASH: [], DOWNLOAD: []}
         self._running: dict[str, dict[Future[Any], tuple[Item, str]]] = {HASH: {}, DOWNLOAD: {}}
@@ -42,8 +46,12 @@ class Intake:
         self._hashed: list[Item] = []
 
     @property
+    def remaining(self) -> int:
+        return len(self._plan.pending) + sum(map(len, self._waiting.values())) + sum(map(len, self._running.values()))
+
+    @property
     def is_done(self) -> bool:
-        return not (self._plan.pending or any(self._waiting.values()) or any(self._running.values()))
+        return not self.remaining
 
     def feed(self) -> None:
         while self._plan.pending:
@@ -56,6 +64,7 @@ class Intake:
                 future = self._executor.submit(self._download(item, name) if kind == DOWNLOAD else self._hash(item))
                 self._running[kind][future] = item, name
                 future.add_done_callback(lambda _: self._on_ready())
+                self._on_submit(item.source.name, kind, future)
 
     def collect(self) -> list[str]:
         """Returns the ids of the videos of which a copy has turned up."""

@@ -1,1 +1,1 @@
-"""The wildnav command."""
+"""The wildnav command. Each subcommand imports its work when it is called, so that --help stays quick."""

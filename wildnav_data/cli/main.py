@@ -9,7 +9,13 @@ from typing import Any
 
 import click
 
-from wildnav_data.cli.commands import build, exchange, mine, predict, report, rollout, simulate
+from wildnav_data.cli.build import build, remove, verify
+from wildnav_data.cli.exchange import export, import_
+from wildnav_data.cli.mine import mine
+from wildnav_data.cli.one_video import predict, track
+from wildnav_data.cli.report import demo, report
+from wildnav_data.cli.rollout import rollout
+from wildnav_data.cli.simulate import simulate
 from wildnav_format.errors import SourceError, UsageError
 
 
@@ -45,6 +51,5 @@ def main() -> None:
     commands(windows_expand_args=False)
 
 
-for module in (build, exchange, mine, predict, report, rollout, simulate):
-    for command in module.COMMANDS:
-        commands.add_command(command)
+for command in build, demo, export, import_, mine, predict, remove, report, rollout, simulate, track, verify:
+    commands.add_command(command)

@@ -2,21 +2,30 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from rich.table import Table
+import click
 
-from wildnav_data.cli.terminal import bar, console, count, progress_bars, say
-from wildnav_data.longtail.mining import MiningOptions, Teacher, mine
-from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
-from wildnav_data.longtail.tail import Summary, Tail
-from wildnav_data.teacher.server import Server
+from wildnav_data.cli.options import cache_option, teacher_options
+from wildnav_data.cli.terminal import Line, Table, bar, count, progress_bars, say, show
 from wildnav_format.errors import UsageError
+
+if TYPE_CHECKING:
+    from wildnav_data.longtail.tail import Summary, Tail
 
 MAX_ROWS = 5
 MAX_CLUSTERS = 10
 
 
-def run_mine(
+@click.command()
+@click.argument("dataset")
+@click.argument("predictions")
+@click.option("--out", required=True, metavar="TAIL", help="A new folder, or one mined before, whose benchmark stays.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="S", help="For the sets and the map.")
+@click.option("--clusters/--no-clusters", default=True, help="Cluster the hard set (default), which is the slow part.")
+@teacher_options
+@cache_option
+def mine(
     dataset: str,
     predictions: str,
     out: str,
@@ -29,13 +38,22 @@ def run_mine(
     teacher_timeout_s: float,
     teacher_retries: int,
 ) -> int:
+    """Find the rare episodes, the hard ones, and why a policy fails on them.
+
+    PREDICTIONS comes from `wildnav-model eval POLICY DATASET --split mine --split tail_test`. TAIL also gets a frozen
+    benchmark and three sets for fine-tuning. With --teacher, its model reviews each hard episode.
+    """
+    from wildnav_data.longtail import mining
+    from wildnav_data.longtail.tail import Tail
+    from wildnav_data.teacher.server import Server
+
     if teacher is None and teacher_model is not None:
         raise UsageError("--teacher-model needs its server. Give that as --teacher URL.")
     limits = teacher_requests, teacher_timeout_s, teacher_retries
-    reviewer = None if teacher is None else Teacher(Server.at(teacher, *limits), teacher_model, cache)
-    options = MiningOptions(dataset, predictions, out, seed, clusters, reviewer)
+    reviewer = None if teacher is None else mining.Teacher(Server.at(teacher, *limits), teacher_model, cache)
+    options = mining.MiningOptions(dataset, predictions, out, seed, clusters, reviewer)
     with progress_bars() as bars, bar(bars, "Mining") as on_progress:
-        mine(options, on_progress)
+        mining.mine(options, on_progress)
     tail = Tail.open(out)
     _print_tails(tail.summary)
     _print_risk(tail)
@@ -46,7 +64,9 @@ def run_mine(
     return 0
 
 
-def _print_tails(summary: Summary) -> None:
+def _print_tails(summary: "Summary") -> None:
+    from wildnav_data.longtail.ranking import HARD_PERCENT, RARE_PERCENT
+
     splits = ", ".join(f"{split} {episodes:,}" for split, episodes in summary.splits.items())
     say(f"{summary.policy} on {count(summary.episodes, 'episode')} ({splits})", "bold")
     say(f"Its path is off by {summary.ade:.3f} m on average (ADE), and by {summary.fde:.3f} m at its end (FDE).")
@@ -73,7 +93,7 @@ def _print_tails(summary: Summary) -> None:
     )
 
 
-def _print_risk(tail: Tail) -> None:
+def _print_risk(tail: "Tail") -> None:
     _print_table(
         "Where the mean error comes from",
         ["Action, nearest object", "Of episodes", "ADE", "Of all error"],
@@ -84,14 +104,14 @@ def _print_risk(tail: Tail) -> None:
     )
 
 
-def _print_causes(summary: Summary) -> None:
+def _print_causes(summary: "Summary") -> None:
     if summary.causes:
         judge = f"the teacher, {summary.teacher}" if summary.teacher else "geometric checks alone; --teacher sees more"
         say(f"\nEvents by cause ({judge})", "bold")
         say(", ".join(f"{cause} {events:,}" for cause, events in sorted(summary.causes.items(), key=lambda c: -c[1])))
 
 
-def _print_clusters(tail: Tail) -> None:
+def _print_clusters(tail: "Tail") -> None:
     enriched = [row for row in tail.table("enrichment").to_pylist() if row["is_enriched"]]
     shown = f", the largest {MAX_CLUSTERS}" if tail.summary.clusters > MAX_CLUSTERS else ""
     _print_table(
@@ -109,7 +129,7 @@ def _print_clusters(tail: Tail) -> None:
     )
 
 
-def _print_collect(tail: Tail) -> None:
+def _print_collect(tail: "Tail") -> None:
     _print_table(
         "What to film next",
         ["Action, and object if it matters", "Episodes", "Hard events", "ADE", "Most seen in"],
@@ -120,7 +140,7 @@ def _print_collect(tail: Tail) -> None:
     )
 
 
-def _print_products(summary: Summary, dataset: str, out: str) -> None:
+def _print_products(summary: "Summary", dataset: str, out: str) -> None:
     say()
     if benchmark := summary.benchmark:
         say(f"Benchmark {benchmark.version}: Test-all {benchmark.episodes:,} episodes, Test-hard {benchmark.hard:,}")
@@ -136,11 +156,5 @@ def _print_products(summary: Summary, dataset: str, out: str) -> None:
 
 
 def _print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for index, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if index else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    if table.row_count:
-        say(f"\n{title}", "bold")
-        console.print(table)
+    if rows := list(rows):
+        show([Line(f"\n{title}", "bold"), Table(headings, rows)])

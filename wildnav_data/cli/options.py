@@ -26,7 +26,7 @@ def clean_name(_context: click.Context, _option: click.Parameter, name: str | No
     return clean_city(name)
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -35,14 +35,14 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-camera = _together(
+camera_options = together(
     click.option("--platform", type=click.Choice(get_args(Platform)), help="What carries the camera (default: walk)."),
     click.option(
         "--fov",
         "fov_deg",
         type=Range(*FOV_RANGE_DEG),
         metavar="DEG",
-        help="Horizontal field of view of the picture as displayed (default: estimated).",
+        help="Horizontal field of view of the image as displayed (default: estimated).",
     ),
     click.option(
         "--camera-height",
@@ -52,7 +52,7 @@ camera = _together(
         help="Above the ground; it sets the scale (default: estimated).",
     ),
 )
-teacher = _together(
+teacher_options = together(
     click.option("--teacher", metavar="URL", help="An OpenAI-compatible server, whose model writes the rationales."),
     click.option("--teacher-model", metavar="NAME", help="As the server lists it (default: Qwen/Qwen3.6-27B)."),
     click.option(
@@ -81,12 +81,14 @@ teacher = _together(
         help="After a lost connection, a time-out, 429 or 5xx.",
     ),
 )
-cache = click.option("--cache", metavar="FOLDER|URL", help="The stage cache (default: $WILDNAV_CACHE or the user's).")
-running = _together(
+cache_option = click.option(
+    "--cache", metavar="FOLDER|URL", help="The stage cache (default: $WILDNAV_CACHE or the user's)."
+)
+running_options = together(
     click.option("--profile", type=click.Choice(list(PROFILES)), help="The backends: cpu (default), or the paper's."),
     click.option("--device", metavar="NAME", help="For the paper's models: auto (the first GPU), cuda:N or cpu."),
     click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in YAML; options win."),
-    cache,
+    cache_option,
     click.option(
         "--max-height",
         "max_height_px",
@@ -106,3 +108,4 @@ running = _together(
         help="A step on one minute of video that takes longer counts as hung.",
     ),
 )
+one_video_argument = click.argument("sources", metavar="VIDEO", callback=lambda _context, _option, video: (video,))

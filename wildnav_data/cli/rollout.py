@@ -6,23 +6,47 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.table import Column, Table
+import click
 
-from wildnav_data.cli.terminal import console, count, progress_bars, say
-from wildnav_data.io.output import OutputFolder
-from wildnav_data.io.store import Store
-from wildnav_data.pipeline.local import available_cores
+from wildnav_data.cli.terminal import Table, count, progress_bars, say, show
 from wildnav_format.errors import UsageError
-from wildnav_sim.policy_client import PolicyClient
 
 if TYPE_CHECKING:
     from wildnav_sim.rollout.evaluate import Score
 
+FROZEN_STREETS = 100
+MAX_STREETS = 10_000
 DEFAULT_WORKERS = 4
 """More would only queue at the server."""
 
 
-def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
+@click.command()
+@click.argument("policy_url")
+@click.option("--out", metavar="FOLDER", help="New or empty (default: rollout-1, rollout-2, ...).")
+@click.option(
+    "--streets",
+    default=FROZEN_STREETS,
+    type=click.IntRange(1, MAX_STREETS),
+    metavar="N",
+    help=f"The first so many (default: {FROZEN_STREETS}).",
+)
+@click.option(
+    "--seed", default=0, type=click.IntRange(0, 2**32), metavar="S", help="0 is the benchmark; tune on others."
+)
+@click.option("--platform", type=click.Choice(["walk", "robot"]), help="Default: the one that it learnt.")
+@click.option("--rate", "rate_hz", default=2, type=click.Choice([1, 2, 4, 5, 10]), help="Plans a second (default: 2).")
+@click.option("--workers", type=click.IntRange(1, 64), metavar="N", help="Streets at once (default: one a core, to 4).")
+@click.option("--videos/--no-videos", default=True, help="Film each failure (default).")
+def rollout(policy_url: str, out: str | None, **values: Any) -> int:
+    """Let a served policy steer through rendered streets, beside straight-to-goal and the renderer's own walker.
+
+    POLICY_URL is what `wildnav-model serve` prints.
+    """
+    from wildnav_data.io.output import OutputFolder
+    from wildnav_data.io.store import Store
+    from wildnav_data.pipeline.local import available_cores
+    from wildnav_sim.policy_client import PolicyClient
+
     with PolicyClient(policy_url) as client:
         info = client.check_listening()
         if info.goal == "paper":
@@ -32,10 +56,10 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
             )
         from wildnav_sim.rollout.evaluate import FAILURES, POLICY, RESULTS, RolloutOptions, roll_out
 
-        given["platform"] = given["platform"] or _platform(info.platforms)
-        given["workers"] = given["workers"] or min(available_cores(), DEFAULT_WORKERS)
-        options = RolloutOptions(**given)
-        folder = _given_folder(out) if out else _numbered_folder()
+        values["platform"] = values["platform"] or _platform(info.platforms)
+        values["workers"] = values["workers"] or min(available_cores(), DEFAULT_WORKERS)
+        options = RolloutOptions(**values)
+        folder = _local_folder(out) if out else _numbered_folder()
         try:
             with OutputFolder(Store.at(str(folder))).replacing() as staged, progress_bars() as bars:
                 task = bars.add_task("Walking the streets", total=options.streets)
@@ -44,7 +68,7 @@ def run_rollout(policy_url: str, out: str | None, given: dict[str, Any]) -> int:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # only if it stayed empty
     say(f"{count(options.streets, 'street')} of seed {options.seed}, on the platform {options.platform}:")
-    console.print(_table(rollouts.scores))
+    show([_table(rollouts.scores)])
     failures = Counter(t.outcome for t in rollouts.trials if t.pilot == POLICY and t.outcome != "arrived")
     if failures:
         kinds = ", ".join(f"{outcome} {number}" for outcome, number in failures.most_common())
@@ -62,7 +86,7 @@ def _platform(trained_on: tuple[str, ...]) -> str:
     return on_the_pavement[0]
 
 
-def _given_folder(out: str) -> Path:
+def _local_folder(out: str) -> Path:
     if "://" in out:
         raise UsageError("--out must be a folder on this machine, not a URL.")
     return Path(out).expanduser()
@@ -75,13 +99,11 @@ def _numbered_folder() -> Path:
 
 
 def _table(scores: list["Score"]) -> Table:
-    figures = (Column(name, justify="right") for name in ("Streets", "Success", "Collisions", "Off walkway", "SPL"))
-    table = Table("Scenario", "Pilot", *figures, box=None, pad_edge=False)
-    last = None
+    rows, last = [], None
     for score in scores:
         shares = f"{score.success:.0%}", f"{score.collisions:.0%}"
         scenario, last = "" if score.scenario == last else score.scenario, score.scenario
-        table.add_row(
-            scenario, score.pilot, str(score.streets), *shares, f"{score.off_walkway_s:.1f} s", f"{score.spl:.2f}"
+        rows.append(
+            (scenario, score.pilot, str(score.streets), *shares, f"{score.off_walkway_s:.1f} s", f"{score.spl:.2f}")
         )
-    return table
+    return Table(("Scenario", "Pilot", "Streets", "Success", "Collisions", "Off walkway", "SPL"), rows, text_columns=2)

@@ -1,8 +1,8 @@
 """Printing and progress bars. Markup is off everywhere, so a file named "[red].mp4" is shown as that."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console
 
@@ -15,6 +15,38 @@ if TYPE_CHECKING:
 
 console = Console(markup=False, emoji=False, highlight=False)
 aside = Console(markup=False, emoji=False, highlight=False, stderr=True)
+_open_bars: list["Progress"] = []
+
+
+class Line(NamedTuple):
+    text: str = ""
+    style: str | None = None
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int = 1
+    """The rest hold figures, and are aligned right."""
+
+
+Block = Line | Table
+"""A part of a summary, for a terminal or for a Prefect artifact."""
+
+
+def show(blocks: Iterable[Block]) -> None:
+    import rich.table
+
+    for block in blocks:
+        if isinstance(block, Line):
+            say(*block)
+            continue
+        table = rich.table.Table(box=None, pad_edge=False)
+        for index, heading in enumerate(block.headings):
+            table.add_column(heading, justify="left" if index < block.text_columns else "right", overflow="fold")
+        for row in block.rows:
+            table.add_row(*row)
+        console.print(table)
 
 
 def say(text: str = "", style: str | None = None) -> None:
@@ -28,11 +60,19 @@ def count(number: int, noun: str) -> str:
 
 @contextmanager
 def progress_bars() -> Iterator["Progress"]:
+    """A nested call gets the display that is open, since two would draw over each other."""
     from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+    if _open_bars:
+        yield _open_bars[0]
+        return
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     with Progress(*columns, TimeElapsedColumn(), console=aside, transient=True, disable=not aside.is_terminal) as bars:
-        yield bars
+        _open_bars.append(bars)
+        try:
+            yield bars
+        finally:
+            _open_bars.clear()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ SCAN_WEIGHT = 10
 
 
 class Progress(NamedTuple):
-    """Of one stage of one video. It is reported when the stage begins, and after each of its tasks."""
+    """Of one stage of one video. It is reported when the stage begins, after each of its tasks, and if it fails."""
 
     stage: str
     done: int
@@ -39,6 +39,7 @@ class Progress(NamedTuple):
     timing: Timing
     share: float
     """Of all the video's work."""
+    error: Exception | None = None
 
 
 OnProgress = Callable[[Progress], object]
@@ -201,7 +202,9 @@ class VideoRun:
                 for other in dependents[node]:
                     blockers[other].remove(node)
                 ready = [other for other in dependents[node] if not blockers[other]]
-        except Exception:
+        except Exception as error:
+            for stage in node[0].stages:
+                self._report(stage.name, error)
             # So that none writes to the cache after the failure was cleaned up.
             wait([future for future in running if not future.cancel()])
             raise
@@ -253,10 +256,10 @@ class VideoRun:
             self._done[stage.name] += 1
             self._report(stage.name)
 
-    def _report(self, name: str) -> None:
+    def _report(self, name: str, error: Exception | None = None) -> None:
         share = self._work_done / self._work if self._work else 0
         timing = replace(self._stopwatch.timings[name])
-        self._on_progress(Progress(name, self._done[name], self._totals[name], timing, share))
+        self._on_progress(Progress(name, self._done[name], self._totals[name], timing, share, error))
 
 
 def _weight(group: Group) -> int:
