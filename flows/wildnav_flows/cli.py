@@ -6,17 +6,21 @@ from collections.abc import Callable
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import platformdirs
 
 from wildnav_data.cli.main import commands as wildnav
 from wildnav_data.cli.options import Range
-from wildnav_flows.installation import Installation, variable
-from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
+from wildnav_data.cli.terminal import Line, Table, aside, console, say, show
+from wildnav_flows.options import SEEDS, STEPS, Experiment, Installation, variable
+from wildnav_flows.processes import Say
 from wildnav_format.errors import UsageError
 from wildnav_format.urls import has_secrets
+
+if TYPE_CHECKING:
+    from wildnav_flows.ablation import Ablation
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false"}
 COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
@@ -65,22 +69,21 @@ slurm = _installed("slurm", metavar="'[OPTION]... SCRIPT'", help="Train and eval
     default=lambda: platformdirs.user_data_path("wildnav", appauthor=False) / "prefect",
     help="Where its own server keeps the history (default: in the user's data folder).",
 )
-def serve(home: Path, port: int, **given: Any) -> None:
+def serve(home: Path, port: int, **values: Any) -> None:
     """Serve the flows and the nightly sweep, until Ctrl-C.
 
     They are registered with the server that PREFECT_API_URL or Prefect's profile names. Without one, a server is
     started on 127.0.0.1.
     """
-    if given["inbox"] and not given["dataset"]:
+    if values["inbox"] and not values["dataset"]:
         raise UsageError("--inbox needs --dataset, to say where its videos are published.")
-    if any(has_secrets(given[name] or "") for name in ("inbox", "dataset")):
+    if any(has_secrets(values[name] or "") for name in ("inbox", "dataset")):
         raise UsageError("Prefect would store a URL's password or signature. Put keys in the environment instead.")
-    installation = _take_installation(given)
+    installation = _pop_installation(values)
     _need_prefect()
-    from wildnav_flows.serving.command import run_serve
-    from wildnav_flows.serving.deployments import Defaults
+    from wildnav_flows.serve import Defaults, run_serve
 
-    run_serve(Defaults(**given), installation, home, port)
+    run_serve(Defaults(**values), installation, home, port)
 
 
 @commands.command()
@@ -93,21 +96,47 @@ def serve(home: Path, port: int, **given: Any) -> None:
 @teacher
 @model_command
 @slurm
-def longtail(**given: Any) -> None:
+def longtail(**values: Any) -> None:
     """Mine RUN's hard episodes, fine-tune it on them, and print the ablation table.
 
     What is already done is skipped. With PREFECT_API_URL set, it is a flow run on that server.
     """
-    installation = _take_installation(given)
+    installation = _pop_installation(values)
+    experiment = Experiment(**values, use_teacher=bool(installation.teacher))
+    from wildnav_flows.ablation import HEADINGS, run_experiment
+
+    # No server is started for one run, whose record nobody would see.
     if os.environ.get("PREFECT_API_URL"):
-        _need_prefect()
-    from wildnav_flows.longtail.command import run_longtail
+        ablation = _as_flow_run(experiment, installation)
+    else:
+        ablation = run_experiment(experiment, installation, _in_terminal)
+    show([Table([each.replace(" ", "\n") for each in HEADINGS], [row.cells() for row in ablation.rows]), Line()])
+    console.print(ablation.caption)
+    say(f"The table and the runs are in {experiment.folder}.", "bold")
 
-    run_longtail(Experiment(**given, use_teacher=bool(installation.teacher)), installation)
+
+def _in_terminal(name: str, step: Callable[[Say], None]) -> None:
+    aside.print(name, style="bold")
+    step(lambda line: aside.print(f"  {line}", soft_wrap=True))
 
 
-def _take_installation(given: dict[str, Any]) -> Installation:
-    installation = Installation(**{field.name: given.pop(field.name, None) for field in fields(Installation)})
+def _as_flow_run(experiment: Experiment, installation: Installation) -> "Ablation":
+    _need_prefect()
+    from wildnav_flows.longtail import FineTuning, longtail
+    from wildnav_flows.serve import check_reachable
+
+    check_reachable()
+    installation.export()
+    fine_tuning = FineTuning(steps=experiment.steps, seeds=experiment.seeds, gpus=experiment.gpus)
+    locations = experiment.dataset, str(experiment.base), str(experiment.folder)
+    state = longtail(*locations, fine_tuning, experiment.use_teacher, return_state=True)
+    if not state.is_completed():
+        raise ChildProcessError(state.message)
+    return state.result()
+
+
+def _pop_installation(values: dict[str, Any]) -> Installation:
+    installation = Installation(**{field.name: values.pop(field.name, None) for field in fields(Installation)})
     installation.check()
     return installation
 

@@ -1,11 +1,10 @@
 """Markdown for artifacts, in which users' text stays text."""
 
+import base64
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from rich.console import Console, ConsoleRenderable, RenderHook
-from rich.table import Table
-from rich.text import Text
+from wildnav_data.cli.terminal import Block, Line
 
 MAX_ROWS = 100
 
@@ -30,30 +29,17 @@ def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(text, cells))} |" for cells in lines)
 
 
-def printed(console: Console, printing: Callable[[], None], reword: Callable[[str], str] = str) -> list[str]:
-    """What a command would show in a terminal, as tables and paragraphs. `reword` gets each line and cell."""
-    blocks = _Blocks(reword)
-    console.push_render_hook(blocks)
-    try:
-        printing()
-    finally:
-        console.pop_render_hook()
-    return list(filter(None, blocks.found))
+def from_blocks(blocks: Iterable[Block]) -> list[str]:
+    """A command's summary, as paragraphs and tables."""
+    parts = []
+    for block in blocks:
+        if isinstance(block, Line):
+            parts.append(paragraph(block.text))
+        else:  # a cell's indent would be lost
+            parts.append(table(block.headings, ([re.sub("^  ", "· ", cell) for cell in row] for row in block.rows)))
+    return list(filter(None, parts))
 
 
-class _Blocks(RenderHook):
-    def __init__(self, reword: Callable[[str], str]) -> None:
-        self._reword = reword
-        self.found: list[str] = []
-
-    def process_renderables(self, renderables: list[ConsoleRenderable]) -> list[ConsoleRenderable]:
-        for shown in renderables:
-            if isinstance(shown, Table):
-                # A cell's indent would be lost.
-                columns = [
-                    [re.sub("^  ", "· ", self._reword(str(cell))) for cell in column.cells] for column in shown.columns
-                ]
-                self.found.append(table([column.header for column in shown.columns], zip(*columns, strict=True)))
-            elif isinstance(shown, Text):
-                self.found.append(paragraph(self._reword(str(shown))))
-        return []
+def image(jpeg: bytes) -> str:
+    """Inline, so that showing it takes no other server."""
+    return f"![](data:image/jpeg;base64,{base64.b64encode(jpeg).decode()})"

@@ -1,11 +1,15 @@
-"""Run a command, pass on what it prints, and leave nothing of it behind."""
+"""Runs a command here or as a Slurm job, passes on what it prints, and leaves nothing of it behind."""
 
+import hashlib
 import os
+import re
 import signal
 import subprocess
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from wildnav_format.errors import UsageError
 
@@ -14,17 +18,18 @@ Say = Callable[[str], object]
 GRACE_S = 20
 """From SIGTERM to SIGKILL. Prefect kills a cancelled run after 30 s, and the command must not outlive it."""
 LAST_LINES = 5
+POLL_S = 1
 
 
 def run(command: Sequence[str], name: str, say: Say) -> None:
-    with started(command) as process:
+    with _started(command) as process:
         assert process.stdout
-        last_words = relay(process.stdout, say)
-        check_status(name, process.wait(), last_words)
+        last_lines = _relay(process.stdout, say)
+        _check_status(name, process.wait(), last_lines)
 
 
 @contextmanager
-def started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
+def _started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
     try:
         process = subprocess.Popen(
             command,
@@ -47,7 +52,7 @@ def started(command: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
             raise
 
 
-def relay(lines: Iterable[str], say: Say) -> str:
+def _relay(lines: Iterable[str], say: Say) -> str:
     """Returns the last few."""
     last: deque[str] = deque(maxlen=LAST_LINES)
     for line in filter(None, map(str.rstrip, lines)):
@@ -56,11 +61,11 @@ def relay(lines: Iterable[str], say: Say) -> str:
     return "\n".join(last)
 
 
-def check_status(name: str, status: int, last_words: str) -> None:
+def _check_status(name: str, status: int, last_lines: str) -> None:
     if status:
         # Our commands end on a line that names the cause. What they printed before it is in the log.
-        _, is_named, cause = f"\n{last_words}".rpartition("\nError: ")
-        message = cause if is_named else f"{name} ended with status {status}:\n{last_words}"
+        _, is_named, cause = f"\n{last_lines}".rpartition("\nError: ")
+        message = cause if is_named else f"{name} ended with status {status}:\n{last_lines}"
         raise (UsageError if status == 2 else ChildProcessError)(message)
 
 
@@ -74,3 +79,46 @@ def _stop(process: "subprocess.Popen[str]") -> None:
         with suppress(subprocess.TimeoutExpired):
             process.communicate(timeout=GRACE_S)
         os.killpg(process.pid, signal.SIGKILL)
+
+
+def run_slurm_job(batch: Sequence[str], log: Path, name: str, say: Say) -> None:
+    """`batch` is sbatch's options, the script and its arguments. The job appends to `log`, on a shared drive."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.touch()
+    read_bytes = log.stat().st_size
+    # A job whose flow was killed goes on. The next one for that output has its name, and so waits for it.
+    job_name = f"wildnav-{hashlib.sha256(bytes(log.resolve())).hexdigest()[:12]}"
+    options = [f"--job-name={job_name}", "--dependency=singleton", "--open-mode=append"]
+    output = f"--output={str(log.resolve()).replace('%', '%%')}"
+    with _started(["sbatch", "--parsable", "--wait", *options, output, *batch]) as sbatch:
+        try:
+            say(f"Slurm job {_job_id(sbatch)} is queued. Its log is {log}.")
+            last_lines = _relay(_growing(log, read_bytes, sbatch), say)
+        except BaseException:
+            subprocess.run(["scancel", "--me", f"--name={job_name}"], check=False)
+            raise
+        _check_status(name, sbatch.wait(), last_lines)
+
+
+def _job_id(sbatch: "subprocess.Popen[str]") -> str:
+    complaints = []
+    for line in sbatch.stdout or ():
+        if found := re.fullmatch(r"(\d+)(;.*)?\n", line):
+            return found[1]
+        complaints.append(line.strip())
+    raise UsageError(f"Slurm did not take the job ({' '.join(complaints)}). Check --slurm.")
+
+
+def _growing(log: Path, read_bytes: int, sbatch: "subprocess.Popen[str]") -> Iterator[str]:
+    while True:
+        has_ended = sbatch.poll() is not None
+        # Opened anew each time, which makes NFS look for another machine's writes.
+        with log.open("rb") as file:
+            file.seek(read_bytes)
+            for line in file:
+                if has_ended or line.endswith(b"\n"):
+                    read_bytes += len(line)
+                    yield line.decode(errors="replace")
+        if has_ended:
+            return
+        time.sleep(POLL_S)

@@ -1,22 +1,34 @@
-"""How work appears in Prefect: task runs with retries, and failures in the user's words."""
+"""How work appears in Prefect: task runs with retries, failures in the form's words, and a summary however it ends."""
 
 import functools
 import inspect
 import logging
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import CancelledError
-from typing import ParamSpec, TypeVar
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, flow, get_run_logger, task
+from prefect import Flow, flow, get_client, get_run_logger, task
+from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.actions import ArtifactCreate
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import FailedRun, TerminationSignal
+from prefect.logging.loggers import flow_run_logger
 from prefect.states import Cancelled, Failed, State
 
 from wildnav_data.builder.build import is_transient
+from wildnav_flows import markdown
 from wildnav_flows.processes import Say
-from wildnav_flows.progress import DONE, current_progress, ensure_summary, in_form_words, tracking
+from wildnav_flows.wording import for_form
 from wildnav_format.errors import SourceError, UsageError
 
+DONE = "done"
+SUMMARY: dict[str, Any] = {"key": "summary", "description": "What was done, and what was not"}
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -27,7 +39,77 @@ EXPECTED = (UsageError, SourceError, OSError)
 STOPS = (CancelledError, TerminationSignal, KeyboardInterrupt)
 
 
-def as_task_run(name: str, work: Callable[[Say], T]) -> T:
+@dataclass(slots=True)
+class Step:
+    name: str
+    state: str = "stopped"
+
+
+@dataclass(slots=True)
+class Progress:
+    """A flow run's steps so far, for the summary that it leaves if it ends early."""
+
+    parameters: Collection[str]
+    """The names of the form's fields."""
+    planned: list[str] = field(default_factory=list)
+    steps: dict[object, Step] = field(default_factory=dict)
+
+    def begin(self, name: str, key: object = None) -> Step:
+        """It replaces an earlier step with the same key."""
+        step = self.steps[key or object()] = Step(name)
+        return step
+
+    def undo(self, reason: str) -> None:
+        for step in self.steps.values():
+            step.state = reason if step.state == DONE else step.state
+
+    def summarise(self, ending: str, cause: str) -> None:
+        unstarted = Counter(self.planned) - Counter(step.name for step in self.steps.values())
+        done = [(step.name,) for step in self.steps.values() if step.state == DONE]
+        undone = [(step.name, step.state) for step in self.steps.values() if step.state != DONE]
+        undone += [(name, "not started") for name in unstarted.elements()]
+        parts = [_headline(ending, cause), *markdown.section("Not done", ["Step", "Why"], undone)]
+        get_run_logger().error("%s: %s", ending, cause)
+        create_markdown_artifact("\n\n".join(parts + markdown.section("Done", ["Step"], done)), **SUMMARY)
+
+
+_progress: ContextVar[Progress] = ContextVar("progress")
+current_progress = _progress.get
+
+
+@contextmanager
+def _tracking(parameters: Collection[str]) -> Iterator[Progress]:
+    token = _progress.set(Progress(parameters))
+    try:
+        yield _progress.get()
+    finally:
+        _progress.reset(token)
+
+
+def in_form_words(message: str) -> str:
+    return for_form(message, current_progress().parameters)
+
+
+def _ensure_summary(flow: Flow[..., Any], flow_run: FlowRun, state: State) -> None:
+    """A hook, for a run that could leave no summary itself: its process was killed, or its values were refused."""
+    with get_client(sync_client=True) as client:
+        artifacts = client.read_artifacts(flow_run_filter=FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id])))
+        # Prefect stores an exception as an artifact of another type.
+        if any(artifact.type == "markdown" for artifact in artifacts):
+            return
+        ending = "Cancelled" if state.is_cancelling() else state.name or "Failed"
+        cause = state.message or "It was stopped before it could say what it had done."
+        flow_run_logger(flow_run, flow).error("%s: %s", ending, cause)
+        client.create_artifact(
+            ArtifactCreate(type="markdown", data=_headline(ending, cause), flow_run_id=flow_run.id, **SUMMARY)
+        )
+
+
+def _headline(ending: str, cause: str) -> str:
+    return f"**{ending}.** {markdown.text(cause)}"
+
+
+def as_task_run(name: str, work: Callable[[Say], T], key: object = None) -> T:
     """Calls `work` in this thread, with the task run's log. Returns what it returns, or raises what it last raised."""
     results: list[T] = []
     errors: list[BaseException] = []
@@ -42,14 +124,14 @@ def as_task_run(name: str, work: Callable[[Say], T]) -> T:
             if not isinstance(error, EXPECTED):
                 raise
             # Returned, since Prefect logs a traceback for whatever is raised.
-            return Failed(message=_cause(error), data=error)
+            return Failed(message=explain(error), data=error)
         return None
 
-    step = current_progress().begin(name)
+    step = current_progress().begin(name, key)
     _step(name, attempt, return_state=True)
     if not results:
         if not isinstance(errors[-1], STOPS):
-            step.state = f"failed: {_cause(errors[-1])}"
+            step.state = f"failed: {explain(errors[-1])}"
         raise errors[-1]
     step.state = DONE
     return results[0]
@@ -75,14 +157,14 @@ def form_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flow[P
         @functools.wraps(function)
         def run(*arguments: P.args, **named: P.kwargs) -> State:
             logging.getLogger("prefect.flow_runs").addFilter(_is_news)
-            with tracking(inspect.signature(function).parameters) as progress:
+            with _tracking(inspect.signature(function).parameters) as progress:
                 try:
                     return function(*arguments, **named)
                 except EXPECTED as error:
-                    progress.summarise("Failed", cause := _cause(error))
+                    progress.summarise("Failed", cause := explain(error))
                     return Failed(message=cause)
                 except BaseException as error:
-                    progress.summarise("Cancelled" if isinstance(error, STOPS) else "Failed", _cause(error))
+                    progress.summarise("Cancelled" if isinstance(error, STOPS) else "Failed", explain(error))
                     raise
 
         return flow(
@@ -91,15 +173,16 @@ def form_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flow[P
             # The rest of the docstring is shown beside the fields.
             description=(inspect.getdoc(function) or "").partition("\n\nArgs:")[0],
             persist_result=False,
-            on_failure=[ensure_summary],
-            on_crashed=[ensure_summary],
-            on_cancellation=[ensure_summary],
+            on_failure=[_ensure_summary],
+            on_crashed=[_ensure_summary],
+            on_cancellation=[_ensure_summary],
         )(run)
 
     return decorate
 
 
-def _cause(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
+    """Why a step or a run ended early, in the form's words."""
     if isinstance(error, STOPS):
         return "It was stopped before it was done. Run it again to go on from there."
     if isinstance(error, EXPECTED):

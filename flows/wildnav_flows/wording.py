@@ -1,10 +1,10 @@
-"""Reword the commands' messages for a form, which has fields where a command has options."""
+"""Rewords the commands' messages for a form, which has fields where a command has options."""
 
 import re
 from collections.abc import Collection
 from dataclasses import fields
 
-from wildnav_flows.installation import Installation
+from wildnav_flows.options import Installation
 
 SERVE_OPTIONS = {field.name.replace("_", "-") for field in fields(Installation)} - {"teacher"}
 FIELDS = {

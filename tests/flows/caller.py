@@ -6,8 +6,8 @@ from contextlib import redirect_stdout
 
 if __name__ == "__main__":
     from wildnav_flows.factory.flows import build_city, reprocess, sweep_inbox
-    from wildnav_flows.longtail.flow import longtail
-    from wildnav_flows.training.flow import train
+    from wildnav_flows.longtail import longtail
+    from wildnav_flows.training import train
 
     flows = {flow.name: flow for flow in (build_city, sweep_inbox, reprocess, train, longtail)}
     for name, parameters in map(json.loads, sys.stdin):

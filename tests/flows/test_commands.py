@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 from wildnav_flows import processes
-from wildnav_flows.installation import Installation
-from wildnav_flows.training.model import ModelCommand
+from wildnav_flows.model_command import ModelCommand
+from wildnav_flows.options import Installation
 
 from tests.flows.serving import until, wildnav_flows
 from wildnav_format.errors import UsageError

@@ -5,8 +5,7 @@ import av
 import numpy as np
 import pytest
 from wildnav_flows.factory import inbox as module
-from wildnav_flows.factory.inbox import read_inbox
-from wildnav_flows.factory.sweep import plan_sweep
+from wildnav_flows.factory.inbox import plan_sweep, read_inbox
 
 from tests.dataset.made import new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401

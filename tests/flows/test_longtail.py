@@ -4,10 +4,9 @@ import statistics
 import msgspec
 import pyarrow.parquet as pq
 import pytest
-from wildnav_flows.installation import Installation
-from wildnav_flows.longtail.folder import claimed
-from wildnav_flows.longtail.table import Row, Scores
-from wildnav_flows.training.model import ModelCommand
+from wildnav_flows.ablation import Row, Scores, locked_folder
+from wildnav_flows.model_command import ModelCommand
+from wildnav_flows.options import Installation
 
 from tests.cli.command import snapshot
 from tests.dataset.made import MadeWalk, new_dataset, walk
@@ -25,7 +24,7 @@ def test_a_folder_never_mixes_the_results_of_other_inputs(tmp_path):
     data, run, out = tmp_path / "data", tmp_path / "run", tmp_path / "out"
 
     def claim(folder=out):
-        with claimed(folder, str(data), run):
+        with locked_folder(folder, str(data), run):
             pass
 
     walk().publish(new_dataset(data))
@@ -35,7 +34,7 @@ def test_a_folder_never_mixes_the_results_of_other_inputs(tmp_path):
     (run / "run.json").write_text('{"finished": true}')
     with pytest.raises(UsageError, match="other files"):
         claim(data)
-    with claimed(out, str(data), run), pytest.raises(UsageError, match="Another"):
+    with locked_folder(out, str(data), run), pytest.raises(UsageError, match="Another"):
         claim()
 
     (out / "predictions").mkdir()

@@ -1,7 +1,7 @@
 """The factory's flows. Their docstrings are the text of their forms."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from prefect.states import State
 from pydantic import Field
@@ -11,12 +11,10 @@ from wildnav_data.builder.options import BuildOptions
 from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_flows.factory import summary
-from wildnav_flows.factory.building import build, given_here, logged
-from wildnav_flows.factory.changes import describe_changes, left_on_old_settings
-from wildnav_flows.factory.forms import Settings, Videos
-from wildnav_flows.factory.inbox import read_inbox
-from wildnav_flows.factory.sweep import plan_sweep
-from wildnav_flows.forms import Location, OptionalLocation, Text
+from wildnav_flows.factory.inbox import plan_sweep, read_inbox
+from wildnav_flows.factory.task_runs import build, log_status
+from wildnav_flows.forms import Location, OptionalLocation, Settings, Text, Videos
+from wildnav_flows.options import Installation, local_path
 from wildnav_flows.runs import form_flow
 
 
@@ -43,9 +41,9 @@ def build_city(
         dry_run: Only say what would be done.
         reprocess: Allow moving published videos to another split, and changing the goals, blurring or teacher.
     """
-    options = {"city": city, "dry_run": dry_run, "reprocess": reprocess, **videos.options(), **settings.options()}
-    given = given_here([source], dataset, config, use_teacher, **options)
-    return _carry_out(given, make_plan(given, status=logged()))
+    values = {"city": city, "dry_run": dry_run, "reprocess": reprocess, **videos.options(), **settings.options()}
+    options = build_options([source], dataset, config, use_teacher, **values)
+    return _run(options, make_plan(options, status=log_status()))
 
 
 @form_flow("sweep-inbox", run_name="{inbox} into {dataset}")
@@ -67,11 +65,11 @@ def sweep_inbox(
         use_teacher: Have the teacher write the rationales, for the videos that the dataset already holds too.
         reprocess: Allow moving published videos to another split, and changing the goals, blurring or teacher.
     """
-    given = given_here([], dataset, config, use_teacher, reprocess=reprocess)
+    options = build_options([], dataset, config, use_teacher, reprocess=reprocess)
     found = read_inbox(inbox, settle_minutes * 60)
     if not found.cities:
         return summary.conclude("Nothing in the inbox is ready", found.failures, found.waiting)
-    return _carry_out(given, plan_sweep(given, found, logged()), found.waiting)
+    return _run(options, plan_sweep(options, found, log_status()), found.waiting)
 
 
 @form_flow("reprocess", run_name="{dataset}")
@@ -93,16 +91,28 @@ def reprocess(
             profile or blurring does. Whatever else they hold is ignored.
         dry_run: Only say what would be done.
     """
-    options = {"reprocess": True, "published_only": True, "dry_run": dry_run, **settings.options()}
-    given = given_here(sources, dataset, config, use_teacher, **options)
+    values = {"reprocess": True, "published_only": True, "dry_run": dry_run, **settings.options()}
+    options = build_options(sources, dataset, config, use_teacher, **values)
     Dataset.open(dataset)
-    return _carry_out(given, make_plan(given, status=logged()))
+    return _run(options, make_plan(options, status=log_status()))
 
 
-def _carry_out(given: BuildOptions, plan: Plan, waiting: Sequence[Failure] = ()) -> State:
-    records = plan.dataset.records()
-    describe_changes(plan, records)
-    left = left_on_old_settings(plan, records) if given.reprocess else []
-    if given.dry_run:
-        return summary.planned(plan, left)
-    return summary.built(plan, build(given, plan), given.out, left, waiting)
+def build_options(sources: list[str], dataset: str, config: str, use_teacher: bool, **values: Any) -> BuildOptions:
+    """A form's values, joined with the installation's."""
+    here = Installation.from_environment()
+    installed = {name: getattr(here, name) for name in ("ray", "workers", "cache", "device", "teacher_requests")}
+    installed |= {"timeout_s": here.timeout, "teacher_timeout_s": here.teacher_timeout}
+    return BuildOptions(
+        tuple(sources),
+        dataset,
+        config=local_path(config) if config else None,
+        teacher=here.teacher_url(use_teacher),
+        **{name: value for name, value in installed.items() if value is not None},
+        **values,
+    )
+
+
+def _run(options: BuildOptions, plan: Plan, waiting: Sequence[Failure] = ()) -> State:
+    if options.dry_run:
+        return summary.planned(plan)
+    return summary.built(options, plan, build(options, plan), waiting)

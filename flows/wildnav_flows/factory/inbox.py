@@ -5,19 +5,24 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from io import FileIO
 from pathlib import Path
 
-from wildnav_data.builder.options import clean_city
-from wildnav_data.builder.plan import Failure
+from wildnav_data.builder.build import make_plan
+from wildnav_data.builder.options import BuildOptions, clean_city
+from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.io.paths import Location
 from wildnav_data.io.store import Store
+from wildnav_data.pipeline.executor import Status
 from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
-from wildnav_flows.factory.unwritten import is_partly_unwritten
 from wildnav_format.errors import SourceError, UsageError
 
 MANIFESTS = {f"manifest{suffix}" for suffix in MANIFEST_SUFFIXES}
 """In any letter case."""
 MEANT_AS_MANIFEST = re.compile(r"manifest.*\.(csv|tsv|xlsx?|ods|numbers)", re.IGNORECASE)
+MIN_GAP_BYTES = 65_536
+"""Shorter runs of zeros are padding, such as that of a GoPro's metadata."""
+FRAME_HEAD_BYTES = 16
 
 
 @dataclass(slots=True)
@@ -33,11 +38,11 @@ def read_inbox(location: str, settle_s: float) -> Inbox:
     store, inbox = Store.at(location), Inbox()
     if not store.is_remote and not store.is_folder(""):
         raise UsageError(f"The inbox {location} does not exist. Create it, or mount its drive.")
-    for name, stamp in store.listing().items():
+    for name, version in store.listing().items():
         city = clean_city(name)
         if not (city and is_visible(name)):
             continue
-        if stamp is None:
+        if version is None:
             try:
                 _add_city(inbox, city, store.location(name), _manifest_among(store.listing(name)), settle_s)
             except (UsageError, SourceError, OSError) as error:
@@ -45,6 +50,32 @@ def read_inbox(location: str, settle_s: float) -> Inbox:
         elif Path(name).suffix.lower() in VIDEO_SUFFIXES or MEANT_AS_MANIFEST.fullmatch(name):
             inbox.failures.append(Failure(city, "it has no city; move it into a city's folder"))
     return inbox
+
+
+def plan_sweep(options: BuildOptions, inbox: Inbox, status: Status) -> Plan:
+    """Makes one plan for all the cities, so that they share the workers.
+
+    A city that would have the plan refused fails alone. It is found by bisection, since each try reads the dataset.
+    """
+    accepted: list[str] = []
+    failures = list(inbox.failures)
+    plan, refusal, untried = None, None, [list(inbox.cities)]
+    while untried:
+        cities = untried.pop()
+        try:
+            plan = make_plan(options, [source for city in accepted + cities for source in inbox.cities[city]], status)
+            accepted += cities
+        except UsageError as error:
+            refusal = refusal or error
+            if half := len(cities) // 2:
+                untried += cities[half:], cities[:half]
+            else:
+                failures.append(Failure(cities[0], str(error)))
+    if plan is None:
+        assert refusal
+        raise refusal
+    plan.refused += failures
+    return plan
 
 
 def _manifest_among(names: Iterable[str]) -> str | None:
@@ -82,9 +113,52 @@ def _is_ready(inbox: Inbox, name: str, path: Location | None, settle_s: float, c
         inbox.waiting.append(Failure(name, f"it changed in the last {settle_s / 60:g} minutes{consequence}"))
     elif status.st_size == 0:
         inbox.failures.append(Failure(name, f"{path.name} is empty{consequence}; copy it again"))
-    elif is_partly_unwritten(path):
+    elif _is_partly_unwritten(path):
         cause = f"part of {path.name} is unwritten, as in a copy that stalled{consequence}"
         inbox.failures.append(Failure(name, f"{cause}; copy it again or, if it is whole, give it to build-city"))
     else:
         return True
     return False
+
+
+def _is_partly_unwritten(path: Path) -> bool:
+    """Detects a copy that stalled after its tool had set the file's full size.
+
+    A hole alone proves nothing: cp, rsync and ZFS store a whole file's own zeros as holes.
+    """
+    with FileIO(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        file.seek(max(0, size - MIN_GAP_BYTES))
+        if any(file.read()) and not _has_gap(file, size):
+            return False
+        positions = _frame_positions(path)
+        return not positions or not all(_is_written(file, position) for position in positions)
+
+
+def _has_gap(file: FileIO, size: int) -> bool:
+    position = 0
+    while hasattr(os, "SEEK_HOLE") and (hole := file.seek(position, os.SEEK_HOLE)) < size:
+        try:
+            position = file.seek(hole, os.SEEK_DATA)
+        except OSError:  # the file ends in this hole
+            return size - hole >= MIN_GAP_BYTES
+        if position - hole >= MIN_GAP_BYTES:
+            return True
+    return False
+
+
+def _frame_positions(path: Path) -> list[int]:
+    """Only MP4 and MOV index every frame."""
+    from wildnav_data.video.container import open_container
+
+    try:
+        with open_container(path) as container:
+            streams = container.streams.video if "mov" in container.format.name else ()
+            return [entry.pos for stream in streams for entry in stream.index_entries]
+    except SourceError:
+        return []
+
+
+def _is_written(file: FileIO, position: int) -> bool:
+    file.seek(position)
+    return any(file.read(FRAME_HEAD_BYTES))

@@ -1,47 +1,60 @@
-"""How a build's flow run ends: its artifact, and its colour."""
+"""How a build's flow run ends: its artifact and its final state."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, Failed, State
 
 from wildnav_data.builder.build import Outcome
+from wildnav_data.builder.options import BuildOptions
 from wildnav_data.builder.plan import Failure, Plan
-from wildnav_data.cli.summary import print_outcome, print_plan
-from wildnav_data.cli.terminal import console, count
+from wildnav_data.cli import summary
+from wildnav_data.cli.terminal import Block, Line, count
+from wildnav_data.pipeline.job import Job
 from wildnav_data.screen.spans import REASONS
 from wildnav_flows import markdown
+from wildnav_flows.factory.previews import preview_section
 from wildnav_flows.markdown import MAX_ROWS
-from wildnav_flows.progress import SUMMARY, in_form_words
+from wildnav_flows.runs import SUMMARY, in_form_words
+from wildnav_flows.wording import FIELDS
+from wildnav_format.schema import Video
+
+LABELS = {
+    "city": FIELDS["city"],
+    "platform": FIELDS["platform"],
+    "given_fov_deg": FIELDS["fov"],
+    "given_camera_height_m": FIELDS["camera-height"],
+    "given_split": FIELDS["split"],
+    "given_poses": "poses",
+}
 
 
-def built(plan: Plan, outcome: Outcome, dataset: str, left: Sequence[Failure], waiting: Sequence[Failure]) -> State:
-    """`left` are videos that stay on old settings."""
+def built(options: BuildOptions, plan: Plan, outcome: Outcome, waiting: Sequence[Failure]) -> State:
     headline = f"{count(len(outcome.built), 'video')} built, {len(plan.unchanged):,} up to date"
     headline += f", {len(plan.skipped):,} skipped" if plan.skipped else ""
-    # The command's figures would take in the older videos, and its last line repeats the headline.
-    own = replace(plan, unchanged=[]), replace(outcome, failures=[])
-    *blocks, _ = markdown.printed(console, lambda: print_outcome(*own, dataset), _in_words)
-    records = plan.dataset.records().values()
-    episodes = sum(sum(record.episodes_by_split.values()) for record in records)
-    totals = f"{dataset} holds {count(len(records), 'video')} and {count(episodes, 'episode')}."
+    everything = plan.dataset.records()
+    blocks = [*_own_work(plan, outcome), *summary.warning_lines(plan, everything)]
     older = sorted((record.source, record.city) for record in plan.unchanged)
     details = [
-        *_titled("This run", blocks),
+        *_section("This run", blocks),
+        *preview_section(options.out, {record.video_id for record in outcome.built}),
+        *timing_section(outcome),
         *markdown.section("Built earlier, and up to date", ["Video", "City"], older),
-        markdown.paragraph(totals),
+        markdown.paragraph(summary.dataset_totals(options.out, everything)),
     ]
-    return conclude(headline, [*outcome.failures, *left], waiting, details)
+    return conclude(headline, [*outcome.failures, *_left_on_old_settings(plan)], waiting, details)
 
 
-def planned(plan: Plan, left: Sequence[Failure]) -> State:
+def planned(plan: Plan) -> State:
     to_do = count(len(plan.jobs) + len(plan.downloads), "video")
-    *blocks, _ = markdown.printed(console, lambda: print_plan(replace(plan, failures=[])), _in_words)
     headline = f"A dry run: {to_do} to do, {len(plan.unchanged):,} up to date"
-    return conclude(headline, [*plan.failures, *left], (), [*_titled("The plan", blocks), "Nothing was written."])
+    details = [
+        *_section("The plan", summary.planned_work(plan, partial(reason_for, plan=plan))),
+        "Nothing was written.",
+    ]
+    return conclude(headline, [*plan.failures, *_left_on_old_settings(plan)], (), details)
 
 
 def conclude(
@@ -61,18 +74,82 @@ def conclude(
     return (Failed if failures else Completed)(message=headline)
 
 
-def _rows(remarks: Sequence[Failure]) -> list[tuple[str, str]]:
-    return sorted((remark.source, in_form_words(remark.text)) for remark in remarks)
+def reason_for(job: Job, plan: Plan) -> str:
+    """Why a video is built, with the old and the new value of each change."""
+    changes = []
+    if (old := job.published) and job.reason.startswith("changed"):
+        values = [
+            (LABELS.get(name, name), getattr(old, name), getattr(job.video, name)) for name in Video.__struct_fields__
+        ]
+        values += [(name, was, plan.description.values[name]) for name, was in plan.description.old_values(old).items()]
+        changes = [f"{name} from {_shown(was)} to {_shown(now)}" for name, was, now in values if was != now]
+    return in_form_words(f"changed {', '.join(changes)}" if changes else job.reason)
 
 
-def _titled(title: str, blocks: list[str]) -> list[str]:
-    """A reprocessed dataset has a line for each of its videos."""
-    more = [f"And {count(len(blocks) - MAX_ROWS, 'line')} more."] if len(blocks) > MAX_ROWS else []
-    return [f"### {title}", *blocks[:MAX_ROWS], *more] if blocks else []
+def timing_section(outcome: Outcome) -> list[str]:
+    """Where the time went, by stage, with the slowest first."""
+    timings = sorted(outcome.timings.items(), key=lambda pair: -pair[1].seconds)
+    if not (total_s := sum(timing.seconds for _, timing in timings)):
+        return []
+    headings = ["Stage", "Tasks", "Cached", "Time", "Share", "GPU time"]
+    width = len(headings) if any(timing.gpu_seconds for _, timing in timings) else -1
+    rows = [
+        [
+            name,
+            f"{timing.tasks:,}",
+            f"{timing.cached:,}",
+            _duration(timing.seconds),
+            f"{timing.seconds / total_s:.0%}",
+            _duration(timing.gpu_seconds) if timing.gpu_seconds else "-",
+        ][:width]
+        for name, timing in timings
+    ]
+    return [
+        *markdown.section("Where the time went", headings[:width], rows),
+        f"The build took {_duration(outcome.wall_s)}. Its stages worked for {_duration(total_s)}, summed over workers.",
+    ]
 
 
-def _in_words(line: str) -> str:
-    """The command indents each reason for dropping footage, and gives its code."""
-    if (found := re.fullmatch(r"  (\w+)(?: \((.*?)\): (.*))?", line)) and (reason := REASONS.get(found[1])):
-        line = f"Dropped {found[2]}, because {found[3]}" if found[2] else f"  {reason.meaning}"
-    return in_form_words(line)
+def _own_work(plan: Plan, outcome: Outcome) -> Iterator[Block]:
+    """Unlike the command's figures, these leave out the videos that were up to date."""
+    if records := summary.by_source(outcome.built):
+        yield from summary.video_table(records)
+        yield summary.footage_table(records, lambda code: REASONS[code].meaning if code in REASONS else code)
+        yield from summary.episode_lines(records)
+        for code, seconds in summary.main_drop_reasons(records):
+            yield Line(f"Dropped {summary.clock(seconds)}, because {REASONS[code].meaning}. {REASONS[code].advice}")
+    yield from summary.teacher_lines(plan, records, outcome.teacher_usage)
+    yield from summary.change_lines(plan, outcome, partial(reason_for, plan=plan))
+
+
+def _left_on_old_settings(plan: Plan) -> list[Failure]:
+    """The videos that reprocessing does not bring up to date, since their files were not given."""
+    if not plan.reprocess:
+        return []
+    renewed = {job.video.video_id for job in plan.jobs if job.footage or job.has_current_footage}
+    reported = {*plan.downloads, *(failure.source for failure in plan.failures)}
+    remedy = 'add its file to "sources" in the reprocess form'
+    return [
+        Failure(record.source, f"it is left on the old {', '.join(old)}; {remedy}")
+        for video_id, record in plan.records.items()
+        if video_id not in renewed and record.source not in reported and (old := plan.description.old_values(record))
+    ]
+
+
+def _section(title: str, blocks: Iterable[Block]) -> list[str]:
+    """It is cut short, since a reprocessed dataset has a line for each of its videos."""
+    parts = markdown.from_blocks(Line(in_form_words(each.text)) if isinstance(each, Line) else each for each in blocks)
+    more = [f"And {count(len(parts) - MAX_ROWS, 'line')} more."] if len(parts) > MAX_ROWS else []
+    return [f"### {title}", *parts[:MAX_ROWS], *more] if parts else []
+
+
+def _rows(failures: Sequence[Failure]) -> list[tuple[str, str]]:
+    return sorted((failure.source, in_form_words(failure.text)) for failure in failures)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else summary.clock(seconds)
+
+
+def _shown(value: object) -> str:
+    return "not given" if value is None else str(value)

@@ -1,22 +1,26 @@
-"""What belongs to the installation and not to a run: addresses and commands.
-
-None of it is a parameter, since Prefect stores those and lets every user of the UI set them. It travels from `serve`
-to each run in the environment, beside the keys.
-"""
+"""What the flows are given: the installation's addresses and commands, and the long-tail loop's options."""
 
 import os
 import shlex
 import shutil
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 
 import msgspec
 
+from wildnav_data.io.paths import locate
 from wildnav_format.errors import UsageError
+
+STEPS, SEEDS = 200, 3
 
 
 @dataclass(frozen=True, slots=True)
 class Installation:
-    """None stands for the default of `wildnav build`."""
+    """What belongs to the installation and not to a run. None stands for the default of `wildnav build`.
+
+    None of it is a parameter, since Prefect stores those and lets every user of the UI set them. It travels from
+    `serve` to each run in the environment, beside the keys.
+    """
 
     ray: str | None = None
     workers: int | None = None
@@ -56,3 +60,31 @@ class Installation:
 
 def variable(name: str) -> str:
     return f"WILDNAV_{name.upper()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    """The long-tail loop's options, from the command or from the form."""
+
+    dataset: str
+    run: str
+    out: str
+    steps: int
+    seeds: int
+    gpus: int | None
+    use_teacher: bool
+
+    @property
+    def base(self) -> Path:
+        return local_path(self.run).resolve()
+
+    @property
+    def folder(self) -> Path:
+        return local_path(self.out or f"{self.base}-longtail").resolve()
+
+
+def local_path(text: str) -> Path:
+    """Refuses a URL for a run, result or settings file. As a Path, it would become a local folder named "s3:"."""
+    if not isinstance(path := locate(text), Path):
+        raise UsageError(f"{text} is not on this machine. Give a path, on a shared drive if other machines need it.")
+    return path

@@ -4,10 +4,9 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, State
 from pydantic import Field
 
+from wildnav_flows.ablation import run_experiment
 from wildnav_flows.forms import Count, Empty, Group, Location, OptionalLocation, number_box
-from wildnav_flows.installation import Installation
-from wildnav_flows.longtail.experiment import SEEDS, STEPS, Experiment
-from wildnav_flows.longtail.loop import run_experiment
+from wildnav_flows.options import SEEDS, STEPS, Experiment, Installation
 from wildnav_flows.runs import as_task_run, form_flow
 
 

@@ -1,25 +1,27 @@
 """The flow that trains a policy."""
 
+import statistics
 from importlib.resources import files
+from pathlib import Path
 from typing import Annotated, Literal
 
-from prefect.artifacts import create_markdown_artifact
+from prefect.artiafter import create_markdown_artifact
 from prefect.states import Completed, State
 from pydantic import Field
 
 from wildnav_flows import markdown
 from wildnav_flows.forms import Count, Empty, Group, Location, OptionalLocation, number_box
-from wildnav_flows.installation import Installation
-from wildnav_flows.paths import local_path
+from wildnav_flows.model_command import ModelCommand, read_run
+from wildnav_flows.options import Installation, local_path
 from wildnav_flows.runs import as_task_run, form_flow
-from wildnav_flows.training.losses import loss_rows
-from wildnav_flows.training.model import ModelCommand, read_run
 
 RECIPES = sorted(
     file.name.removesuffix(".yaml")
     for file in (files("wildnav_model") / "recipes").iterdir()
     if file.name.endswith(".yaml")
 )
+EVENTS_FOLDER = "tensorboard"
+LOSS_ROWS = 10
 
 
 class Training(Group):
@@ -57,14 +59,35 @@ def train(
     options = training.options() | {"recipe": recipe, "init": init, "episodes": episodes, "config": config}
     as_task_run(f"train {folder.name}", lambda say: model.train(datasets, folder, options, say))
 
-    facts = read_run(folder)
+    after = read_run(folder)
     state = "was already trained, so nothing was done" if before.get("finished") else "is trained"
-    headline = f"{folder} {state}: {facts['steps']:,} steps of {facts['recipe']}."
+    headline = f"{folder} {state}: {after['steps']:,} steps of {after['recipe']}."
     if before.get("steps") and not before["finished"]:
         headline += f" It went on from step {before['steps']:,}, with only the videos that it began with."
-    rows = [("Recipe", facts["recipe"]), ("Steps", f"{facts['steps']:,}"), ("Episodes", f"{facts['episodes']:,}")]
+    rows = [("Recipe", after["recipe"]), ("Steps", f"{after['steps']:,}"), ("Episodes", f"{after['episodes']:,}")]
     rows += [("Dataset", dataset) for dataset in datasets]
     parts = [f"**{markdown.text(headline)}**", markdown.table(["Run", str(folder)], rows)]
-    parts += markdown.section("Loss", ["Steps", "Mean training loss", "Validation ADE"], loss_rows(folder))
+    parts += markdown.section("Loss", ["Steps", "Mean training loss", "Validation ADE"], _loss_rows(folder))
     create_markdown_artifact("\n\n".join(parts), key="training", description="The trained policy")
     return Completed(message=headline)
+
+
+def _loss_rows(run: Path) -> list[tuple[str, str, str]]:
+    """From the run's TensorBoard events: ranges of steps, each with its mean loss and last validation error."""
+    from tensorboard.backend.event_processing.event_accumulator import SCALARS, EventAccumulator
+
+    if not (run / EVENTS_FOLDER).is_dir():
+        return []
+    events = EventAccumulator(str((run / EVENTS_FOLDER).absolute()), {SCALARS: 0}).Reload()
+    losses, errors = (
+        {point.step: point.value for point in events.Scalars(tag)} if tag in events.Tags()[SCALARS] else {}
+        for tag in ("train/loss", "val/ade_m")
+    )
+    steps, rows, first = sorted(losses), [], 1
+    for row in range(LOSS_ROWS):
+        if own := steps[len(steps) * row // LOSS_ROWS : len(steps) * (row + 1) // LOSS_ROWS]:
+            validated = [f"{errors[step]:.3f} m" for step in own if step in errors]
+            stretch = f"{first:,} to {own[-1]:,}" if first < own[-1] else f"{first:,}"
+            rows.append((stretch, f"{statistics.fmean(losses[step] for step in own):.3f}", ["-", *validated][-1]))
+            first = own[-1] + 1
+    return rows

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from wildnav_flows import processes
-from wildnav_flows.installation import Installation
+from wildnav_flows.options import Installation
 from wildnav_flows.processes import Say
-from wildnav_flows.training.slurm import run_job
 from wildnav_format.errors import UsageError
 
 RUN_FILE = "run.json"
@@ -43,7 +42,7 @@ class ModelCommand:
             *asked, script = shlex.split(slurm)
             size = words({"gpus-per-node": self.gpus, "nodes": None if verb == "train" else 1})
             batch = [*asked, *size, script, *arguments]
-            run_job(batch, out.with_name(f"{out.name}.log"), f"wildnav-model {verb}", say)
+            processes.run_slurm_job(batch, out.with_name(f"{out.name}.log"), f"wildnav-model {verb}", say)
         else:
             program = shlex.split(command) if command else [sys.executable, "-m", "wildnav_model"]
             processes.run([*program, *arguments], f"wildnav-model {verb}", say)

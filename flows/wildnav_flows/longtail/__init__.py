@@ -1,1 +1,0 @@
-"""The long-tail loop: mine, fine-tune, and compare."""

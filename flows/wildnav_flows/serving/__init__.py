@@ -1,1 +1,0 @@
-"""wildnav-flows serve: the server and the deployments."""

@@ -1,1 +1,0 @@
-"""Running wildnav-model, here or under Slurm, and the flow that trains."""
