@@ -74,7 +74,7 @@ def write_vint(folder, seconds=20, rate_hz=4, start_s=0, image=image):
     return folder
 
 
-def write_teleop(root, number, seconds=16, flags=lambda t: "0,0,0,0,0,1"):
+def write_teleop(root, number, seconds=16, flags=lambda t: "0,0,0,0,0,1", image=image):
     (images := root / "obs" / f"traj_{number:02}").mkdir(parents=True)
     (root / "pose_label").mkdir(exist_ok=True)
     lines = []

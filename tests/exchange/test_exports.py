@@ -32,7 +32,7 @@ def dataset(tmp_path_factory):
     root = tmp_path_factory.mktemp("exports")
     (root / "small.yaml").write_text("video: {picture_px: 64}")
     for number, (split, seconds) in enumerate([("train", 26), ("val", 11), ("test", 12)]):
-        folder = drive.write_vint(root / split, seconds, rate_hz=1)
+        folder = drive.write_vint(root / split, seconds, rate_hz=1, image=drive.elsewhere(number))
         x, y, yaw = drive.pose(np.cumsum(0.5 + number / 7 + np.arange(seconds) / 20))
         (folder / "traj_data.pkl").write_bytes(pickle.dumps({"position": np.column_stack([x, y]), "yaw": yaw}))
         (folder / "12.jpg").unlink(missing_ok=True)

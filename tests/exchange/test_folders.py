@@ -111,7 +111,7 @@ def test_a_lost_image_costs_a_second_until_it_is_put_back(tmp_path):
 
 def test_half_of_the_teleoperation_set(tmp_path):
     for number in range(1, 10):
-        drive.write_teleop(tmp_path / "teleop", number, seconds=10)
+        drive.write_teleop(tmp_path / "teleop", number, seconds=10, image=drive.elsewhere(number))
     saved_on_windows = tmp_path / "teleop" / "pose_label" / "pose_traj_02.txt"
     saved_on_windows.write_bytes(b"\xef\xbb\xbf" + saved_on_windows.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     cut_off = saved_on_windows.with_name("pose_traj_03.txt")
