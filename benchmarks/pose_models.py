@@ -29,9 +29,9 @@ def report(backend: str, precision: torch.dtype, settings: LearnedSettings) -> N
         list(windows.over(images))  # LoGeR compiles on first use
         torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()
-        list(windows.over(images))
+        size = max(len(window) for _, window in windows.over(images))
     speed, peak_gb = VIDEO_S / (time.perf_counter() - start), torch.cuda.max_memory_allocated() / 1e9
-    print(f"{backend} in {precision}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {windows.size}")
+    print(f"{backend} in {precision}: {speed:.1f} x real time, {peak_gb:.1f} GB, window {size}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -118,34 +118,42 @@ def align(old: Window, new: Window) -> Alignment | None:
 
 @dataclass(slots=True)
 class Windows:
+    """Runs a model over several streams, from any threads. A stream's windows do not depend on the other streams."""
+
     model: Model
     size: int
-    """It halves whenever memory runs out, and stays so."""
+    """Each stream starts with this, and halves its own whenever memory runs out."""
+    _failed_sizes: list[int] = field(default_factory=list)
 
     def over(self, images: Iterable[np.ndarray]) -> Iterator[tuple[int, Window]]:
         """Each window, after the number of its first image. Only one window's images are held at a time."""
-        coming, start, covered = iter(images), 0, 0
+        coming, size, start, covered = iter(images), self.size, 0, 0
         held: list[np.ndarray] = []
         while True:
-            passed = max(covered - min(OVERLAP, self.size // 2) - start, 0)
+            passed = max(covered - min(OVERLAP, size // 2) - start, 0)
             start, held = start + passed, held[passed:]
-            held += islice(coming, max(self.size - len(held), 0))
+            held += islice(coming, max(size - len(held), 0))
             if start + len(held) == covered:
                 return
-            try:
-                window = self.model(held[: self.size])
-            except MemoryError:
-                self._shrink(min(self.size, len(held)))
-                continue
-            yield start, window
-            covered = start + len(window)
+            if (window := self._attempt(held[:size])) is None:
+                size = max(min(size, len(held)) // 2, MIN_WINDOW)
+            else:
+                yield start, window
+                covered = start + len(window)
 
-    def _shrink(self, failed: int) -> None:
-        if failed <= MIN_WINDOW:
-            raise SourceError(
-                f"the device ran out of memory on only {failed} frames; free it, or lower reconstruct.learned.pixels"
-            )
-        self.size = max(failed // 2, MIN_WINDOW)
+    def _attempt(self, images: Sequence[np.ndarray]) -> Window | None:
+        """None if they are too many for the device. A size that has failed is not tried again."""
+        if len(images) < min(self._failed_sizes, default=math.inf):
+            try:
+                return self.model(images)
+            except MemoryError:
+                if len(images) <= MIN_WINDOW:
+                    raise SourceError(
+                        f"the device ran out of memory on only {len(images)} frames; free it, or lower "
+                        "reconstruct.learned.pixels"
+                    ) from None
+                self._failed_sizes.append(len(images))
+        return None
 
 
 @dataclass(frozen=True, slots=True)

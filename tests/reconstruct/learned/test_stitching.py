@@ -1,6 +1,9 @@
 """Windows of a made-up path, each in a world and at a scale of its own."""
 
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from dataclasses import replace
 
 import numpy as np
@@ -109,10 +112,27 @@ def test_running_out_of_memory_shrinks_the_window_for_good():
             yield np.array(frame)
 
     [part] = stitch(windows.over(pictures()))
-    assert (windows.size, model.refusals, len(part.frames)) == (8, 2, 150)
+    assert (len(model.calls[-2]), model.refusals, len(part.frames)) == (8, 2, 150)
+    assert (max(len(window) for _, window in windows.over(map(np.array, range(50)))), model.refusals) == (8, 2)
     assert_true(0, part.frames.world_from_camera, part.frames.centres)
     with pytest.raises(SourceError, match="ran out of memory on only 6 frames"):
         stitched(Model(most_frames=5), 50)
+
+
+def test_clips_that_run_out_of_memory_together_get_the_windows_that_each_would_alone():
+    def sizes(windows, count):
+        return [(start, len(window)) for start, window in windows.over(map(np.array, range(count)))]
+
+    def refusing_all_at_once(images):
+        if len(images) > 25:
+            together.wait(60)
+        return Model(most_frames=25)(images)
+
+    counts, together, shared = [100, 70, 30, 28], threading.Barrier(4), Windows(refusing_all_at_once, 32)
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(partial(sizes, shared), counts))
+    found.append(sizes(shared, 20))
+    assert found == [sizes(Windows(Model(most_frames=25), 32), count) for count in [*counts, 20]]
 
 
 def test_only_one_window_of_pictures_is_held():

@@ -81,5 +81,5 @@ def test_the_least_memory_is_enough_with_smaller_windows(settings, backend):
         start, last = list(windows.over(pictures(48, 672, 378)))[-1]
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert windows.size < 48
+    assert len(last) < 48
     assert start + len(last) == 48
