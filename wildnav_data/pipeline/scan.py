@@ -67,7 +67,7 @@ class _Images:
     ) -> None:
         self.stages, self._footage, self._threads, self._stopwatch = stages, footage, threads, stopwatch
         self._views = {stage.name: footage.seen_by(stage) for stage in stages}
-        self._skipped = {stage.name: _skipped_seconds(self._views[stage.name]) for stage in stages if stage.is_costly}
+        self._skipped = {stage.name: skipped_seconds(self._views[stage.name]) for stage in stages if stage.is_costly}
         self._locks = {stage.name: threading.Lock() for stage in stages if not stage.is_thread_safe}
         self._values: dict[str, dict[int, Any]] = {stage.name: {} for stage in stages}
         for view in self._views.values():
@@ -118,7 +118,8 @@ class _Images:
                 self._values[stage.name].update(dict.fromkeys(seconds, value))
 
 
-def _skipped_seconds(footage: Footage) -> set[int]:
+def skipped_seconds(footage: Footage) -> set[int]:
+    """Those of the clip that a costly stage does not see."""
     seconds, skipped = range(math.ceil(footage.clip.start_s), math.ceil(footage.clip.end_s)), set[int]()
     for span in footage.dropped():
         first_s = span.start_s + DROPPED_MARGIN_S if span.start_s > 0 else 0

@@ -16,6 +16,8 @@ MIN_TRAVEL = 1.0
 """In camera heights, like the speed below."""
 MIN_SPEED = 0.2
 SIDESTEP_S = 1.5
+STANDING_REACH_S = 2
+"""A frame counts as standing if most of those within this time do."""
 RIDE_WINDOW_S = 90
 MAX_CADENCE_HZ = 2.7
 CLIMBING_BOB = 0.045
@@ -52,7 +54,7 @@ def content_masks(shot: Motion, platform: Platform, settings: ScreenSettings) ->
     no_ground = _lasting(shot.t, moving & unsupported, 3) | (moving & (shot.ground_error > MAX_GROUND_ERROR))
     return {
         "close_up": _lasting(shot.t, shot.subject_share > settings.close_up_share, 1.5),
-        "static_camera": _lasting(shot.t, window_mean(shot.t, shot.still, 2) > 0.5, settings.max_wait_s)
+        "static_camera": _lasting(shot.t, window_mean(shot.t, shot.still, STANDING_REACH_S) > 0.5, settings.max_wait_s)
         | goes_nowhere(shot),
         "backward": off_course & (aside_deg > 120),
         "looking_away": off_course | _lasting(shot.t, tilted, 1),

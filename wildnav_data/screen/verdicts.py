@@ -14,7 +14,7 @@ from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, ScaleRefe
 from wildnav_data.reconstruct.scale import Height, estimate_height, refutes, shot_height, video_height
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.rules import Masks, content_masks, goes_nowhere, speed_masks
+from wildnav_data.screen.rules import STANDING_REACH_S, Masks, content_masks, goes_nowhere, speed_masks
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
 from wildnav_format.camera import Lens
@@ -28,6 +28,8 @@ BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissol
 BREAKS |= {Break.GAP: "missing_frames", Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
 MAX_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
+MAX_USELESS_SHOT_S = HISTORY_STEPS + FUTURE_STEPS - 1 - 2 * MAX_FRAME_S
+"""No episode fits into it, wherever the whole seconds fall."""
 
 
 class ShotHeight(NamedTuple):
@@ -75,6 +77,34 @@ def screen_video(
     if spans[-1].end_s < duration_s:
         spans.append(_dropped(spans[-1].end_s, duration_s, "missing_frames"))
     return segments, with_details(spans, dropped)
+
+
+def useless_spans(
+    t: np.ndarray, breaks: np.ndarray, still: np.ndarray, duration_s: float, max_wait_s: float
+) -> list[Span]:
+    """What `screen_video` is sure to drop, going only by each frame's break and by whether the camera stands."""
+    spans = []
+
+    def drop(first: int, last: int, verdict: str) -> None:
+        start_s, end_s = float(t[first]) if first else 0.0, float(t[last]) if last < len(t) - 1 else duration_s
+        spans.append(Span(start_s, end_s, verdict, "by the odometry, before any costly model"))
+
+    # Tracking that was lost without detections may hold with them.
+    for steps in stretches(np.isin(breaks[1:], (Break.NONE, Break.LOST))):
+        first, last = steps.start, steps.stop
+        if (stands := still[first + 1 : last + 1]).all():
+            drop(first, last, "static_camera")
+        elif t[last] - t[first] <= MAX_USELESS_SHOT_S:
+            drop(first, last, "too_short")
+        else:
+            for wait in stretches(stands):
+                # Near its ends, the walk on either side has a say.
+                frames = np.arange(wait.start, wait.stop) + first + 1
+                times = t[frames]
+                inner = frames[np.minimum(times - times[0], times[-1] - times) > STANDING_REACH_S]
+                if len(inner) and t[inner[-1]] - t[inner[0]] >= max_wait_s:
+                    drop(inner[0], inner[-1], "static_camera")
+    return spans
 
 
 def _dropped(start_s: float, end_s: float, verdict: str) -> Span:

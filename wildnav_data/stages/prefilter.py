@@ -10,10 +10,6 @@ from wildnav_data.stages.odometry import first_odometry
 from wildnav_data.stages.reconstruct import uses_pose_model
 from wildnav_data.stages.track import Track
 from wildnav_format.schema import Video
-from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-
-MAX_USELESS_SHOT_S = HISTORY_STEPS + FUTURE_STEPS - 2
-"""No episode fits into it, wherever the whole seconds fall."""
 
 
 class Prefilter(Filter):
@@ -32,32 +28,12 @@ class Prefilter(Filter):
         return uses_grounding_dino(settings) or uses_pose_model(video, settings) or settings.vlm_screen.enabled
 
     def run(self, footage: Footage) -> list[Span]:
-        from wildnav_data.reconstruct.motion import Break
-        from wildnav_data.reconstruct.series import stretches
+        from wildnav_data.screen.verdicts import useless_spans
 
         t, breaks, still = map(np.concatenate, zip(*(self._frames(footage.at(c)) for c in footage.clips), strict=True))
-        # Lost tracking may be found again, with detections or with given poses.
-        is_cut = ~np.isin(breaks, (Break.NONE, Break.LOST))
-        spans = []
-
-        def drop(first: int, last: int, verdict: str) -> None:
-            start_s = float(t[first]) if first else 0.0
-            end_s = float(t[last]) if last < len(t) - 1 else footage.info.duration_s
-            spans.append(Span(start_s, end_s, verdict, "by the odometry, before any costly model"))
-
-        for steps in stretches(~is_cut[1:]):
-            first, last = steps.start, steps.stop
-            # Given poses outrank the odometry's word that the camera stands.
-            stands = still[first + 1 : last + 1] & (footage.video.given_poses is None)
-            if stands.all():
-                drop(first, last, "static_camera")
-            elif t[last] - t[first] <= MAX_USELESS_SHOT_S:
-                drop(first, last, "too_short")
-            else:
-                for wait in stretches(stands):
-                    if t[first + wait.stop] - t[first + wait.start] >= self.settings.screen.max_wait_s:
-                        drop(first + wait.start, first + wait.stop, "static_camera")
-        return spans
+        # A pose file outranks the odometry's word that the camera stands.
+        still &= footage.video.given_poses is None
+        return useless_spans(t, breaks, still, footage.info.duration_s, self.settings.screen.max_wait_s)
 
     def depends_on(self, video: Video) -> object:
         return video.given_poses is None
