@@ -1,4 +1,4 @@
-"""The figures in docs/duplicates.md: python -m benchmarks.duplicates copies|walks|index [SIZE]
+"""The figures in docs/benchmarks.md: python -m benchmarks.duplicates copies|walks|index [SIZE]
 
 copies [CLIPS]  edited and re-encoded copies of the real footage, and all pairs of different clips
 walks [TOWNS]   other walks down the same rendered street

@@ -1,4 +1,4 @@
-"""The figures in docs/labels.md: python -m benchmarks.labels FOLDER_OF_PEDESTRIAN_TRACKS"""
+"""The figures in docs/benchmarks.md: python -m benchmarks.labels FOLDER_OF_PEDESTRIAN_TRACKS"""
 
 import math
 import sys

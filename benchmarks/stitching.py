@@ -1,4 +1,4 @@
-"""The stitching figures in docs/backends.md: python -m benchmarks.stitching FOLDER [SEED...]
+"""The stitching figures in docs/benchmarks.md: python -m benchmarks.stitching FOLDER [SEED...]
 
 `wildnav track --profile paper` on five rendered minutes, with a stand-in for Pi3X that returns their true geometry
 with noise, and each window in a world and at a scale of its own.

@@ -77,7 +77,7 @@ def resolve_settings(*layers: Layer) -> Settings:
         return Settings.model_validate(merged)
     except ValidationError as error:
         faults = "; ".join(_explained(fault, Settings) for fault in error.errors())
-        raise UsageError(f"Wrong settings ({faults}). docs/commands.md lists them.") from None
+        raise UsageError(f"Wrong settings ({faults}). docs/settings.md lists them.") from None
 
 
 def stored_layer(stored: Layer) -> Layer:

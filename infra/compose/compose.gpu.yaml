@@ -6,7 +6,7 @@ services:
   factory:
     build:
       args:
-        PI3: ${PI3:?the paper profile needs Pi3X, which is non-commercial. Set PI3 in .env as docs/infrastructure.md says}
+        PI3: ${PI3:?the paper profile needs Pi3X, which is non-commercial. Set PI3 in .env as docs/cluster.md says}
     environment:
       WILDNAV_TEACHER: http://teacher:8000/v1
     depends_on:

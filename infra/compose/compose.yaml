@@ -1,4 +1,4 @@
-# The whole factory on one machine. docs/infrastructure.md explains it.
+# The whole factory on one machine. docs/cluster.md explains it.
 #   ../make-secrets.sh .env && mkdir inbox && docker compose up --build --detach
 name: wildnav
 

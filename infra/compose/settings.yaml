@@ -1,1 +1,1 @@
-# Settings for the forms and the nightly sweep; docs/commands.md lists them. With none, they build with the cpu profile.
+# Settings for the forms and the nightly sweep; docs/settings.md lists them. With none, they build with the cpu profile.

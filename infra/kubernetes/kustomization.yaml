@@ -1,4 +1,4 @@
-# The factory on Kubernetes, with the KubeRay operator (1.6 or later). docs/infrastructure.md explains it.
+# The factory on Kubernetes, with the KubeRay operator (1.6 or later). docs/cluster.md explains it.
 # Set your registry, tag and bucket here, and then: ../make-secrets.sh .env && kubectl apply -k .
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

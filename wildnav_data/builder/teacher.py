@@ -99,7 +99,7 @@ def check_teacher(jobs: Sequence[Job], client: "Client | None", status: Status) 
     if not client:
         raise UsageError(
             f"This dataset's settings call for the teacher ({asking.settings.teacher.model}), and "
-            f"{asking.video.source} has questions for it. Give its server as --teacher URL. docs/teacher.md says how "
+            f"{asking.video.source} has questions for it. Give its server as --teacher URL. docs/build.md says how "
             "to do without."
         )
     with status.waiting("Reaching the teacher"):

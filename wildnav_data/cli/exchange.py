@@ -93,7 +93,7 @@ def rosbag(source: str, **values: Any) -> int:
 def vint(source: str, rate_hz: float, **values: Any) -> int:
     """The trajectory folders of visualnav-transformer (GNM, ViNT, NoMaD).
 
-    Its bag converter aims at 4 Hz, but gives 3.3 to 3.9. docs/exchange.md says which --rate is right for your bags.
+    Its bag converter aims at 4 Hz, but gives 3.3 to 3.9. docs/curate.md says which --rate is right for your bags.
     """
     from wildnav_data.exchange.importing.folders import find_trajectories
 

@@ -1,4 +1,4 @@
-"""The files that `wildnav mine` writes: schemas, reading and replacing. docs/longtail.md explains every column."""
+"""The files that `wildnav mine` writes: schemas, reading and replacing. docs/mine.md explains every column."""
 
 import hashlib
 from dataclasses import dataclass

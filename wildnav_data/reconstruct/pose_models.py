@@ -35,7 +35,7 @@ LOGER_STEPS = {"window_size": 32, "overlap_size": 3}
 """As in its demo. Without them it takes all the frames in one pass."""
 
 CHECKPOINT_SUFFIXES = (".safetensors", ".pt", ".pth")
-IN_THE_IMAGE = {"pi3": " In a container, build the image with PI3 set, as docs/infrastructure.md says."}
+IN_THE_IMAGE = {"pi3": " In a container, build the image with PI3 set, as docs/cluster.md says."}
 """How a package gets into the factory's image, where nobody can clone it."""
 
 

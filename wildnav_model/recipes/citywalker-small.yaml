@@ -1,4 +1,4 @@
-# CityWalker for an hour of video and a laptop's CPU. docs/citywalker.md gives the reason for each departure.
+# CityWalker for an hour of video and a laptop's CPU. docs/models.md gives the reason for each departure.
 policy:
   kind: citywalker
   backbone: facebook/dinov2-small

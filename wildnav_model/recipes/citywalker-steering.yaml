@@ -1,4 +1,4 @@
-# citywalker-small for a closed loop, from hours of walks with recoveries. docs/rollouts.md gives the reasons.
+# citywalker-small for a closed loop, from hours of walks with recoveries. docs/models.md gives the reasons.
 policy:
   kind: citywalker
   backbone: facebook/dinov2-small

@@ -84,7 +84,7 @@ def resolve_recipe(*layers: Layer) -> Recipe:
     except ValidationError as error:
         problems = [_explained(problem, given) for problem in error.errors()]
     if problems:
-        raise UsageError(f"Wrong settings ({'; '.join(problems)}). docs/training.md lists them.")
+        raise UsageError(f"Wrong settings ({'; '.join(problems)}). docs/models.md lists them.")
     return recipe
 
 

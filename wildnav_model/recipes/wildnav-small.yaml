@@ -1,4 +1,4 @@
-# WILD-Nav-inst cut down for a laptop's CPU. docs/wildnav.md gives the reason for each departure from the paper.
+# WILD-Nav-inst cut down for a laptop's CPU. docs/models.md gives the reason for each departure from the paper.
 policy:
   kind: wildnav
   backbone: HuggingFaceTB/SmolVLM-256M-Instruct
