@@ -40,6 +40,11 @@ def table_path(table: str, video_id: str, split: str | None = None) -> str:
     return "/".join(filter(None, [table, split, f"{video_id}.parquet"]))
 
 
+def withdrawal_path(video_id: str) -> str:
+    """Marks a video that a run has taken back, to publish it again as a copy of another."""
+    return f"{STAGING}/{video_id}.withdrawn"
+
+
 def tombstone_path(video_id: str) -> str:
     return f"{REMOVED}/{video_id}.txt"
 
@@ -164,9 +169,10 @@ class DatasetReader:
         return [f"{folder}/{name[1]}" for name in names if name]
 
     def is_changing(self, video_id: str) -> bool:
-        """Whether a run is publishing or removing it, or was when it died. Only then may it lack its record."""
+        """Whether a run is publishing, withdrawing or removing it, or was when it died. It may then lack its record."""
         # The staged record is written before the old one is deleted, and moved into place last.
-        return bool(self.staged_writes(video_id)) or self.store.is_file(tombstone_path(video_id))
+        marks = tombstone_path(video_id), withdrawal_path(video_id)
+        return bool(self.staged_writes(video_id)) or any(map(self.store.is_file, marks))
 
     def _refuse_lost_description(self) -> None:
         if self.files():

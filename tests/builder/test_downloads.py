@@ -126,7 +126,7 @@ def project(tmp_path, served):
 def test_a_playlist_is_not_downloaded_again_and_a_dead_entry_fails_alone(project):
     url = project.site.url
     dry = project.plan("feed.xml", dry_run=True)
-    assert (dry.downloads, dry.jobs, project.written()) == ([f"{url}/a.mp4", f"{url}/b.mp4"], [], [])
+    assert (dry.downloads, dry.jobs, project.written()) == ({f"{url}/a.mp4", f"{url}/b.mp4"}, [], [])
 
     plan = project.build("feed.xml")
     assert [(job.video.source, job.video.url) for job in plan.jobs] == [(f"{url}/{n}.mp4",) * 2 for n in "ab"]

@@ -4,19 +4,13 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
-from itertools import chain
 
 import av
 import pytest
 
-from benchmarks.harness import copies
-from tests.builder.support import Threads
+from tests.builder.tour import CONFIG, COPY, MIXED, PATIENCE_S, TOUR, Project
 from tests.cli.command import QUICK, snapshot, table, wildnav
-from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.server import Teacher
-from wildnav_data.builder.build import Build, make_plan
-from wildnav_data.builder.options import BuildOptions
 from wildnav_data.builder.removal import fingerprint_of, remove
 from wildnav_data.dataset.commit import write_description, write_tombstone
 from wildnav_data.dedup import store as signatures
@@ -25,49 +19,6 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.verification import verify
-from wildnav_data.video.identity import content_id
-from wildnav_sim.encode import write_video
-from wildnav_sim.spec import WalkSpec
-from wildnav_sim.walk import Walk
-
-TOUR, COPY, MIXED = "a [tour] (1).mp4", "b copy.mp4", "c mixed.mp4"
-CONFIG = "video: {clip_s: 10, overlap_s: 1}\nreconstruct: {pixels: 57600, points: 200}\n"
-PATIENCE_S = 300
-
-
-def plainly(_job, attempt):
-    return attempt(lambda _: None)
-
-
-class Project:
-    def __init__(self, shared, folder):
-        self.videos, self.cache, self.data = shared / "videos", shared / "cache", folder / "data"
-        self.config = folder / "config.yaml"
-        self.config.write_text(CONFIG)
-        self.dataset = new_dataset(self.data)
-
-    def build(self, *names, workers=2, before=lambda task: None, around=plainly, failures=0, **options):
-        sources = tuple(str(name if "://" in str(name) else self.videos / name) for name in names)
-        camera = {"fov_deg": 75.0, "camera_height_m": 1.5} if names else {}
-        values = {"cache": str(self.cache), "detect": False, "keep_faces": True, "config": self.config} | camera
-        options = BuildOptions(sources, str(self.data), **values | options)
-        self.plan = make_plan(options)
-        outcome = Build(options, self.plan, executor=Threads(workers, before)).run(around)
-        assert len(outcome.failures) == failures, outcome.failures
-        return sorted(record.source for record in outcome.built)
-
-    def id(self, name):
-        return content_id(self.videos / name)
-
-    def rows(self):
-        return all_rows(self.data)
-
-    def with_episodes(self):
-        assert verify(self.dataset).faults == []
-        return {row["source"] for row in table(self.rows(), "episodes")}
-
-    def duplicates(self, name):
-        return [row for row in table(self.rows(), f"spans/{self.id(name)}") if row["verdict"] == "duplicate"]
 
 
 def rewrapped(video, path):
@@ -77,34 +28,6 @@ def rewrapped(video, path):
             if packet.dts is not None:
                 packet.stream = stream
                 copy.mux(packet)
-
-
-@pytest.fixture(scope="module")
-def reference(tmp_path_factory):
-    """A tour; a trimmed, watermarked copy at another rate and size; and a video that opens with part of the tour."""
-    folder = tmp_path_factory.mktemp("duplicates")
-    spec = WalkSpec(1, 16, fov_deg=75, camera_height_m=1.5, width=320, height=180, fps=10, stops=False)
-    tour, other = Walk.generate(spec), Walk.generate(replace(spec, seed=2, duration_s=12))
-    smaller = Walk.generate(replace(spec, width=256, height=144))
-    frames = list(tour.frames())
-    (folder / "videos").mkdir()
-    write_video(folder / "videos" / TOUR, frames, 10)
-    write_video(folder / "videos" / COPY, copies.edited(smaller.render, 1.45, 14.5, 12, copies.watermarked), 12)
-    write_video(folder / "videos" / MIXED, chain(frames[53:133], other.frames()), 10)
-    project = Project(folder, folder)
-    project.build(TOUR, COPY, MIXED, workers=1)
-    return project
-
-
-@pytest.fixture
-def empty(reference, tmp_path):
-    return Project(reference.data.parent, tmp_path)
-
-
-@pytest.fixture
-def built(reference, empty):
-    shutil.copytree(reference.data, empty.data)
-    return empty
 
 
 def test_a_copy_adds_no_episode_and_a_replayed_intro_costs_only_itself(reference):

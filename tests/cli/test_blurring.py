@@ -1,5 +1,7 @@
 """A default build, with the real detector."""
 
+import shutil
+
 import cv2
 import numpy as np
 
@@ -30,6 +32,11 @@ def head_detail(walk, frames):
     return shares
 
 
+def stages_written(cache, before):
+    written = snapshot(cache / "stages").items() - before.items()
+    return {path.relative_to(cache / "stages").parts[1].partition("-")[0] for path, _ in written}
+
+
 def test_heads_are_blurred_in_the_dataset_and_the_cache_unless_asked(tmp_path):
     walk, data, cache = Walk.generate(CROWD), tmp_path / "data", tmp_path / "cache"
     write_walk(walk, tmp_path / "crowd.mp4")
@@ -43,10 +50,17 @@ def test_heads_are_blurred_in_the_dataset_and_the_cache_unless_asked(tmp_path):
     cached = Cache.at(str(cache)).entry(frames[0]["video_id"], f"{entry.parent.name}/{entry.name}").load(Jpegs)
     assert cached == {frame["t"]: frame["image"]["bytes"] for frame in frames}
 
-    before = snapshot(cache)
+    before = snapshot(cache / "stages")
+    (config := tmp_path / "config.yaml").write_text("perceive: {blur_score: 0.1}")
+    copy = tmp_path / "copy"
+    places = "--out", shutil.copytree(data, copy / "data"), "--cache", shutil.copytree(cache, copy / "cache")
+    copied = snapshot(copy / "cache/stages")
+    assert "changed perceive.blur_score" in wildnav(*build, *places, "--config", config, "--reprocess")
+    assert stages_written(copy / "cache", copied) == {"anonymize"}
+
     wildnav(*build, "--keep-faces", "--reprocess")
     assert min(head_detail(walk, table(all_rows(data), "frames"))) > 0.7
-    assert {path.parent.name.partition("-")[0] for path, _ in snapshot(cache).items() - before.items()} == {"anonymize"}
+    assert stages_written(cache, before) == {"anonymize"}
 
     wildnav(*build, "--blur-faces", "--reprocess")
     assert table(all_rows(data), "frames") == frames

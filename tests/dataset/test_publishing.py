@@ -12,6 +12,8 @@ from tests.dataset.made import ID, OTHER_ID, SETTINGS, all_rows, new_dataset, wa
 from wildnav_data.builder.removal import recover, remove
 from wildnav_data.dataset import card
 from wildnav_data.dataset.card import refresh_card
+from wildnav_data.dataset.commit import withdraw
+from wildnav_data.dedup.store import drop_signature
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
@@ -20,6 +22,7 @@ from wildnav_data.teacher import rules
 from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
+from wildnav_format.snapshot import Snapshot
 
 TIMEOUT_S = 120
 
@@ -119,6 +122,17 @@ def test_death_while_removing_is_finished_by_the_next_run(root):
     for death, is_removed in zip(deaths, removed, strict=True):
         assert recovered(death) == ({} if is_removed else before)
         assert (death / f"cache/stages/{ID}").exists() != is_removed
+
+
+def test_death_while_withdrawing_leaves_the_video_whole_or_gone(root):
+    before = all_rows(root / "data")
+    deaths = moments_of_death(root, lambda: withdraw(new_dataset(root / "data"), ID, drop_signature))
+    outcomes = []
+    for death in *deaths, root:
+        Snapshot.open(str(death / "data"))  # no reader takes it for damage, though the card lists it
+        outcomes.append([before, {}].index(recovered(death)))
+        assert not list(death.glob("data/.staging/*.withdrawn"))
+    assert outcomes == sorted(outcomes) and set(outcomes) == {0, 1}
 
 
 def test_a_rebuild_that_fails_leaves_the_published_video(root):

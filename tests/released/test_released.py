@@ -36,6 +36,21 @@ def test_the_dataset_verifies_and_is_up_to_date(copy):
     assert all_rows(copy / "dataset") == all_rows(RELEASED / "dataset")
 
 
+@pytest.mark.parametrize(
+    ("options", "work"),
+    [
+        ((), None),
+        (("--city", "Porto"), "relabel"),
+        (("--fov", 61), "build"),
+        (("--config", "config.yaml"), "build"),
+    ],
+)
+def test_built_from_its_source_it_is_up_to_date_until_a_value_changes(copy, options, work):
+    (copy / "config.yaml").write_text("screen: {max_slope_deg: 12}")
+    output = wildnav("build", "walk.mp4", "--out", "dataset", "--dry-run", *options, cwd=copy)
+    assert (f"Would {work} walk.mp4" if work else "0 videos to do, 1 up to date") in output
+
+
 def test_relabelling_gives_a_damaged_image_no_good_checksum(copy):
     frames = copy / "dataset" / "frames" / f"{content_id(copy / 'walk.mp4')}.parquet"
     data = bytearray(frames.read_bytes())

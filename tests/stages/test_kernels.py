@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numba
 
+from wildnav_data.reconstruct import kernels
 from wildnav_data.stages import track
 
 
@@ -14,7 +15,7 @@ def test_only_a_worker_that_must_compile_waits_for_its_turn(monkeypatch):
         compiled_before_lease.append(len(double.signatures))
         yield
 
-    monkeypatch.setattr(track, "compile_kernels", lambda: double(1))
+    monkeypatch.setattr(kernels, "compile_kernels", lambda: double(1))
     monkeypatch.setattr(track, "machine_store", lambda _: SimpleNamespace(lease=lease))
     for _ in range(2):
         track.load_kernels.__wrapped__()

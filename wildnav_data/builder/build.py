@@ -21,7 +21,7 @@ from wildnav_data.builder.removal import recover
 from wildnav_data.builder.teacher import check_teacher, teacher_client, teacher_server
 from wildnav_data.builder.workers import cluster_address, new_executor
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.dataset.commit import recover_writes, unpublish, write_description
+from wildnav_data.dataset.commit import recover_withdrawals, recover_writes, withdraw, write_description
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup.originals import has_duplicates
 from wildnav_data.dedup.recordings import import_lock
@@ -104,9 +104,9 @@ def make_plan(
         if options.dry_run or plan.changes_blurring or recordings:
             take_in_all(plan, options.dry_run)
         else:
-            doubtful = [item for item in plan.pending if plan.may_be_refused(item)]
-            later, plan.pending = [item for item in plan.pending if not plan.may_be_refused(item)], doubtful
-            if doubtful:
+            later = [item for item in plan.pending if not plan.is_needed_first(item)]
+            plan.pending = [item for item in plan.pending if plan.is_needed_first(item)]
+            if plan.pending:
                 take_in_all(plan)
             for video_id in (video_id for video_id in known if not plan.is_decided(video_id)):
                 plan.decide(video_id)
@@ -136,7 +136,7 @@ class Build:
         self._aside: set[str] = set()
         """Those that only wait, for the teacher or an original."""
         self._late: set[str] = set()
-        """Those of which another copy has turned up while they were running."""
+        """Those whose copies have changed while they were running."""
         self._built: dict[str, VideoRecord] = {}
         self._searched: dict[str, tuple[Job, Footage]] = {}
         """The new videos that were published, each with its duplicates."""
@@ -157,7 +157,8 @@ class Build:
             jobs = plan.jobs
             teacher = stack.enter_context(teacher_client(self._options, plan))
             self._has_teacher = check_teacher(jobs, teacher, self._status)
-            self._shared = Shared(stack.enter_context(self._open_executor(jobs)), self._status, jobs, teacher)
+            self._executor = stack.enter_context(self._open_executor(jobs))
+            self._shared = Shared(self._executor, self._status, jobs, teacher)
             self._intake = Intake(plan, self._shared.executor, self._shared.stopwatch, self._wake, on_submit=on_intake)
             # The dataset is untouched so far, so that a model that cannot run leaves no trace in its settings.
             if jobs or plan.pending:
@@ -168,8 +169,8 @@ class Build:
             if not plan.changes_blurring or self._change_blurring(jobs, around):
                 self._run([job for job in jobs if not job.is_held], around)
         return Outcome(
-            list(self._built.values()),
-            [*plan.failures, *self._failures.values()],
+            sorted(self._built.values(), key=lambda record: plan.position(record.video_id)),
+            [*plan.failures, *(self._failures[key] for key in sorted(self._failures, key=plan.position))],
             dict(self._shared.stopwatch.timings),
             time.monotonic() - started,
             teacher.usage if teacher else None,
@@ -178,6 +179,8 @@ class Build:
     def cancel(self) -> None:
         """From any thread. Attempts, and then `run`, raise CancelledError. What is published stays."""
         self._events.put(partial(_raise, CancelledError()))
+        if self._executor:  # `run` may be waiting for a task, such as a model's download
+            self._executor.cancel()
 
     def _open_executor(self, jobs: list[Job]) -> Executor:
         plan = self._plan
@@ -240,6 +243,7 @@ class Build:
             if self._has_begun:
                 recover_writes(self._plan.dataset)
                 refresh_card(self._plan.dataset)
+                recover_withdrawals(self._plan.dataset, drop_signature, refresh_card)
 
     def _has_work(self) -> bool:
         if self._intake.is_done:
@@ -263,7 +267,7 @@ class Build:
         heapq.heappush(self._queue, (self._plan.position(video_id), video_id))
 
     def _start(self, around: Around) -> None:
-        position, video_id = heapq.heappop(self._queue)
+        _, video_id = heapq.heappop(self._queue)
         if not (job := self._queued.pop(video_id, None)):
             return
         self._has_teacher = self._has_teacher or check_teacher([job], self._shared.teacher, self._status)
@@ -271,16 +275,15 @@ class Build:
             self._shared.prepare([step.stage for step in job.footage.steps.values()])
         self._begin()
         note_unblurred(job)
-        self._shared.order.start(
-            video_id, position, not job.published, bool(job.published and has_duplicates(job.published))
-        )
+        may_reopen = bool(job.published and has_duplicates(job.published))
+        self._shared.order.start(video_id, self._plan.position(video_id), not job.published, may_reopen)
         self._running[video_id] = threading.Thread(
             target=contextvars.copy_context().run, args=[self._work, job, around]
         )
         self._running[video_id].start()
 
     def _consider(self, video_id: str) -> None:
-        """A copy of it has turned up."""
+        """Its copies have changed: one has turned up, or could not be downloaded again."""
         if video_id in self._running:
             self._late.add(video_id)
         elif not self._plan.is_decided(video_id):
@@ -289,16 +292,19 @@ class Build:
             self._plan.discard_downloads(video_id)
 
     def _plan_again(self, video_id: str) -> None:
-        if self._shared.order.is_new(video_id):  # what this run made of it no longer holds
-            unpublish(self._plan.dataset, video_id, drop_signature)
-            self._built.pop(video_id, None)
-            self._searched.pop(video_id, None)
+        order, job = self._shared.order, None
         self._failures.pop(video_id, None)
         self._queued.pop(video_id, None)
+        self._searched.pop(video_id, None)
         try:
+            if order.is_new(video_id) and video_id in self._built:  # what this run made of it no longer holds
+                del self._built[video_id]
+                withdraw(self._plan.dataset, video_id, drop_signature)
+                order.withdraw(video_id)
             job = self._plan.decide(video_id)
-        except UsageError as error:
-            job, self._failures[video_id] = None, Failure(self._plan.copies[video_id][0].source.name, str(error))
+        except (UsageError, SourceError, OSError) as error:
+            self._built.pop(video_id, None)
+            self._plan.fail(video_id, cause(error))
         if job:
             self._enqueue(job)
         else:
@@ -327,6 +333,7 @@ class Build:
         self._aside.discard(video_id)
         if isinstance(result, Failure):
             self._failures[video_id] = result
+            self._built.pop(video_id, None)
         else:
             self._built[video_id] = result
         if video_id in self._late:

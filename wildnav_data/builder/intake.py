@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any
 
-from wildnav_data.builder.plan import Failure, Plan
+from wildnav_data.builder.plan import Plan
 from wildnav_data.pipeline.executor import NETWORK_TASKS, SETUP_FACTOR, Executor, Resources, Task, WorkersLost
 from wildnav_data.pipeline.local import ThreadExecutor
 from wildnav_data.pipeline.runner import timed
@@ -67,19 +67,11 @@ class Intake:
                 self._on_submit(item.source.name, kind, future)
 
     def collect(self) -> list[str]:
-        """Returns the ids of the videos of which a copy has turned up."""
+        """Returns the ids of the videos whose copies have changed."""
         plan, ids = self._plan, []
         for kind, running in self._running.items():
             for future in [future for future in running if future.done()]:
-                item, name = running.pop(future)
-                found = self._result(kind, item, future)
-                if isinstance(found, Copy) and (added := plan.add(found)):
-                    ids += added
-                    self._hashed += [item] if kind == HASH and not item.recording else []
-                    continue
-                plan.downloaded.discard(name)
-                if isinstance(found, list):
-                    ids += plan.take_up(found)
+                ids += self._take(kind, *running.pop(future), future)
         if self._hashed and self.is_done and plan.cache.store.is_remote:
             plan.cache.known_ids([item.source.path for item in self._hashed])  # so that a rerun reads them in one
             self._hashed.clear()
@@ -97,19 +89,26 @@ class Intake:
     def _is_wanted(self, item: Item) -> bool:
         return not self._plan.published_only or self._plan.published_id(item.source) is not None
 
-    def _result(self, kind: str, item: Item, future: Future[Any]) -> Copy | list[Item] | None:
+    def _take(self, kind: str, item: Item, name: str, future: Future[Any]) -> list[str]:
+        plan = self._plan
         self._stopwatch.add(kind, Timing(tasks=1))
         try:
             found, timings = future.result()
         except (WorkersLost, CancelledError, UsageError):
             raise
         except Exception as error:
-            self._plan.refused.append(Failure(item.source.name, cause(error)))
-            return None
+            if kind == DOWNLOAD:
+                plan.downloaded.discard(name)
+            return plan.refuse(item, cause(error))
         self._stopwatch.add(kind, timings[kind])
-        if found is None and self._is_wanted(item):
-            self._plan.downloads = sorted({*self._plan.downloads, item.source.name})
-        return found
+        if isinstance(found, Copy):
+            self._hashed += [item] if kind == HASH and not item.recording else []
+            return plan.add(found)
+        if found is not None:
+            return plan.take_up(found)
+        if self._is_wanted(item):
+            plan.downloads.add(item.source.name)
+        return []
 
 
 def take_in_all(plan: Plan, dry_run: bool = False) -> None:
@@ -124,7 +123,9 @@ def take_in_all(plan: Plan, dry_run: bool = False) -> None:
                 undecided += intake.collect()
                 continue
             for video_id in dict.fromkeys(undecided):
-                if not plan.is_decided(video_id) and not plan.decide(video_id):
+                if not plan.is_decided(video_id):
+                    plan.decide(video_id)
+                if not plan.reads_file(video_id):
                     plan.discard_downloads(video_id)
             undecided = []
 

@@ -1,5 +1,6 @@
 """What a build has to do, worked out from the dataset and the cache. It grows as sources are identified."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
 from wildnav_data.dedup.originals import has_lost_original, known_duplicates
@@ -86,7 +88,7 @@ class Plan:
 
         self.pending: list[Item] = []
         """The sources that must be read or downloaded before anything can be decided about them."""
-        self.downloads: list[str] = []
+        self.downloads: set[str] = set()
         """In a dry run, the web videos that would be downloaded and built. They have no id yet, and so no job."""
         self.downloaded = TemporaryFolder(cache.store)
         self.refused: list[Failure] = []
@@ -94,7 +96,13 @@ class Plan:
         self.copies: dict[str, list[Copy]] = defaultdict(list)
         """By video id, in the run's order."""
         self._decisions: dict[str, Decision] = {}
-        self._decided_as: dict[str, Video] = {}
+        self._decided_as: dict[str, tuple[Any, ...]] = {}
+        """What each decision rests on."""
+        self._downloading: set[str] = set()
+        self._needed_again: dict[tuple[Any, ...], str] = {}
+        """By position, the ids of the known web videos that are pending."""
+        self._rebuilt: dict[str, Job] = {}
+        """The published videos that got a job, so that their records may be outdated."""
         self._by_source = {record.source: record for record in self.records.values()}
         self._removed_by_source = {source: video_id for video_id, source in self._removed.items()}
         self._addresses: dict[str, tuple[Any, ...]] = {}
@@ -129,14 +137,14 @@ class Plan:
     def skipped(self) -> list[Failure]:
         skipped = []
         for video_id, copies in self.copies.items():
-            names = dict.fromkeys(copy.source.name for copy in copies)
+            if not copies:
+                continue
+            video, winner = self._choose(video_id)
+            why = f"it is a duplicate of {video.source} ({video_id})"
             if video_id in self._removed:
                 why = f"it was removed; delete {tombstone_path(video_id)} in the dataset to allow it again"
-            elif copies:
-                video, winner = self._choose(video_id)
-                why = f"it is a duplicate of {video.source} ({video_id})"
-                names.pop(winner.source.name if winner else "", None)
-            skipped += [Failure(name, why) for name in names]
+                winner = None
+            skipped += [Failure(copy.source.name, why) for copy in copies if copy is not winner]
         return skipped + [Failure(video_id, LOST) for video_id in sorted(self._lost - self.copies.keys())]
 
     def position(self, video_id: str) -> tuple[Any, ...]:
@@ -161,7 +169,7 @@ class Plan:
                 copy = None
             elif isinstance(identity := known[source.path], SourceError) or identity[1].size == 0:
                 # Or a second empty file would be called a duplicate of the first.
-                self.refused.append(Failure(source.name, str(identity) if isinstance(identity, SourceError) else EMPTY))
+                self.refuse(item, str(identity) if isinstance(identity, SourceError) else EMPTY)
                 continue
             else:
                 media = VideoFile(source.path, identity[1], source.poses)
@@ -173,42 +181,63 @@ class Plan:
         return list(dict.fromkeys(found))
 
     def add(self, copy: Copy) -> list[str]:
-        """Returns its id, unless it is passed over."""
+        """Returns the ids of the videos whose copies this changes."""
+        changed = self._no_longer_needed(copy.item)
         if self.published_only and copy.video_id not in self.records:
-            return []
-        self.copies[copy.video_id].append(copy)
-        self.copies[copy.video_id].sort(key=lambda copy: copy.item.position)
-        return [copy.video_id]
+            self._discard(copy)
+            return changed
+        copies = self.copies[copy.video_id]
+        # Two playlists can hold one address. The first describes it, and either's download serves.
+        for twin in [other for other in copies if copy.source.address and other.source.name == copy.source.name]:
+            copies.remove(twin)
+            kept, spare = (twin, copy) if twin.has_file else (copy, twin)
+            self._discard(spare)
+            copy = replace(kept, item=min(twin.item, copy.item, key=lambda item: item.position))
+        bisect.insort(copies, copy, key=lambda copy: copy.item.position)
+        return list(dict.fromkeys([*changed, copy.video_id]))
+
+    def refuse(self, item: Item, why: str) -> list[str]:
+        """A source gets no id. Returns that of the video for which it was needed, as another copy may serve."""
+        self.refused.append(Failure(item.source.name, why))
+        return self._no_longer_needed(item)
+
+    def fail(self, video_id: str, why: str) -> None:
+        self._decided_as.pop(video_id, None)
+        if self.copies.get(video_id):  # or else its last source was refused
+            self._decisions[video_id] = Failure(self._choose(video_id)[0].source, why)
 
     def published_id(self, source: Source) -> str | None:
         return record.video_id if (record := self._by_source.get(source.name)) else None
 
-    def may_be_refused(self, item: Item) -> bool:
-        """Whether it looks like a published video that it would move to another split, which stops the whole run."""
+    def is_needed_first(self, item: Item) -> bool:
+        """Whether it looks like a published video about which the run must know before it starts.
+
+        Moving one to another split stops the whole run. Of those whose original is gone, the first takes its place.
+        """
         source = item.source
-        if self.reprocess or source.address or not (source.split or self.settings.episodes.split_by == "city"):
-            return False
-        namesakes = self._by_file_name.get(source.name.rpartition("/")[2], ())
-        return any(self._moves(record, _with_values(video_of(record), source)) for record in namesakes)
+        namesakes = () if source.address else self._by_file_name.get(source.name.rpartition("/")[2], ())
+        return any(
+            (not self.reprocess and self._moves(record, _with_values(video_of(record), source)))
+            or self._has_lost_original(record)
+            for record in namesakes
+        )
 
     def is_decided(self, video_id: str) -> bool:
         """False too where a copy that came late has changed which one speaks for the video."""
-        try:
-            return video_id in self._decided_as and self._decided_as[video_id] == self._wanted(video_id)[0]
-        except SourceError:
-            return False
+        return video_id in self._decided_as and self._decided_as[video_id] == self._basis(video_id)
 
     def decide(self, video_id: str) -> Job | None:
         """The least work that brings a named video up to date. It may first need downloading, and is then pending."""
-        if video_id in self._removed or not self.copies.get(video_id):
+        if video_id in self._removed or not self.copies.get(video_id) or video_id in self._downloading:
             return None
         old, files = self.records.get(video_id), self._files
-        if old and isinstance(self._decisions.get(video_id), Job):
+        if old and video_id in self._rebuilt:
             old, files = self.dataset.record(video_id), self.dataset.files_of(video_id)
+        video, winner = self._choose(video_id)
         try:
-            video, winner = self._wanted(video_id)
+            video = described(video, winner, self.cache) if winner else video
         except SourceError as error:
-            self._decisions[video_id] = Failure(self._choose(video_id)[0].source, str(error))
+            self.fail(video_id, str(error))
             return None
         if old and not self.reprocess and self._moves(old, video):
             raise UsageError(
@@ -227,9 +256,17 @@ class Plan:
             self.copies[video_id].remove(wanted := winner or best)
             self._decisions.pop(video_id, None)
             self._decided_as.pop(video_id, None)
+            self._needed_again[wanted.item.position] = video_id
+            self._downloading.add(video_id)
             self._await(wanted.item)
             return None
-        self._decisions[video_id], self._decided_as[video_id] = decision, video
+        self._decided_as[video_id] = self._basis(video_id)
+        if isinstance(decision, VideoRecord) and decision != self.records[video_id] and video_id in self._rebuilt:
+            self._decisions[video_id] = self._rebuilt[video_id]  # it is up to date only because this run has built it
+            return None
+        self._decisions[video_id] = decision
+        if old and isinstance(decision, Job):
+            self._rebuilt[video_id] = decision
         return decision if isinstance(decision, Job) else None
 
     def finish(self) -> list[Job]:
@@ -247,11 +284,30 @@ class Plan:
                     self._decisions[video_id] = decision
         return jobs
 
+    def reads_file(self, video_id: str) -> bool:
+        return isinstance(job := self._decisions.get(video_id), Job) and job.footage is not None
+
     def discard_downloads(self, video_id: str) -> None:
         for index, copy in enumerate(copies := self.copies.get(video_id, [])):
-            if copy.source.address and copy.has_file:
-                self.downloaded.discard(copy.media.paths[0].parent.name)
+            if self._discard(copy):
                 copies[index] = Copy.without_file(copy.item, video_id, copy.origin)
+
+    def _discard(self, copy: Copy) -> bool:
+        if is_download := bool(copy.source.address and copy.has_file):
+            self.downloaded.discard(copy.media.paths[0].parent.name)
+        return is_download
+
+    def _no_longer_needed(self, item: Item) -> list[str]:
+        if not (video_id := self._needed_again.pop(item.position, None)):
+            return []
+        self._downloading.remove(video_id)
+        return [video_id]
+
+    def _has_lost_original(self, record: VideoRecord) -> bool:
+        try:
+            return has_lost_original(self.dataset, record)
+        except (FileNotFoundError, pa.ArrowException):  # its spans are damaged, and it is rebuilt anyway
+            return False
 
     @cached_property
     def _by_file_name(self) -> dict[str, list[VideoRecord]]:
@@ -282,9 +338,9 @@ class Plan:
         own = [copy for copy in copies if _ends_alike(copy.source.name, video.source)]
         return video, min(own, key=lambda copy: copy.source.name != video.source, default=None)
 
-    def _wanted(self, video_id: str) -> tuple[Video, Copy | None]:
-        video, winner = self._choose(video_id)
-        return described(video, winner, self.cache) if winner else video, winner
+    def _basis(self, video_id: str) -> tuple[Any, ...]:
+        winner = self._choose(video_id)[1]
+        return self.position(video_id), winner and winner.item.position
 
     def _moves(self, published: VideoRecord, video: Video) -> bool:
         by_city = self.settings.episodes.split_by == "city" and video.given_split is None
@@ -365,7 +421,7 @@ class Plan:
         if self.changes_blurring or not (info := footage.entry(Reader).find(VideoInfo)):
             return True
         duplicates = known_duplicates(self.dataset, job.video.video_id)
-        is_settled = job.published and duplicates is not None and not has_lost_original(self.dataset, job.published)
+        is_settled = job.published and duplicates is not None and not self._has_lost_original(job.published)
         footage = replace(footage, known_info=info, duplicates=tuple(duplicates or ()))
         return not all(
             (is_settled or not step.follows_duplicates) and footage.entry(type(step.stage), clip).is_whole()

@@ -8,7 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.dataset.card import refresh_card
-from wildnav_data.dataset.commit import half_removed_ids, recover_writes, unpublish, write_tombstone
+from wildnav_data.dataset.commit import (
+    half_removed_ids,
+    recover_withdrawals,
+    recover_writes,
+    unpublish,
+    write_tombstone,
+)
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.originals import originals_by_copy
@@ -41,6 +47,7 @@ class Removal(NamedTuple):
 def recover(dataset: Dataset, cache: Cache) -> None:
     """Finishes what a killed run left half done."""
     recover_writes(dataset)
+    recover_withdrawals(dataset, drop_signature, refresh_card)
     delete_leftovers(cache)
     for video_id in half_removed_ids(dataset):
         cache.forget(video_id)

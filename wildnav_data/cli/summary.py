@@ -57,7 +57,7 @@ def planned_work(plan: Plan, reason: Reason = lambda job: job.reason) -> Iterato
         yield _teacher_estimate(plan)
     for job in plan.jobs:
         yield Line(f"Would {'build' if job.footage else 'relabel'} {job.video.source}: {reason(job)}")
-    for name in plan.downloads:
+    for name in sorted(plan.downloads):
         yield Line(f"Would download and build {name}")
     yield from _failure_lines("Would skip", plan.skipped, "yellow")
 

@@ -17,7 +17,15 @@ import pyarrow as pa
 from wildnav_data.dataset.dataset import Dataset, builds_digest, origin_path, video_of
 from wildnav_data.io.leases import Busy, Lease
 from wildnav_data.io.store import Store
-from wildnav_format.dataset import DESCRIPTION, STAGING, digest, table_path, tombstone_path, video_id_of
+from wildnav_format.dataset import (
+    DESCRIPTION,
+    STAGING,
+    digest,
+    table_path,
+    tombstone_path,
+    video_id_of,
+    withdrawal_path,
+)
 from wildnav_format.description import Description
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.folder import size_and_sha256, thread_map
@@ -229,10 +237,42 @@ def unpublish(dataset: Dataset, video_id: str, drop_derived: Callable[[Dataset, 
     """Deletes a video's files. `drop_derived` runs first, under its lock, for what lies outside the tables."""
     with lock_video(dataset, video_id) as lease:
         drop_derived(dataset, video_id)
-        tables = [table_path(table, video_id) for table in (*dataset.custom_tables(), "spans", "frames")]
-        for path in [origin_path(video_id), table_path("videos", video_id), *dataset.episode_files(video_id), *tables]:
-            lease.confirm()
-            dataset.store.delete_file(path)
+        _delete_files(dataset, video_id, lease)
+
+
+def withdraw(dataset: Dataset, video_id: str, drop_derived: Callable[[Dataset, str], None]) -> None:
+    """Unpublishes a video that is to be built again. It is withdrawn once its record is gone.
+
+    The mark stays until `recover_withdrawals`, so that no reader takes the missing files for damage.
+    """
+    with lock_video(dataset, video_id) as lease:
+        dataset.store.put(mark := withdrawal_path(video_id), b"", via=f"{mark}.part")
+        lease.confirm()
+        dataset.store.delete_file(table_path("videos", video_id))
+        drop_derived(dataset, video_id)
+        _delete_files(dataset, video_id, lease)
+
+
+def recover_withdrawals(
+    dataset: Dataset, drop_derived: Callable[[Dataset, str], None], refresh_card: Callable[[Dataset], object]
+) -> None:
+    """Deletes what is left of withdrawn videos that were not published again, and then the marks."""
+    for name in dataset.store.listing(STAGING):
+        if f"{STAGING}/{name}" == withdrawal_path(video_id := name.partition(".")[0]):
+            with lock_video(dataset, video_id) as lease:
+                if not dataset.store.is_file(table_path("videos", video_id)):
+                    drop_derived(dataset, video_id)
+                    _delete_files(dataset, video_id, lease)
+                    if video_id in dataset.listed_ids():
+                        refresh_card(dataset)
+                dataset.store.delete_file(withdrawal_path(video_id))
+
+
+def _delete_files(dataset: Dataset, video_id: str, lease: Lease) -> None:
+    tables = [table_path(table, video_id) for table in (*dataset.custom_tables(), "spans", "frames")]
+    for path in [origin_path(video_id), table_path("videos", video_id), *dataset.episode_files(video_id), *tables]:
+        lease.confirm()
+        dataset.store.delete_file(path)
 
 
 def _refuse_if_removed(dataset: Dataset, video_id: str) -> None:

@@ -44,15 +44,20 @@ def resolve(
     return steps
 
 
-def own_fingerprint(stage: Stage) -> str:
-    """Covers only the settings that it reads, where they differ from the defaults that its version stands for."""
+def settings_read(stage: Stage) -> list[str]:
+    """Those that it declares, and those that its kind implies."""
     names = list(stage.reads)
     if stage.scope == "clip":
         names.append("video.clip_s")
     if isinstance(stage, ImageStage):
         names += ["video.picture_px", "reconstruct.rate_hz"]
+    return names
+
+
+def own_fingerprint(stage: Stage) -> str:
+    """Covers only the settings that it reads, where they differ from the defaults that its version stands for."""
     changed = {}
-    for name in names:
+    for name in settings_read(stage):
         if (value := attrgetter(name)(stage.settings)) != attrgetter(name)(_DEFAULTS):
             changed[name] = value.model_dump(exclude_defaults=True) if isinstance(value, BaseModel) else value
     options = stage.options.model_dump(mode="json", exclude_defaults=True)

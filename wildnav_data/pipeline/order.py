@@ -7,8 +7,8 @@ original turns up, the copy is withdrawn and built again. The footage is never i
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterable, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
 from typing import Any
 
 from wildnav_data.io.entry import Entry
@@ -23,7 +23,6 @@ class _Member:
     searched_at: float = math.inf
     changed_at: float = -math.inf
     """When it last entered or left the dataset."""
-    withdrawn_for: set[str] = field(default_factory=set)
 
 
 class Order:
@@ -32,7 +31,8 @@ class Order:
     def __init__(self) -> None:
         self._members: dict[str, _Member] = {}
         self._running: dict[str, _Member] = {}
-        self._withdrawn: dict[str, _Member] = {}
+        self._withdrawn: dict[str, set[str]] = {}
+        """Each with the originals that took its place."""
         self._changed = threading.Condition()
         self._clock = itertools.count()
 
@@ -64,9 +64,10 @@ class Order:
             member = self._members[video_id]
             return set() if member.is_new else {key for key, other in self._earlier(member).items() if other.may_reopen}
 
-    def wait_for(self, video_ids: set[str]) -> None:
+    def wait_for(self, video_id: str, others: Set[str]) -> None:
+        """Until none of them is running ahead of it. One may start again in another place."""
         with self._changed:
-            self._changed.wait_for(lambda: not video_ids & self._running.keys())
+            self._changed.wait_for(lambda: not others & self._earlier(self._members[video_id]).keys())
 
     def overtakers(self, video_id: str, originals: Iterable[str | None]) -> set[str]:
         """Those of its originals that are new in this run and come after it."""
@@ -74,16 +75,17 @@ class Order:
             rank = self._members[video_id].rank
             return {key for key in originals if key and self.is_new(key) and self._members[key].rank > rank}
 
-    def withdraw(self, video_id: str, unpublish: Callable[[], object], original: str) -> None:
+    def withdraw(self, video_id: str, original: str | None = None) -> None:
+        """Notes that it leaves the dataset. With an original, `take_withdrawn` will name it."""
         with self._changed:
-            member = self._withdrawn[video_id] = self._members[video_id]
-            member.withdrawn_for.add(original)
-        unpublish()
+            self._members[video_id].changed_at = next(self._clock)
+            if original:
+                self._withdrawn.setdefault(video_id, set()).add(original)
 
     def take_withdrawn(self, running: Set[str]) -> list[str]:
         """Those that can be built again, since they and their originals have ended."""
         with self._changed:
-            due = [key for key, member in self._withdrawn.items() if not ({key} | member.withdrawn_for) & running]
+            due = [key for key, originals in self._withdrawn.items() if not {key, *originals} & running]
             for key in due:
                 del self._withdrawn[key]
             return due

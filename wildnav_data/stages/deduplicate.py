@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from wildnav_data.dataset.commit import unpublish
+from wildnav_data.dataset.commit import withdraw
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.dedup.duplicates import Query
 from wildnav_data.dedup.index import Index
@@ -75,20 +75,18 @@ class Deduplicate(DriverStage, Filter):
     def coordinate(self, run: VideoRun) -> Enter:
         order, dataset, video_id = run.shared.order, run.job.dataset, run.footage.video.video_id
         run.shared.once("signatures", partial(_sign_published, run))
-        ignored = frozenset[str]()
         while True:
             earlier = order.begin_search(video_id, run.footage.entry(HashThumbnails))
             with suppress(WriteConflict):
-                found = run.call(_Search(dataset, run.footage, ignored, tuple(earlier.values())))
+                found = run.call(_Search(dataset, run.footage, unpublished=tuple(earlier.values())))
                 is_open = found.indexes is not None
                 if awaited := found.awaited or (is_open and order.reopening_before(video_id)):
                     run.step_aside()
-                    order.wait_for(set(awaited))
+                    order.wait_for(video_id, awaited)
                 elif is_open and (later := order.overtakers(video_id, map(original_id, found.duplicates))):
                     for other in later:
-                        withdraw = partial(run.call, partial(unpublish, dataset, other, drop_signature))
-                        order.withdraw(other, withdraw, video_id)
-                    ignored |= later
+                        order.withdraw(other, video_id)
+                        run.call(partial(withdraw, dataset, other, drop_signature))
                 else:
                     run.footage = replace(run.footage, duplicates=found.duplicates)
                     return partial(_enter, dataset, found)
@@ -109,7 +107,7 @@ class Deduplicate(DriverStage, Filter):
 class _Search:
     dataset: Dataset
     footage: Footage
-    ignored: frozenset[str]
+    ignored: frozenset[str] = frozenset()
     unpublished: tuple[Entry, ...] = ()
     is_anew: bool = False
 
