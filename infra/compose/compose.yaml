@@ -90,7 +90,7 @@ services:
     command:
       - ray-and-flows
       - --head
-      - --include-dashboard=false
+      - --dashboard-host=0.0.0.0
       - --disable-usage-stats
       - --
       - --ray=auto
@@ -107,6 +107,8 @@ services:
       # Despite its name, this keeps a one-node cluster on 127.0.0.1.
       RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER: "0"
       WILDNAV_TEACHER_KEY: ${TEACHER_KEY:?}
+    # Ray's dashboard, which names each task after its stage. It asks for RAY_TOKEN.
+    ports: ["127.0.0.1:8265:8265"]
     volumes:
       - ${INBOX:-./inbox}:/inbox:ro
       - cache:/home/wildnav/.cache

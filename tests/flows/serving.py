@@ -124,13 +124,29 @@ class Served:
         self.post(f"/flow_runs/{run}/set_state", state={"type": "CANCELLING"})
 
     def task_runs(self, run, number):
+        """Those of videos and steps, without their stages."""
+        found = self._final_task_runs(run, number, "_step")
+        return {task["name"]: (task["state_type"], task["run_count"]) for task in found}
+
+    def stage_runs(self, run, source, last):
+        """By stage, once the `last` is there."""
+
+        def own():
+            found = self._final_task_runs(run, 1, "run_stage")
+            stages = {name[2]: task for task in found if (name := task["name"].rpartition(": "))[0] == source}
+            return last in stages and stages
+
+        return until(own)
+
+    def _final_task_runs(self, run, number, key):
         """They reach the server as events, a little after the run has ended."""
 
         def final():
-            found = self.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}})
-            return len(found) >= number and all(task["state_type"] in FINAL for task in found) and found
+            every = self.post("/task_runs/filter", flow_runs={"id": {"any_": [run]}})
+            found = [task for task in every if task["task_key"].startswith(key)]
+            return len(found) >= number and all(task["state_type"] in FINAL for task in every) and found
 
-        return {task["name"]: (task["state_type"], task["run_count"]) for task in until(final)}
+        return until(final)
 
     def logs(self, run):
         return [line["message"] for line in self.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})]

@@ -9,13 +9,14 @@ from wildnav_flows.factory.inbox import plan_sweep, read_inbox
 
 from tests.dataset.made import new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.builder.intake import take_in_all
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.executor import SILENT
 from wildnav_data.video.identity import content_id
 from wildnav_format.errors import UsageError
 
-VIDEO = b"pictures" * 20_000
+VIDEO = b"an image" * 20_000
 
 
 def put(root, files):
@@ -28,8 +29,14 @@ def ready(inbox):
     return {source.name: source.city or city for city, sources in inbox.cities.items() for source in sources}
 
 
-def named(remarks):
-    return {remark.source for remark in remarks}
+def named(failures):
+    return {failure.source for failure in failures}
+
+
+def whole_plan(root):
+    options = BuildOptions((), str(root / "data"), cache=str(root / "cache"))
+    take_in_all(plan := plan_sweep(options, read_inbox(str(root / "inbox"), settle_s=0), SILENT))
+    return plan
 
 
 def test_folders_are_cities_and_one_bad_manifest_costs_only_its_own(tmp_path):
@@ -71,8 +78,7 @@ def test_cities_that_would_have_the_plan_refused_fail_alone(tmp_path):
     for city in moved:
         walk(content_id(tmp_path / f"inbox/{city}/a.mp4"), f"{city}/a.mp4").publish(new_dataset(tmp_path / "data"))
         put(tmp_path / "inbox", {f"{city}/manifest.csv": b"path,split\na.mp4,val\n"})
-    given = BuildOptions((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
-    plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
+    plan = whole_plan(tmp_path)
     assert named(plan.failures) == set(moved)
     assert {job.video.city for job in plan.jobs} == set(cities) - set(moved)
 
@@ -142,8 +148,7 @@ def test_a_folder_names_only_the_videos_that_have_no_city_yet(tmp_path):
         made = walk(content_id(tmp_path / f"inbox/nyc/{name}.mp4"), f"{name}.mp4", city=city)
         made.publish(new_dataset(tmp_path / "data"))
     walk(source=web, city="New York").publish(new_dataset(tmp_path / "data"))
-    given = BuildOptions((), str(tmp_path / "data"), cache=str(tmp_path / "cache"))
-    plan = plan_sweep(given, read_inbox(str(tmp_path / "inbox"), settle_s=0), SILENT)
+    plan = whole_plan(tmp_path)
     assert {record.source: record.city for record in plan.unchanged} == {"named.mp4": "New York", web: "New York"}
     assert {job.video.source: job.video.city for job in plan.jobs} == {
         "nameless.mp4": "nyc",

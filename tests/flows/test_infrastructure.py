@@ -24,6 +24,7 @@ COMPOSE = COMPOSE_FILE["services"]
 COMPOSE_GPU = yaml.safe_load((ROOT / "infra/compose/compose.gpu.yaml").read_text().replace("!reset", ""))
 OBJECTS = [one for path in KUBERNETES.rglob("*.yaml") for one in yaml.safe_load_all(path.read_text()) if "kind" in one]
 FACTORY, TRAINING = ((ROOT / f"docker/{name}.Dockerfile").read_text() for name in ("factory", "training"))
+PORTS = {"prefect": 4200, "store": 8333, "factory": 8265}
 SECRET = re.compile("PASSWORD|KEY|TOKEN|AUTH_STRING")
 
 
@@ -47,7 +48,7 @@ def of_kind(kind):
 
 def test_nothing_is_published_beyond_loopback_or_the_namespace():
     published = {name: service["ports"] for name, service in COMPOSE.items() if "ports" in service}
-    assert published == {"prefect": ["127.0.0.1:4200:4200"], "store": ["127.0.0.1:8333:8333"]}
+    assert published == {name: [f"127.0.0.1:{port}:{port}"] for name, port in PORTS.items()}
     assert not found(COMPOSE, "network_mode") + found(OBJECTS, "hostNetwork") + found(OBJECTS, "hostPort")
     assert not of_kind("Ingress") + found(of_kind("Service"), "type")
     policies = [policy["spec"] for policy in of_kind("NetworkPolicy")]
@@ -112,6 +113,29 @@ def test_the_teacher_and_training_have_their_own_node_pools():
         pod["containers"][0]["name"]: pod["nodeSelector"]["wildnav/pool"] for pod in found(OBJECTS, "nodeSelector")
     }
     assert pools == {"vllm": "teacher", "train": "training", "ray": "factory"}
+
+
+def test_only_the_head_which_runs_the_autoscaler_may_call_kubernetes():
+    (cluster,) = of_kind("RayCluster")
+    assert cluster["spec"]["enableInTreeAutoscaling"]
+    allowed = [pod for pod in found(OBJECTS, "automountServiceAccountToken") if pod["automountServiceAccountToken"]]
+    assert allowed == [cluster["spec"]["headGroupSpec"]["template"]["spec"]]
+
+
+@pytest.mark.slow
+def test_rays_autoscaler_grows_each_group_from_nothing_and_a_gpu_gets_all_its_decoders():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+
+    from wildnav_data.pipeline.cluster import IDLE_S, MAX_DECODER_CPUS
+
+    (cluster,) = of_kind("RayCluster")
+    config = _derive_autoscaling_config_from_ray_cr(cluster | {"metadata": {"name": "ray", "namespace": "wildnav"}})
+    groups = config["available_node_types"]
+    assert not groups.pop(config["head_node_type"])["resources"].get("CPU")
+    assert all(group["min_workers"] == 0 < group["max_workers"] for group in groups.values())
+    assert groups["gpu"]["resources"]["CPU"] / groups["gpu"]["resources"]["GPU"] == 2 * MAX_DECODER_CPUS
+    assert "GPU" not in groups["cpu"]["resources"]
+    assert config["idle_timeout_minutes"] * 60 >= IDLE_S
 
 
 def test_the_images_install_extras_and_files_that_exist():
