@@ -156,7 +156,8 @@ def form_flow(name: str, run_name: str) -> Callable[[Callable[P, State]], Flow[P
     def decorate(function: Callable[P, State]) -> Flow[P, State]:
         @functools.wraps(function)
         def run(*arguments: P.args, **named: P.kwargs) -> State:
-            logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+            for logger in "prefect.flow_runs", "prefect.task_runs":
+                logging.getLogger(logger).addFilter(_is_news)
             with _tracking(inspect.signature(function).parameters) as progress:
                 try:
                     return function(*arguments, **named)
@@ -191,5 +192,5 @@ def explain(error: BaseException) -> str:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """After a run that returned Failed, Prefect logs an "unexpected exception" with a traceback of its own."""
-    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))
+    """After a run that returned Failed, Prefect logs the failure again, with an empty traceback or one of its own."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun | None))

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def videos(served):
     return {row["city"]: row for row in table(all_rows(served.root / "data"), "videos")}
 
 
-def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, browser):  # noqa: F811
+def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, call, browser):  # noqa: F811
     with watched_page(browser, viewport={"width": 1280, "height": 1500}) as seen:
         page = seen.page
         page.goto(f"{served.origin}/deployments/deployment/{served.deployment('build-city')['id']}/run")
@@ -87,10 +88,74 @@ def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, browser):  
         page.screenshot(path=served.root / "artifact.png")
         assert artifact.locator("td:first-child").all_inner_texts()[:2] == [f"bad {ODD}.mp4", f"{ODD}.mp4"]
         assert artifact.locator("a, b, em, code").count() == 0
+        assert artifact.locator("table").last.get_by_role("cell", name="odometry").count() == 1
+        assert artifact.locator("img").count() == 0  # its heads are not blurred
+
+        blurred = call("reprocess", **publish(served, "shown", f"{ODD}.mp4"), settings={"goal": "paper"})
+        page.goto(f"{served.origin}/artifacts/artifact/{served.artifact(blurred)['id']}")
+        artifact.locator("img").first.wait_for()
+        widths = artifact.locator("img").evaluate_all(
+            "all => Promise.all(all.map(i => i.decode().then(() => i.naturalWidth)))"
+        )
+        assert widths == [32] * 6
+        assert artifact.locator("td:has(img)").first.inner_text().strip().startswith(f"{ODD}.mp4 at ")
     assert seen.outside == []
     assert served.task_runs(run, 2) == {f"{ODD}.mp4": ("COMPLETED", 1), f"bad {ODD}.mp4": ("FAILED", 1)}
     assert videos(served)["Lisbon"]["given_camera_height_m"] == 1.5
     assert not any("Traceback" in line for line in served.logs(run))
+
+
+def test_a_videos_stages_lie_under_it_with_their_states_and_times(served):
+    (run,) = (run["id"] for run in served.runs("build-city"))
+    stages = served.stage_runs(run, f"{ODD}.mp4", "publish")
+    assert {"hash", "probe", "track", "odometry", "deduplicate", "screen"} < stages.keys()
+    assert {stage["state_name"] for stage in stages.values()} == {"Completed"}
+    assert stages["probe"]["start_time"] < stages["track"]["end_time"] < stages["publish"]["start_time"]
+    assert any(re.search(r"1 task, [\d.]+ s in workers", line) for line in served.logs(run))
+    nodes = dict(served.http.get(f"/flow_runs/{run}/graph-v2").json()["nodes"])
+    parents = {
+        name: [nodes[parent["id"]]["label"] for parent in nodes[stage["id"]]["encapsulating"]]
+        for name, stage in stages.items()
+    }
+    assert parents == dict.fromkeys(stages, [f"{ODD}.mp4"]) | {"hash": []}  # noqa: RUF024
+    bad = served.stage_runs(run, f"bad {ODD}.mp4", "probe")
+    assert {name: stage["state_type"] for name, stage in bad.items()} == {"hash": "COMPLETED", "probe": "FAILED"}
+    assert "not a video" in bad["probe"]["state"]["message"]
+
+
+def test_cached_stages_say_so_and_a_failed_download_is_a_failed_task_run(served, call):
+    with site.serving(served.root / "inbox") as web:
+        gone = f"{web.url}/gone.mp4"
+        (served.root / "again.csv").write_text(f"path,camera_height_m\ninbox/Lisbon/{ODD}.mp4,1.5\n{gone},\n", "utf-8")
+        run = call("build-city", city="Lisbon", source="again.csv", dataset="again", config="config.yaml")
+    assert served.ended(run) == ("FAILED", "1 video built, 0 up to date, 1 failed.")
+    runs = served.task_runs(run, 2)
+    assert runs.pop(gone) == ("FAILED", 1)
+    assert served.stage_runs(run, gone, "download")["download"]["state_type"] == "FAILED"
+    stages = served.stage_runs(run, *runs, "publish")
+    assert [stages[name]["state_name"] for name in ("track", "odometry", "publish")] == [
+        "Cached",
+        "Cached",
+        "Completed",
+    ]
+
+
+def test_a_video_is_published_while_the_server_does_not_answer(served, call):
+    (server,) = (one for one in psutil.Process(served.process.pid).children() if "tethered" in str(one.cmdline()))
+    (served.root / "web").mkdir()
+    shutil.copy(served.root / "inbox/Lisbon" / f"{ODD}.mp4", served.root / "web/a.mp4")
+    with site.serving(served.root / "web", stalled=["a.mp4"]) as web, ThreadPoolExecutor(1) as pool:
+        form = {"city": "Oslo", "source": f"{web.url}/a.mp4", "dataset": "meanwhile", "config": "config.yaml"}
+        run = pool.submit(call, "build-city", **form)
+        assert web.stalling.wait(500)
+        server.suspend()
+        try:
+            web.released.set()
+            until(lambda: any(served.root.glob("meanwhile/videos/*.parquet")), 200)
+        finally:
+            server.resume()
+        assert served.ended(run.result())[0] == "COMPLETED"
+    assert {"download", "probe"} < served.stage_runs(run.result(), form["source"], "publish").keys()
 
 
 def test_the_scheduled_sweep_adds_a_city_and_leaves_the_first_alone(served):

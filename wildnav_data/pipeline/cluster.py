@@ -14,7 +14,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,7 +57,7 @@ MAX_DECODER_CPUS = 8
 IDLE_S = 120
 """An actor that is idle this long gives its GPU back."""
 NOTE_AFTER_S = 20
-_NODE_LABEL = "ray.io/node-id"
+_NODE_LABEL, _GROUP_LABEL = "ray.io/node-id", "ray.io/node-group"
 
 
 class RayExecutor(Executor):
@@ -76,16 +75,16 @@ class RayExecutor(Executor):
         }
 
     def reserve(self, resources: list[Resources]) -> None:
-        nodes, can_add = self._nodes.alive, _autoscaler_limits()
-        if not any(node.cpus for node in nodes) and not can_add.get("CPU"):
+        nodes, may_grow = self._nodes.alive, _may_grow()
+        if not any(node.cpus for node in nodes) and not may_grow:
             raise UsageError("The Ray cluster has no CPUs. Add a node with `ray start --address HOST:PORT`.")
         cpus = max((each.cpus for each in resources), default=0)
-        if all(node.cpus < cpus for node in nodes) and not can_add.get("CPU"):
+        if all(node.cpus < cpus for node in nodes) and not may_grow:
             raise UsageError(f"A stage needs {cpus} CPUs, and no node of the Ray cluster has so many.")
         # All models share each GPU's actor, which keeps the GPU busy whichever of them has the most work.
         if gpus := min(1, sum(each.gpus for each in resources)):
             self._actors.gpus_each = max(gpus, self._actors.gpus_each)
-            if self._actors.uses_gpus and not any(node.gpus for node in nodes) and not can_add.get("GPU"):
+            if self._actors.uses_gpus and not any(node.gpus for node in nodes) and not may_grow:
                 raise UsageError(
                     "These settings need a GPU, and the Ray cluster has none. Add one, or use --profile cpu."
                 )
@@ -98,11 +97,9 @@ class RayExecutor(Executor):
         super().__exit__()
 
 
-def _autoscaler_limits() -> dict[str, int]:
-    """Empty for a cluster of fixed size. Ray has no public call for this, so it may go away."""
-    with suppress(AttributeError):
-        return ray._private.state.state.get_max_resources_from_cluster_config() or {}
-    return {}
+def _may_grow() -> bool:
+    """Whether KubeRay or `ray up` made the cluster. Their autoscaler does not tell drivers what it could add."""
+    return any(_GROUP_LABEL in node["Labels"] for node in ray.nodes())
 
 
 class _Patience:

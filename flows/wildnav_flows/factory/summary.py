@@ -96,8 +96,8 @@ def timing_section(outcome: Outcome) -> list[str]:
     rows = [
         [
             name,
-            f"{timing.tasks:,}",
-            f"{timing.cached:,}",
+            # Decoding is timed apart, within other stages' tasks.
+            *(f"{number:,}" if timing.tasks else "-" for number in (timing.tasks, timing.cached)),
             _duration(timing.seconds),
             f"{timing.seconds / total_s:.0%}",
             _duration(timing.gpu_seconds) if timing.gpu_seconds else "-",
