@@ -4,6 +4,7 @@ from scipy.spatial.transform import Rotation
 
 from wildnav_data.reconstruct.bundle import adjust, fit_rotation
 from wildnav_data.reconstruct.features import nearby_median
+from wildnav_data.reconstruct.normal_equations import NOISE, linearise
 from wildnav_data.reconstruct.numerics import local_sum, random_walk, solve_banded
 from wildnav_data.reconstruct.points import cut_points
 from wildnav_data.reconstruct.solution import LensBelief, Scene
@@ -94,6 +95,44 @@ def test_adjustment_recovers_the_whole_lens_and_the_poses(seed):
         adjust(scene, points, range(1, frames), 10, lens_prior=LensBelief(guess.parameters, 1e-3 * np.eye(4)))
     assert scene.lens.parameters == pytest.approx(lens.parameters, abs=2e-3)
     assert scene.world_from_camera == pytest.approx(rotations, abs=1e-3)
+
+
+@pytest.mark.parametrize("first", [1, 12])
+def test_the_normal_equations_agree_with_numerical_derivatives(seed, first):
+    rng, end, count = np.random.default_rng(seed), 18, 12
+    lens = random_lens(rng)
+    rotations = Rotation.from_rotvec(rng.normal(0, 0.03, (end, 3)))
+    centres = np.cumsum(rng.normal([0, 0, 0.1], 0.03, (end, 3)), axis=0)
+    anchors = np.sort(rng.integers(0, end - 1, count))
+    lengths = np.minimum(rng.integers(np.maximum(first + 1 - anchors, 2), 17), end - anchors)
+    spans = np.stack([anchors, np.cumsum(lengths) - lengths, lengths], axis=1)
+    xy, rho = rng.uniform(-0.3, 0.3, (lengths.sum(), 2)).astype(np.float32), rng.uniform(0.05, 0.2, count)
+    point, frame = np.array([(p, f) for p, (a, _, n) in enumerate(spans) for f in range(max(a + 1, first), a + n)]).T
+    anchor, size = anchors[point], 6 * (end - first)
+
+    def residuals(step):
+        poses = np.vstack([np.zeros((first, 6)), step[:size].reshape(-1, 6)])
+        turned, moved = Rotation.from_rotvec(poses[:, :3]) * rotations, centres + poses[:, 3:]
+        own = Lens.from_parameters(lens.aspect, lens.parameters + step[size : size + 4])
+        rays = turned[anchor].apply(own.centred_rays(xy[spans[point, 1]].astype(float)))
+        rays += (rho + step[size + 4 :])[point, None] * (moved[anchor] - moved[frame])
+        seen = (own.project(turned[frame].apply(rays, inverse=True)) - 0.5) * own.extent
+        return (seen - xy[spans[point, 1] + frame - anchor]) / NOISE
+
+    errors = residuals(np.zeros(size + 4 + count))
+    weight = (1 + (errors**2).sum(axis=1, keepdims=True)) ** -0.5
+    columns = [(residuals(step) - residuals(-step)) / 2e-6 for step in 1e-6 * np.eye(size + 4 + count)]
+    jacobian = (np.array([-errors, *columns]) * weight).reshape(len(columns) + 1, -1)
+    kept, depths = jacobian[:-count], jacobian[-count:]
+    reduced = kept @ kept.T - kept @ depths.T @ np.linalg.solve(depths @ depths.T + np.eye(count), depths @ kept.T)
+    ones = np.ones(count)
+    cost, band, sides, by_lens, *_ = linearise(
+        xy, spans, ones, rho, rho, ones, rotations.as_matrix(), centres, lens.parameters, first, end, True
+    )
+    upper = sum(np.diag(band[: size - d, d], d) for d in range(band.shape[1]))
+    assert cost == pytest.approx(-2 * np.log(weight).sum())
+    assert upper == pytest.approx(np.triu(reduced[1:-4, 1:-4]), abs=1e-4)
+    assert np.hstack([sides, by_lens]) == pytest.approx(reduced[[0, -4, -3, -2, -1], 1:], abs=1e-4)
 
 
 def test_a_sweep_finds_the_tracks_that_span_each_pair(seed):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.reconstruct.calibration import LENS_BOUNDS
-from wildnav_data.reconstruct.normal_equations import INFORMATION, back_substitute, linearise
+from wildnav_data.reconstruct.normal_equations import back_substitute, linearise
 from wildnav_data.reconstruct.numerics import kernel, solve_banded
 from wildnav_data.reconstruct.points import Points
 from wildnav_data.reconstruct.solution import LensBelief, Scene
@@ -43,6 +43,7 @@ class _System(NamedTuple):
     sides: np.ndarray
     lens: np.ndarray
     couplings: np.ndarray
+    information: np.ndarray
     errors: np.ndarray
 
 
@@ -90,14 +91,15 @@ def adjust(
     damping = FIRST_DAMPING
     for iteration in range(iterations):
         pose_step, lens_step = _solve(system, damping, scene.lens.parameters, lens_prior)
-        fit = Fit(cost, system.errors, system.couplings[:, INFORMATION] - prior_weights, system.lens[1:])
+        fit = Fit(cost, system.errors, system.information - prior_weights, system.lens[1:])
         lens, inverse_depth = scene.lens, scene.inverse_depth[chosen]
         rotations, centres = scene.world_from_camera[free].copy(), scene.centres[free].copy()
         for share in (OVER_RELAXATION if iteration else 1.0, 0.5, 0.1):
             scene.lens = Lens.from_parameters(lens.aspect, np.clip(lens.parameters + share * lens_step, *LENS_BOUNDS))
             scene.inverse_depth[chosen] = back_substitute(
-                spans, inverse_depth, scene.centres, system.couplings, frames.start, pose_step, lens_step, share
-            )
+                spans, inverse_depth, scene.centres, system.couplings, system.information, frames.start, pose_step,
+                lens_step, share,
+            )  # fmt: skip
             _move(scene.world_from_camera[free], scene.centres[free], share * pose_step)
             # After a full step that did good, the next is safe enough to spare its check.
             if iteration == iterations - 1 and damping < FIRST_DAMPING:

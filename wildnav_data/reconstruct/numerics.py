@@ -9,7 +9,7 @@ from numba import njit
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _compile = partial(njit, cache=True, nogil=True, error_model="numpy", fastmath=_FAST_MATH)
 kernel = _compile()
-inline_kernel = _compile(inline="always")
+inline_kernel = _compile(forceinline=True)
 
 REACH_SQUARED = 200
 """In sigmas squared. The bell is held level from there, as numbers near underflow are slow."""

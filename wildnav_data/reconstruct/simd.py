@@ -1,7 +1,7 @@
 """Fixed-length vectors for Numba kernels, which LLVM maps onto the SIMD registers of any processor.
 
 Numba vectorises long, plain loops by itself, but not short ones, nor those that look up pixels. A `Vector` takes
-+ - * / and < <= with another or with a scalar, which is cast to its type. A comparison gives 1.0 or 0.0 in each lane.
++ - * / and < <= >= with another or with a scalar, which is cast to its type. A comparison gives 1.0 or 0.0 in each lane.
 
 Arrays must be contiguous. `at` counts elements from the array's start, and no bounds are checked. Numba does not
 recompile a cached kernel when only this file changes, so delete `__pycache__` after editing it.
@@ -57,6 +57,49 @@ def store(_typing: Any, array: Any, at: Any, vector: Any) -> Any:
         builder.store(_converted(builder, values[2], stored), pointer, align=1)
 
     return types.none(array, types.intp, vector), generate
+
+
+@intrinsic(prefer_literal=True)
+def load_square(_typing: Any, array: Any, at: Any, stride: Any, side: Any) -> Any:
+    """`side` rows of `side` floats, `stride` elements apart. `side` is a constant power of two."""
+    if not isinstance(side, types.IntegerLiteral):
+        return None
+    count = side.literal_value
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        row = ir.VectorType(context.get_data_type(array.dtype), count)
+        starts = (builder.add(values[1], builder.mul(values[2], values[2].type(n))) for n in range(count))
+        parts = [builder.load(_pointer(context, builder, array, values[0], start, row), align=1) for start in starts]
+        while len(parts) > 1:
+            joined = _constants(range(2 * parts[0].type.count))
+            parts = [builder.shuffle_vector(a, b, joined) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        return parts[0]
+
+    return Vector(array.dtype, count**2)(array, types.intp, types.intp, side), generate
+
+
+@intrinsic
+def gather(_typing: Any, array: Any, at: Any) -> Any:
+    """The 64 bits from each lane's index on: a tuple of two vectors for float32 elements, and of four for uint16."""
+    bits = array.dtype.bitwidth
+    result = types.UniTuple(at, 64 // bits)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        indexes = builder.fptosi(values[1], ir.VectorType(_INDEX, at.lanes))
+        words = ir.VectorType(word, at.lanes)(ir.Undefined)
+        for lane in map(_INDEX, range(at.lanes)):
+            pointer = _pointer(context, builder, array, values[0], builder.extract_element(indexes, lane), word)
+            words = builder.insert_element(words, builder.load(pointer, align=1), lane)
+        parts = []
+        for shift in range(0, 64, bits):  # little-endian
+            part = builder.lshr(words, words.type([shift] * at.lanes))
+            part = builder.trunc(part, ir.VectorType(ir.IntType(bits), at.lanes))
+            part = builder.bitcast(part, ir.VectorType(context.get_data_type(array.dtype), at.lanes))
+            parts.append(_converted(builder, part, values[1].type))
+        return context.make_tuple(builder, result, parts)
+
+    return result(array, at), generate
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, at: Any, pointee: Any) -> Any:
@@ -150,6 +193,7 @@ for _name in "add", "sub", "mul", "truediv":
         _lanewise(_function, getattr(ir.IRBuilder, f"f{_name.removeprefix('true')}"))
 _lanewise(operator.lt, _comparison("<"))
 _lanewise(operator.le, _comparison("<="))
+_lanewise(operator.ge, _comparison(">="))
 minimum = _lanewise(lambda _a, _b: None, _choice("<"))
 maximum = _lanewise(lambda _a, _b: None, _choice(">"))
 sqrt, floor = _llvm_function("sqrt"), _llvm_function("floor")
