@@ -5,7 +5,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 import av
@@ -126,7 +126,7 @@ def _run_codec(
             failed.append(timestamp)
         else:
             yield from with_timestamps(images)
-    with suppress() if threaded else suppress(av.InvalidDataError):
+    with nullcontext() if threaded else suppress(av.InvalidDataError):
         yield from with_timestamps(codec.decode(None))
 
 
