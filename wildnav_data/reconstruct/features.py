@@ -1,8 +1,4 @@
-"""The tracker's compiled kernels: affine patch alignment, corner selection on a grid, and straight edges.
-
-Optical flow from frame to frame drifts, because a patch grows and shears as the camera nears it. Matching against
-the patch as it first looked does not.
-"""
+"""Choose corners to track, spread over a grid; find a point's neighbours; and trace straight edges."""
 
 from typing import Any
 
@@ -10,17 +6,10 @@ import cv2
 import numpy as np
 
 from wildnav_data.reconstruct import simd
-from wildnav_data.reconstruct.numerics import kernel
+from wildnav_data.reconstruct.numerics import inline_kernel, kernel
 
-RADIUS = 5
-SIDE = 2 * RADIUS + 1
-AREA = SIDE * SIDE
-ITERATIONS = 6
-# Holds back the warp where the texture says little about it, relative to the patch's own gradient energy.
-WARP_DAMPING = 0.3
-
-_ROW, _COLUMN = (axis.ravel().astype(np.float32) for axis in np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1])
-
+BLOCK = 5
+"""The side of the square over which a corner's gradients are summed."""
 NEIGHBOURS = 5
 LANES = 16
 
@@ -30,135 +19,44 @@ MAX_BEND_PX = 0.3
 
 
 @kernel
-def _sample(image: np.ndarray, x: float, y: float, warp: np.ndarray, radius: int, patch: np.ndarray) -> bool:
-    reach_x = radius * (abs(warp[0]) + abs(warp[1]))
-    reach_y = radius * (abs(warp[2]) + abs(warp[3]))
-    if not (reach_x <= x < image.shape[1] - 1.01 - reach_x and reach_y <= y < image.shape[0] - 1.01 - reach_y):
-        return False
-    side = 2 * radius + 1
-    for row in range(side):
-        u = np.float32(x - radius * warp[0] + (row - radius) * warp[1])
-        v = np.float32(y - radius * warp[2] + (row - radius) * warp[3])
-        for column in range(side):
-            left, top = np.int32(u), np.int32(v)
-            across, down = u - np.float32(left), v - np.float32(top)
-            # Unsigned indices spare Numba its check for negative ones.
-            i, j, one = np.uint32(top), np.uint32(left), np.uint32(1)
-            upper = image[i, j] + across * (image[i, j + one] - image[i, j])
-            lower = image[i + one, j] + across * (image[i + one, j + one] - image[i + one, j])
-            patch[np.uint32(row * side + column)] = upper + down * (lower - upper)
-            u += warp[0]
-            v += warp[2]
-    return True
+def corner_strength(grey: np.ndarray) -> np.ndarray:
+    """Shi and Tomasi's measure, as OpenCV's cornerMinEigenVal gives it, but undefined within 4 pixels of the edges."""
+    height, width = grey.shape
+    strength, stride = np.empty((height, width), np.float32), width + 2 * LANES
+    if width < LANES:
+        return np.zeros_like(strength)
+    # Lanes run on past a row's end, into the next row or this padding.
+    products, sums = np.zeros((BLOCK, 3, stride), np.float32), np.zeros((3, stride), np.float32)
+    for y in range(2, height - 2):
+        for x in range(0, width, LANES):
+            above, level, below = (y - 1) * width + x, y * width + x, (y + 1) * width + x
+            falling, rising = _difference(grey, below + 1, above - 1), _difference(grey, above + 1, below - 1)
+            across = falling + rising + 2 * _difference(grey, level + 1, level - 1)
+            down = falling - rising + 2 * _difference(grey, below, above)
+            for n, own in enumerate((across * across, across * down, down * down)):
+                at = (y % BLOCK * 3 + n) * stride + x
+                # Whole numbers below 2**24, so the running sum is exact.
+                column = simd.load(sums, n * stride + x, LANES) + (own - simd.load(products, at, LANES))
+                simd.store(sums, n * stride + x, column)
+                simd.store(products, at, own)
+        for x in range(0, width, LANES):
+            xx, xy, yy = _row_sum(sums, x), _row_sum(sums, stride + x), _row_sum(sums, 2 * stride + x)
+            smaller = (xx + yy - simd.sqrt((xx - yy) * (xx - yy) + 4 * xy * xy)) / 2
+            simd.store(strength, (y - BLOCK // 2) * width + x + BLOCK // 2, smaller / (4 * BLOCK * 255) ** 2)
+    return strength
 
 
-@kernel
-def _invert(matrix: np.ndarray) -> None:
-    """In place, for a positive definite matrix."""
-    for pivot in range(len(matrix)):
-        scale = 1 / matrix[pivot, pivot]
-        matrix[pivot, pivot] = 1
-        for column in range(len(matrix)):
-            matrix[pivot, column] *= scale
-        for row in range(len(matrix)):
-            if row != pivot:
-                factor = matrix[row, pivot]
-                matrix[row, pivot] = 0
-                for column in range(len(matrix)):
-                    matrix[row, column] -= factor * matrix[pivot, column]
+@inline_kernel
+def _difference(grey: np.ndarray, at: int, other: int) -> Any:
+    return simd.load(grey, at, LANES) - simd.load(grey, other, LANES)
 
 
-@kernel
-def capture(image: np.ndarray, xy: np.ndarray, slots: np.ndarray, templates: np.ndarray, warps: np.ndarray) -> None:
-    """Remember how the points look now.
-
-    Row 0 of a template is the patch at unit contrast; rows 1 to 6 turn a difference from it into a warp's update.
-    """
-    wide = np.empty((SIDE + 2) ** 2, np.float32)
-    basis = np.empty((6, AREA), np.float32)
-    normal = np.empty((6, 6))
-    for slot in slots:
-        template, warp = templates[slot], warps[slot]
-        warp[0], warp[1], warp[2], warp[3] = 1, 0, 0, 1
-        template[:] = 0
-        if not _sample(image, xy[slot, 0], xy[slot, 1], warp, RADIUS + 1, wide):
-            continue
-        for row in range(SIDE):
-            for column in range(SIDE):
-                at, n = (row + 1) * (SIDE + 2) + column + 1, row * SIDE + column
-                template[0, n] = wide[at]
-                basis[0, n] = (wide[at + 1] - wide[at - 1]) / 2
-                basis[1, n] = (wide[at + SIDE + 2] - wide[at - SIDE - 2]) / 2
-        gain = _normalise(template[0])
-        for n in range(AREA):
-            basis[0, n] *= gain
-            basis[1, n] *= gain
-            basis[2, n], basis[3, n] = basis[0, n] * _COLUMN[n], basis[0, n] * _ROW[n]
-            basis[4, n], basis[5, n] = basis[1, n] * _COLUMN[n], basis[1, n] * _ROW[n]
-        for a in range(6):
-            # Brightness and contrast are free, so what looks like either says nothing about the warp.
-            mean, along = basis[a].sum() / np.float32(AREA), _dot(basis[a], template[0])
-            for n in range(AREA):
-                basis[a, n] -= mean + along * template[0, n]
-            for b in range(a + 1):
-                normal[a, b] = normal[b, a] = _dot(basis[a], basis[b])
-        energy = normal[0, 0] + normal[1, 1] + 1e-6
-        for a in range(6):
-            normal[a, a] += energy * (1e-3 if a < 2 else WARP_DAMPING)
-        _invert(normal)
-        for a in range(6):
-            for b in range(6):
-                factor = np.float32(normal[a, b])
-                for n in range(AREA):
-                    template[a + 1, n] += factor * basis[b, n]
-
-
-@kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for n in range(AREA):
-        total += a[n] * b[n]
+@inline_kernel
+def _row_sum(sums: np.ndarray, at: int) -> Any:
+    total = simd.load(sums, at, LANES)
+    for offset in range(1, BLOCK):
+        total += simd.load(sums, at + offset, LANES)
     return total
-
-
-@kernel
-def _normalise(patch: np.ndarray) -> np.float32:
-    mean = np.float32(0)
-    for n in range(AREA):
-        mean += patch[n]
-    for n in range(AREA):
-        patch[n] -= mean / np.float32(AREA)
-    gain = np.float32(1 / np.sqrt(_dot(patch, patch) + 1e-3))
-    for n in range(AREA):
-        patch[n] *= gain
-    return gain
-
-
-@kernel
-def align(
-    image: np.ndarray, guesses: np.ndarray, slots: np.ndarray, templates: np.ndarray, warps: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's position, its warp, and its correlation with the template (0 where it left the image)."""
-    found, fitted, correlation = guesses.copy(), warps[slots], np.zeros(len(slots), np.float32)
-    patch, step = np.empty(AREA, np.float32), np.empty(6, np.float32)
-    for i, slot in enumerate(slots):
-        template, warp = templates[slot], fitted[i]
-        for _ in range(ITERATIONS):
-            if not _sample(image, found[i, 0], found[i, 1], warp, RADIUS, patch):
-                correlation[i] = 0
-                break
-            _normalise(patch)
-            correlation[i] = _dot(patch, template[0])
-            for a in range(6):
-                step[a] = _dot(patch, template[a + 1])
-            a00, a01, a10, a11 = warp[0], warp[1], warp[2], warp[3]
-            warp[0], warp[1] = a00 - a00 * step[2] - a01 * step[4], a01 - a00 * step[3] - a01 * step[5]
-            warp[2], warp[3] = a10 - a10 * step[2] - a11 * step[4], a11 - a10 * step[3] - a11 * step[5]
-            found[i, 0] -= warp[0] * step[0] + warp[1] * step[1]
-            found[i, 1] -= warp[2] * step[0] + warp[3] * step[1]
-            if step[0] ** 2 + step[1] ** 2 < 0.05**2:
-                break
-    return found, fitted, correlation
 
 
 @kernel
@@ -251,9 +149,9 @@ def _neighbour_bound(x: float, y: float, known: np.ndarray, distances: np.ndarra
     return 1.001 * bound  # room for rounding
 
 
-def straight_edges(image: np.ndarray) -> np.ndarray:
+def straight_edges(image: np.ndarray, sublevels: int) -> np.ndarray:
     """Edges within about 40 degrees of the image's vertical, as x and y of both ends, in pixels."""
-    return _trace(cv2.Sobel(image, cv2.CV_32F, 1, 0))
+    return _trace(cv2.Sobel(image, cv2.CV_32F, 1, 0, scale=1 / sublevels))
 
 
 @kernel

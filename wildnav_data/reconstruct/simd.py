@@ -1,7 +1,7 @@
 """Fixed-length vectors for Numba kernels, which LLVM maps onto the SIMD registers of any processor.
 
 Numba vectorises long, plain loops by itself, but not short ones, nor those that look up pixels. A `Vector` takes
-+ - * / and < <= >= with another or with a scalar, which is cast to its type. A comparison gives 1.0 or 0.0 in each lane.
++ - * / and < <= >= with another or with a scalar, which is cast to its type. A comparison gives 1 or 0 in each lane.
 
 Arrays must be contiguous. `at` counts elements from the array's start, and no bounds are checked. Numba does not
 recompile a cached kernel when only this file changes, so delete `__pycache__` after editing it.

@@ -5,7 +5,8 @@ import math
 import cv2
 import numpy as np
 
-from wildnav_data.reconstruct import features
+from wildnav_data.reconstruct import features, optical_flow
+from wildnav_data.reconstruct.numerics import kernel
 from wildnav_data.reconstruct.settings import ReconstructSettings
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
@@ -38,10 +39,11 @@ class Tracker:
         self._xy = np.zeros((capacity, 2), np.float32)
         self._flow = np.zeros((capacity, 2), np.float32)
         self._warps = np.zeros((capacity, 4), np.float32)
-        self._templates = np.zeros((capacity, 7, features.AREA), np.float32)
+        self._templates = np.zeros((capacity, optical_flow.TEMPLATE), np.float32)
         self._track_count = 0
         self._held = self._was_moving = False
         self._half: np.ndarray = np.empty((0, 0), np.uint8)
+        self._pyramid: optical_flow.Pyramid = ()
         self._times: list[float] = []
         self._damaged: list[bool] = []
         self._thumbnails: list[np.ndarray] = []
@@ -58,15 +60,16 @@ class Tracker:
         if self._held:
             return
         followed = len(self._live)
-        image = cv2.GaussianBlur(grey.astype(np.float32), (3, 3), 0.6)
+        image, pyramid = optical_flow.smoothed(grey), optical_flow.pyramid(half)
         if followed:
-            self._follow(image, half)
+            self._follow(image, half, pyramid)
         self._was_moving = change > MOVING_CHANGE and len(self._live) > followed / 2
         self._replenish(image, grey)
         if not self._times or round(t, 1) // EDGE_INTERVAL_S > round(self._times[-1], 1) // EDGE_INTERVAL_S:
-            ends = self._centred(features.straight_edges(image).reshape(-1, 2)).reshape(-1, 4)
+            edges = features.straight_edges(cv2.extractChannel(image, 0), optical_flow.SUBLEVELS)
+            ends = self._centred(edges.reshape(-1, 2)).reshape(-1, 4)
             self._edges.append(np.insert(ends, 0, len(self._times), axis=1))
-        self._half = half
+        self._half, self._pyramid = half, pyramid
         self._times.append(t)
         self._damaged.append(damaged)
         self._thumbnails.append(cv2.resize(cv2.pyrDown(half), THUMBNAIL_SIZE, interpolation=cv2.INTER_AREA))
@@ -96,52 +99,38 @@ class Tracker:
     def _centred(self, pixels: np.ndarray) -> np.ndarray:
         return (((pixels + 0.5) / self.size - 0.5) * Lens(self._aspect, 1).extent).astype(np.float32)
 
-    def _follow(self, image: np.ndarray, half: np.ndarray) -> None:
+    def _follow(self, image: np.ndarray, half: np.ndarray, pyramid: optical_flow.Pyramid) -> None:
         live = self._live
-        found = self._match(image, half, live, self._flow[live])
+        found = self._match(image, pyramid, live, self._flow[live])
         if found.mean() < 0.5:
             # A jolt, or the first step: the last flow says nothing, so start from the whole image's shift.
             shift, _ = cv2.phaseCorrelate(self._half.astype(np.float32), half.astype(np.float32))
             missing = live[~found]
             found[~found] = self._match(
-                image, half, missing, np.tile(2 * np.array(shift, np.float32), (len(missing), 1))
+                image, pyramid, missing, np.tile(2 * np.array(shift, np.float32), (len(missing), 1))
             )
         # Where neighbours were found, their flow is a better start than the point's own past.
         known, missing = live[found], live[~found]
         if len(known) and len(missing):
             seeds = features.nearby_median(self._xy[missing], self._xy[known] - self._flow[known], self._flow[known])
-            found[~found] = self._match(image, half, missing, seeds)
+            found[~found] = self._match(image, pyramid, missing, seeds)
         self._live = live[found]
 
-    def _match(self, image: np.ndarray, half: np.ndarray, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    def _match(
+        self, image: np.ndarray, pyramid: optical_flow.Pyramid, slots: np.ndarray, seeds: np.ndarray
+    ) -> np.ndarray:
         """Move the points that can be found near their seeds, and say which those are."""
         before = self._xy[slots]
-        rough, _, _ = cv2.calcOpticalFlowPyrLK(
-            self._half,
-            half,
-            before / 2,
-            (before + seeds) / 2,
-            winSize=(8, 8),
-            maxLevel=2,
-            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.1),
-            flags=cv2.OPTFLOW_USE_INITIAL_FLOW | cv2.OPTFLOW_LK_GET_MIN_EIGENVALS,
-            minEigThreshold=1e-6,
-        )
-        xy, warps, correlation = features.align(image, 2 * rough, slots, self._templates, self._warps)
-        stretch = np.abs(warps - np.array([1, 0, 0, 1], np.float32)).max(axis=1)
-        found = (
-            (correlation > MIN_CORRELATION) & (np.abs(xy - 2 * rough).max(axis=1) < MAX_CORRECTION_PX) & (stretch < 1)
-        )
-        moved = slots[found]
-        self._xy[moved], self._flow[moved], self._warps[moved] = xy[found], (xy - before)[found], warps[found]
-        stale = slots[found & ((correlation < STALE_CORRELATION) | (stretch > MAX_STRETCH))]
-        features.capture(image, self._xy, stale, self._templates, self._warps)
+        rough = optical_flow.lucas_kanade(self._pyramid, pyramid, before / 2, (before + seeds) / 2)
+        xy, warps, correlation = optical_flow.align(image, 2 * rough, slots, self._templates, self._warps)
+        found, stale = _accept(slots, 2 * rough, xy, warps, correlation, self._xy, self._flow, self._warps)
+        optical_flow.capture(image, self._xy, stale, self._templates, self._warps)
         return found
 
     def _replenish(self, image: np.ndarray, grey: np.ndarray) -> None:
-        strength = cv2.cornerMinEigenVal(grey, 5)
+        strength = features.corner_strength(grey)
         keep, corners = features.replenish(
-            strength, self._xy[self._live], self._cell_px, features.RADIUS + 3, MIN_CORNER_STRENGTH
+            strength, self._xy[self._live], self._cell_px, optical_flow.RADIUS + 3, MIN_CORNER_STRENGTH
         )
         live = self._live[keep]
         free = np.ones(len(self._ids), bool)
@@ -151,5 +140,30 @@ class Tracker:
         self._flow[fresh] = features.nearby_median(corners, self._xy[live], self._flow[live])
         self._ids[fresh] = self._track_count + np.arange(len(fresh))
         self._track_count += len(fresh)
-        features.capture(image, self._xy, fresh, self._templates, self._warps)
+        optical_flow.capture(image, self._xy, fresh, self._templates, self._warps)
         self._live = np.concatenate([live, fresh])
+
+
+@kernel
+def _accept(
+    slots: np.ndarray,
+    rough: np.ndarray,
+    new_xy: np.ndarray,
+    new_warps: np.ndarray,
+    correlation: np.ndarray,
+    xy: np.ndarray,
+    flow: np.ndarray,
+    warps: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Write the good matches into their slots. Gives which they are, and the slots whose templates are stale."""
+    found, stale = np.zeros(len(slots), np.bool_), np.zeros(len(slots), np.bool_)
+    for i, slot in enumerate(slots):
+        stretch = max(abs(new_warps[i, 0] - 1), abs(new_warps[i, 1]), abs(new_warps[i, 2]), abs(new_warps[i, 3] - 1))
+        correction = max(abs(new_xy[i, 0] - rough[i, 0]), abs(new_xy[i, 1] - rough[i, 1]))
+        if correlation[i] > MIN_CORRELATION and correction < MAX_CORRECTION_PX and stretch < 1:
+            found[i], stale[i] = True, correlation[i] < STALE_CORRELATION or stretch > MAX_STRETCH
+            for axis in range(2):
+                xy[slot, axis], flow[slot, axis] = new_xy[i, axis], new_xy[i, axis] - xy[slot, axis]
+            for n in range(4):
+                warps[slot, n] = new_warps[i, n]
+    return found, slots[stale]
