@@ -71,6 +71,9 @@ def test_every_trait_shows_the_clean_video(tmp_path, trait):
     assert rgb.shape == (info.height, info.width, 3) and rgb.dtype == np.uint8
     assert abs(shown_bars(rgb) - BARS).max() <= (10 if trait in ("hlg", "pq") else 5)  # tone mapping dims highlights
     assert abs(int(frames[10].grey(WIDTH, HEIGHT)[HEIGHT // 2, WIDTH * 11 // 16]) - 128) <= 2
+    # A reduction takes another path. The top third is grey, so both must give the same levels there.
+    small, whole = frames[10].grey(WIDTH // 2, HEIGHT // 2), frames[10].grey(WIDTH, HEIGHT)
+    assert abs(small[1:16, 4::8].astype(int) - whole[2:32:2, 8::16]).max() <= 3
 
 
 @pytest.mark.parametrize("tags", ["colormatrix=GBR", "transfer=log100", "colorprim=smpte432"])

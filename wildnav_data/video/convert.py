@@ -3,12 +3,14 @@
 HLG and PQ are tone-mapped to sRGB, by the curves of ITU-R BT.2100 and the reference white of BT.2408.
 """
 
+import re
 from functools import cache
 from threading import Lock
 
 import av
 import av.filter
 import numpy as np
+from av.video.reformatter import ColorRange
 
 from wildnav_data.video.info import VideoInfo
 from wildnav_format.errors import SourceError
@@ -19,6 +21,8 @@ UNSPECIFIED = (0, 2, 3)
 # FFmpeg widens these kernels with the reduction, so neither aliases. Grey gets the smoother one, as tracking prefers.
 GREY_SCALING = "bilinear"
 RGB_SCALING = "area+full_chroma_int+accurate_rnd"
+
+PLANAR_YUV = re.compile(r"yuv[aj]?4\d\dp(\d+le)?")
 
 PQ, HLG = 16, 18  # transfer characteristics, as numbered in ITU-T H.273
 REFERENCE_WHITE_NITS = 203
@@ -42,6 +46,9 @@ class Converter:
         self._lock = Lock()
 
     def grey(self, image: av.VideoFrame, width: int, height: int) -> np.ndarray:
+        is_plain = PLANAR_YUV.fullmatch(image.format.name) and image.planes[0].line_size > 0
+        if is_plain and width * height < image.width * image.height:
+            return self._reduced_luma(image, width, height)
         if image.color_trc in (HLG, PQ):
             luma = self._scale(image, width, height, "gray16le", GREY_SCALING)
             return grey_by_level(image.color_trc).take(luma)
@@ -54,6 +61,20 @@ class Converter:
             # Planar, because FFmpeg 8 garbles colours in packed 16-bit RGB with full chroma interpolation.
             return tone_map(self._scale(image, width, height, "gbrp16le", RGB_SCALING), image.color_trc)
         return self._scale(image, width, height, "rgb24", RGB_SCALING)
+
+    def _reduced_luma(self, image: av.VideoFrame, width: int, height: int) -> np.ndarray:
+        """The quick way to grey for what cameras record. The tracker asks for ten of these a second."""
+        from wildnav_data.video.resample import reduce_plane  # probing does without Numba
+
+        layout, luma, bits = self._info.layout, image.planes[0], image.format.components[0].bits
+        plane = np.frombuffer(memoryview(luma), np.uint8 if bits == 8 else np.uint16).reshape(image.height, -1)
+        rows = range(layout.bottom_field_first, image.height, 2) if image.interlaced_frame else range(image.height)
+        top, left = round(len(rows) * layout.bar_y), round(image.width * layout.bar_x)
+        is_full = image.color_range == ColorRange.JPEG or image.format.name.startswith("yuvj")
+        size = (height, width) if layout.transpose else (width, height)
+        table = _grey_by_luma(bits, is_full, image.color_trc)
+        rows, columns = rows[top : len(rows) - top], range(left, image.width - left)
+        return self._upright(reduce_plane(plane, bits, rows, columns, *size, table))
 
     def _scale(self, image: av.VideoFrame, width: int, height: int, pixel_format: str, flags: str) -> np.ndarray:
         layout = self._info.layout
@@ -73,6 +94,10 @@ class Converter:
                 self._graphs[key] = _build_graph(image, filters)
             self._graphs[key].vpush(image)
             pixels = self._graphs[key].vpull().to_ndarray()
+        return self._upright(pixels)
+
+    def _upright(self, pixels: np.ndarray) -> np.ndarray:
+        layout = self._info.layout
         if layout.transpose:
             pixels = pixels.swapaxes(0, 1)
         return np.ascontiguousarray(pixels[:: -1 if layout.flip_y else 1, :: -1 if layout.flip_x else 1])
@@ -129,6 +154,16 @@ def tone_map(rgb16: np.ndarray, transfer: int) -> np.ndarray:
     excess = np.maximum(light - KNEE, 0)
     light -= excess * excess / (excess + (1 - KNEE))
     return _srgb_by_level().take((light * (LEVELS - 1)).astype(np.uint16))
+
+
+@cache
+def _grey_by_luma(bits: int, is_full_range: bool, transfer: int) -> np.ndarray:
+    """The 8-bit grey of each luma value, once that is shifted up to 16 bits."""
+    black, white = (0, LEVELS - (LEVELS >> bits)) if is_full_range else (16 << 8, 235 << 8)
+    signal = np.clip((np.arange(LEVELS) - black) / (white - black), 0, 1)
+    if transfer in (HLG, PQ):
+        return grey_by_level(transfer)[np.round(signal * (LEVELS - 1)).astype(int)]
+    return np.round(255 * signal).astype(np.uint8)
 
 
 @cache
