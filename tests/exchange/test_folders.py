@@ -87,7 +87,7 @@ def converter_times(image_hz, odometry_hz, seconds):
 
 
 def test_the_rates_that_the_manual_gives_for_vints_converter_give_true_metres(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/exchange.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/curate.md").read_text()
     example = re.search(r"import vint .*--rate ([\d.]+)", manual)[1]
     table = re.findall(r"^\| (\d+) Hz \| (\d+) Hz \| ([\d.]+) \|", manual, re.MULTILINE)
     for number, (image_hz, odometry_hz, rate_hz) in enumerate([(30, 10, example), *table]):
