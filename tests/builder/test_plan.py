@@ -5,12 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.builder.support import whole_plan
+from tests.builder.support import run_with, whole_plan
 from tests.dataset.made import new_dataset, walk
+from wildnav_data.builder.plan import Plan
 from wildnav_data.builder.removal import remove
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.ingest import Item, identify
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import UsageError
@@ -122,6 +124,28 @@ def test_moving_a_video_to_another_split_needs_reprocess(project):
     with pytest.raises(UsageError, match="another split"):
         project.plan(project.source("walk.mp4", split="test"))
     assert work(project.plan(project.source("walk.mp4", split="test"), reprocess=True))[0][1] == "relabel"
+
+
+def test_a_move_that_shows_only_during_the_run_fails_that_video_alone(project):
+    sources = [project.source("copy.mp4"), project.source("walk.mp4", split="test"), project.source("new.mp4", b"new")]
+    plan = Plan(project.dataset, project.cache, [])
+    plan.take_up([Item(source, (index,)) for index, source in enumerate(sources)])
+    outcome = run_with(plan, lambda job, _: job.video)
+    ((source, text),) = [(failure.source, failure.text) for failure in outcome.failures]
+    assert (source, "another split" in text, plan.unchanged) == ("paris/walk.mp4", True, [])
+    assert [video.source for video in outcome.built] == ["new.mp4"]
+
+
+def test_the_file_that_brings_the_poses_is_used_though_another_copy_was_hashed_first(project):
+    poses = project.source("poses.txt", b"poses").path
+    own, other = project.source("walk.mp4", poses=poses), project.source("copy.mp4")
+    walk(project.id, "walk.mp4", given_poses=project.plan(own).jobs[0].video.given_poses).publish(project.dataset)
+    plan, paths = Plan(project.dataset, project.cache, [{"video": {"jpeg_quality": 50}}]), []
+    for index, source in enumerate([other, own]):
+        plan.add(identify(Item(source, (index,)), project.cache))
+        assert not plan.is_decided(project.id)
+        paths.append(plan.decide(project.id).footage.file.poses_path)
+    assert paths == [None, poses]
 
 
 def test_reprocess_also_relabels_the_videos_that_were_not_named(project):

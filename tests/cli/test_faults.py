@@ -9,6 +9,7 @@ import pytest
 from benchmarks.harness.command import command
 from tests.cli.command import table, wildnav
 from tests.dataset.made import new_dataset
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 
@@ -73,9 +74,14 @@ def test_a_killed_removal_is_finished_and_honoured(built, reference):
     assert "long.mp4" not in (built.data / "README.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize(("action", "words"), [("crash", "a worker died twice"), ("hang", "a step gave no result")])
+@pytest.mark.parametrize(
+    ("action", "is_hashed", "words"),
+    [("crash", True, "a worker died twice"), ("hang", True, "a step gave no result"), ("hang", False, "a step gave")],
+)
 @pytest.mark.slow
-def test_a_decoder_that_crashes_or_hangs_costs_only_its_video(unbuilt, action, words):
+def test_reading_that_crashes_or_hangs_costs_only_its_video(unbuilt, action, is_hashed, words):
+    if is_hashed:
+        Cache.at(str(unbuilt.cache)).identify(unbuilt.videos / "long.mp4")
     shutil.rmtree(unbuilt.cache / "stages" / content_id(unbuilt.videos / "long.mp4"))
     output = unbuilt.first_build("--workers", 2, "--timeout", 20, fault=["open", "long.mp4", action], status=1)
     assert f"Failed long.mp4: {words}" in output

@@ -53,8 +53,8 @@ def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
     assert "words.csv" not in described + video["settings"]
     assert tmp_path.name not in described + video["settings"]
     for frame in table(rows, "frames"):
-        pictures = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
-        assert head_detail(frame, pictures[0]) < 0.6 * head_detail(frame, pictures[1])
+        images = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
+        assert head_detail(frame, images[0]) < 0.6 * head_detail(frame, images[1])
 
     words.write_text(VOCABULARY.replace("0.5", "0.7"), encoding="utf-8")
     assert "--reprocess" in build("walk.mp4", "--config", "config.yaml", status=2)

@@ -6,7 +6,7 @@ import pytest
 from tests.cli.command import table, wildnav
 
 
-def test_track_gives_the_trajectory_of_build_and_makes_no_pictures(reference, tmp_path):
+def test_track_gives_the_trajectory_of_build_and_makes_no_images(reference, tmp_path):
     out, cache = tmp_path / "new/poses.csv", tmp_path / "cache"
     out.parent.mkdir()
     out.write_bytes(b"t,x,y,yaw,segment\n0,9,9,9,0\n")  # an earlier run's

@@ -56,7 +56,7 @@ def test_datasets_tells_apart_two_datasets_of_one_name(folder, tmp_path):
     assert [with_datasets(place, "train")[0][1] for place in (folder, other)] == ["Oslo", "Lima"]
 
 
-def test_datasets_reads_every_table_and_decodes_the_pictures(folder):
+def test_datasets_reads_every_table_and_decodes_the_images(folder):
     walk().publish(new_dataset(folder))
     assert load(folder, "frames", split="train")[3]["image"].size == (32, 18)
     assert [row["thumbnail"] and row["thumbnail"].size for row in load(folder, "spans", split="train")] == [

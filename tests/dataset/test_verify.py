@@ -109,7 +109,7 @@ BREAKAGES = {
     "no frames": (lambda folder: (folder / FRAMES).unlink(), "lacks some of its frames"),
     "frames out of order": (edit(FRAMES, list.reverse), "not in order of t"),
     "large row groups": (edit(FRAMES, len, group=1000), "more than 16 rows in a group"),
-    "a broken picture": (set_first(FRAMES, image={"bytes": b"\xff\xd8", "path": ""}), "no whole JPEG"),
+    "a broken image": (set_first(FRAMES, image={"bytes": b"\xff\xd8", "path": ""}), "no whole JPEG"),
     "another city": (set_first(FRAMES, city="Oslo"), "do not all have its city"),
     "another video's rows": (set_first(FRAMES, video_id=OTHER_ID), "rows of another video"),
     "an extra column": (rewrite(SPANS, lambda t: t.append_column("note", t["verdict"])), "not have the schema"),

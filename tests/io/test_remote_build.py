@@ -65,7 +65,7 @@ def test_a_rerun_on_s3_changes_no_file(inputs, s3):
 
     def build():
         wildnav("build", f"{s3}/in", "--out", f"{s3}/data", "--cache", f"{s3}/cache", *QUICK, *options(inputs))
-        return {name: stamp.mtime_ns for name, stamp in store.files().items() if ".lock/" not in name}
+        return {name: version.mtime_ns for name, version in store.files().items() if ".lock/" not in name}
 
     assert build() == build()
 

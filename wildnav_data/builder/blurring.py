@@ -10,10 +10,12 @@ from wildnav_data.builder.plan import Plan
 from wildnav_data.dataset.commit import holding_writes
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.io.entry import Entry, fingerprint
+from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_starting_with
 from wildnav_data.stages.anonymize import image_prefixes
 from wildnav_format.errors import UsageError
+from wildnav_format.folder import thread_map
 
 MAX_NAMED = 5
 NOT_CHANGED = "it is left as it was, since the blurring changes for all videos or none, and another video failed"
@@ -42,8 +44,8 @@ def refuse_partial_change(plan: Plan) -> None:
 def changing_blurring(plan: Plan) -> Iterator[None]:
     """Around building the held jobs and writing the settings. Whichever blurring loses, its cached images go."""
     notes = _notes_folder(plan.dataset)
-    begun = (
-        Entry(plan.cache.store, f"{notes}/{name}").find(list[str]) or [] for name in plan.cache.store.listing(notes)
+    begun = thread_map(
+        lambda name: Entry(plan.cache.store, f"{notes}/{name}").find(list[str]) or [], plan.cache.store.listing(notes)
     )
     ids = {job.video.video_id for job in plan.jobs if job.is_held or not job.published}.union(*begun)
     images = list(image_prefixes(ids))
@@ -60,6 +62,12 @@ def note_unblurred(job: Job) -> None:
     """So that a change to blurring also finds the images of a video that a killed run never published."""
     if job.settings.perceive.keep_faces and not job.published:
         Entry(job.cache.store, f"{_notes_folder(job.dataset)}/{job.video.video_id}").save([job.video.video_id])
+
+
+def forget(dataset: Dataset, cache: Cache, video_id: str) -> None:
+    """Deletes all that the cache has of a removed video, and then the note on its images."""
+    cache.forget(video_id)
+    cache.store.delete_file(f"{_notes_folder(dataset)}/{video_id}")
 
 
 def _notes_folder(dataset: Dataset) -> str:

@@ -20,6 +20,8 @@ from wildnav_format.errors import SourceError, UsageError
 
 READS_AT_ONCE = 4
 """In the driver."""
+HASHED_BYTES_PER_TIMEOUT = 2.5e8
+"""Slow enough for a store far away, while a dead disk does not hold a worker for hours."""
 
 OnIntake = Callable[[str, str, Future[Any]], object]
 """Gets a source's name, HASH or DOWNLOAD, and that task's future as it is submitted. It must not block."""
@@ -78,7 +80,8 @@ class Intake:
         return ids
 
     def _hash(self, item: Item) -> Task[Any]:
-        return Task(HASH, partial(timed, HASH, partial(identify, item, self._plan.cache)), timeout_factor=SETUP_FACTOR)
+        call = partial(timed, HASH, partial(identify, item, self._plan.cache))
+        return Task(HASH, call, timeout_factor=1 + item.size / HASHED_BYTES_PER_TIMEOUT)
 
     def _download(self, item: Item, name: str) -> Task[Any]:
         plan, published_id = self._plan, self._plan.published_id(item.source)

@@ -121,7 +121,8 @@ class Plan:
 
     @property
     def unchanged(self) -> list[VideoRecord]:
-        return [decision for decision in self._decisions.values() if isinstance(decision, VideoRecord)]
+        records = (decision for decision in self._decisions.values() if isinstance(decision, VideoRecord))
+        return sorted(records, key=lambda record: self.position(record.video_id))
 
     @property
     def failures(self) -> list[Failure]:
@@ -136,15 +137,13 @@ class Plan:
     @property
     def skipped(self) -> list[Failure]:
         skipped = []
-        for video_id, copies in self.copies.items():
-            if not copies:
-                continue
+        for video_id in sorted(filter(self.copies.get, self.copies), key=self.position):
             video, winner = self._choose(video_id)
             why = f"it is a duplicate of {video.source} ({video_id})"
             if video_id in self._removed:
                 why = f"it was removed; delete {tombstone_path(video_id)} in the dataset to allow it again"
                 winner = None
-            skipped += [Failure(copy.source.name, why) for copy in copies if copy is not winner]
+            skipped += [Failure(copy.source.name, why) for copy in self.copies[video_id] if copy is not winner]
         return skipped + [Failure(video_id, LOST) for video_id in sorted(self._lost - self.copies.keys())]
 
     def position(self, video_id: str) -> tuple[Any, ...]:
@@ -172,7 +171,7 @@ class Plan:
                 self.refuse(item, str(identity) if isinstance(identity, SourceError) else EMPTY)
                 continue
             else:
-                media = VideoFile(source.path, identity[1], source.poses)
+                item, media = replace(item, size=identity[1].size), VideoFile(source.path, identity[1], source.poses)
                 copy = Copy(item, identity[0], media) if identity[0] else None
             if copy:
                 found += self.add(copy)
@@ -453,7 +452,7 @@ def described(video: Video, copy: Copy, cache: Cache) -> Video:
 
 
 def _with_values(video: Video, source: Source) -> Video:
-    given: dict[str, Any] = {
+    values: dict[str, Any] = {
         "city": source.city or (source.default_city if video.city == NO_CITY else None),
         "country": source.country,
         "url": source.url and without_secrets(source.url),
@@ -463,7 +462,7 @@ def _with_values(video: Video, source: Source) -> Video:
         "given_camera_height_m": source.camera_height_m,
         "given_split": source.split,
     }
-    return msgspec.structs.replace(video, **{name: value for name, value in given.items() if value is not None})
+    return msgspec.structs.replace(video, **{name: value for name, value in values.items() if value is not None})
 
 
 def _ends_alike(one: str, other: str) -> bool:

@@ -27,8 +27,8 @@ class Cache:
     store: Store
 
     @classmethod
-    def at(cls, given: str | None) -> "Cache":
-        return cls(Store.at(given or os.environ.get("WILDNAV_CACHE") or str(_user_cache())))
+    def at(cls, location: str | None) -> "Cache":
+        return cls(Store.at(location or os.environ.get("WILDNAV_CACHE") or str(_user_cache())))
 
     def entry(self, video_id: str, name: str) -> Entry:
         return Entry(self.store, f"stages/{video_id}/{name}")

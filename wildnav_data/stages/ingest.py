@@ -44,6 +44,8 @@ class Item:
     recording: Recording | None = None
     link: Info | None = field(default=None, repr=False)
     """What its playlist said of it."""
+    size: int = 0
+    """Of a file, once the plan has looked it up."""
 
     @property
     def position(self) -> tuple[Any, ...]:
