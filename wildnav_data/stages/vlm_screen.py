@@ -7,6 +7,7 @@ from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Filter, Footage
 from wildnav_data.stages.anonymize import Anonymize, Jpegs
 from wildnav_data.stages.explain import CachedReplies, ask_teacher, conclusion_of
+from wildnav_data.stages.motion import EstimateMotion
 from wildnav_data.teacher import screening
 from wildnav_format.schema import Video
 
@@ -16,6 +17,7 @@ class VlmScreen(DriverStage, Filter):
 
     name = "vlm_screen"
     inputs = (Anonymize,)
+    waited_for_by = (EstimateMotion,)  # whatever the backend, screening comes before the poses
     reads = ("vlm_screen", "teacher.model", "teacher.attempts")
     resources = Resources(teacher=True)
 
