@@ -25,27 +25,27 @@ def main() -> None:
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 2, 4, 8])
     parser.add_argument("--images", type=int, default=32)
     parser.add_argument("--size-px", type=int)
-    given = parser.parse_args()
-    images = [dead_leaves(seed, 640, 360) for seed in range(given.images)]
-    on_gpu = given.device.type == "cuda"
+    args = parser.parse_args()
+    images = [dead_leaves(seed, 640, 360) for seed in range(args.images)]
+    on_gpu = args.device.type == "cuda"
     clock = time.perf_counter if on_gpu else time.process_time
 
     print(f"| Batch | {'Seconds' if on_gpu else 'CPU-seconds'} an image | Peak GPU memory, GB |\n|---|---|---|")
-    for batch in given.batches:
+    for batch in args.batches:
         settings = PerceiveSettings(
-            backend="grounding-dino", batch_pictures=batch, size_px=given.size_px, label_score=0.9, blur_score=0.9
+            backend="grounding-dino", batch_pictures=batch, size_px=args.size_px, label_score=0.9, blur_score=0.9
         )
         model = transformers.GroundingDinoForObjectDetection(transformers.GroundingDinoConfig()).eval()
         # Or all 900 random boxes would count as objects, where a street has a few dozen.
         torch.nn.init.zeros_(model.model.decoder.layer_norm.weight)
-        detector = GroundingDetector(model, PROCESSOR, settings, given.device)
+        detector = GroundingDetector(model, PROCESSOR, settings, args.device)
         if on_gpu:
-            torch.cuda.reset_peak_memory_stats(given.device)
+            torch.cuda.reset_peak_memory_stats(args.device)
         start = clock()
         detector.detect_all(images)
         seconds = (clock() - start) / len(images)
         print(
-            f"| {batch} | {seconds:.3f} | {torch.cuda.max_memory_allocated(given.device) / 1e9 if on_gpu else 0:.1f} |"
+            f"| {batch} | {seconds:.3f} | {torch.cuda.max_memory_allocated(args.device) / 1e9 if on_gpu else 0:.1f} |"
         )
 
 

@@ -87,9 +87,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("experiments", nargs="*", metavar="EXPERIMENT", help=f"of {', '.join(experiments)}")
-    given = parser.parse_args()
-    for name in given.experiments or experiments:
-        getattr(Bench(given.folder), name)()
+    args = parser.parse_args()
+    for name in args.experiments or experiments:
+        getattr(Bench(args.folder), name)()
 
 
 if __name__ == "__main__":

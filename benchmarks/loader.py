@@ -65,17 +65,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="keeps the clips and their dataset between runs")
     parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--no-training", action="store_true")
-    given = parser.parse_args()
-    clips, dataset = given.folder / "clips", given.folder / "dataset"
+    args = parser.parse_args()
+    clips, dataset = args.folder / "clips", args.folder / "dataset"
     if not (clips / "manifest.csv").exists():
-        wildnav("simulate", "--out", clips, "--minutes", given.minutes, "--split", "train")
+        wildnav("simulate", "--out", clips, "--minutes", args.minutes, "--split", "train")
     wildnav("build", clips / "manifest.csv", "--out", dataset, "--no-detect", "--keep-faces")
     torch.set_num_threads(1)
     for offsets in PAST, PAST_AND_FUTURE:
         theirs, ours = decord_rate(sorted(clips.glob("*.mp4")), len(offsets)), loader_rate(dataset, offsets)
         print(f"{len(offsets)} images: {ours:.0f} samples a CPU-second, decord {theirs:.1f}: {ours / theirs:.1f}x")
-    if not given.no_training:
-        cached, plain = (training_cpu_s(given.folder, cached) for cached in (True, False))
+    if not args.no_training:
+        cached, plain = (training_cpu_s(args.folder, cached) for cached in (True, False))
         print(f"{EPOCHS} epochs: {cached:.0f} CPU-s with the cache, {plain:.0f} without: {plain / cached:.1f}x")
 
 

@@ -88,10 +88,10 @@ def main() -> None:
     parser.add_argument("--videos", type=int, default=16)
     parser.add_argument("--minutes", type=int, default=30, help="of each video")
     parser.add_argument("--frame-kb", type=int, default=40)
-    given = parser.parse_args()
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, running_server(Path(folder)) as endpoint:
         os.environ.update(environment(endpoint))
-        stored = make_dataset(Path(folder, "data"), given.videos, 60 * given.minutes, 1000 * given.frame_kb)
+        stored = make_dataset(Path(folder, "data"), args.videos, 60 * args.minutes, 1000 * args.frame_kb)
         proxy = CountingProxy(int(endpoint.rpartition(":")[2]))
         os.environ.update(environment(f"http://127.0.0.1:{proxy.server_address[1]}"))
         print(f"{stored / 1e6:,.0f} MB stored.\n\n| Ranks | Workers each | MB fetched | Of stored |\n|---|---|---|---|")

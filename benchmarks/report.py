@@ -43,11 +43,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, nargs="*", default=[50_000, 500_000], metavar="N")
     parser.add_argument("--dataset")
-    given = parser.parse_args()
-    for size in given.episodes:
+    args = parser.parse_args()
+    for size in args.episodes:
         with tempfile.TemporaryDirectory() as scratch:
             (data, predictions), tail = make_corpus(Path(scratch), size), Path(scratch, "tail")
             wildnav("mine", data, predictions, "--out", tail)
             measure(f"{size:,} episodes", data, "--predictions", predictions, "--tail", tail)
-    if given.dataset:
-        measure(given.dataset, given.dataset)
+    if args.dataset:
+        measure(args.dataset, args.dataset)

@@ -57,18 +57,18 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--onnx", type=Path)
     parser.add_argument("--episodes", type=int, default=200)
-    given = parser.parse_args()
-    episodes, policy = read_episodes(given.dataset, given.predictions)[: given.episodes], Policy.load(given.run)
+    args = parser.parse_args()
+    episodes, policy = read_episodes(args.dataset, args.predictions)[: args.episodes], Policy.load(args.run)
     print(f"{policy}, {len(episodes)} episodes, {torch.get_num_threads()} threads on {os.cpu_count()} cores")
     five_s = min(
         measure("API, five frames", by_api(policy, episodes), episodes),
-        measure("five frames in a batch", in_one_batch(Run(given.run), policy, episodes), episodes),
+        measure("five frames in a batch", in_one_batch(Run(args.run), policy, episodes), episodes),
     )
     stream_s = measure("stream", by_stream(policy, episodes), episodes)
-    with served(given.run) as (url, process):
+    with served(args.run) as (url, process):
         measure("server, sliding window", by_server(url, episodes), episodes, psutil.Process(process.pid))
-    if given.onnx:
-        graphs = Graphs(given.onnx)
+    if args.onnx:
+        graphs = Graphs(args.onnx)
         planned = (graphs.plan(e.jpegs, e.row["history"], e.row["goal"])["waypoints"] for e in episodes)
         measure("ONNX, streaming", planned, episodes)
     print(f"The stream is {five_s / stream_s:.1f} times as fast as the quicker way with five frames.")

@@ -70,7 +70,7 @@ class RenderedWalk:
 
 @functools.lru_cache(maxsize=4)
 def _walk(spec: WalkSpec) -> "Walk":
-    """A worker is often given several stages of one walk, and planning it costs as much as twenty pictures."""
+    """A worker is often given several stages of one walk, and planning it costs as much as twenty images."""
     from wildnav_sim.walk import Walk
 
     return Walk.generate(spec)
