@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
-from tests.perceive.grounding import tiny
+from tests.perceive import tiny_grounding_dino as tiny
 from wildnav_format.images import decode_jpeg
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec

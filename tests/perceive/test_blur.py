@@ -59,7 +59,7 @@ spans = st.tuples(st.floats(0, 1), st.floats(0, 1)).map(sorted)
 
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(spans, spans, st.integers(1, 90), st.integers(1, 90))
-def test_any_box_fits_any_picture(columns, rows, width, height):
+def test_any_box_fits_any_image(columns, rows, width, height):
     detection = Detection("person", 0.5, (columns[0], rows[0], columns[1], rows[1]))
     assert blur_heads(NOISE[:height, :width], [detection]).shape == (height, width, 3)
 

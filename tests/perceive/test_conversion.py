@@ -14,7 +14,7 @@ from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
 
 LABELS = {0: "Pedestrian", 1: "motorbike", 2: "toaster"}
-PICTURE = dead_leaves(7, 256, 144)
+IMAGE = dead_leaves(7, 256, 144)
 
 
 def yolos():
@@ -104,7 +104,7 @@ def test_another_kind_of_detector_answers_as_it_does_in_transformers(make, heigh
     import torch
 
     network, processor = save(make, tmp_path / "model")
-    rgb = PICTURE[:height]
+    rgb = IMAGE[:height]
     with torch.no_grad():
         output = network(pixel_values=processor(rgb, do_resize=False, return_tensors="pt").pixel_values)
     (expected,) = processor.post_process_object_detection(output, threshold=0)
@@ -126,14 +126,14 @@ def test_int8_changes_a_detrs_answers_only_slightly(tmp_path):
         load_detector(settings_for(tmp_path / "model").model_copy(update={"precision": precision}), tmp_path)
         for precision in ("auto", "fp32")
     )
-    answers = [[(one.score, *one.box) for one in detector.detect(PICTURE)] for detector in (rounded, exact)]
+    answers = [[(one.score, *one.box) for one in detector.detect(IMAGE)] for detector in (rounded, exact)]
     assert 1e-5 < np.abs(np.subtract(*answers)).max() < 0.05
 
 
 def test_conversion_happens_once_and_recovers_from_being_killed(folder, tmp_path):
     cache, settings = tmp_path / "cache 東京", settings_for(folder)
     with ThreadPoolExecutor(3) as threads:
-        answers = list(threads.map(lambda _: load_detector(settings, cache).detect(PICTURE), range(3)))
+        answers = list(threads.map(lambda _: load_detector(settings, cache).detect(IMAGE), range(3)))
     assert answers[0] and answers[0] == answers[1] == answers[2]
     (graph,) = cache.rglob("*.onnx")
     written_ns = graph.stat().st_mtime_ns
@@ -144,7 +144,7 @@ def test_conversion_happens_once_and_recovers_from_being_killed(folder, tmp_path
     with pytest.raises(UsageError, match="Delete"):
         load_detector(settings, cache)
     graph.parent.rename(graph.parent.with_suffix(".unfinished"))
-    assert load_detector(settings, cache).detect(PICTURE) == answers[0]
+    assert load_detector(settings, cache).detect(IMAGE) == answers[0]
     assert list(cache.rglob("*.onnx")) == [graph]
 
 
@@ -156,7 +156,7 @@ def edit_config(folder, **changes):
 def test_a_changed_folder_is_converted_again(folder, tmp_path):
     prepared_model(settings_for(folder), tmp_path)
     edit_config(folder, id2label={0: "toaster", 1: "person", 2: "lorry"})
-    assert {one.category for one in load_detector(settings_for(folder), tmp_path).detect(PICTURE)} == {
+    assert {one.category for one in load_detector(settings_for(folder), tmp_path).detect(IMAGE)} == {
         "person",
         "truck",
     }

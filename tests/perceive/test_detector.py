@@ -23,13 +23,13 @@ def detector(models_folder):
     return load_detector(SETTINGS, models_folder)
 
 
-def picture(path, second):
+def image(path, second):
     return next(decode(path, probe(path), second, second + 1, 1)).rgb(640)
 
 
 @pytest.fixture(scope="module")
 def hiker(footage):
-    return picture(footage / "reject/backward_facing_hikers.m4v", 2)
+    return image(footage / "reject/backward_facing_hikers.m4v", 2)
 
 
 WALKER_PX = (186, 107, 266, 292)
@@ -41,9 +41,9 @@ WALKER_PX = (186, 107, 266, 292)
     [(0, 0, 640, 360), (150, 0, 352, 360), (80, 0, 560, 360), (0, 90, 640, 310)],
     ids=["landscape", "portrait", "4:3", "wide"],
 )
-def test_a_box_is_true_in_pictures_of_any_shape(detector, footage, window):
+def test_a_box_is_true_in_images_of_any_shape(detector, footage, window):
     left, top, right, bottom = window
-    rgb = picture(footage / "reject/tripod_pedestrians.mp4", 5)[top:bottom, left:right]
+    rgb = image(footage / "reject/tripod_pedestrians.mp4", 5)[top:bottom, left:right]
     people = [one.box for one in confident(detector.detect(rgb), SETTINGS) if one.category == "person"]
     boxes_px = np.multiply(people, (right - left, bottom - top) * 2) + (left, top) * 2
     assert np.abs(boxes_px - WALKER_PX).max(axis=1).min() <= 8
@@ -58,13 +58,13 @@ def test_a_face_is_wiped_however_much_of_the_person_shows(detector, hiker):
         assert after < before / 3
 
 
-def test_cars_in_a_very_wide_picture(detector, footage):
-    found = confident(detector.detect(picture(footage / "posed/kitti_00.mp4", 0)), SETTINGS)
+def test_cars_in_a_very_wide_image(detector, footage):
+    found = confident(detector.detect(image(footage / "posed/kitti_00.mp4", 0)), SETTINGS)
     assert "car" in {one.category for one in found}
 
 
 def test_threads_get_the_same_answers_and_only_people_are_doubtful(detector, footage):
-    crowd = picture(footage / "posed/crowd_sidewalk.mp4", 3)
+    crowd = image(footage / "posed/crowd_sidewalk.mp4", 3)
     with ThreadPoolExecutor(2) as threads:
         first, second = threads.map(detector.detect, [crowd, crowd])
     assert first == second
@@ -72,7 +72,7 @@ def test_threads_get_the_same_answers_and_only_people_are_doubtful(detector, foo
 
 
 @pytest.mark.parametrize("shape", [(360, 640, 3), (2, 640, 3), (16, 16, 3)])
-def test_a_blank_picture_has_no_objects(detector, shape):
+def test_a_blank_image_has_no_objects(detector, shape):
     assert confident(detector.detect(np.zeros(shape, np.uint8)), SETTINGS) == []
 
 

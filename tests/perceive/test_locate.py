@@ -46,7 +46,7 @@ def test_whole_people_are_placed_where_they_stand(camera, x_m, y_m):
 
 @pytest.mark.parametrize("true_m", [1.0, 1.5, 2.5, 3.3])
 @pytest.mark.parametrize("camera_height_m", [1.3, 1.5, 1.7])
-def test_people_whose_feet_are_below_the_picture(true_m, camera_height_m):
+def test_people_whose_feet_are_below_the_image(true_m, camera_height_m):
     camera = Camera(LEVEL.lens, camera_height_m)
     assert distance_m(seen(camera, true_m, 0.1), camera) == pytest.approx(true_m, rel=0.35)
 

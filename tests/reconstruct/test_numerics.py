@@ -33,7 +33,7 @@ def test_a_pixel_of_ground_projects_back_to_itself(seed):
     assert camera.project(camera.ground_points(positions)) == pytest.approx(positions)
 
 
-def test_left_in_the_picture_is_left_on_the_ground_and_the_given_angle_spans_it(seed):
+def test_left_in_the_image_is_left_on_the_ground_and_the_given_angle_spans_it(seed):
     fov_deg = np.random.default_rng(seed).uniform(40, 120)
     camera = Camera(Lens.from_fov(16 / 9, fov_deg, -0.05 * seed), 1.5)
     assert camera.lens.fov_deg == pytest.approx(fov_deg)

@@ -79,7 +79,7 @@ def test_without_people_gait_gives_the_scale_a_robot_needs_telling_and_seams_lea
 
 @pytest.mark.parametrize("kind", ["night", "rain", "watermark"])
 @pytest.mark.slow
-def test_degraded_pictures_still_give_the_path(tmp_path, kind):
+def test_degraded_images_still_give_the_path(tmp_path, kind):
     walk = make_walk(21, 12, stops=False)
     solved = solve_frames(tmp_path, degrade(walk.frames(), kind, 0.6))
     segments, _ = solved.screened(walk.mount.lens.fov_deg, walk.mount.height_m)
@@ -96,7 +96,7 @@ def test_how_a_file_is_stored_does_not_change_the_path(tmp_path, trait):
 
 
 @pytest.mark.slow
-def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_no_ruler(tmp_path):
+def test_shots_at_different_heights_each_get_their_own_and_someone_far_below_is_no_reference(tmp_path):
     walks = [
         make_walk(seed, 14, fov_deg=80, camera_height_m=height, people_per_100m=30, stops=False)
         for seed, height in ((5, 1.7), (6, 1.3))

@@ -18,7 +18,7 @@ def true_poses(walk, times):
 
 
 def true_points(walk, t, positions):
-    """What the flat surfaces put at these places in the picture, in the camera's axes; NaN for the sky."""
+    """What the flat surfaces put at these places in the image, in the camera's axes; NaN for the sky."""
     [turned], [centre] = true_poses(walk, [t])
     scenery, yaw = walk.town.around(centre[0], centre[1], float(t)), float(walk.truth(t).yaw)
     surfaces = list_surfaces(scenery.grounds, scenery.walls, scenery.props, tuple(centre), yaw, math.pi / 3)
@@ -26,8 +26,8 @@ def true_points(walk, t, positions):
     rays = walk.mount.lens.rays(positions)
     world_rays = (turned @ rays.T).astype(np.float32)
     inside = (surfaces["edges"] @ world_rays >= 0).all(axis=1)
-    nearness = (surfaces["axes"][:, 2] @ world_rays * inside).max(axis=0)
-    return rays / np.where(nearness > 1 / MAX_RANGE_M, nearness, np.nan)[:, None]
+    inverse_depth = (surfaces["axes"][:, 2] @ world_rays * inside).max(axis=0)
+    return rays / np.where(inverse_depth > 1 / MAX_RANGE_M, inverse_depth, np.nan)[:, None]
 
 
 def tum_rows(walk, times):

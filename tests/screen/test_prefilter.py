@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
-from tests.perceive.grounding import tiny
+from tests.perceive import tiny_grounding_dino as tiny
 from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_stand_in
 from tests.reconstruct.walks import make_walk
 from tests.teacher.server import Teacher

@@ -17,11 +17,11 @@ TEXTURE = cv2.resize(np.random.default_rng(0).integers(40, 220, (9, 48, 3), np.u
 def card(t):
     """From the top: the time in binary, colour bars, and a moving texture."""
     bits = (round(t * STEPS_PER_S) >> np.arange(BITS)) & 1
-    picture = np.empty((HEIGHT, WIDTH, 3), np.uint8)
-    picture[: HEIGHT // 3] = np.repeat(50 + 150 * bits, WIDTH // BITS)[:, None]
-    picture[HEIGHT // 3 :] = np.repeat(BARS, WIDTH // len(BARS), axis=0)
-    picture[2 * HEIGHT // 3 :] = np.roll(TEXTURE, round(t * STEPS_PER_S), axis=1)
-    return picture
+    image = np.empty((HEIGHT, WIDTH, 3), np.uint8)
+    image[: HEIGHT // 3] = np.repeat(50 + 150 * bits, WIDTH // BITS)[:, None]
+    image[HEIGHT // 3 :] = np.repeat(BARS, WIDTH // len(BARS), axis=0)
+    image[2 * HEIGHT // 3 :] = np.roll(TEXTURE, round(t * STEPS_PER_S), axis=1)
+    return image
 
 
 def shown_time(frame):

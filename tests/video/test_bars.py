@@ -18,17 +18,17 @@ def lit_by(light):
     return lambda t: (day(t) * np.clip(light, 0, 1)[..., None]).astype(np.uint8)
 
 
-def boxed(picture, columns, rows):
-    return np.pad(picture, ((rows, rows), (columns, columns), (0, 0)))
+def boxed(image, columns, rows):
+    return np.pad(image, ((rows, rows), (columns, columns), (0, 0)))
 
 
 def subtitled(t):
     return cv2.putText(boxed(day(t), 0, 30), "Rue de Rivoli", (100, 230), 0, 0.5, (255, 255, 255))
 
 
-def size_of(tmp_path, picture_at, keyframe_every=250):
+def size_of(tmp_path, image_at, keyframe_every=250):
     options = {"g": str(keyframe_every), "crf": "28", "sc_threshold": "0"}
-    info = probe(write_with_trait(tmp_path / "a.mp4", picture_at, 12, fps=3, options=options))
+    info = probe(write_with_trait(tmp_path / "a.mp4", image_at, 12, fps=3, options=options))
     return info.width, info.height
 
 
@@ -64,8 +64,8 @@ def test_darkness_is_not_a_bar(tmp_path, scene):
 
 
 @pytest.mark.parametrize(("bars", "gain"), [((0, 0), 0.1), ((0, 1 / 6), 1), ((1 / 6, 0), 1)])
-def test_a_real_night_keeps_its_picture(tmp_path, footage, bars, gain):
+def test_a_real_night_keeps_its_image(tmp_path, footage, bars, gain):
     source = footage / "posed" / "night_rain_alley.mp4"
-    pictures = [(frame.rgb(640) * gain).astype(np.uint8) for frame in decode(source, probe(source), 0, 2, 2)]
-    info = probe(write_with_trait(tmp_path / "a.mp4", lambda t: pictures[round(t)], 4, fps=1, bars=bars))
+    images = [(frame.rgb(640) * gain).astype(np.uint8) for frame in decode(source, probe(source), 0, 2, 2)]
+    info = probe(write_with_trait(tmp_path / "a.mp4", lambda t: images[round(t)], 4, fps=1, bars=bars))
     assert (info.width, info.height) == (640, 360)

@@ -95,7 +95,7 @@ def test_any_start_gives_the_same_frames(tmp_path, name):
     assert [frame.t for frame in whole] == pytest.approx(np.arange(60) / 10, abs=0.001)
     assert [shown_time(frame) for frame in whole] == pytest.approx(np.arange(60) / 10)
     assert not any(frame.damaged for frame in whole)
-    assert fingerprints(whole) == fingerprints(read(path, rate_hz=30)[::3]), "skipping changed a picture"
+    assert fingerprints(whole) == fingerprints(read(path, rate_hz=30)[::3]), "skipping changed an image"
     assert fingerprints(read(path, threads=4)) == fingerprints(whole)
     assert fingerprints(read(path, 3.3, 4, threads=3)) == fingerprints(whole[33:40])
     for tick in (1, 14, 15, 16, 29, 30, 33, 45, 59):
@@ -111,7 +111,7 @@ def test_each_tick_gets_its_nearest_frame_once(tmp_path, fps):
     assert [frame.t for frame in read(path)] == pytest.approx(times[sorted(nearest)])
 
 
-def test_a_gap_has_no_pictures_and_shifts_no_time(tmp_path):
+def test_a_gap_has_no_images_and_shifts_no_time(tmp_path):
     path = write_with_trait(tmp_path / "card.mp4", card, 9, "variable_rate", gap_s=(3.2, 5.6), **x264(B_FRAMES))
     frames = read(path)
     assert [shown_time(frame) for frame in frames] == pytest.approx([frame.t for frame in frames])
@@ -124,7 +124,7 @@ def test_unreferenced_frames_are_not_decoded(tmp_path):
     with av.open(path) as container:
         stream = container.streams.video[0]
         packets = [(packet.pts, packet) for packet in container.demux(stream) if packet.size]
-        decoded = list(decoder.decode_packets(stream, packets, unneeded={stamp for stamp, _ in packets}))
+        decoded = list(decoder.decode_packets(stream, packets, unneeded={timestamp for timestamp, _ in packets}))
     assert 40 <= len(decoded) <= 50
 
 
@@ -206,10 +206,10 @@ def test_a_change_of_shape_is_not_trusted(tmp_path):
 def test_grey_is_centred_and_does_not_alias(tmp_path, trait):
     y, x = np.mgrid[:720, :1280]
     spot = 120 * np.exp(-((x - 400.5) ** 2 + (y - 200.5) ** 2) / 200)
-    picture = np.dstack([(60 + spot + np.where(x > 700, 40 * np.cos(x * np.pi * 0.8), 0)).astype(np.uint8)] * 3)
-    path = write_with_trait(tmp_path / "spot.mp4", lambda t: picture, 0.1, trait, options={"crf": "1"})
+    image = np.dstack([(60 + spot + np.where(x > 700, 40 * np.cos(x * np.pi * 0.8), 0)).astype(np.uint8)] * 3)
+    path = write_with_trait(tmp_path / "spot.mp4", lambda t: image, 0.1, trait, options={"crf": "1"})
     grey = read(path)[0].grey(512, 288).astype(float)
-    assert grey[:, 300:500].std() < 2  # stripes of 40 levels, too fine for the small picture
+    assert grey[:, 300:500].std() < 2  # stripes of 40 levels, too fine for the small image
     weights = grey[60:100, 140:180] - grey[20, 20]
     centre = [(weights * axis).sum() / weights.sum() for axis in np.mgrid[60:100, 140:180]]
     assert centre == pytest.approx([201 / 2.5 - 0.5, 401 / 2.5 - 0.5], abs=0.05)

@@ -50,10 +50,10 @@ def test_a_written_video_and_its_jpegs_keep_time_and_colour(tmp_path):
 
 
 def test_an_interrupted_write_leaves_no_file(tmp_path):
-    def pictures():
+    def images():
         yield card(0)
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        write_video(tmp_path / "a.mp4", pictures(), 30)
+        write_video(tmp_path / "a.mp4", images(), 30)
     assert not list(tmp_path.iterdir())

@@ -220,8 +220,8 @@ def test_recordings_joined_end_to_end_are_refused(tmp_path, seconds, fps):
 
 @pytest.mark.parametrize(("size", "hours", "limit"), [((8200, 32), 1, "8192"), ((64, 48), 25, "24 hours")])
 def test_a_large_file_past_a_limit_is_refused_before_it_is_read(tmp_path, size, hours, limit):
-    pictures, slow = lambda t: cv2.resize(card(t), size), {"fps": Fraction(1, 900), "options": {"bf": "0"}}
-    path = write_with_trait(tmp_path / "a.mkv", pictures, hours * 3600, **slow)
+    images, slow = lambda t: cv2.resize(card(t), size), {"fps": Fraction(1, 900), "options": {"bf": "0"}}
+    path = write_with_trait(tmp_path / "a.mkv", images, hours * 3600, **slow)
     os.truncate(path, 501_000_000)
     with pytest.raises(SourceError, match=limit):
         content_id(path)

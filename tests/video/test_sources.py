@@ -1,12 +1,15 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.video.site import serving
 from wildnav_data.video.sources import Source, find_sources
-from wildnav_format.errors import UsageError
+from wildnav_data.video.web import Site
+from wildnav_format.errors import SourceError, UsageError
 
 
 def touch(root, *names):
@@ -170,3 +173,19 @@ def test_a_rerun_with_nothing_to_do_needs_no_heavy_import():
     modules = ", ".join(f"wildnav_data.video.{name}" for name in ("sources", "identity", "info", "clips"))
     code = f"import sys, {modules}; print(sorted({{'av', 'cv2', 'numpy'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+PAGE = """<html><script type="application/ld+json">{"@context": "https://schema.org", "@type": "VideoObject",
+"name": "A walk", "duration": "PT%dH", "contentUrl": "%s/walk.mp4"}</script></html>"""
+
+
+def test_a_video_that_is_said_to_be_too_long_is_refused_before_its_download(tmp_path):
+    """Whole downloads are tested with the pipeline."""
+    pytest.importorskip("yt_dlp")
+    (tmp_path / "walk.mp4").write_bytes(b"\0")
+    with serving(tmp_path) as server, closing(Site(720)) as site:
+        for hours in (23, 25):
+            (tmp_path / f"{hours}.html").write_text(PAGE % (hours, server.url))
+        assert site.follow({"_type": "url", "url": f"{server.url}/23.html"})["duration"] == 23 * 3600
+        with pytest.raises(SourceError, match="24 hours"):
+            site.follow({"_type": "url", "url": f"{server.url}/25.html"})

@@ -1,4 +1,4 @@
-"""Write pictures as a video file with one awkward trait. Read correctly, every such file shows the same thing."""
+"""Write images as a video file with one awkward trait. Read correctly, every such file shows the same thing."""
 
 import math
 import struct
@@ -29,7 +29,7 @@ class Trait:
     pixel_aspect: Fraction = Fraction(1)
     start_s: float = 0  # when negative, an edit list hides the frames before 0
     wrong_header: bool = False
-    bars: tuple[float, float] = (0, 0)  # on each side, as shares of the picture's width and height
+    bars: tuple[float, float] = (0, 0)  # on each side, as shares of the image's width and height
     codec: str = "libx264"
     options: dict[str, str] = field(default_factory=dict)
     muxer_options: dict[str, str] = field(default_factory=dict)
@@ -63,14 +63,14 @@ TRAITS = {
 
 
 def write_with_trait(
-    path: Path, picture_at: Callable[[float], np.ndarray], duration_s: float, trait="clean", fps=30, **changes
+    path: Path, image_at: Callable[[float], np.ndarray], duration_s: float, trait="clean", fps=30, **changes
 ) -> Path:
-    """`picture_at(t)` gives upright RGB. The path's suffix picks the container; `changes` are fields of Trait."""
+    """`image_at(t)` gives upright RGB. The path's suffix picks the container; `changes` are fields of Trait."""
     trait = replace(TRAITS[trait], **changes)
     with av.open(str(path), "w", container_options=trait.muxer_options) as container:
         stream = None
         for t in _times(trait, duration_s, fps):
-            frame = _stored_frame(trait, picture_at, max(t, 0), fps)
+            frame = _stored_frame(trait, image_at, max(t, 0), fps)
             stream = stream or _add_stream(container, trait, frame, fps)
             frame.time_base = 1 / Fraction(fps).limit_denominator(1001)
             frame.pts = round((t + max(trait.start_s, 0)) / frame.time_base)
@@ -109,12 +109,12 @@ def _add_stream(container, trait, frame, fps):
     return stream
 
 
-def _stored_frame(trait, picture_at, t, fps):
-    rgb = picture_at(t)
+def _stored_frame(trait, image_at, t, fps):
+    rgb = image_at(t)
     if trait.first_field:
         later = slice(1 if trait.first_field == "top" else 0, None, 2)
         rgb = rgb.copy()
-        rgb[later] = picture_at(t + 0.5 / fps)[later]
+        rgb[later] = image_at(t + 0.5 / fps)[later]
     across, down = (2 * round(share * side / 2) for share, side in zip(trait.bars, rgb.shape[1::-1], strict=True))
     rgb = np.pad(rgb, ((down, down), (across, across), (0, 0)))
     rgb = np.ascontiguousarray(np.rot90(rgb[:, ::-1] if trait.mirrored else rgb, -trait.turn_deg // 90))

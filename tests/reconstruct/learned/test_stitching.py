@@ -3,8 +3,8 @@
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -22,17 +22,17 @@ POINTS = np.random.default_rng(0).uniform([-3, -1, 2], [3, 1.5, 15], (400, 60, 3
 
 
 class Model:
-    """A picture is its frame's number."""
+    """An image is its frame's number."""
 
     def __init__(self, scales=(), most_frames=1000, spoil=None):
         self.scales, self.most_frames, self.spoil = scales, most_frames, spoil
         self.calls, self.refusals = [], 0
 
-    def __call__(self, pictures):
-        if len(pictures) > self.most_frames:
+    def __call__(self, images):
+        if len(images) > self.most_frames:
             self.refusals += 1
             raise MemoryError
-        frames, call = [int(picture) for picture in pictures], len(self.calls)
+        frames, call = [int(image) for image in images], len(self.calls)
         self.calls.append(frames)
         window = Window(TURNED[frames], CENTRES[frames], POINTS[frames])
         window = self.spoil(window) if self.spoil and call == 2 else window
@@ -88,8 +88,8 @@ def test_a_window_that_does_not_align_is_never_bridged(fault):
 def test_a_wait_is_aligned_despite_its_jitter():
     jitter = np.random.default_rng(0).normal
 
-    def standing(pictures):
-        frames = [0] * len(pictures)
+    def standing(images):
+        frames = [0] * len(images)
         return Window(TURNED[frames], jitter(0, 0.015, (len(frames), 3)), POINTS[frames])
 
     [part] = stitched(standing, 200)
@@ -106,12 +106,12 @@ def test_running_out_of_memory_shrinks_the_window_for_good():
     model = Model()
     windows = Windows(model, 32)
 
-    def pictures():
+    def images():
         for frame in range(150):
             model.most_frames = 32 if frame < 60 else 11  # as when another program takes the GPU's memory
             yield np.array(frame)
 
-    [part] = stitch(windows.over(pictures()))
+    [part] = stitch(windows.over(images()))
     assert (len(model.calls[-2]), model.refusals, len(part.frames)) == (8, 2, 150)
     assert (max(len(window) for _, window in windows.over(map(np.array, range(50)))), model.refusals) == (8, 2)
     assert_true(0, part.frames.world_from_camera, part.frames.centres)
@@ -135,16 +135,16 @@ def test_clips_that_run_out_of_memory_together_get_the_windows_that_each_would_a
     assert found == [sizes(Windows(Model(most_frames=25), 32), count) for count in [*counts, 20]]
 
 
-def test_only_one_window_of_pictures_is_held():
+def test_only_one_window_of_images_is_held():
     made = []
 
-    def pictures():
+    def images():
         for frame in range(400):
-            made.append(weakref.ref(picture := np.array(frame)))
+            made.append(weakref.ref(image := np.array(frame)))
             assert sum(each() is not None for each in made) <= 32
-            yield picture
+            yield image
 
-    assert len(next(stitch(Windows(Model(), 32).over(pictures()))).frames) == 400
+    assert len(next(stitch(Windows(Model(), 32).over(images()))).frames) == 400
 
 
 def test_a_model_without_metres_takes_them_from_a_few_frames_of_one_that_has():
@@ -168,5 +168,5 @@ def test_skipped_intervals_are_neither_decoded_nor_crossed():
 
 
 @pytest.mark.parametrize(("aspect", "size"), [(16 / 9, (672, 378)), (9 / 16, (378, 672)), (1, (504, 504))])
-def test_pictures_are_whole_patches(aspect, size):
+def test_images_are_whole_patches(aspect, size):
     assert image_size(aspect, 255_000) == size

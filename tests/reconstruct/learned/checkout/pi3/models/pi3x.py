@@ -24,12 +24,12 @@ class Pi3X(torch.nn.Module):
         with (self.folder / "log").open("a") as file:
             print(*words, file=file)
 
-    def forward(self, pictures):
-        _, count, _, height, width = pictures.shape
-        assert height % 14 == width % 14 == 0 and 0 <= pictures.min() < pictures.max() <= 1
+    def forward(self, images):
+        _, count, _, height, width = images.shape
+        assert height % 14 == width % 14 == 0 and 0 <= images.min() < images.max() <= 1
         if count > self.most_frames:
             raise torch.OutOfMemoryError
-        bits = pictures[0, :, 1, 1, ((np.arange(BITS) + 0.5) * width / BITS).astype(int)].numpy() > 0.5
+        bits = images[0, :, 1, 1, ((np.arange(BITS) + 0.5) * width / BITS).astype(int)].numpy() > 0.5
         frames = bits @ 2 ** np.arange(BITS)
         self.log(*frames)
         normal, scale, world = self.random.normal, np.exp(next(self.log_scales)), Rotation.random(rng=self.random)
