@@ -140,6 +140,16 @@ def test_cached_stages_say_so_and_a_failed_download_is_a_failed_task_run(served,
     ]
 
 
+def test_late_in_a_large_run_only_failing_stages_get_task_runs_and_the_rest_are_logged(served, call):
+    form = {"city": "Lisbon", "source": "inbox/Lisbon", "dataset": "large", "config": "config.yaml"}
+    run = call("build-city", **form, max_stage_runs=0)
+    assert served.ended(run) == ("FAILED", "1 video built, 0 up to date, 1 failed.")
+    assert len(served.task_runs(run, 2)) == 2
+    assert served.stage_runs(run, f"bad {ODD}.mp4", "probe")["probe"]["state_type"] == "FAILED"
+    assert served.post("/task_runs/count", flow_runs={"id": {"any_": [run]}}) == 3
+    until(lambda: any("track: 1 task (1 cached)" in line for line in served.logs(run)), 60)
+
+
 def test_a_video_is_published_while_the_server_does_not_answer(served, call):
     (server,) = (one for one in psutil.Process(served.process.pid).children() if "tethered" in str(one.cmdline()))
     (served.root / "web").mkdir()

@@ -218,8 +218,6 @@ class Build:
         try:
             with self._refreshing_card():
                 while self._has_work():
-                    done = len(self._built) + len(self._failures) + len(self._plan.refused)
-                    self._on_count(done, done + len(self._running) + len(self._queued) + self._intake.remaining)
                     while self._queued and self._has_room():
                         self._start(around)
                     # Not far ahead of the building, as downloads take room.
@@ -251,7 +249,10 @@ class Build:
                 self._enqueue(job)
             if not (self._queued or self._running):
                 self._search_again()
-        return bool(self._queued or self._running or not self._intake.is_done)
+        done = len(self._built) + len(self._failures) + len(self._plan.refused)
+        remaining = len(self._running) + len(self._queued) + self._intake.remaining
+        self._on_count(done, done + remaining)
+        return remaining > 0
 
     def _has_room(self) -> bool:
         """For more than the workers can take at once, so that none idles between one video's stages."""
