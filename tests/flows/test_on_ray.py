@@ -31,16 +31,18 @@ def test_a_run_waits_for_the_first_worker_and_cancelling_stops_it_and_the_next_r
         )
         assert served.state(run)["type"] == "RUNNING", served.logs(run)
         cluster.add(node)
-        until(lambda: any(node.orders.glob("hung-*")) and sum(line.endswith(": new") for line in served.logs(run)) == 2)
+        until(lambda: any(node.orders.glob("hung-*")))
         # Hung in the middle of its work, a worker can end only by being killed.
         (hung,) = (psutil.Process(int(note.name.removeprefix("hung-"))) for note in node.orders.glob("hung-*"))
 
         served.cancel(run)
 
         assert served.ended(run)[0] == "CANCELLED"
-        assert {state for state, _ in served.task_runs(run, 1).values()} == {"CANCELLED"}
-        probes = [served.stage_runs(run, name, "probe")["probe"]["state_type"] for name in ("1.mp4", "2.mp4")]
-        assert "CANCELLED" in probes and "FAILED" not in probes
+        videos = served.task_runs(run, 1)
+        assert {state for state, _ in videos.values()} == {"CANCELLED"}
+        # The other video may be still unhashed, as there is one CPU.
+        states = {served.stage_runs(run, name, "probe")["probe"]["state_type"] for name in videos}
+        assert "CANCELLED" in states and "FAILED" not in states
         summary = served.artifact(run)["data"]
         assert summary.startswith("**Cancelled.**")
         assert sorted(re.findall(r"(\d.mp4) \| (?:stopped|not started)", summary)) == ["1.mp4", "2.mp4"]
