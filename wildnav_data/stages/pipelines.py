@@ -104,7 +104,10 @@ def has_current_footage(record: VideoRecord, video: Video, settings: Settings) -
 
 def with_checked_stages(settings: Settings) -> Settings:
     """Finds the user's stages, and gives their options in full, as a dataset records them."""
-    options = {kind.name: kind(settings).options.model_dump(mode="json") for kind in _users_stages(settings)}
+    if not (own := _users_stages(settings)):
+        return settings
+    resolve((*VIDEO, *own), Video(video_id="", source=""), settings)  # refuses stages that need each other
+    options = {kind.name: kind(settings).options.model_dump(mode="json") for kind in own}
     return settings.model_copy(update={"stages": options})
 
 
