@@ -42,31 +42,31 @@ def environment(endpoint):
 
 
 @contextlib.contextmanager
-def running_server(folder: Path):
+def running_server(folder: Path, host="127.0.0.1"):
     """Yields the endpoint, once BUCKET takes files."""
     ports = dict(zip(_PORTS, free_ports(len(_PORTS)), strict=True))
     user = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
     command = [
         *("weed", "server", "-s3", "-dir=.", "-s3.config=s3.json", "-master.telemetry=false"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-s3.iam=false"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-s3.ip.bind={host}", "-s3.port.iceberg=0", "-s3.iam=false"),
         *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-master.electionTimeout=1s"),
         *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=100MiB"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
-    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    endpoint = f"http://{host}:{ports['s3.port']}"
     with (folder / "log").open("w") as log:
         variables = {"PATH": os.environ["PATH"], "HOME": str(folder)}
         server = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
     try:
-        _make_bucket(endpoint, ports["s3.port"], server, folder / "log")
+        _make_bucket(endpoint, (host, ports["s3.port"]), server, folder / "log")
         yield endpoint
     finally:
         server.kill()
         server.wait()
 
 
-def _make_bucket(endpoint, port, server, log):
+def _make_bucket(endpoint, address, server, log):
     import s3fs
 
     deadline = time.monotonic() + START_TIMEOUT_S
@@ -76,7 +76,7 @@ def _make_bucket(endpoint, port, server, log):
         files = s3fs.S3FileSystem(skip_instance_cache=True)
         while server.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError):
-                socket.create_connection(("127.0.0.1", port)).close()
+                socket.create_connection(address).close()
                 with contextlib.suppress(FileExistsError):
                     files.call_s3("create_bucket", Bucket=BUCKET)
                 return files.pipe_file(f"{BUCKET}/ready", b"ready")

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from wildnav_data.pipeline.stage import Reader, Stage
+from wildnav_data.pipeline.stage import Filter, Reader, Stage
 from wildnav_data.reconstruct.stitching import OVERLAP, PATCH_PX, Window
 from wildnav_data.stages.detect import Detect
 from wildnav_data.stages.reconstruct import Reconstruct
@@ -15,6 +15,7 @@ GROUNDING_DINO_S = 0.106
 PI3X_TIMES_REAL_TIME = 4.4
 """On an H100, at five frames a second in windows of 32: benchmarks.pose_models."""
 PI3X_FRAME_S = (32 - OVERLAP) / 5 / PI3X_TIMES_REAL_TIME / 32
+HUNG, RELEASED = "a hung video.mp4", "released"
 
 
 class WaitingDetector(Detect):
@@ -41,6 +42,17 @@ class WaitingPoseModel(Reconstruct):
             return Window(np.tile(np.eye(3), (count, 1, 1)), centres, np.tile(points, (count, 1, 1)))
 
         return model
+
+
+class Hang(Filter):
+    """Holds a worker for one video, until the cache has a file of that name."""
+
+    name = "hang"
+
+    def run(self, footage):
+        while footage.video.source == HUNG and not footage.cache.store.is_file(RELEASED):
+            time.sleep(1)
+        return []
 
 
 class EmptyProbe(Reader):

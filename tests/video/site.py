@@ -23,10 +23,10 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serving(folder, stalled=()):
+def serving(folder, stalled=(), host="127.0.0.1"):
     """The files named in `stalled` all but stop arriving until `released` is set."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder)) as server:
-        server.asked, server.url = [], f"http://127.0.0.1:{server.server_port}"
+    with ThreadingHTTPServer((host, 0), functools.partial(_Handler, directory=folder)) as server:
+        server.asked, server.url = [], f"http://{host}:{server.server_port}"
         server.stalled, server.stalling, server.released = stalled, threading.Event(), threading.Event()
         server.handle_error = lambda *_: None  # yt-dlp hangs up once it has seen what a file is
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import wildnav_data
 from tests.cli.cluster.nodes import OrderedNode, until
 from tests.cli.command import QUICK, table, wildnav
+from tests.cli.stragglers import build_with_stragglers
 from tests.dataset.made import new_dataset
 from tests.ray_cluster import Node, ray_cluster
 from wildnav_data.cli.main import commands
@@ -183,6 +184,12 @@ def test_a_hung_decoder_costs_only_its_video_until_the_rerun(unbuilt, reference,
 
 
 @pytest.mark.slow
+def test_a_stalled_download_and_a_hung_video_hold_up_no_other(cluster, tmp_path):
+    published, output = build_with_stragglers(tmp_path, "--ray", cluster.address, env=cluster.env)
+    assert published == {f"{number:03}.mp4" for number in range(1, 99)} and "100 built" in output
+
+
+@pytest.mark.slow
 def test_ctrl_c_ends_the_tasks(unbuilt, cluster, node):
     forget(unbuilt, "track")
     node.order("hang", ["open", ".mp4"])
@@ -234,6 +241,7 @@ def test_a_cluster_that_is_in_use(cluster, name):
 @pytest.mark.slow
 def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt, node, tmp_path):
     (paper := unbuilt.root / "paper.yaml").write_text("reconstruct: {backend: pi3x}")
+    unbuilt.first_build("--dry-run")  # the copied files are new to the cache, and hashing them needs no GPU
     with ray_cluster(Node(cpus=0)) as cluster:
         with building(unbuilt, cluster) as driver:
             assert "has no CPUs" in finish(driver, 2)
