@@ -1,8 +1,8 @@
 """A build on Ray nodes that share nothing but an S3 store: sudo python -m benchmarks.namespaces [--videos 100]
 
 Each node has its own network, mounts and processes, on a bridge with no route out. Among clips of the real footage, one
-download stalls and one video hangs. A second node joins, and then the first is killed. All other videos must be published
-meanwhile, and once the two are released the rows must be those of a local build.
+download stalls and one video hangs. A second node joins, and then the first is killed. All other videos must be
+published meanwhile, and once the two are released the rows must be those of a local build.
 """
 
 import argparse
@@ -68,7 +68,9 @@ class Machine:
 
 
 def build(private: Path, count: int) -> None:
-    clips = sorted((footage() / "world").glob("*.mp4"))[:count]
+    clips = [clip for folder in ("world", "rides", "walks") for clip in sorted(footage().glob(f"{folder}/*.mp4"))][
+        :count
+    ]
     for name in "store", "site":
         (private / name).mkdir()
     shutil.copy(clips.pop(), private / "site/stalled.mp4")

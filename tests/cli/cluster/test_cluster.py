@@ -250,7 +250,7 @@ def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt, n
             assert "need a GPU" in finish(driver, 2)
         assert not unbuilt.data.exists()
         with driving(cluster, "until_no_node_is_left") as driver:
-            assert any(first in line for line in driver.stdout)
+            assert any(f"working on {first}" in line for line in driver.stdout)
             cluster.kill(first)
             node.order("code", str(other_code(tmp_path)))
             second = cluster.add(OrderedNode(node.orders, cpus=1))
@@ -258,7 +258,7 @@ def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt, n
             (node.orders / "code").unlink()
             for process in cluster.workers(idle=True):  # as restarting it with the right code does
                 process.kill()
-            assert any(second in line for line in driver.stdout)
+            assert any(f"working on {second}" in line for line in driver.stdout)
             cluster.kill(second)
             assert "is gone" in finish(driver)
 
@@ -272,6 +272,6 @@ def test_a_port_that_is_not_rays_and_a_head_that_dies_end_the_command(tmp_path):
             assert "could not be joined" in wildnav(*build, status=2, env=cluster.env)
         head = cluster.add(Node())
         with driving(cluster, "until_no_node_is_left") as driver:
-            assert any(head in line for line in driver.stdout)
+            assert any(f"working on {head}" in line for line in driver.stdout)
             cluster.kill(head)
             assert driver.wait(500) != 0
