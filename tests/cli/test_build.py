@@ -83,12 +83,13 @@ def test_damaged_cache_entries_are_made_again(unbuilt, reference):
     assert unbuilt.rows() == reference.rows()
 
 
-def test_a_new_height_reruns_no_cached_stage_and_scales_the_path(built, reference):
+def test_a_new_height_reruns_only_the_screening_and_scales_the_path(built, reference):
     before = snapshot(built.cache / "stages")
     assert "Rebuilt long.mp4: changed given_camera_height_m" in built.build(
         built.videos / "long.mp4", "--camera-height", 1.65
     )
-    assert snapshot(built.cache / "stages") == before
+    after = snapshot(built.cache / "stages")
+    assert before.items() < after.items() and [path.name[:7] for path in after.keys() - before] == ["screen-"]
     speeds = [
         {row["source"]: row["median_speed_mps"] for row in table(one.rows(), "videos")} for one in (built, reference)
     ]

@@ -10,7 +10,7 @@ from wildnav_data.builder.plan import Plan
 from wildnav_data.dataset.commit import holding_writes
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.io.entry import Entry, fingerprint
-from wildnav_data.pipeline.cache import Cache
+from wildnav_data.pipeline.cache import UNBLURRED
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_starting_with
 from wildnav_data.stages.anonymize import image_prefixes
@@ -64,11 +64,5 @@ def note_unblurred(job: Job) -> None:
         Entry(job.cache.store, f"{_notes_folder(job.dataset)}/{job.video.video_id}").save([job.video.video_id])
 
 
-def forget(dataset: Dataset, cache: Cache, video_id: str) -> None:
-    """Deletes all that the cache has of a removed video, and then the note on its images."""
-    cache.forget(video_id)
-    cache.store.delete_file(f"{_notes_folder(dataset)}/{video_id}")
-
-
 def _notes_folder(dataset: Dataset) -> str:
-    return f"unblurred/{fingerprint(ascii(dataset.store.root))}"
+    return f"{UNBLURRED}/{fingerprint(ascii(dataset.store.root))}"

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from wildnav_data.builder.blurring import NOT_CHANGED, changing_blurring, forget, note_unblurred, refuse_partial_change
+from wildnav_data.builder.blurring import NOT_CHANGED, changing_blurring, note_unblurred, refuse_partial_change
 from wildnav_data.builder.intake import Intake, OnIntake, cause, take_in_all
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.builder.plan import Failure, Plan
@@ -402,7 +402,7 @@ def _clean_up(job: Job) -> bool:
     video_id = job.video.video_id
     with suppress(OSError, StoreError):
         if job.dataset.store.is_file(tombstone_path(video_id)):
-            forget(job.dataset, job.cache, video_id)  # what was cached since then must go too
+            job.cache.forget(video_id)  # what was cached since then must go too
             return True
         if not job.published and job.settings.perceive.keep_faces:  # no dataset holds these faces
             delete_starting_with(job.cache.store, image_prefixes([video_id]))

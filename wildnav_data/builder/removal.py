@@ -3,12 +3,10 @@
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.builder.blurring import forget
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import (
     half_removed_ids,
@@ -52,7 +50,7 @@ def recover(dataset: Dataset, cache: Cache) -> None:
     recover_withdrawals(dataset, drop_signature, refresh_card)
     delete_leftovers(cache)
     for video_id in half_removed_ids(dataset):
-        forget(dataset, cache, video_id)
+        cache.forget(video_id)
         unpublish(dataset, video_id, drop_signature)
 
 
@@ -75,7 +73,7 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> Removal:
             write_fingerprint(dataset, video_id, fingerprint)
         write_tombstone(dataset, video_id, source)
         # The cache goes first: while files are left in the dataset, a later run knows that there is work to finish.
-        thread_map(partial(forget, dataset, cache), {video_id, *downloaded})
+        thread_map(cache.forget, {video_id, *downloaded})
         delete_starting_with(cache.store, image_prefixes(copies))
         unpublish(dataset, video_id, drop_signature)
         refresh_card(dataset)

@@ -20,6 +20,8 @@ from wildnav_format.remote import FileVersion
 WORTH_A_LISTING = 8
 """Files of one folder. Fewer are asked for one by one, since the folder may hold a million others."""
 READS_AT_ONCE = 8
+UNBLURRED = "unblurred"
+"""Holds a folder for each dataset that keeps faces, with a note for each video that a run began."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Cache:
     def forget(self, video_id: str) -> None:
         """Deletes all that was made from a video, under any settings."""
         self.store.delete(f"stages/{video_id}")
+        for folder in (name for name, is_file in self.store.listing(UNBLURRED).items() if not is_file):
+            self.store.delete_file(f"{UNBLURRED}/{folder}/{video_id}")
 
     def identify(self, path: Location) -> tuple[str, FileVersion]:
         """A file's content id, which is read from the file only when the file is new or has changed."""
