@@ -13,7 +13,7 @@ import platformdirs
 
 from wildnav_data.cli.main import commands as wildnav
 from wildnav_data.cli.options import Range
-from wildnav_data.cli.terminal import Line, Table, aside, console, say, show
+from wildnav_data.cli.terminal import Line, Table, console, say, show
 from wildnav_flows.options import SEEDS, STEPS, Experiment, Installation, variable
 from wildnav_flows.processes import Say
 from wildnav_format.errors import UsageError
@@ -111,13 +111,13 @@ def longtail(**values: Any) -> None:
     else:
         ablation = run_experiment(experiment, installation, _in_terminal)
     show([Table([each.replace(" ", "\n") for each in HEADINGS], [row.cells() for row in ablation.rows]), Line()])
-    console.print(ablation.caption)
+    console().print(ablation.caption)
     say(f"The table and the runs are in {experiment.folder}.", "bold")
 
 
 def _in_terminal(name: str, step: Callable[[Say], None]) -> None:
-    aside.print(name, style="bold")
-    step(lambda line: aside.print(f"  {line}", soft_wrap=True))
+    console(stderr=True).print(name, style="bold")
+    step(lambda line: console(stderr=True).print(f"  {line}", soft_wrap=True))
 
 
 def _as_flow_run(experiment: Experiment, installation: Installation) -> "Ablation":

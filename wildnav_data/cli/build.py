@@ -7,7 +7,7 @@ import click
 
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.cli.options import cache_option, camera_options, clean_name, running_options, teacher_options
-from wildnav_data.cli.terminal import STATUS, aside, count, progress_bars, say, show, stage_bar, waiting
+from wildnav_data.cli.terminal import STATUS, console, count, progress_bars, say, show, stage_bar, waiting
 from wildnav_format.vocabulary import SPLITS
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ def run_build(options: BuildOptions, recordings: Sequence["Recording"] = ()) -> 
             bars.update(overall, description=label, completed=done, total=total, visible=total > 1)
 
         def with_bar(job: Job, attempt: Attempt) -> VideoRecord:
-            if not aside.is_terminal:
-                aside.print(f"Building {job.video.source}", soft_wrap=True)
+            if not console(stderr=True).is_terminal:
+                console(stderr=True).print(f"Building {job.video.source}", soft_wrap=True)
             with stage_bar(bars, job.video.source) as on_progress:
                 return attempt(on_progress)
 

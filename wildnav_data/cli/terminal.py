@@ -1,20 +1,18 @@
 """Printing and progress bars. Markup is off everywhere, so a file named "[red].mp4" is shown as that."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from rich.console import Console
-
 from wildnav_data.pipeline.executor import Status
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress
 
     from wildnav_data.pipeline.runner import OnProgress
 
-console = Console(markup=False, emoji=False, highlight=False)
-aside = Console(markup=False, emoji=False, highlight=False, stderr=True)
 _open_bars: list["Progress"] = []
 
 
@@ -34,6 +32,14 @@ Block = Line | Table
 """A part of a summary, for a terminal or for a Prefect artifact."""
 
 
+@functools.cache
+def console(stderr: bool = False) -> "Console":
+    """Made at its first use, so that --help loads no library but click."""
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+
 def show(blocks: Iterable[Block]) -> None:
     import rich.table
 
@@ -46,12 +52,12 @@ def show(blocks: Iterable[Block]) -> None:
             table.add_column(heading, justify="left" if index < block.text_columns else "right", overflow="fold")
         for row in block.rows:
             table.add_row(*row)
-        console.print(table)
+        console().print(table)
 
 
 def say(text: str = "", style: str | None = None) -> None:
     """Unwrapped, so that paths and commands can be copied."""
-    console.print(text, style=style, soft_wrap=True)
+    console().print(text, style=style, soft_wrap=True)
 
 
 def count(number: int, noun: str) -> str:
@@ -67,6 +73,7 @@ def progress_bars() -> Iterator["Progress"]:
         yield _open_bars[0]
         return
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+    aside = console(stderr=True)
     with Progress(*columns, TimeElapsedColumn(), console=aside, transient=True, disable=not aside.is_terminal) as bars:
         _open_bars.append(bars)
         try:
@@ -101,4 +108,4 @@ def waiting(what: str) -> Iterator[None]:
         yield
 
 
-STATUS = Status(lambda text: aside.print(text, soft_wrap=True), waiting)
+STATUS = Status(lambda text: console(stderr=True).print(text, soft_wrap=True), waiting)
