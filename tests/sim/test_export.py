@@ -100,4 +100,4 @@ def test_a_file_is_no_folder(tmp_path):
 
 def test_a_stored_walk_is_still_the_same_walk():
     identity = rendered_walks(1, 0, "walk")[0].identify(None)
-    assert (identity.video_id, identity.pictures) == ("24a9cc6d192bbfa3", "a4a962d79fa36c3b")
+    assert (identity.video_id, identity.images) == ("24a9cc6d192bbfa3", "a4a962d79fa36c3b")
