@@ -25,7 +25,7 @@ def timed(work, *arguments) -> float:
 
 def frames(video: Path):
     with av.open(str(video)) as container:
-        container.streams.video[0].thread_count = 1
+        container.streams.video[0].codec_context.thread_count = 1
         yield from container.decode(video=0)
 
 

@@ -22,6 +22,8 @@ MOVING_CHANGE, HELD_CHANGE, RELEASED_CHANGE = 3.0, 0.2, 1.5
 """Mean differences of grey levels. A held image still changes a little wherever the codec starts afresh."""
 THUMBNAIL_SIZE = (32, 18)
 EDGE_INTERVAL_S = 0.5
+BATCH = 16
+"""Frames tracked in one go. Taking turns frame by frame, the decoder and the tracker empty each other's CPU caches."""
 
 
 class Tracker:
@@ -41,6 +43,7 @@ class Tracker:
         self._warps = np.zeros((capacity, 4), np.float32)
         self._templates = np.zeros((capacity, optical_flow.TEMPLATE), np.float32)
         self._track_count = 0
+        self._waiting: list[tuple[float, np.ndarray, bool]] = []
         self._held = self._was_moving = False
         self._half: np.ndarray = np.empty((0, 0), np.uint8)
         self._pyramid: optical_flow.Pyramid = ()
@@ -53,6 +56,16 @@ class Tracker:
         self._edges = [np.empty((0, 5), np.float32)]
 
     def add(self, t: float, grey: np.ndarray, damaged: bool) -> None:
+        self._waiting.append((t, grey.copy(), damaged))
+        if len(self._waiting) == BATCH:
+            self._track_waiting()
+
+    def _track_waiting(self) -> None:
+        for frame in self._waiting:
+            self._track(*frame)
+        self._waiting.clear()
+
+    def _track(self, t: float, grey: np.ndarray, damaged: bool) -> None:
         half = cv2.pyrDown(grey)
         change = cv2.norm(half, self._half, cv2.NORM_L1) / half.size if self._times else 0.0
         # Nothing that moves stops dead, so an image held after motion is left out: it is a gap, not a stop.
@@ -78,6 +91,7 @@ class Tracker:
         self._seen_xy.append(self._xy[self._live])
 
     def tracks(self) -> Tracks:
+        self._track_waiting()
         ids = np.concatenate(self._seen_ids)
         frames = np.repeat(np.arange(-1, len(self._times)), [len(seen) for seen in self._seen_ids])
         lengths = np.bincount(ids)

@@ -39,7 +39,8 @@ class Ticks:
 
     def seconds(self, before_s: float, t: float, after_s: float) -> tuple[int, ...]:
         """The whole seconds that the frame is the image of."""
-        return tuple(s for s in self._nearest_to(before_s, t, after_s, 1) if abs(s - t) <= MAX_FRAME_DISTANCE_S)
+        nearest = self._nearest_to(before_s, t, after_s, 1)
+        return tuple(s for s in nearest if abs(s - t) <= MAX_FRAME_DISTANCE_S) if nearest else ()
 
     def _nearest_to(self, before_s: float, t: float, after_s: float, rate_hz: float) -> range:
         low = max((before_s + t) / 2 + TIE_S, self.start_s - TIE_S)
