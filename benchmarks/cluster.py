@@ -46,10 +46,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--no-detect", action="store_true", help="less work, so that Ray's share is larger")
-    given = parser.parse_args()
-    options, count = QUICK if given.no_detect else (), math.ceil(60 * given.minutes / MAX_VIDEO_S)
+    args = parser.parse_args()
+    options, count = QUICK if args.no_detect else (), math.ceil(60 * args.minutes / MAX_VIDEO_S)
     with ThreadPoolExecutor(available_cores()) as threads:
-        videos = list(threads.map(rendered, range(1, count + 1), [60 * given.minutes / count] * count))
+        videos = list(threads.map(rendered, range(1, count + 1), [60 * args.minutes / count] * count))
     cpus_each = max(1, available_cores() // 2)
 
     with tempfile.TemporaryDirectory() as folder:
@@ -62,7 +62,7 @@ def main() -> None:
         is_same = rows == all_rows(ray / "data")
     print("| Minutes | Episodes | Local s | Ray s | Ratio | Same rows |\n|---|---|---|---|---|---|")
     episodes = len(table(rows, "episodes"))
-    print(f"| {given.minutes:g} | {episodes} | {local_s:.1f} | {ray_s:.1f} | {ray_s / local_s:.2f} | {is_same} |")
+    print(f"| {args.minutes:g} | {episodes} | {local_s:.1f} | {ray_s:.1f} | {ray_s / local_s:.2f} | {is_same} |")
     sys.exit(not (is_same and episodes))
 
 

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.harness.command import wildnav, wildnav_model
-from wildnav_model.data.dataset import Dataset
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.dataset import Dataset, Episodes
 from wildnav_model.data.images import ImageSource
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE, Loader
 from wildnav_model.data.sampler import Sampler

@@ -22,8 +22,7 @@ import s3fs
 
 from tests.dataset import made
 from tests.s3_server import BUCKET, environment, running_server
-from wildnav_model.data.dataset import Dataset
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.dataset import Dataset, Episodes
 from wildnav_model.data.images import ImageSource
 from wildnav_model.data.loader import Loader
 from wildnav_model.data.sampler import Sampler

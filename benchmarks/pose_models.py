@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
-from wildnav_data.devices import half_precision
+from wildnav_data.perceive.devices import half_precision
 from wildnav_data.reconstruct import pose_models
 from wildnav_data.reconstruct.settings import LearnedSettings
 from wildnav_data.reconstruct.stitching import Windows, image_size

@@ -38,11 +38,11 @@ def measure(name: str, planned: Iterator, episodes: list[Episode], server: psuti
     def clocks() -> tuple[float, float]:
         return time.perf_counter(), time.process_time() + (sum(server.cpu_times()[:2]) if server else 0)
 
-    misses_m, stamps = [], []
+    misses_m, readings = [], []
     for episode, plan in zip(episodes, planned, strict=True):
         misses_m.append(episode.miss_m(getattr(plan, "waypoints", plan)))
-        stamps.append(clocks())
-    wall_s, cpu_s = np.diff(stamps[WARM_UP:], axis=0).T
+        readings.append(clocks())
+    wall_s, cpu_s = np.diff(readings[WARM_UP:], axis=0).T
     print(
         f"{name:<24} {1 / wall_s.mean():6.1f} Hz, 95% within {1000 * np.percentile(wall_s, 95):4.0f} ms, "
         f"{1000 * cpu_s.mean():4.0f} CPU-ms; from eval {1000 * np.median(misses_m):.3f} mm in the median, "

@@ -41,9 +41,6 @@ class RayCluster:
         """Without warning, as a power cut does."""
         self._ask("kill", node_id)
 
-    def actors(self):
-        return self.workers()
-
     def workers(self, idle=False):
         """The processes of the actors and of the running tasks; with `idle`, also those that wait for a task."""
         found = []

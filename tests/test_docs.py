@@ -61,7 +61,7 @@ def test_commands_options_and_benchmarks_exist(page):
             forms = command, *getattr(command, "commands", {}).values()
             options = [option for form in forms for option in form.params]
             known = {name for option in options for name in (*option.opts, *option.secondary_opts)}
-            assert {given[1] for word in words if (given := re.match(r"\[?(--[\w-]+)\S*$", word))} <= known, line
+            assert {flag[1] for word in words if (flag := re.match(r"\[?(--[\w-]+)\S*$", word))} <= known, line
         for module in re.findall(r"python -m (benchmarks\.\w+)", line):
             path = ROOT / module.replace(".", "/")
             assert path.is_dir() or path.with_suffix(".py").is_file(), line

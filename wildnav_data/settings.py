@@ -48,13 +48,13 @@ class Settings(StageSettings):
 
     @field_validator("stages", mode="before")
     @classmethod
-    def _turned_on(cls, given: Any) -> Any:
+    def _turned_on(cls, value: Any) -> Any:
         """A name alone turns a stage on, and `false` off."""
-        if not isinstance(given, dict):
-            return given or {}
+        if not isinstance(value, dict):
+            return value or {}
         return {
             name: options if isinstance(options, dict) else {}
-            for name, options in given.items()
+            for name, options in value.items()
             if isinstance(options, dict | None) or _turns_on(name, options)
         }
 
@@ -108,15 +108,15 @@ def read_config(path: Path) -> Layer:
     return layer
 
 
-def _turns_on(name: str, given: object) -> bool:
+def _turns_on(name: str, value: object) -> bool:
     try:
-        return TypeAdapter(bool).validate_python(given)
+        return TypeAdapter(bool).validate_python(value)
     except ValidationError:
         raise ValueError(f"{name} takes its options, or false") from None
 
 
 def _explained(fault: Mapping[str, Any], model: type[StageSettings]) -> str:
-    name, given = ".".join(map(str, fault["loc"])), fault["input"]
+    name, value = ".".join(map(str, fault["loc"])), fault["input"]
     if fault["type"] == "extra_forbidden":
         # By its last part, so that a key under the wrong section is recognised too.
         section = name.partition(".")[0]
@@ -124,9 +124,9 @@ def _explained(fault: Mapping[str, Any], model: type[StageSettings]) -> str:
         known = {each.rpartition(".")[2]: each for each in own_last}
         meant = get_close_matches(str(fault["loc"][-1]), known, 1)
         return f"{name} is unknown" + (f"; did you mean {known[meant[0]]}?" if meant else "")
-    if isinstance(given, str) and fault["type"].endswith("_parsing") and re.fullmatch(r"[\d. -]*,[\d.,]+", given):
-        return f"{name} is '{given}': write numbers with a decimal point, and no comma"
-    what = " is empty" if given is None else f" is '{given}'" if isinstance(given, str | int | float) else ""
+    if isinstance(value, str) and fault["type"].endswith("_parsing") and re.fullmatch(r"[\d. -]*,[\d.,]+", value):
+        return f"{name} is '{value}': write numbers with a decimal point, and no comma"
+    what = " is empty" if value is None else f" is '{value}'" if isinstance(value, str | int | float) else ""
     return f"{name}{what}: {fault['msg'].removeprefix('Value error, ')}"
 
 

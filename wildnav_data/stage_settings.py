@@ -13,12 +13,12 @@ class StageSettings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _without_thousands_point(cls, given: Any, info: ValidationInfo) -> Any:
+    def _without_thousands_point(cls, value: Any, info: ValidationInfo) -> Any:
         """pydantic would read `max_tokens: 2.000` as two."""
         is_whole = cls.model_fields[str(info.field_name)].annotation in (int, int | None)
-        if is_whole and isinstance(given, str) and re.fullmatch(r"\d+\.000", given):
+        if is_whole and isinstance(value, str) and re.fullmatch(r"\d+\.000", value):
             raise ValueError("write a whole number without a point")
-        return given
+        return value
 
 
 def _without_home(name: str) -> str:

@@ -1,9 +1,13 @@
 """Failures that users can act on. Each message names the cause and the remedy."""
 
 import errno
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+MIN_DRIVERS = {"12": 525, "13": 580}
+"""NVIDIA's, by CUDA's major version."""
 
 
 class UsageError(Exception):
@@ -55,3 +59,14 @@ def check_file_size(file: Path, max_mb: int) -> None:
 
 def is_disk_full(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explain_cuda_error(error: Exception, torch_version: str, cuda_version: str | None) -> str:
+    """Says in one line why CUDA did not start, and the remedy."""
+    cause = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
+    cuda = (cuda_version or "").partition(".")[0]
+    needs = f"Its CUDA {cuda} build needs NVIDIA driver {MIN_DRIVERS[cuda]} or later. " if cuda in MIN_DRIVERS else ""
+    return (
+        f"torch {torch_version} cannot use the GPU ({cause}). {needs}Update the driver, or install a torch "
+        "that was built for the CUDA version that nvidia-smi shows (torch==2.10.0 for CUDA 12)."
+    )

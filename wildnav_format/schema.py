@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from wildnav_format.errors import UsageError
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 
 FORMAT = "wildnav"
 FORMAT_VERSION = 1

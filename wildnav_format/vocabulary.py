@@ -1,5 +1,6 @@
-"""The names that labels take, and the size of an episode."""
+"""The size of an episode, the names that labels take, and the platforms that carry a camera."""
 
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 LABEL_RULES_VERSION = 2
@@ -40,7 +41,25 @@ MetaAction = Literal[
 ]
 Scenario = Literal["turn", "crowd", "close_person", "crossing", "detour"]
 Split = Literal["train", "val", "test", "mine", "tail_test"]
+Platform = Literal["walk", "drive", "robot"]
 
 META_ACTIONS: tuple[MetaAction, ...] = get_args(MetaAction)
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+@dataclass(frozen=True, slots=True)
+class PlatformSpec:
+    """What height and motion are plausible for a platform."""
+
+    usual_height_m: float | None
+    top_speed_mps: float
+    top_acceleration_mps2: float
+    """Above this, a change from one frame to the next is an edit or a tracking fault."""
+
+
+PLATFORMS: dict[Platform, PlatformSpec] = {
+    "walk": PlatformSpec(usual_height_m=1.5, top_speed_mps=2.4, top_acceleration_mps2=15),
+    "drive": PlatformSpec(usual_height_m=1.5, top_speed_mps=45, top_acceleration_mps2=40),
+    "robot": PlatformSpec(usual_height_m=None, top_speed_mps=4, top_acceleration_mps2=15),
+}

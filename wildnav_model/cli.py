@@ -91,7 +91,7 @@ def commands() -> None:
 @click.option("--resume", is_flag=True, help="Go on from RUN's last checkpoint, if it has one.")
 @click.option("--config", type=PATH, metavar="FILE", help="Settings in YAML, over the recipe's; options win.")
 @cache
-def train(**given: Any) -> None:
+def train(**options: Any) -> None:
     """Train a policy.
 
     A DATASET is a folder or an fsspec URL. Weights are shares of each batch; without any, every episode is as likely
@@ -100,7 +100,7 @@ def train(**given: Any) -> None:
     from wildnav_model.training.request import Request
     from wildnav_model.training.train import train as run_train
 
-    run_train(Request(**given))
+    run_train(Request(**options))
 
 
 @commands.command("eval")
@@ -111,7 +111,7 @@ def train(**given: Any) -> None:
 @click.option("--benchmark", metavar="TAIL", help="Score the frozen list that `wildnav mine` wrote.")
 @gpus
 @cache
-def evaluate(**given: Any) -> None:
+def evaluate(**options: Any) -> None:
     """Score a policy, beside three formulas that see no image.
 
     POLICY is a run, another model's predictions (.parquet or .jsonl), or one of constant-velocity, straight-to-goal
@@ -120,7 +120,7 @@ def evaluate(**given: Any) -> None:
     from wildnav_model.evaluation.evaluate import Request
     from wildnav_model.evaluation.evaluate import evaluate as run_evaluate
 
-    run_evaluate(Request(**given))
+    run_evaluate(Request(**options))
 
 
 @commands.command()
@@ -129,7 +129,7 @@ def evaluate(**given: Any) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 takes any free one.")
 @platform
 @click.option("--device", metavar="NAME", help="auto (the default: a GPU, if any works), cpu, cuda or cuda:N.")
-def serve(policy: str, **given: Any) -> None:
+def serve(policy: str, **options: Any) -> None:
     """Answer POST /plan with a policy's plans.
 
     POLICY is a run, or one of constant-velocity, straight-to-goal and arc-to-goal. A request is multipart/form-data:
@@ -138,7 +138,7 @@ def serve(policy: str, **given: Any) -> None:
     """
     from wildnav_model.serving.server import serve as run_serve
 
-    run_serve(policy, **given)
+    run_serve(policy, **options)
 
 
 @commands.command()

@@ -1,7 +1,6 @@
 """Devices: which GPUs work, the precision that they support, and one process (rank) for each."""
 
 import os
-import re
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from accelerate import PartialState
 
-from wildnav_format.errors import RunError, UsageError
+from wildnav_format.errors import RunError, UsageError, explain_cuda_error
 from wildnav_model.terminal import console
 
 T = TypeVar("T")
@@ -20,12 +19,8 @@ T = TypeVar("T")
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 FIRST_WITH_BF16 = 8
 """A compute capability. torch.cuda.is_bf16_supported() also counts emulation, and so a V100."""
-
-
 RANK_TIMEOUT = timedelta(hours=6)
 """The first rank may be downloading a backbone while the others wait."""
-MIN_DRIVERS = {"12": 525, "13": 580}
-"""By CUDA's major version."""
 
 
 def check_gpus(asked: int | None) -> int:
@@ -52,15 +47,7 @@ def gpu_problem(device: torch.device | None = None) -> str | None:
         with warnings.catch_warnings(action="ignore"):  # torch's own advice on missing kernels fills a screen
             major, minor = torch.cuda.get_device_capability(device)
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
-        cause = re.split(r"\.\s|\n", str(error).strip())[0].rstrip(".")
-        cuda = (torch.version.cuda or "").partition(".")[0]
-        needs = (
-            f"Its CUDA {cuda} build needs NVIDIA driver {MIN_DRIVERS[cuda]} or later. " if cuda in MIN_DRIVERS else ""
-        )
-        return (
-            f"torch {torch.__version__} cannot use the GPU ({cause}). {needs}Update the driver, or install a torch "
-            "that was built for the CUDA version that nvidia-smi shows."
-        )
+        return explain_cuda_error(error, torch.__version__, torch.version.cuda)
     built_for = [int(name[3:].rstrip("af")) for name in torch.cuda.get_arch_list() if name.startswith("sm_")]
     if 10 * major + minor < min(built_for, default=0):  # AMD's are named gfx...
         return (

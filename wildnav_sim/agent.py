@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 from wildnav_sim.route import Leg
 from wildnav_sim.shapes import HALF_SIZES_M, concat_props
 from wildnav_sim.spec import Event, LookAside, TurnOnSpot, WalkBackwards, WalkSpec, random_stream

@@ -14,7 +14,7 @@ import numpy as np
 from joblib import cpu_count
 
 from wildnav_format.errors import UsageError
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 from wildnav_sim.encode import write_video
 from wildnav_sim.spec import CITY, WalkStyle, walk_series
 from wildnav_sim.walk import Walk

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildnav_format.errors import SourceError, UsageError
-from wildnav_format.platforms import Platform
 from wildnav_format.urls import scrubbed, without_secrets
-from wildnav_format.vocabulary import FUTURE_STEPS
+from wildnav_format.vocabulary import FUTURE_STEPS, Platform
 
 PLAN_PATH = "/plan"
 TIMEOUT_S = 120

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from wildnav_format.errors import UsageError
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 
 MAX_WALK_S = 120
 MIN_MINUTES, MAX_MINUTES = 0.01, 60_000

@@ -21,10 +21,10 @@ from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_id
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.longtail.columns import points
-from wildnav_data.rows import describe, episode_row, frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.explain import explained_by_rules
+from wildnav_data.stages.rows import describe, episode_row, frame_row, span_row
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.dataset import table_path
 from wildnav_format.folder import size_and_sha256

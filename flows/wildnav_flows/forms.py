@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema
 
-from wildnav_data.profiles import PROFILES
+from wildnav_data.builder.options import PROFILES
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import SPLITS
+from wildnav_format.vocabulary import SPLITS, Platform
 
 # A secret key may hold slashes. Digits after the colon are a port.
 _PASSWORD = r"://[^/?#:\[]*:(?!\d*([/?#]|$))[^@]*@"

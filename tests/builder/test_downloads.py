@@ -16,6 +16,7 @@ from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.site import serving
 from wildnav_data.builder.removal import recover, remove
 from wildnav_data.builder.single import single_footage
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.io.entry import Entry
@@ -23,7 +24,6 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.anonymize import Anonymize
 from wildnav_data.stages.publish import publish
-from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.probe import probe
 from wildnav_data.video.sources import find_sources

@@ -12,13 +12,13 @@ from tests.builder.tour import CONFIG, COPY, MIXED, PATIENCE_S, TOUR, Project
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.teacher.server import Teacher
 from wildnav_data.builder.removal import fingerprint_of, remove
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.commit import write_description, write_tombstone
 from wildnav_data.dedup import store as signatures
 from wildnav_data.dedup.store import write_fingerprint
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
-from wildnav_data.verification import verify
+from wildnav_data.stages.rows import describe
 
 
 def rewrapped(video, path):

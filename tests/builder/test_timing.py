@@ -13,10 +13,10 @@ import pytest
 from tests.builder.tour import COPY, MIXED, PATIENCE_S, TOUR, plainly
 from tests.cli.command import table
 from tests.video.site import serving
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset import commit
 from wildnav_data.dedup.store import drop_signature
 from wildnav_data.stages.ingest import DOWNLOAD, HASH
-from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 
 INTRO_S = 7

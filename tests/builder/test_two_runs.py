@@ -8,13 +8,13 @@ from tests.builder.support import FIRST_CLIP, run_with, whole_plan
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, new_dataset, walk
 from tests.s3_server import s3, s3_server  # noqa: F401
 from wildnav_data.builder.removal import remove
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import recover_writes, staged_ids, staged_write, write_description
 from wildnav_data.io import leases
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.stages.anonymize import Anonymize
 from wildnav_data.stages.publish import publish, relabel
-from wildnav_data.verification import verify
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError, StoreError, UsageError
 

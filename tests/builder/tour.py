@@ -5,7 +5,7 @@ from tests.cli.command import table
 from tests.dataset.made import all_rows, new_dataset
 from wildnav_data.builder.build import Build, make_plan
 from wildnav_data.builder.options import BuildOptions
-from wildnav_data.verification import verify
+from wildnav_data.builder.verification import verify
 from wildnav_data.video.identity import content_id
 
 TOUR, COPY, MIXED = "a [tour] (1).mp4", "b copy.mp4", "c mixed.mp4"

@@ -8,8 +8,8 @@ import pytest
 from tests.cli.command import QUICK, snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.dataset.test_readers import with_datasets, with_duckdb, with_polars
+from wildnav_data.builder.verification import verify
 from wildnav_data.screen.spans import REASONS
-from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec

@@ -9,8 +9,8 @@ import pytest
 from benchmarks.harness.command import command
 from tests.cli.command import table, wildnav
 from tests.dataset.made import new_dataset
+from wildnav_data.builder.verification import verify
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.verification import verify
 from wildnav_data.video.identity import content_id
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses signals and process groups")

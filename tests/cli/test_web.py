@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from tests.cli.command import QUICK, table
+from tests.cli.command import QUICK, table, wildnav
+from tests.cli.stragglers import build_with_stragglers
 from tests.video.site import serving
 
 pytest.importorskip("yt_dlp")
@@ -46,3 +47,11 @@ def test_a_killed_build_leaves_no_download(unbuilt):
     while list(unbuilt.cache.glob("temporary/*")) and time.monotonic() < deadline:
         time.sleep(0.1)
     assert downloads(unbuilt) == []
+
+
+@pytest.mark.slow
+def test_a_stalled_download_and_a_hung_video_hold_up_no_other(tmp_path):
+    published, output = build_with_stragglers(tmp_path, "--workers", 2)
+    assert published == {f"{number:03}.mp4" for number in range(1, 99)}
+    assert "100 built" in output
+    assert "100 videos" in wildnav("verify", tmp_path / "data")

@@ -15,11 +15,11 @@ from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
-from wildnav_data.rows import describe, frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.pipelines import footage_id
 from wildnav_data.stages.publish import publish
+from wildnav_data.stages.rows import describe, frame_row, span_row
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.objects import GroundedObject
 from wildnav_format.schema import MeasuredVideo, Seconds, Video

@@ -11,10 +11,10 @@ import pytest
 from tests.dataset.made import ID, OTHER_ID, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import moments_of_death, recovered, relabel_city_and_split
 from tests.s3_server import s3, s3_server  # noqa: F401
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import staged_write, unpublish
 from wildnav_data.dedup.store import drop_signature
-from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import TABLES
 from wildnav_format.snapshot import Snapshot

@@ -10,6 +10,7 @@ import pytest
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, all_rows, new_dataset, walk
 from wildnav_data.builder.removal import recover, remove
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset import card
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import withdraw
@@ -19,7 +20,6 @@ from wildnav_data.pipeline.job import Job
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.publish import relabel
 from wildnav_data.teacher import rules
-from wildnav_data.verification import verify
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import Video
 from wildnav_format.snapshot import Snapshot

@@ -7,13 +7,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.dataset.made import ID, OTHER_ID, SETTINGS, jpeg, new_dataset, walk
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
-from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.publish import relabel
-from wildnav_data.verification import verify
+from wildnav_data.stages.rows import describe
 from wildnav_format.errors import SourceError
 
 FRAMES, SPANS, VIDEOS = (f"{table}/{ID}.parquet" for table in ("frames", "spans", "videos"))

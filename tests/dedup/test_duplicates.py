@@ -29,7 +29,7 @@ def images(spec):
 
 
 def film(*pieces, edits=()):
-    """Pieces (picture_at, start_s, end_s), joined by cuts."""
+    """Pieces (image_at, start_s, end_s), joined by cuts."""
     frames = [rgb for piece in pieces for rgb in copies.edited(piece[0], piece[1], piece[2] - 0.01, 10, *edits)]
     cuts_s = np.cumsum([end_s - start_s for _, start_s, end_s in pieces])[:-1]
     return copies.query(zip(np.arange(len(frames)) / 10, frames, strict=True), cuts_s)
@@ -111,7 +111,7 @@ def test_a_watermark_is_no_likeness():
 
 
 @pytest.mark.parametrize("level", [3, 128])
-def test_featureless_footage_repeats_nothing_not_even_itself(level):
+def test_featureless_footage_duplicates_nothing_not_even_itself(level):
     noise = np.random.default_rng(0).integers(level - 3, level + 3, (300, 72, 128, 3), np.uint8)
     video = film((lambda t: noise[round(10 * t)], 0, 30))
     assert copies.duplicates(video, video) == replays(video) == []

@@ -46,8 +46,8 @@ def test_a_robot_that_has_just_missed_its_goal_stops():
 
 def test_a_jump_in_odometry_stops_the_robot_before_it_raises():
     camera = [(np.zeros((9, 16, 3), np.uint8), t, (t + 10 * (t == 5), 0, 0)) for t in range(6)]
-    given = []
+    sent = []
     with pytest.raises(ValueError, match="odometry"):
         for command in commands(Policy.load("straight-to-goal"), camera, (100, 0)):
-            given.append(command)
-    assert given[-2][0] > 0 and given[-1] == (0, 0)
+            sent.append(command)
+    assert sent[-2][0] > 0 and sent[-1] == (0, 0)

@@ -8,10 +8,10 @@ from tests.exchange import drive
 from tests.teacher.server import MODEL, Teacher
 from wildnav_data.builder.build import make_plan
 from wildnav_data.builder.options import BuildOptions
+from wildnav_data.builder.verification import verify
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.exchange.importing.folders import find_trajectories
 from wildnav_data.exchange.importing.options import Rig
-from wildnav_data.verification import verify
 from wildnav_format.errors import UsageError
 from wildnav_format.images import decode_jpeg
 

@@ -10,8 +10,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 from wildnav_flows import markdown
 from wildnav_flows.cli import serve
-from wildnav_flows.factory.previews import MAX_PREVIEWS, preview_section
-from wildnav_flows.factory.summary import timing_section
+from wildnav_flows.factory.summary import MAX_PREVIEWS, preview_section, timing_section
 from wildnav_flows.wording import for_form
 
 from tests.dataset.made import ID, OTHER_ID, new_dataset, walk

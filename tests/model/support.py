@@ -17,8 +17,8 @@ from PIL import Image
 from benchmarks.harness.random_qwen import byte_vocabulary, save_random_qwen
 from tests.dataset import made
 from wildnav_data.episodes.episode import PosedFrame
-from wildnav_data.rows import frame_row, span_row
 from wildnav_data.screen.spans import KEPT, Span
+from wildnav_data.stages.rows import frame_row, span_row
 from wildnav_format.schema import Video
 from wildnav_model.cli import commands
 

@@ -16,8 +16,8 @@ from tests.browser import browser, watched_page  # noqa: F401
 from tests.dataset.made import CAMERA, ID, OTHER_ID, MadeWalk, jpeg, new_dataset, walk
 from tests.report.conftest import EPISODES
 from tests.report.reports import MARKUP, TABS, data_file, drawn, go, opened, report
-from wildnav_data.rows import span_row
 from wildnav_data.screen.spans import Span
+from wildnav_data.stages.rows import span_row
 
 # For each link to episodes: the number that it shows, and what the page behind it would say.
 LINKS = """async () => {

@@ -12,13 +12,13 @@ from tests.cli.command import snapshot, table
 from tests.dataset.made import ID, OTHER_ID, PERSON, SETTINGS, MadeWalk, all_rows, jpeg, new_dataset, walk
 from tests.teacher.server import HANG, MODEL, completion, error, rationale, sensible
 from wildnav_data.builder import workers
+from wildnav_data.builder.verification import verify
 from wildnav_data.cli.main import commands
 from wildnav_data.dataset.commit import write_description
 from wildnav_data.pipeline.local import ThreadExecutor
-from wildnav_data.rows import describe
 from wildnav_data.settings import resolve_settings
+from wildnav_data.stages.rows import describe
 from wildnav_data.teacher.server import KEY_VARIABLE
-from wildnav_data.verification import verify
 
 KEY = "sk-0123456789secret"
 ASKED = [6, 9, 36, 39]

@@ -7,7 +7,7 @@ import pytest
 from tests.cli.command import QUICK, table, wildnav
 from tests.dataset.made import all_rows, new_dataset
 from tests.teacher.server import MODEL, completion, sensible
-from wildnav_data.verification import verify
+from wildnav_data.builder.verification import verify
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk

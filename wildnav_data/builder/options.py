@@ -5,10 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from wildnav_data.profiles import PROFILES
 from wildnav_data.video.manifest import PARSERS
 from wildnav_data.video.sources import Source
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
+
+PROFILES: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "perceive": {"backend": "closed-set"},
+        "reconstruct": {"backend": "odometry"},
+        "vlm_screen": {"enabled": False},
+    },
+    "paper": {
+        "perceive": {"backend": "grounding-dino"},
+        "reconstruct": {"backend": "pi3x"},
+        "vlm_screen": {"enabled": True},
+    },
+}
+"""Named layers of settings. They only choose backends, which a config file can still mix."""
 
 
 @dataclass(frozen=True, slots=True)

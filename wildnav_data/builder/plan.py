@@ -18,11 +18,11 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import NEW, Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
-from wildnav_data.rows import describe
 from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
 from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note
 from wildnav_data.stages.pipelines import footage_id, has_current_footage, new_footage, with_checked_stages
 from wildnav_data.stages.recordings import RecordingMedia
+from wildnav_data.stages.rows import describe
 from wildnav_data.video.info import VideoInfo
 from wildnav_data.video.sources import Source
 from wildnav_format.dataset import tombstone_path

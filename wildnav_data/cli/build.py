@@ -70,7 +70,7 @@ def run_build(options: BuildOptions, recordings: Sequence["Recording"] = ()) -> 
 @click.argument("location", metavar="DATASET")
 def verify(location: str) -> int:
     """Check every invariant of a dataset."""
-    from wildnav_data import verification
+    from wildnav_data.builder import verification
     from wildnav_data.dataset.dataset import Dataset
 
     dataset = Dataset.open(location)
@@ -102,7 +102,7 @@ def remove(location: str, video: str, **values: Any) -> int:
     video_id, source, was_cached, originals = removal.remove(dataset, cache, video)
     say(f"Removed {source} ({video_id}) from {location}")
     if was_cached:
-        say(f"Its pictures and results are also gone from the cache, {cache.store.root}")
+        say(f"Its images and results are also gone from the cache, {cache.store.root}")
     else:
         say(f"Nothing of it was in the cache {cache.store.root}; if it was built with another, give that as --cache.")
     copies = "and its copies" if dataset.store.is_file(fingerprint_path(video_id)) else "but will not know its copies"

@@ -14,8 +14,7 @@ from wildnav_data.cli.options import Range, running_options, together
 from wildnav_data.cli.terminal import bar, count, progress_bars, say
 from wildnav_data.exchange.importing.options import BagOptions, Rig
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import SPLITS
+from wildnav_format.vocabulary import SPLITS, Platform
 
 T = TypeVar("T", Rig, BagOptions)
 

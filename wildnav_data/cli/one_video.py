@@ -83,9 +83,8 @@ def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | N
     """
     if goal_at_m and values["goal"]:
         raise click.UsageError("--goal and --goal-at both say where the goal is. Give one of them.")
-    from wildnav_data.predict.frames import resampled_frames
     from wildnav_data.predict.plans import plan_each_second
-    from wildnav_data.predict.video import check_out, write_plans
+    from wildnav_data.predict.video import check_out, resampled_frames, write_plans
     from wildnav_data.stages.anonymize import Anonymize
     from wildnav_data.stages.screen import Screen
     from wildnav_sim.policy_client import PolicyClient

@@ -7,10 +7,9 @@ from typing import Any, get_args
 
 import click
 
-from wildnav_data.builder.options import BuildOptions, clean_city
-from wildnav_data.profiles import PROFILES
+from wildnav_data.builder.options import PROFILES, BuildOptions, clean_city
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 
 DEFAULTS = BuildOptions(sources=(), out="")
 FOLDER = click.Path(file_okay=False, path_type=Path)

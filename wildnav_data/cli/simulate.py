@@ -11,8 +11,7 @@ from wildnav_data.cli.build import run_build
 from wildnav_data.cli.options import cache_option
 from wildnav_data.cli.terminal import progress_bars, say
 from wildnav_format.errors import UsageError
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import SPLITS
+from wildnav_format.vocabulary import SPLITS, Platform
 
 if TYPE_CHECKING:
     from wildnav_sim.spec import WalkStyle

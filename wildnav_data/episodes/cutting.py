@@ -15,8 +15,7 @@ from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived
 from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
 from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS, Platform
 
 EPISODE_STEPS = HISTORY_STEPS + FUTURE_STEPS
 

@@ -11,8 +11,7 @@ import numpy as np
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.reconstruct.trajectory import ScaleSource
 from wildnav_format.objects import GroundedObject
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import MetaAction, Scenario
+from wildnav_format.vocabulary import MetaAction, Platform, Scenario
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 
 FORWARD = 1 + 0j
 STRAIGHT_HISTORY_DEG = 15

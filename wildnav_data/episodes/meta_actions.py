@@ -16,8 +16,7 @@ from wildnav_data.episodes.geometry import (
     relative_to,
     speeds_mps,
 )
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import Direction, MetaAction, SpeedTrend
+from wildnav_format.vocabulary import Direction, MetaAction, Platform, SpeedTrend
 
 TURN_DEG = 25
 SHARP_TURN_DEG = 60

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from wildnav_data.episodes.geometry import THRESHOLDS, as_points
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import FUTURE_STEPS, SPLITS, Split
+from wildnav_format.vocabulary import FUTURE_STEPS, SPLITS, Platform, Split
 
 
 def draw(*keys: str | int) -> float:

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from wildnav_data.episodes.geometry import THRESHOLDS, angle_deg, as_points, heading
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_format.objects import PERSON, GroundedObject
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import FUTURE_STEPS, SCENARIOS, Scenario
+from wildnav_format.vocabulary import FUTURE_STEPS, SCENARIOS, Platform, Scenario
 
 TURN_BEARING_DEG = 20
 DETOUR_DEG = 45

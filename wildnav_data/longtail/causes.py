@@ -13,7 +13,7 @@ from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_data.longtail.columns import Categorical, as_complex
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.teacher.reflection import CAUSES
-from wildnav_format.platforms import PLATFORMS
+from wildnav_format.vocabulary import PLATFORMS
 
 BAD_LABEL = CAUSES.index("bad_label")
 

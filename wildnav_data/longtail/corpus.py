@@ -110,20 +110,20 @@ def join(snapshot: Snapshot, predictions: Predictions) -> tuple[Corpus, Corpus |
 
 def _corpus(settings: Settings, predictions: Predictions, table: pa.Table, order: np.ndarray) -> Corpus:
     """`order` is each prediction's row in the table of labels."""
-    given = predictions.table
-    waypoints, errors = predictions.waypoints, np.array([given["ade"].to_numpy(), given["fde"].to_numpy()])
+    predicted = predictions.table
+    waypoints, errors = predictions.waypoints, np.array([predicted["ade"].to_numpy(), predicted["fde"].to_numpy()])
     errors[:, ~(np.isfinite(errors).all(axis=0) & np.isfinite(waypoints).all(axis=(1, 2)))] = np.nan
     labels: dict[str, Any] = {name: categorical(table[name].take(order)) for name in _NAMES}
     labels |= {name: table[name].to_numpy()[order] for name in ("t", "pose_confidence")}
     labels |= {name: points(table[name])[order] for name in ("history", "future", "goal")}
     return Corpus(
         settings=settings,
-        ids=given["episode_id"].combine_chunks(),
+        ids=predicted["episode_id"].combine_chunks(),
         **labels,
         had_detector=table["objects"].is_valid().to_numpy()[order],
         objects=_objects(table["objects"], order),
         waypoints=waypoints,
-        stated_action=given["meta_action"].combine_chunks(),
+        stated_action=predicted["meta_action"].combine_chunks(),
         ade=errors[0],
         fde=errors[1],
     )

@@ -79,7 +79,7 @@ def _import_umap() -> Any:
     import numba
 
     njit: Any = numba.njit
-    with mock.patch("numba.njit", lambda *given, **options: njit(*filter(inspect.isfunction, given), **options)):
+    with mock.patch("numba.njit", lambda *args, **options: njit(*filter(inspect.isfunction, args), **options)):
         from umap import UMAP
     return UMAP
 

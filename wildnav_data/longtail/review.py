@@ -13,8 +13,8 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.longtail.causes import BAD_LABEL, Attribution
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.rows import posed_frame_of
 from wildnav_data.stages.explain import CachedReplies
+from wildnav_data.stages.rows import posed_frame_of
 from wildnav_data.teacher.client import Client
 from wildnav_data.teacher.conversation import Conversation, JpegImage
 from wildnav_data.teacher.reflection import CAUSES, Answer, ReflectionRequest

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from wildnav_data.devices import usable_device
+from wildnav_data.perceive.devices import usable_device
 from wildnav_data.perceive.pretrained import load_grounding_dino
 from wildnav_data.perceive.resize import input_size_px, resized
 from wildnav_data.perceive.settings import PerceiveSettings

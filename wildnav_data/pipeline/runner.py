@@ -318,7 +318,7 @@ def _set_up(stage: Stage) -> None:
 
 
 def _check_gpu() -> str | None:
-    from wildnav_data.devices import driver_fault
+    from wildnav_data.perceive.devices import driver_fault
 
     return (fault := driver_fault()) and f"{fault} Using the CPU, where the paper's models are very slow."
 

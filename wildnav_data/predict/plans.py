@@ -11,9 +11,9 @@ from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.pipeline.stage import Footage
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.rows import posed_frame_of
 from wildnav_data.screen.spans import KEPT, REASONS, Reason, Span
 from wildnav_data.stages.ground import frame_rows
+from wildnav_data.stages.rows import posed_frame_of
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_sim.policy_client import OdometryRefusedError, Plan, PolicyClient

@@ -19,7 +19,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from wildnav_data.devices import half_precision, usable_device
+from wildnav_data.perceive.devices import half_precision, usable_device
 from wildnav_data.reconstruct.settings import LearnedSettings, LogerSettings
 from wildnav_data.reconstruct.stitching import CONFIDENT, PATCH_PX, Model, Scaled, Window
 from wildnav_format.errors import UsageError

@@ -14,7 +14,7 @@ from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 from wildnav_format.camera import Camera
 from wildnav_format.errors import SourceError
 from wildnav_format.objects import EDGE, PERSON, Detection
-from wildnav_format.platforms import PLATFORMS, Platform
+from wildnav_format.vocabulary import PLATFORMS, Platform
 
 CAR = "car"
 WIDTH_OVER_HEIGHT = {PERSON: (0.18, 0.65), CAR: (0.9, 3.2)}

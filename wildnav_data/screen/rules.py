@@ -7,7 +7,7 @@ from wildnav_data.reconstruct.motion import Motion
 from wildnav_data.reconstruct.scale import Height
 from wildnav_data.reconstruct.series import stretches, window_mean, window_sum
 from wildnav_data.screen.settings import ScreenSettings
-from wildnav_format.platforms import PLATFORMS, Platform
+from wildnav_format.vocabulary import PLATFORMS, Platform
 
 Masks = dict[str, np.ndarray]
 """For each verdict, a mask of the frames that it applies to."""

@@ -18,8 +18,7 @@ from wildnav_data.screen.rules import STANDING_REACH_S, Masks, content_masks, go
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
 from wildnav_format.camera import Lens
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
+from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, Platform
 
 # Frames carry indices into this list, so that the lowest is the verdict that takes precedence.
 VERDICTS = [*REASONS, KEPT]

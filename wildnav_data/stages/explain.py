@@ -15,9 +15,9 @@ from wildnav_data.pipeline.executor import Resources
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Detector, Footage
-from wildnav_data.rows import posed_frame_of, rationale_columns
 from wildnav_data.stages.anonymize import Anonymize
 from wildnav_data.stages.ground import frame_rows
+from wildnav_data.stages.rows import posed_frame_of, rationale_columns
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_data.teacher import explanation, rules
 from wildnav_data.teacher.checks import check_rationale

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator
 
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.pipeline.stage import Detector, Footage
-from wildnav_data.rows import frame_row, span_row
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, is_copy_of_removed
 from wildnav_data.stages.anonymize import Anonymize, Jpegs
 from wildnav_data.stages.detect import confident_detections
 from wildnav_data.stages.recordings import recording_of
+from wildnav_data.stages.rows import frame_row, span_row
 from wildnav_data.stages.screen import Screened
 from wildnav_format.images import decode_jpeg, encode_jpeg
 from wildnav_format.objects import Detections

@@ -16,7 +16,6 @@ from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.pipeline.temporary import delete_starting_with
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.rows import episode_row
 from wildnav_data.screen.spans import Span, is_copy_of_removed
 from wildnav_data.stages.annotate import Annotator
 from wildnav_data.stages.anonymize import Anonymize, image_prefixes
@@ -25,6 +24,7 @@ from wildnav_data.stages.detect import Detect
 from wildnav_data.stages.explain import Explain, explained_episodes
 from wildnav_data.stages.ground import frame_rows, span_rows, whole_seconds
 from wildnav_data.stages.recordings import TrueBoxes, recording_of
+from wildnav_data.stages.rows import episode_row
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_data.teacher.rules import RATIONALE_SOURCE
 from wildnav_format.errors import SourceError

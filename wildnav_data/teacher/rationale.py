@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_format.objects import Depth, Position
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import MetaAction
+from wildnav_format.vocabulary import MetaAction, Platform
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 EndSide = Literal["left", "ahead", "right", "behind"]

@@ -36,8 +36,7 @@ from wildnav_data.teacher.rationale import (
     Rationale,
 )
 from wildnav_format.objects import PERSON, GroundedObject
-from wildnav_format.platforms import Platform
-from wildnav_format.vocabulary import FUTURE_STEPS, MetaAction
+from wildnav_format.vocabulary import FUTURE_STEPS, MetaAction, Platform
 
 RATIONALE_SOURCE = "rules"
 

@@ -9,9 +9,8 @@ from typing import Any, get_args
 
 from wildnav_data.io.spreadsheet import read_table, with_slashes
 from wildnav_format.errors import file_errors_as_usage
-from wildnav_format.platforms import Platform
 from wildnav_format.urls import is_web, scrubbed
-from wildnav_format.vocabulary import SPLITS
+from wildnav_format.vocabulary import SPLITS, Platform
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)

@@ -13,9 +13,9 @@ from typing import Any, cast
 from wildnav_data.io.paths import Location, RemotePath, canonical, locate
 from wildnav_data.video.manifest import Row, read_manifest
 from wildnav_format.errors import UsageError, store_errors_as_usage
-from wildnav_format.platforms import Platform
 from wildnav_format.remote import FileVersion
 from wildnav_format.urls import is_web, without_secrets
+from wildnav_format.vocabulary import Platform
 
 MANIFEST_SUFFIXES = {".csv", ".tsv"}
 WORKBOOK_SUFFIXES = {".xlsx", ".xls", ".ods", ".numbers"}

@@ -19,7 +19,7 @@ from safetensors.torch import save
 from wildnav_format.errors import RunError
 from wildnav_format.snapshot import Shard
 from wildnav_model.data.batch import Batch
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.dataset import Episodes
 from wildnav_model.data.images import FrameEncoder, ImageSource, decode, read_jpegs, stacked
 from wildnav_model.data.loader import FrameSource, split_features
 from wildnav_model.devices import on_first_rank

@@ -24,7 +24,7 @@ from wildnav_format.objects import PERSON
 from wildnav_format.snapshot import Shard
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.batch import Batch, Objects
-from wildnav_model.data.episodes import Episodes, Part, points
+from wildnav_model.data.dataset import Episodes, Part, points
 from wildnav_model.data.images import stacked
 from wildnav_model.data.sampler import CHUNK, Augmentation, SampleKey, mirrored
 from wildnav_model.task import Task

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 
 from wildnav_format.errors import RunError, UsageError
-from wildnav_model.data.dataset import HELD_OUT, Dataset
-from wildnav_model.data.episodes import Episodes, first_leaked_episode
+from wildnav_model.data.dataset import HELD_OUT, Dataset, Episodes, first_leaked_episode
 from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
 from wildnav_model.data.loader import PAST
 from wildnav_model.devices import check_gpus, is_launched, join, launch, on_first_rank

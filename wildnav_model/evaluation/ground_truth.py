@@ -11,8 +11,7 @@ from wildnav_format.errors import UsageError
 from wildnav_format.folder import Folder
 from wildnav_format.parquet import open_parquet
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
-from wildnav_model.data.dataset import Dataset
-from wildnav_model.data.episodes import Episodes, points, with_ids
+from wildnav_model.data.dataset import Dataset, Episodes, points, with_ids
 from wildnav_model.evaluation.predictions import METADATA_KEY
 from wildnav_model.task import Task
 

@@ -10,7 +10,7 @@ from accelerate import PartialState
 from accelerate.utils import gather_object
 
 from wildnav_model.data.batch import Batch, Observations
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.dataset import Episodes
 from wildnav_model.data.features import FeatureSource
 from wildnav_model.data.loader import FrameSource, Loader
 from wildnav_model.data.sampler import CHUNK, SampleKey

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from wildnav_format.errors import UsageError
 from wildnav_format.vocabulary import FUTURE_STEPS
-from wildnav_model.data.episodes import points
+from wildnav_model.data.dataset import points
 from wildnav_model.evaluation.metrics import largest_angle_deg
 from wildnav_model.run import atomic_write
 from wildnav_model.task import Task

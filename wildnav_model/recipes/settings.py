@@ -77,33 +77,33 @@ def named_layer(name: str) -> Layer:
 
 def resolve_recipe(*layers: Layer) -> Recipe:
     """Merges and validates layers. Each overrides those before it."""
-    given = reduce(merge, layers)
+    merged = reduce(merge, layers)
     try:
-        recipe = Recipe.model_validate(given)
-        problems = _thousands(given, recipe)
+        recipe = Recipe.model_validate(merged)
+        problems = _thousands(merged, recipe)
     except ValidationError as error:
-        problems = [_explained(problem, given) for problem in error.errors()]
+        problems = [_explained(problem, merged) for problem in error.errors()]
     if problems:
         raise UsageError(f"Wrong settings ({'; '.join(problems)}). docs/models.md lists them.")
     return recipe
 
 
-def _thousands(given: Layer, recipe: Recipe) -> list[str]:
+def _thousands(merged: Layer, recipe: Recipe) -> list[str]:
     """Finds thousands separators: pydantic would read `steps: 10.000` as ten."""
     return [
         f"{name}.{key} is '{text}': write a whole number without a point"
         for name, section in recipe
         for key, value in section
-        if type(value) is int and re.fullmatch(r"[0-9]+\.000", text := str(given[name].get(key)))
+        if type(value) is int and re.fullmatch(r"[0-9]+\.000", text := str(merged[name].get(key)))
     ]
 
 
-def _explained(problem: Mapping[str, Any], given: Layer) -> str:
+def _explained(problem: Mapping[str, Any], merged: Layer) -> str:
     # The location of an error in a policy also holds the policy's kind, which nobody typed there.
     place = problem["loc"][:1] + problem["loc"][2:] if problem["loc"][:1] == ("policy",) else problem["loc"]
     name, value, message = ".".join(map(str, place)), problem["input"], problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "extra_forbidden":
-        known = _full_names(given["policy"])
+        known = _full_names(merged["policy"])
         meant = get_close_matches(str(place[-1]), known, 1)
         return f"{name} is unknown" + (f"; did you mean {known[meant[0]]}?" if meant else "")
     if isinstance(value, str) and problem["type"].endswith("_parsing") and re.fullmatch(r"[\d. -]*,[\d.,eE-]+", value):

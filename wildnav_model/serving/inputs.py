@@ -55,10 +55,10 @@ class OdometryError(InputError):
     """A history that the platform cannot have travelled. A later one may be sound again."""
 
 
-def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> np.ndarray:
+def numbers(value: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> np.ndarray:
     """Validates an array and returns a float64 copy. `form` describes the shape in an error."""
     try:
-        array = np.asarray(given)
+        array = np.asarray(value)
     except ValueError:
         raise InputError(f"{name} must be {form}, but its rows differ in length.") from None
     if array.dtype.kind not in "iuf":
@@ -70,8 +70,8 @@ def numbers(given: ArrayLike, shape: tuple[int, ...], name: str, form: str) -> n
     return array.astype(np.float64)
 
 
-def checked_history(given: ArrayLike, platform: str) -> np.ndarray:
-    history = numbers(given, (HISTORY_STEPS, 2), "history", f"{HISTORY_STEPS} positions [x, y] in metres")
+def checked_history(value: ArrayLike, platform: str) -> np.ndarray:
+    history = numbers(value, (HISTORY_STEPS, 2), "history", f"{HISTORY_STEPS} positions [x, y] in metres")
     if np.abs(history[-1]).max() > ORIGIN_TOLERANCE_M:
         raise InputError(
             f"history must end at 0,0, but it ends at {history[-1, 0]:g},{history[-1, 1]:g}. Give the oldest position "
@@ -88,8 +88,8 @@ def checked_history(given: ArrayLike, platform: str) -> np.ndarray:
     return history
 
 
-def checked_goal(given: ArrayLike) -> np.ndarray:
-    goal = numbers(given, (2,), "goal", "one position [x, y] in metres")
+def checked_goal(value: ArrayLike) -> np.ndarray:
+    goal = numbers(value, (2,), "goal", "one position [x, y] in metres")
     if (distance_m := np.hypot(*goal)) > MAX_GOAL_M:
         raise InputError(
             f"goal is {distance_m:.4g} m from the camera, and the limit is {MAX_GOAL_M:,}. Give metres, in the same "
@@ -98,10 +98,10 @@ def checked_goal(given: ArrayLike) -> np.ndarray:
     return _as_stored(goal)
 
 
-def checked_platform(given: str) -> str:
-    if given not in MIN_STEP_M:
-        raise InputError(f"platform must be one of {', '.join(MIN_STEP_M)}, not {given!r:.40}.")
-    return given
+def checked_platform(value: str) -> str:
+    if value not in MIN_STEP_M:
+        raise InputError(f"platform must be one of {', '.join(MIN_STEP_M)}, not {value!r:.40}.")
+    return value
 
 
 def check_paper_goal(history: np.ndarray, goal: np.ndarray, platform: str) -> None:

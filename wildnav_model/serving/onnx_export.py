@@ -135,14 +135,14 @@ def open_session(path: Path) -> Any:
 
 def _verify(policy: Policy, folder: Path) -> float:
     """Returns the largest distance between ONNX's and torch's waypoints, and raises beyond the tolerance."""
-    given, features = {}, []
+    feed, features = {}, []
     if (folder / ENCODER_FILE).exists():
         encoder, images = open_session(folder / ENCODER_FILE), _test_images(policy)
-        given["features"] = np.stack([encoder.run(["features"], {"picture": image})[0] for image in images])
+        feed["features"] = np.stack([encoder.run(["features"], {"picture": image})[0] for image in images])
         features = [policy.encode(image) for image in images]
     planner, errors_m = open_session(folder / PLANNER_FILE), []
     for history, goal in _test_inputs(MIN_STEP_M[policy.platform(None)]):
-        (waypoints,) = planner.run(["waypoints"], given | {"history": history, "goal": goal})
+        (waypoints,) = planner.run(["waypoints"], feed | {"history": history, "goal": goal})
         planned = policy.decide(policy.observe(history, goal, None), features).waypoints
         errors_m.append(np.linalg.norm(waypoints - planned, axis=1))
     if not (error_m := float(np.max(errors_m))) <= TOLERANCE_M:

@@ -9,8 +9,7 @@ from wildnav_format.errors import UsageError
 from wildnav_format.folder import Folder
 from wildnav_format.id_lists import read_ids
 from wildnav_format.snapshot import Shard
-from wildnav_model.data.dataset import HELD_OUT, Dataset
-from wildnav_model.data.episodes import Episodes, first_hours, with_ids
+from wildnav_model.data.dataset import HELD_OUT, Dataset, Episodes, first_hours, with_ids
 from wildnav_model.task import Task
 
 Weighted = tuple[str, float | None]

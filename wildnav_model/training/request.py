@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import torch
 
 from wildnav_format.errors import UsageError
-from wildnav_model.data.episodes import trained_intervals
+from wildnav_model.data.dataset import trained_intervals
 from wildnav_model.devices import has_bf16, on_first_rank
 from wildnav_model.policies.build import store_backbone
 from wildnav_model.recipes.settings import Recipe, named_layer, read_layer, resolve_recipe
@@ -63,8 +63,8 @@ class Request:
             whole = before.settings.model_dump(exclude=own)
             layers.append(whole if name == before.recipe else before.settings.model_dump(include={"policy": STORED}))
         config = read_layer(self.config) if self.config else {}
-        given = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
-        recipe = _without_home(resolve_recipe(*layers, config, {"training": given}))
+        overrides = {key: value for key in ("steps", "seed") if (value := getattr(self, key)) is not None}
+        recipe = _without_home(resolve_recipe(*layers, config, {"training": overrides}))
         if before:
             old, new = (each.policy.model_dump(include=STORED) for each in (_without_home(before.settings), recipe))
             if changed := [key for key in new if old.get(key) != new[key]]:

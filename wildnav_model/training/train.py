@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from wildnav_format.errors import UsageError
 from wildnav_format.vocabulary import FUTURE_STEPS
-from wildnav_model.data.episodes import Episodes, points
+from wildnav_model.data.dataset import Episodes, points
 from wildnav_model.data.features import FeatureSource, RequiredFrames, cache_folder
 from wildnav_model.data.loader import PAST, PAST_AND_FUTURE
 from wildnav_model.devices import check_gpus, is_launched, join, launch, on_first_rank

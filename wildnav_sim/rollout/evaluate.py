@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 from wildnav_sim.policy_client import PolicyClient
 from wildnav_sim.rollout import agents
 from wildnav_sim.rollout.scenarios import SCENARIO_KINDS, ScenarioKind, sample_scenario

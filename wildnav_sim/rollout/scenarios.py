@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from wildnav_format.camera import Camera
 from wildnav_format.objects import PERSON
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 from wildnav_sim.agent import BODY_RADIUS_M, clearance_m, within
 from wildnav_sim.route import Leg
 from wildnav_sim.shapes import MODEL_INDEX, concat_props

@@ -1,8 +1,11 @@
 """How a build's flow run ends: its artifact and its final state."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import io
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
+from PIL import Image, ImageDraw
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.states import Completed, Failed, State
@@ -15,11 +18,16 @@ from wildnav_data.cli.terminal import Block, Line, count
 from wildnav_data.pipeline.job import Job
 from wildnav_data.screen.spans import REASONS
 from wildnav_flows import markdown
-from wildnav_flows.factory.previews import preview_section
 from wildnav_flows.markdown import MAX_ROWS
 from wildnav_flows.runs import SUMMARY, in_form_words
 from wildnav_flows.wording import FIELDS
-from wildnav_format.schema import Video
+from wildnav_format.camera import camera_of
+from wildnav_format.errors import SourceError, UsageError
+from wildnav_format.folder import thread_map
+from wildnav_format.overlay import TRUE_WIDTH_M, project_path
+from wildnav_format.parquet import rows_at
+from wildnav_format.schema import Row, Video
+from wildnav_format.snapshot import Shard, Snapshot
 
 LABELS = {
     "city": FIELDS["city"],
@@ -29,6 +37,11 @@ LABELS = {
     "given_split": FIELDS["split"],
     "given_poses": "poses",
 }
+PREVIEWS_TITLE = "### Episodes"
+MAX_PREVIEWS, PREVIEW_COLUMNS = 6, 3
+PREVIEW_PX, PREVIEW_QUALITY = 256, 70
+"""Small, since Prefect's database keeps them for every run."""
+PATH_COLOUR = (0, 220, 120, 110)
 
 
 def built(options: BuildOptions, plan: Plan, outcome: Outcome, waiting: Sequence[Failure]) -> State:
@@ -153,3 +166,59 @@ def _duration(seconds: float) -> str:
 
 def _shown(value: object) -> str:
     return "not given" if value is None else str(value)
+
+
+def preview_section(location: str, video_ids: Collection[str]) -> list[str]:
+    """Images of a few episodes with their paths. `wildnav remove` cannot reach these copies, so all are blurred."""
+    if not video_ids:
+        return []
+    try:
+        snapshot = Snapshot.open(location)
+        shards = [shard for shard in snapshot.shards() if shard.video_id in video_ids]
+        blurred = [shard for shard in shards if _is_blurred(snapshot, shard.video_id)]
+        if not blurred:
+            return [PREVIEWS_TITLE, "No images are shown, since their heads are not blurred."] if shards else []
+        cells = thread_map(lambda chosen: _preview(snapshot, *chosen), _spread(blurred))
+    except (UsageError, SourceError, OSError) as error:  # the build itself has succeeded
+        return [PREVIEWS_TITLE, markdown.paragraph(f"No images are shown: {error}")]
+    rows = [cells[start : start + PREVIEW_COLUMNS] for start in range(0, len(cells), PREVIEW_COLUMNS)]
+    lines = [[""] * len(rows[0]), ["---"] * len(rows[0]), *rows]
+    return [
+        PREVIEWS_TITLE,
+        "\n".join(f"| {' | '.join(line)} |" for line in lines),
+        "Green is the path of the next five seconds.",
+    ]
+
+
+def _is_blurred(snapshot: Snapshot, video_id: str) -> bool:
+    description = snapshot.description
+    return bool(
+        description and description.blurring is not None and description.has_blurring(snapshot.videos[video_id])
+    )
+
+
+def _spread(shards: list[Shard]) -> list[tuple[Shard, int]]:
+    """Episodes at even steps through the shards, each as its shard and row."""
+    starts = np.cumsum([0, *(shard.episodes.rows for shard in shards)])
+    number = min(MAX_PREVIEWS, starts[-1])
+    chosen = (2 * np.arange(number) + 1) * starts[-1] // (2 * number)
+    owners = np.searchsorted(starts, chosen, side="right") - 1
+    return [(shards[owner], int(episode - starts[owner])) for episode, owner in zip(chosen, owners, strict=True)]
+
+
+def _preview(snapshot: Snapshot, shard: Shard, row: int) -> str:
+    with shard.episodes.open(in_part=True) as episodes:
+        (episode,) = rows_at(episodes, [row], ["t", "future", "meta_action"])
+    with shard.frames.open(in_part=True) as frames:
+        (frame,) = rows_at(frames, [frames.read(["t"], use_threads=False)["t"].to_pylist().index(episode["t"])])
+    caption = f"{snapshot.videos[shard.video_id].source} at {episode['t']} s: {episode['meta_action']}"
+    return f"{markdown.image(_thumbnail(frame, episode))} {markdown.text(caption)}"
+
+
+def _thumbnail(frame: Row, episode: Row) -> bytes:
+    image, jpeg = Image.open(io.BytesIO(frame["image"]["bytes"]), formats=["JPEG"]).convert("RGB"), io.BytesIO()
+    image.thumbnail((PREVIEW_PX, PREVIEW_PX))
+    for band in project_path(camera_of(frame), image.size, episode["future"], TRUE_WIDTH_M)["bands"]:
+        ImageDraw.Draw(image, "RGBA").polygon([tuple(point) for point in band], PATH_COLOUR)
+    image.save(jpeg, "JPEG", quality=PREVIEW_QUALITY)
+    return jpeg.getvalue()

@@ -18,8 +18,8 @@ from tests.cli.command import QUICK, table, wildnav
 from tests.cli.stragglers import build_with_stragglers
 from tests.dataset.made import new_dataset
 from tests.ray_cluster import Node, ray_cluster
+from wildnav_data.builder.verification import verify
 from wildnav_data.cli.main import commands
-from wildnav_data.verification import verify
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
 

@@ -23,8 +23,7 @@ from wildnav_format.errors import RunError, UsageError
 from wildnav_format.folder import Folder
 from wildnav_format.snapshot import PublishedFile
 from wildnav_model.data import loader
-from wildnav_model.data.dataset import Dataset
-from wildnav_model.data.episodes import Episodes
+from wildnav_model.data.dataset import Dataset, Episodes
 from wildnav_model.data.features import BLOCK_S, FeatureSource, RequiredFrames
 from wildnav_model.data.images import PADDING_GREY, FrameEncoder, ImageSource, fit
 from wildnav_model.data.loader import MAX_OBJECTS, PADDING_M, PAST, PAST_AND_FUTURE, Loader, nearest_objects

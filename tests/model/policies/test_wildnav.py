@@ -115,7 +115,7 @@ def test_a_datasets_action_label_is_neither_taught_as_text_nor_read_by_the_query
     row = pq.read_table(walks / "episodes" / "val").to_pylist()[0]
     assert row["meta_action"] in row["rationale_text"]
     policy, read = tiny_wildnav.policy(qwen, variant=variant, max_rationale_tokens=2000), []
-    policy.language.register_forward_pre_hook(lambda _, given: read.extend(given[0]))
+    policy.language.register_forward_pre_hook(lambda _, args: read.extend(args[0]))
     policy(replace(tiny_wildnav.rows(tiny_wildnav.batch(), slice(1)), rationales=[row["rationale_text"]]))
     text = policy.tokenizer.decode([token for token in read[0] if token >= 0])
     assert text.endswith(row["rationale"]["planning"]["text"])

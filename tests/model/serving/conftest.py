@@ -39,5 +39,5 @@ def policy(run):
 def encodings(policy):
     """Gets the images that go through the policy's encoder."""
     images = []
-    with policy._encoder.register_forward_hook(lambda _, given, result: images.extend(given[0])):
+    with policy._encoder.register_forward_hook(lambda _, args, result: images.extend(args[0])):
         yield images

@@ -58,8 +58,8 @@ def test_so_it_does_for_the_other_recipes(recipe, robot_walks, tinier_citywalker
 def test_the_blind_network_is_a_planner_alone(robot_walks, tmp_path):
     run, out = trained(tmp_path, robot_walks, "blind"), tmp_path / "onnx"
     model("export", run, "--out", out, "--platform", "drive")
-    given = {"history": np.float32(HISTORY), "goal": np.float32(GOAL)}
-    (waypoints,) = open_session(out / "planner.onnx").run(["waypoints"], given)
+    feed = {"history": np.float32(HISTORY), "goal": np.float32(GOAL)}
+    (waypoints,) = open_session(out / "planner.onnx").run(["waypoints"], feed)
     planned = Policy.load(run, platform="drive").plan([random_image(0)] * 5, HISTORY, GOAL)
     assert waypoints == pytest.approx(planned.waypoints, abs=1e-3)
 

@@ -11,7 +11,7 @@ from benchmarks.harness.deployed import by_api, by_stream
 from tests.model.serving.runs import GOAL, HISTORY, assert_as_evaluated, evaluated, random_image, saved, trained
 from tests.model.support import publish
 from wildnav_format.errors import UsageError
-from wildnav_format.platforms import PLATFORMS
+from wildnav_format.vocabulary import PLATFORMS
 from wildnav_model import InputError, Policy
 
 JPEGS = [saved(random_image(seed)) for seed in range(5)]

@@ -58,7 +58,7 @@ def two_ranks(*arguments):
 
 def run_noting_opens(log, arguments):
     opened = []
-    sys.addaudithook(lambda event, given: event == "open" and opened.append(str(given[0])))
+    sys.addaudithook(lambda event, args: event == "open" and opened.append(str(args[0])))
     run(arguments)
     Path(f"{log}{os.environ['RANK']}").write_text(json.dumps(opened))
 

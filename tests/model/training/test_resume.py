@@ -30,10 +30,10 @@ def interrupted(*command):
     """By Ctrl-C in its second step."""
     steps, step = iter([True, False]), Engine.step
 
-    def step_or_stop(*given):
+    def step_or_stop(*args):
         if not next(steps):
             raise KeyboardInterrupt
-        return step(*given)
+        return step(*args)
 
     with mock.patch.object(Engine, "step", step_or_stop):
         model(*command, status=130)

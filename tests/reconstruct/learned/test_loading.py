@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from wildnav_data import devices
+from wildnav_data.perceive import devices
 from wildnav_data.pipeline import runner
 from wildnav_data.reconstruct import pose_models
 from wildnav_data.reconstruct.pose_models import checkpoint_path, load_weights
@@ -74,6 +74,7 @@ def test_a_v100_runs_pi3x_in_fp16(monkeypatch, capability, precision):
 
 def test_an_old_driver_means_the_cpu_unless_a_gpu_was_asked_for(monkeypatch):
     pretend(monkeypatch)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
     too_old = RuntimeError("The NVIDIA driver on your system is too old (found version 12040). Please update it.\nMore")
     monkeypatch.setattr(torch.cuda, "get_device_properties", Mock(side_effect=too_old))
     assert devices.usable_device("auto", "pi3x") == torch.device("cpu")

@@ -14,7 +14,7 @@ from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
 from tests.perceive import tiny_grounding_dino as tiny
 from tests.reconstruct.learned.upstream import CHECKOUTS, random_checkpoints
-from wildnav_data.devices import MIN_MEMORY_GB
+from wildnav_data.perceive.devices import MIN_MEMORY_GB
 from wildnav_data.reconstruct.pose_models import load_model
 from wildnav_data.reconstruct.stitching import Windows
 from wildnav_data.screen.spans import REASONS

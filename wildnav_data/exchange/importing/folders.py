@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.exchange.importing.array_pickles import read_tables
-from wildnav_data.exchange.importing.finding import find
 from wildnav_data.exchange.importing.options import Rig
-from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, keys_by_second
+from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, find, keys_by_second
 from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.files import open_file

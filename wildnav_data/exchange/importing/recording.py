@@ -1,6 +1,8 @@
-"""What every format is turned into: a camera's path, and images with their times."""
+"""What every format is turned into, a camera's path and timed images, and how a folder's recordings are found."""
 
-from collections.abc import Iterator
+import os
+import unicodedata
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -10,7 +12,9 @@ import numpy as np
 from wildnav_data.exchange.importing.options import Rig
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.images import MAX_IMAGE_OFFSET_S, Decode
+from wildnav_data.video.sources import is_visible
 from wildnav_format.camera import Lens
+from wildnav_format.errors import UsageError
 from wildnav_format.objects import Detections
 from wildnav_format.vocabulary import Scenario
 
@@ -96,3 +100,26 @@ def keys_by_second(image_t: np.ndarray, keys: np.ndarray, duration_s: float) -> 
     nearest = np.searchsorted((image_t[:-1] + image_t[1:]) / 2, seconds)
     near = np.abs(image_t[nearest] - seconds) <= MAX_IMAGE_OFFSET_S + 1e-6
     return dict(zip(seconds[near].astype(int).tolist(), keys[nearest[near]].tolist(), strict=True))
+
+
+def find(source: str, is_recording: Callable[[Path], bool], wanted: str) -> dict[Path, str]:
+    """The source itself, or the files and folders in it that are recordings, each with the name to publish."""
+    root = Path(os.path.abspath(os.path.expanduser(source)))  # noqa: PTH100, PTH111 (links keep their own names)
+    if not source or not root.exists():
+        raise UsageError(f"'{source}' does not exist on this machine. Give {wanted}.")
+    paths = list(_search(root, is_recording, set()))
+    if not paths:
+        raise UsageError(f"{source} holds no recording of this format. Give {wanted}.")
+    names = (root.name if path == root else path.relative_to(root).as_posix() for path in paths)
+    printable = (unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace")) for name in names)
+    return dict(zip(paths, printable, strict=True))
+
+
+def _search(path: Path, is_recording: Callable[[Path], bool], visited: set[Path]) -> Iterator[Path]:
+    if is_recording(path):
+        yield path
+    elif path.is_dir() and path.resolve() not in visited:  # links can form a loop
+        visited.add(path.resolve())
+        for entry in sorted(path.iterdir()):
+            if is_visible(entry.name):
+                yield from _search(entry, is_recording, visited)

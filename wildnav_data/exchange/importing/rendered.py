@@ -14,7 +14,7 @@ from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.images import Decode
 from wildnav_format.objects import Detections
-from wildnav_format.platforms import Platform
+from wildnav_format.vocabulary import Platform
 from wildnav_sim.spec import WalkSpec, WalkStyle, walk_series
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, REASONS, Span
 from wildnav_data.video.images import MAX_IMAGE_OFFSET_S
-from wildnav_format.platforms import PLATFORMS, Platform
+from wildnav_format.vocabulary import PLATFORMS, Platform
 
 Rule = tuple[str, str, np.ndarray]
 """A verdict, its detail (empty for the usual one), and a mask of the seconds that it applies to."""

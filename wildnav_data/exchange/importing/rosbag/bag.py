@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wildnav_data.exchange.importing.finding import find
 from wildnav_data.exchange.importing.options import BagOptions, Rig
-from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey
+from wildnav_data.exchange.importing.recording import Identity, Keys, Recording, Survey, find
 from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.images import UNREADABLE, Decode

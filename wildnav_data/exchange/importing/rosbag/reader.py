@@ -161,35 +161,35 @@ class Topics:
     def first(self, name: str) -> Any:
         return next(self.messages([name]))[2]
 
-    def image(self, given: str | None) -> str:
-        found = [name for name in self.of(IMAGES) if _is_named(name, given) and not is_depth(self.first(name))]
-        if not given:  # a camera that was recorded both raw and compressed is one camera
+    def image(self, asked: str | None) -> str:
+        found = [name for name in self.of(IMAGES) if _is_named(name, asked) and not is_depth(self.first(name))]
+        if not asked:  # a camera that was recorded both raw and compressed is one camera
             found = [name for name in found if name.removesuffix("/compressed") not in set(found) - {name}]
-        return self._choose(given, found, "colour or grey images", "--image-topic")
+        return self._choose(asked, found, "colour or grey images", "--image-topic")
 
-    def pose(self, given: str | None) -> str:
+    def pose(self, asked: str | None) -> str:
         """The pose topic. A topic of transforms stands for the whole TF tree."""
         moving = [name for name in self.of(TRANSFORMS) if not is_static(name)]
         paths = [name for name in self.of(POSES) if self._count(name) >= MIN_POSES]
-        found = paths if len(paths) == 1 and not given else paths + moving
-        return self._choose(given, found, "poses", "--pose-topic")
+        found = paths if len(paths) == 1 and not asked else paths + moving
+        return self._choose(asked, found, "poses", "--pose-topic")
 
-    def camera_info(self, given: str | None, image: str) -> str:
+    def camera_info(self, asked: str | None, image: str) -> str:
         """The CameraInfo topic, which by convention lies beside its image topic and has the same frame."""
         found = self.of(CAMERA_INFO)
-        if not given:
+        if not asked:
             beside = f"{image.removesuffix('/compressed').rpartition('/')[0]}/camera_info"
             frame = self.first(image).header.frame_id
             found = [beside] if beside in found else [one for one in found if self.first(one).header.frame_id == frame]
-        return self._choose(given, found, f"camera_info for {image}", "--camera-info-topic", " or --fov")
+        return self._choose(asked, found, f"camera_info for {image}", "--camera-info-topic", " or --fov")
 
-    def _choose(self, given: str | None, found: list[str], what: str, option: str, otherwise: str = "") -> str:
-        named = [name for name in found if _is_named(name, given)]
+    def _choose(self, asked: str | None, found: list[str], what: str, option: str, otherwise: str = "") -> str:
+        named = [name for name in found if _is_named(name, asked)]
         if len(named) == 1:
             return named[0]
         if named:
             raise SourceError(f"it has several topics of {what}; give one as {option}:{self._listed(named)}")
-        lack = f"{given} is not one of its topics of {what}" if given else f"it has no topic of {what}"
+        lack = f"{asked} is not one of its topics of {what}" if asked else f"it has no topic of {what}"
         raise SourceError(f"{lack}; give {option}{otherwise}. Its topics are:{self._listed(list(self._all))}")
 
     def _listed(self, names: list[str]) -> str:
@@ -213,8 +213,8 @@ def _decoded(connection: Connection, raw: bytes) -> Any:
         ) from None
 
 
-def _is_named(name: str, given: str | None) -> bool:
-    return given is None or name.lstrip("/") == given.lstrip("/")
+def _is_named(name: str, asked: str | None) -> bool:
+    return asked is None or name.lstrip("/") == asked.lstrip("/")
 
 
 def is_static(topic: str) -> bool:

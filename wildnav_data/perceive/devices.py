@@ -4,11 +4,10 @@ import warnings
 
 import torch
 
-from wildnav_format.errors import UsageError
+from wildnav_format.errors import UsageError, explain_cuda_error
 
 MIN_MEMORY_GB = {"grounding-dino": 3, "pi3x": 8, "loger": 14}
-"""What one picture or the smallest window took on an H100, at the default size, rounded up."""
-DRIVER_ADVICE = "A build for CUDA 13 needs NVIDIA's driver 580 or later; torch==2.10.0 runs on older ones."
+"""What one image or the smallest window took on an H100, at the default size, rounded up."""
 V100_ADVICE = "For a V100, install torch==2.10.0, the last on PyPI with its kernels."
 
 
@@ -19,8 +18,7 @@ def driver_fault() -> str | None:
             if torch.cuda.device_count():
                 torch.cuda.get_device_properties(0)
         except RuntimeError as error:
-            cause = str(error).partition("\n")[0].partition(". ")[0]
-            return f"torch {torch.__version__} cannot use the GPU's driver ({cause}). {DRIVER_ADVICE}"
+            return explain_cuda_error(error, torch.__version__, torch.version.cuda)
     return None
 
 
