@@ -14,6 +14,8 @@ from wildnav_format.vocabulary import Platform
 FORMAT = "wildnav"
 FORMAT_VERSION = 1
 NO_CITY = "unknown"
+METADATA_KEY = b"wildnav"
+"""Under it, the Parquet metadata of a predictions or benchmark file holds JSON."""
 
 Row = dict[str, Any]
 

@@ -18,7 +18,6 @@ from filelock import FileLock, Timeout
 
 from wildnav_data.io.entry import fingerprint
 from wildnav_data.io.store import Store
-from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import SETS, SUMMARY, Benchmark, Sets, Tail, set_path
 from wildnav_flows import markdown, processes
 from wildnav_flows.model_command import ModelCommand, is_finished, words
@@ -26,6 +25,7 @@ from wildnav_flows.options import Experiment, Installation
 from wildnav_flows.processes import Say
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import LITTER
+from wildnav_format.schema import METADATA_KEY
 from wildnav_format.snapshot import Snapshot
 
 HEADINGS = ("Method", "Test-all ADE", "Test-all FDE", "Test-hard ADE", "Test-hard FDE", "Meta-action %")

@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from wildnav_data.io.store import Store
 from wildnav_data.longtail.columns import points
 from wildnav_format.errors import UsageError
+from wildnav_format.schema import METADATA_KEY
 from wildnav_format.vocabulary import FUTURE_STEPS
 
-METADATA_KEY = b"wildnav"
 SAME_PLACE_M = 0.01
 """An FDE that fits the dataset's path to within this was measured against it."""
 _COLUMNS = pa.schema(

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.columns import points
 from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, MINING_SPLIT, Corpus
-from wildnav_data.longtail.predictions import METADATA_KEY
 from wildnav_data.longtail.tail import Benchmark
 from wildnav_format.id_lists import find_episodes
+from wildnav_format.schema import METADATA_KEY
 from wildnav_format.snapshot import Snapshot
 
 POOLS = (MINING_SPLIT, "train")

@@ -30,7 +30,7 @@ class TemporaryFolder:
     """Made at its first use."""
 
     def __init__(self, store: Store, dataset: str = "") -> None:
-        """With a `dataset`, the watchdog recovers its staged writes however the run ends, since Ctrl-C cannot stop it."""
+        """With a `dataset`, the watchdog recovers its staged writes however the run ends, as Ctrl-C cannot stop it."""
         self.store, self._dataset = store, dataset
         self._folder = f"{TEMPORARY}/{uuid.uuid4().hex}"
         self._opening, self._is_open, self._closing = threading.Lock(), False, ExitStack()

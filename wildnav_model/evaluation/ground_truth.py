@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import Folder
 from wildnav_format.parquet import open_parquet
+from wildnav_format.schema import METADATA_KEY
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.dataset import Dataset, Episodes, points, with_ids
-from wildnav_model.evaluation.predictions import METADATA_KEY
 from wildnav_model.task import Task
 
 NO_SCENARIO = "other"

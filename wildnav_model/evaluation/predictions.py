@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ValidationError
 
 from wildnav_format.errors import UsageError
+from wildnav_format.schema import METADATA_KEY
 from wildnav_format.vocabulary import FUTURE_STEPS
 from wildnav_model.data.dataset import points
 from wildnav_model.evaluation.metrics import largest_angle_deg
 from wildnav_model.run import atomic_write
 from wildnav_model.task import Task
 
-METADATA_KEY = b"wildnav"
 SCHEMA = pa.schema(
     {
         "episode_id": pa.string(),
