@@ -18,9 +18,9 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import NEW, Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
-from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
+from wildnav_data.settings import Layer, Settings, stored_layer
 from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note
-from wildnav_data.stages.pipelines import footage_id, has_current_footage, new_footage, with_checked_stages
+from wildnav_data.stages.pipelines import checked_settings, footage_id, has_current_footage, new_footage
 from wildnav_data.stages.recordings import RecordingMedia
 from wildnav_data.stages.rows import describe
 from wildnav_data.video.info import VideoInfo
@@ -72,7 +72,7 @@ class Plan:
         # A first build that published nothing must not leave later ones unblurred.
         blurred = {} if self.records or self._removed else {"perceive": {"detect": True, "keep_faces": False}}
         stored = stored_layer(before.settings) if before else {}
-        self.settings = with_checked_stages(resolve_settings(stored, blurred, *asked))
+        self.settings = checked_settings(*asked, inherited=[stored, blurred])
         if not self.settings.perceive.detect and not self.settings.perceive.keep_faces:
             raise UsageError(
                 "Without the detector, heads cannot be blurred. Use --detect, or accept with --keep-faces."

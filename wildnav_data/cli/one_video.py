@@ -149,10 +149,9 @@ def _local_out(out: str, command: str) -> Path:
 
 
 def _settings(options: BuildOptions) -> "Settings":
-    from wildnav_data.settings import resolve_settings
-    from wildnav_data.stages.pipelines import with_checked_stages
+    from wildnav_data.stages.pipelines import checked_settings
 
-    return with_checked_stages(resolve_settings(*options.settings_layers(), NO_TEACHER))
+    return checked_settings(*options.settings_layers(), NO_TEACHER)
 
 
 @contextmanager

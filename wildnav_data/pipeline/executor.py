@@ -39,7 +39,6 @@ class Resources:
     cpus: int = 1
     """Zero for work that waits for the network."""
     gpus: float = 0
-    teacher: bool = False
 
 
 class Queue(enum.Enum):
@@ -379,6 +378,10 @@ class Executor:
                 self._submitted.append(call)
                 self.post(lambda: None)
         return call.future
+
+    def drop_waiting(self, futures: list[Future[Any]]) -> None:
+        """Cancels those that have not started. In any thread but its own, one could be starting at that moment."""
+        self.post(lambda: [future.cancel() for future in futures])
 
     def post(self, event: Callable[[], object]) -> None:
         self._events.put(event)

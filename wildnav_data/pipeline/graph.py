@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from wildnav_data.io.entry import fingerprint
-from wildnav_data.pipeline.plugins import source_digest
 from wildnav_data.pipeline.stage import Filter, FrameStage, ImageStage, Reader, Stage, Step
 from wildnav_data.settings import Settings
 from wildnav_format.errors import UsageError
@@ -60,10 +59,16 @@ def own_fingerprint(stage: Stage) -> str:
     for name in settings_read(stage):
         if (value := attrgetter(name)(stage.settings)) != attrgetter(name)(_DEFAULTS):
             changed[name] = value.model_dump(exclude_defaults=True) if isinstance(value, BaseModel) else value
-    options = stage.options.model_dump(mode="json", exclude_defaults=True)
-    # Users edit a stage without raising its version.
-    code = stage.plugin and source_digest(stage.plugin)
-    return fingerprint(stage.name, stage.version, changed, options, stage.local_files(), code)
+    code = stage.code_digests() or None
+    return fingerprint(stage.name, stage.version, changed, option_values(stage), stage.local_files(), code)
+
+
+def option_values(stage: Stage) -> dict[str, Any]:
+    """As JSON, with sets sorted, since their order differs from process to process."""
+    return {
+        name: sorted(value, key=str) if isinstance(getattr(stage.options, name), set | frozenset) else value
+        for name, value in stage.options.model_dump(mode="json").items()
+    }
 
 
 def _inputs(stages: dict[str, Stage]) -> dict[str, list[str]]:

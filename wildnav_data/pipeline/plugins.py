@@ -33,14 +33,21 @@ def import_plugin(plugin: str) -> ModuleType:
 
 
 @functools.cache
-def source_digest(plugin: str) -> str:
+def source_digest(module: str) -> str:
     """Of the code that this process runs, so it is read once."""
-    return hashlib.sha256(Path(str(import_plugin(plugin).__file__)).read_bytes()).hexdigest()
+    return hashlib.sha256(Path(str(sys.modules[module].__file__)).read_bytes()).hexdigest()
 
 
 def _import_file(path: str) -> ModuleType:
-    name = f"wildnav_plugin_{hashlib.sha256(path.encode()).hexdigest()[:8]}"
+    """The files beside it can be imported too, and can import it, unless an installed module has their name."""
+    file = Path(path)
     with _importing:
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+        known = importlib.util.find_spec(file.stem) if file.stem.isidentifier() else None
+        if known and known.origin and Path(known.origin).resolve() == file.resolve():
+            return importlib.import_module(file.stem)
+        name = f"wildnav_plugin_{hashlib.sha256(path.encode()).hexdigest()[:8]}"
         if name not in sys.modules:
             spec = importlib.util.spec_from_file_location(name, path)
             assert spec and spec.loader

@@ -1,10 +1,11 @@
 """Takes one video through its pipeline. This runs in the driver, which sees only names; workers use the cache."""
 
+import contextvars
 import queue
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -159,7 +160,7 @@ class VideoRun:
         self._stage, waited = stage, Stopwatch()
         try:
             # Waiting for the teacher is that stage's work; waiting for another video is not.
-            with waited.timing(stage.name) if stage.resources.teacher else nullcontext():
+            with waited.timing(stage.name) if stage.asks_teacher else nullcontext():
                 return work(self)
         finally:
             waited.add(stage.name, Timing(tasks=1))
@@ -176,38 +177,43 @@ class VideoRun:
         for node, inputs in blockers.items():
             for other in inputs:
                 dependents[other].append(node)
-        ready, here = [node for node in nodes if not blockers[node]], list[_Node]()
+        ready = [node for node in nodes if not blockers[node]]
         running: dict[Future[Any], _Node] = {}
         finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
-        try:
-            while ready or here or running:
-                for node in ready:
-                    if isinstance(node[0].stages[0], DriverStage):
-                        here.append(node)
-                    else:
+        # A driver's stage may wait long, and the video's other stages go on meanwhile.
+        with ThreadPoolExecutor(1) as driver:
+            try:
+                while ready or running:
+                    for node in ready:
                         self._begin(node[0])
-                        running[future := self.shared.executor.submit(self._task(*node))] = node
+                        running[future := self._start(*node, driver)] = node
                         future.add_done_callback(finished.put)
-                if here and finished.empty():
-                    node = here.pop(0)
-                    self._begin(node[0])
-                    (stage,) = node[0].stages
-                    assert isinstance(stage, DriverStage)
-                    self.results[stage.name] = self.coordinate(stage, stage.coordinate)
-                else:
                     node = running.pop(future := finished.get())
                     if info := self._result(future):
                         self.footage = replace(self.footage, known_info=info)
-                self._end(node[0])
-                for other in dependents[node]:
-                    blockers[other].remove(node)
-                ready = [other for other in dependents[node] if not blockers[other]]
-        except Exception as error:
-            for stage in node[0].stages:
-                self._report(stage.name, error)
-            # So that none writes to the cache after the failure was cleaned up.
-            wait([future for future in running if not future.cancel()])
-            raise
+                    self._end(node[0])
+                    for other in dependents[node]:
+                        blockers[other].remove(node)
+                    ready = [other for other in dependents[node] if not blockers[other]]
+            except Exception as error:
+                for stage in node[0].stages:
+                    self._report(stage.name, error)
+                # So that none writes to the cache after the failure was cleaned up.
+                self.shared.executor.drop_waiting(list(running))
+                for _ in running:
+                    finished.get()
+                raise
+
+    def _start(self, group: Group, clip: Clip | None, driver: ThreadPoolExecutor) -> Future[Any]:
+        stage = group.stages[0]
+        if not isinstance(stage, DriverStage):
+            return self.shared.executor.submit(self._task(group, clip))
+
+        def coordinate() -> tuple[None, dict[str, Timing]]:
+            self.results[stage.name] = self.coordinate(stage, stage.coordinate)
+            return None, {}
+
+        return driver.submit(contextvars.copy_context().run, coordinate)
 
     def _blockers(self, nodes: list[_Node]) -> dict[_Node, set[_Node]]:
         by_stage: dict[str, list[_Node]] = defaultdict(list)
@@ -291,7 +297,10 @@ def run_stages(stages: Sequence[Stage], footage: Footage) -> tuple[Any, dict[str
     elif missing:
         (stage,) = missing
         with stage.running(stopwatch):
-            footage.entry(type(stage)).save(stage.run(footage.seen_by(stage)))
+            result = stage.run(footage.seen_by(stage))
+            result = stage.checked(result, footage) if stage.plugin else result
+        with stopwatch.timing(stage.name):
+            footage.entry(type(stage)).save(result)
     return stages[0].info(footage) if isinstance(stages[0], Reader) else None, dict(stopwatch.timings)
 
 

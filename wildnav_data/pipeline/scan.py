@@ -7,7 +7,6 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,8 @@ DROPPED_MARGIN_S = 1
 
 Batch = list[tuple[list[int], np.ndarray]]
 """Images, each with the seconds that it stands for."""
+_Turns = dict[str, threading.Event]
+"""For each stage that is not thread-safe, whether it is done with a batch."""
 
 
 def scan(stages: Sequence[Stage], footage: Footage, stopwatch: Stopwatch) -> None:
@@ -68,7 +69,7 @@ class _Images:
         self.stages, self._footage, self._threads, self._stopwatch = stages, footage, threads, stopwatch
         self._views = {stage.name: footage.seen_by(stage) for stage in stages}
         self._skipped = {stage.name: skipped_seconds(self._views[stage.name]) for stage in stages if stage.is_costly}
-        self._locks = {stage.name: threading.Lock() for stage in stages if not stage.is_thread_safe}
+        self._turns: _Turns = {}
         self._values: dict[str, dict[int, Any]] = {stage.name: {} for stage in stages}
         for view in self._views.values():
             for other in view.stages(ImageStage):
@@ -97,14 +98,24 @@ class _Images:
     def _submit_batch(self) -> None:
         if len(self._waiting) == MAX_WAITING_BATCHES:
             self._waiting.popleft().result()
-        self._waiting.append(self._threads.submit(contextvars.copy_context().run, self._process, self._batch))
+        before, self._turns = self._turns, {s.name: threading.Event() for s in self.stages if not s.is_thread_safe}
+        context = contextvars.copy_context()
+        self._waiting.append(self._threads.submit(context.run, self._process, self._batch, before, self._turns))
         self._batch = []
 
-    def _process(self, batch: Batch) -> None:
-        for stage in self.stages:
-            wanted = [pair for pair in batch if not self._skipped.get(stage.name, set()).issuperset(pair[0])]
-            for start in range(0, len(wanted), stage.batch_size):
-                self._process_with(stage, wanted[start : start + stage.batch_size])
+    def _process(self, batch: Batch, before: _Turns, own: _Turns) -> None:
+        try:
+            for stage in self.stages:
+                wanted = [pair for pair in batch if not self._skipped.get(stage.name, set()).issuperset(pair[0])]
+                if stage.name in before:
+                    before[stage.name].wait()
+                for start in range(0, len(wanted), stage.batch_size):
+                    self._process_with(stage, wanted[start : start + stage.batch_size])
+                if stage.name in own:
+                    own[stage.name].set()
+        finally:
+            for turn in own.values():
+                turn.set()
 
     def _process_with(self, stage: ImageStage, batch: Batch) -> None:
         view = self._views[stage.name]
@@ -112,7 +123,7 @@ class _Images:
         images = [
             Image(t, rgb, {name: values[t] for name, values in before.items() if t in values}) for (t, *_), rgb in batch
         ]
-        with self._locks.get(stage.name, nullcontext()), stage.running(self._stopwatch):
+        with stage.running(self._stopwatch):
             values = stage.process(view, images)
             for (seconds, _), value in zip(batch, values, strict=True):
                 self._values[stage.name].update(dict.fromkeys(seconds, value))

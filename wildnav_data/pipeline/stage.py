@@ -3,6 +3,7 @@
 The command imports every stage for its declarations, so a stage imports heavy libraries only where it uses them.
 """
 
+import reprlib
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -10,20 +11,21 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
+import msgspec
 import numpy as np
 
 from wildnav_data.io.entry import Entry, fingerprint
 from wildnav_data.io.paths import Location
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.executor import Resources
-from wildnav_data.pipeline.plugins import import_plugin
+from wildnav_data.pipeline.plugins import import_plugin, source_digest
 from wildnav_data.pipeline.worker import Stopwatch, gpu_lock
 from wildnav_data.screen.spans import FILTERED, Span
 from wildnav_data.settings import Settings, stage_options
 from wildnav_data.stage_settings import StageSettings
 from wildnav_data.video.clips import Clip, plan_clips
 from wildnav_data.video.info import VideoInfo
-from wildnav_format.errors import SourceError
+from wildnav_format.errors import SourceError, StoreError
 from wildnav_format.objects import Detection
 from wildnav_format.remote import FileVersion
 from wildnav_format.schema import Video
@@ -52,6 +54,7 @@ class Stage:
     Options: ClassVar[type[StageSettings]] = StageSettings
     """Its own settings, under `stages.NAME`."""
     resources = Resources()
+    asks_teacher: ClassVar[bool] = False
     locks_gpu_itself: ClassVar[bool] = False
     """Several clips share a GPU's worker. Unless it calls `gpu_lock` itself, all of `run` holds that lock."""
     timeout_factor: float = 1
@@ -84,6 +87,20 @@ class Stage:
         """Returns its result for `footage.clip`, or for the video: plain values, dataclasses and arrays."""
         raise NotImplementedError
 
+    def checked(self, result: object, footage: "Footage") -> object:
+        """What is cached of the result of a user's `run`. Raises SourceError if it is wrong."""
+        return result
+
+    def converted(self, value: object, kind: type[T], expected: str) -> T:
+        """What a user's code gave, in plain values of that type: arrays become lists."""
+        try:
+            packed = msgspec.msgpack.encode(list(value) if isinstance(value, Iterator) else value, enc_hook=_as_list)
+            return msgspec.msgpack.decode(packed, type=kind)
+        except (msgspec.ValidationError, NotImplementedError) as error:
+            raise SourceError(
+                f"the stage {self.name} gave {reprlib.repr(value)}, and must give {expected} ({error})"
+            ) from None
+
     def timeout_for(self, footage: "Footage") -> float:
         """As a multiple of --timeout, which is meant for a minute of video."""
         if self.scope == "clip":
@@ -92,7 +109,7 @@ class Stage:
 
     @property
     def is_costly(self) -> bool:
-        return bool(self.resources.gpus or self.resources.teacher)
+        return bool(self.resources.gpus or self.asks_teacher)
 
     @contextmanager
     def running(self, stopwatch: Stopwatch) -> Iterator[None]:
@@ -102,20 +119,41 @@ class Stage:
             with stopwatch.timing(self.name), gpu_lock() if takes_gpu else nullcontext():
                 yield
         except Exception as error:
-            if not self.plugin or isinstance(error, SourceError):
+            if not self.plugin or isinstance(error, SourceError | StoreError):
                 raise
             where = "".join(traceback.format_tb(error.__traceback__)[2:]).rstrip()
             raise SourceError(f"the stage {self.name} of {self.plugin} raised {error!r}\n{where}") from None
 
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("wildnav_data.")
+
+    @classmethod
+    def code_digests(cls) -> list[str]:
+        """Of the files that define a user's stage and its own base classes. Users edit without raising `version`."""
+        own = (kind for kind in cls.__mro__ if cls.plugin and issubclass(kind, Stage) and not kind.is_built_in())
+        return [source_digest(kind.__module__) for kind in own]
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Without its model, and so that a worker can find a class from a file that is not on its path.
-        return _unpickled, (self.plugin, type(self).__module__, type(self).__name__, self.settings)
+        kind = type(self)
+        return _unpickled, (self.plugin, kind.__module__, kind.__name__, self.code_digests(), self.settings)
 
 
-def _unpickled(plugin: str | None, module: str, name: str, settings: Settings) -> Stage:
-    kind = getattr(import_plugin(plugin) if plugin else import_module(module), name)
+def _unpickled(plugin: str | None, module: str, name: str, digests: list[str], settings: Settings) -> Stage:
+    if plugin:
+        import_plugin(plugin)
+    kind = getattr(import_module(module), name)
     kind.plugin = plugin
+    if kind.code_digests() != digests:  # or the new code's results would be cached as the old code's
+        raise SourceError(f"the code of the stage {kind.name} changed during the run; run again")
     return kind(settings)
+
+
+def _as_list(value: Any) -> object:
+    if not hasattr(value, "tolist"):
+        raise NotImplementedError(f"a {type(value).__name__} cannot be stored")
+    return value.tolist()
 
 
 class Reader(Stage):
@@ -171,6 +209,7 @@ class ImageStage(Stage):
     value_type: ClassVar[Any] = Any
     batch_size = 1
     is_thread_safe: ClassVar[bool] = False
+    """Otherwise it gets a clip's batches one at a time, and in order."""
 
     def process(self, footage: "Footage", images: Sequence[Image]) -> Sequence[object]:
         raise NotImplementedError
@@ -181,11 +220,17 @@ class Detector(ImageStage):
 
     value_type = list[Detection]
 
+    def depends_on(self, video: Video) -> object:
+        return [category.name for category in self.settings.perceive.vocabulary]
+
     def detect(self, images: Sequence[np.ndarray]) -> Sequence[list[Detection]]:
         raise NotImplementedError
 
     def process(self, footage: "Footage", images: Sequence[Image]) -> Sequence[object]:
-        found = self.detect([image.rgb for image in images])
+        expected = "a list of Detection for each image"
+        found = self.converted(self.detect([image.rgb for image in images]), list[list[Detection]], expected)
+        if len(found) != len(images):
+            raise SourceError(f"the stage {self.name} gave {len(found)} lists for {len(images)} images, not {expected}")
         known = {category.name for category in self.settings.perceive.vocabulary}
         for one in (one for detections in found for one in detections):
             if one.category not in known:
@@ -200,6 +245,17 @@ class Detector(ImageStage):
 
 class Filter(Stage):
     """Drops intervals: `run` returns Spans. Costly stages wait for it and skip them, unless it needs their results."""
+
+    def checked(self, result: object, footage: "Footage") -> object:
+        spans = self.converted(result, list[Span], "a list of self.span(...)")
+        start_s, end_s = footage.interval_s
+        for span in spans:
+            if not (span.start_s < span.end_s and span.start_s <= end_s and span.end_s >= start_s):
+                raise SourceError(
+                    f"the stage {self.name} gave a span from {span.start_s:g} to {span.end_s:g} s, which is empty or "
+                    f"outside {footage.interval_text}"
+                )
+        return spans
 
     def dropped(self, footage: "Footage") -> list[Span]:
         if self.finds_duplicates:
@@ -220,7 +276,8 @@ class ImageFilter(ImageStage, Filter):
         raise NotImplementedError
 
     def process(self, footage: "Footage", images: Sequence[Image]) -> Sequence[object]:
-        return [self.reject(image.rgb) or None for image in images]
+        reasons = (self.reject(image.rgb) for image in images)
+        return [self.converted(reason, str, "a reason in words, or None") if reason else None for reason in reasons]
 
     def dropped(self, footage: "Footage") -> list[Span]:
         spans: list[Span] = []
@@ -325,12 +382,25 @@ class Footage:
 
     @property
     def clip(self) -> Clip:
-        assert self.current_clip, "the stage's scope is the video"
+        assert self.current_clip, "a stage of the whole video has no clip; `load_all` gives every clip's result"
         return self.current_clip
 
     @property
     def clips(self) -> list[Clip]:
         return self.media.clips(self.info.duration_s, self.settings)
+
+    @property
+    def interval_s(self) -> tuple[float, float]:
+        """What the running stage answers for: its clip, or the video."""
+        return (clip.start_s, clip.end_s) if (clip := self.current_clip) else (0, self.info.duration_s)
+
+    @property
+    def interval_text(self) -> str:
+        """For a message about a time that lies outside."""
+        start_s, end_s = self.interval_s
+        advice = ', and a stage that answers for all of it needs scope = "video"' if self.current_clip else ""
+        what = "its clip" if self.current_clip else "the video"
+        return f"{what} ({start_s:g} to {end_s:g} s); times are seconds from the video's start{advice}"
 
     @property
     def file(self) -> VideoFile:

@@ -11,7 +11,6 @@ from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.io.entry import Entry
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.executor import Resources
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Detector, Footage
@@ -38,7 +37,7 @@ class Explain(DriverStage):
 
     name = "explain"
     inputs = (Screen, Anonymize, Detector)
-    resources = Resources(teacher=True)
+    asks_teacher = True
 
     def applies(self, video: Video) -> bool:
         return self.settings.teacher.explain

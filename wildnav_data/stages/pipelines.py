@@ -3,16 +3,21 @@
 import functools
 import inspect
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
 from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.graph import resolve
+from wildnav_data.pipeline.executor import Resources
+from wildnav_data.pipeline.graph import option_values, resolve
 from wildnav_data.pipeline.plugins import ENTRY_POINT_GROUP, import_plugin, installed_plugins
 from wildnav_data.pipeline.runner import DriverStage
-from wildnav_data.pipeline.stage import Footage, Media, Stage, Step
-from wildnav_data.settings import Settings, resolve_settings, stored_layer
+from wildnav_data.pipeline.stage import Footage, ImageStage, Media, Stage, Step
+from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
+from wildnav_data.stage_settings import StageSettings
 from wildnav_data.stages.annotate import Annotator
 from wildnav_data.stages.anonymize import Anonymize
 from wildnav_data.stages.calibrate import Calibrate
@@ -102,13 +107,30 @@ def has_current_footage(record: VideoRecord, video: Video, settings: Settings) -
     return is_known and footage_id(record, built) == footage_id(video, settings)
 
 
-def with_checked_stages(settings: Settings) -> Settings:
-    """Finds the user's stages, and gives their options in full, as a dataset records them."""
+def checked_settings(*asked: Layer, inherited: Sequence[Layer] = ()) -> Settings:
+    """Resolves the settings, finds the user's stages, and gives their options in full, as a dataset records them."""
+    settings = resolve_settings(*inherited, *asked)
     if not (own := _users_stages(settings)):
         return settings
+    options = {}
+    for kind in own:
+        _check_declarations(kind, own)
+        # A dataset may have recorded an option that the stage has since lost.
+        named = (layer["stages"].get(kind.name) for layer in asked if isinstance(layer.get("stages"), dict))
+        wanted = set(kind.Options.model_fields).union(*(each for each in named if isinstance(each, dict)))
+        values = {name: value for name, value in settings.stages[kind.name].items() if name in wanted}
+        try:
+            options[kind.name] = option_values(kind(settings.model_copy(update={"stages": {kind.name: values}})))
+        except UsageError:
+            raise
+        except Exception as error:
+            raise UsageError(
+                f"The stage {kind.name} of {kind.plugin} cannot be created ({type(error).__name__}: {error}). It needs "
+                "no `__init__`: load a model in `setup`."
+            ) from None
+    settings = settings.model_copy(update={"stages": options})
     resolve((*VIDEO, *own), Video(video_id="", source=""), settings)  # refuses stages that need each other
-    options = {kind.name: kind(settings).options.model_dump(mode="json") for kind in own}
-    return settings.model_copy(update={"stages": options})
+    return settings
 
 
 def _users_stages(settings: Settings) -> Pipeline:
@@ -117,10 +139,15 @@ def _users_stages(settings: Settings) -> Pipeline:
     installed = installed_plugins()
     found: dict[str, type[Stage]] = {}
     for plugin in [*(installed[name] for name in settings.stages if name in installed), *settings.plugins]:
-        module = import_plugin(plugin)
-        for _, kind in inspect.getmembers(module, inspect.isclass):
-            if issubclass(kind, Stage) and kind.__module__ == module.__name__ and "name" in vars(kind):
-                kind.plugin, found[kind.name] = plugin, kind
+        for _, kind in inspect.getmembers(import_plugin(plugin), inspect.isclass):
+            if issubclass(kind, Stage) and "name" in vars(kind) and not kind.is_built_in():
+                if (other := found.setdefault(kind.name, kind)) is not kind and kind.name in settings.stages:
+                    raise UsageError(
+                        f"Two stages are called {kind.name}: {other.__name__} of {other.plugin}, and {kind.__name__} "
+                        f"of {plugin}. Rename one, or leave one out."
+                    )
+                kind.plugin = plugin
+                kind.code_digests()  # now, while the files are what was imported
     for name in settings.stages:
         if name in {kind.name for kind in (*VIDEO, *ROBOT_LOG, *RENDERED_WALK)}:
             raise UsageError(f"`stages` is for your own, and {name} is one of wildnav's. Give yours another name.")
@@ -128,13 +155,36 @@ def _users_stages(settings: Settings) -> Pipeline:
             known = ", ".join(sorted({*found, *installed})) or "none"
             raise UsageError(
                 f"No stage is called {name} (known: {known}). List its file under `plugins` in --config, or install "
-                f"the package that has it as a `{ENTRY_POINT_GROUP}` entry point. `{name}: false` under `stages` "
-                "turns it off."
+                f"the package that has it as a `{ENTRY_POINT_GROUP}` entry point, which `import` and `simulate` "
+                f"need. `{name}: false` under `stages` turns it off."
             )
         custom_table(name)  # it becomes a folder's name
-        if issubclass(found[name], Annotator) and not hasattr(found[name], "schema"):
-            raise UsageError(f"The stage {name} adds a table, so it needs a `schema`.")
     return tuple(found[name] for name in sorted(settings.stages))
+
+
+def _check_declarations(kind: type[Stage], turned_on: Pipeline) -> None:
+    def require(holds: object, rule: str) -> None:
+        if not holds:
+            raise UsageError(f"The stage {kind.name} of {kind.plugin} {rule}. See docs/add-a-stage.md.")
+
+    def is_subclass(value: object, base: type) -> bool:
+        return isinstance(value, type) and issubclass(value, base)
+
+    require(not issubclass(kind, Screen | Anonymize), "must be a filter, a detector or an annotator")
+    require(is_subclass(kind.Options, StageSettings), "needs `Options` to be a subclass of StageSettings")
+    require(isinstance(kind.resources, Resources), "needs `resources` to be a Resources(...)")
+    require(kind.scope in ("clip", "video"), 'needs `scope` to be "clip" or "video"')
+    are_classes = isinstance(kind.inputs, tuple) and all(is_subclass(each, Stage) for each in kind.inputs)
+    require(are_classes, "needs `inputs` to be a tuple of stages' classes, such as (Screen,)")
+    for other in kind.inputs:
+        is_there = other.is_built_in() or any(issubclass(each, other) for each in turned_on)
+        require(is_there, f"reads {other.__name__}, which `stages` must list too")
+    if issubclass(kind, ImageStage):
+        require(kind.scope == "clip", "sees images, and so has no `scope` but the clip")
+        require(isinstance(kind.batch_size, int) and kind.batch_size > 0, "needs a `batch_size` of 1 or more")
+    if issubclass(kind, Annotator):
+        require(isinstance(getattr(kind, "schema", None), pa.Schema), "adds a table, so it needs a pyarrow `schema`")
+        require(not {"t", "video_id"} & set(kind.schema.names), "must leave `t` and `video_id` out of its `schema`")
 
 
 @dataclass(frozen=True, slots=True, eq=False)

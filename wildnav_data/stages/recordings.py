@@ -180,9 +180,6 @@ class TrueBoxes(Detector):
     def applies(self, video: Video) -> bool:
         return self.settings.perceive.detect
 
-    def depends_on(self, video: Video) -> object:
-        return [category.name for category in self.settings.perceive.vocabulary]
-
     def process(self, footage: Footage, images: Sequence[Image]) -> Sequence[object]:
         recording = recording_of(footage)
         assert isinstance(recording, KnowsObjects)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from wildnav_data.pipeline.executor import Resources
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Filter, Footage
 from wildnav_data.stages.anonymize import Anonymize, Jpegs
@@ -19,7 +18,7 @@ class VlmScreen(DriverStage, Filter):
     inputs = (Anonymize,)
     waited_for_by = (EstimateMotion,)  # whatever the backend, screening comes before the poses
     reads = ("vlm_screen", "teacher.model", "teacher.attempts")
-    resources = Resources(teacher=True)
+    asks_teacher = True
 
     def applies(self, video: Video) -> bool:
         return self.settings.vlm_screen.enabled
