@@ -57,6 +57,7 @@ def test_the_first_in_order_wins_even_when_it_is_the_slowest(reference, empty):
     def before(task):
         if (task.name, task.owner) == ("probe", empty.id(TOUR)):
             assert ahead.acquire(timeout=PATIENCE_S) and ahead.acquire(timeout=PATIENCE_S)
+            ahead.release(2)  # it starts again if a copy is published between its search and its own publishing
         elif task.name == "thumbnails":
             ahead.release()
 

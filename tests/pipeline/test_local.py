@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 import pytest
 
-from wildnav_data.pipeline.executor import GPU_TASKS, Resources, Task, WorkerFailed
+from wildnav_data.pipeline.executor import GPU_TASKS, Queue, Resources, Task, WorkerFailed
 from wildnav_data.pipeline.local import LocalExecutor
 
 GPU, NETWORK = Resources(gpus=1), Resources(cpus=0)
@@ -40,6 +40,17 @@ def test_a_worker_killed_while_idle_is_replaced():
         first = executor.submit(PID).result()
         psutil.Process(first).kill()
         assert executor.submit(PID).result() != first
+
+
+def test_workers_that_died_while_idle_are_not_held_against_the_next_task():
+    with LocalExecutor(2, timeout_s=60) as executor:
+        pids = set()
+        while len(pids) < 2:
+            slow_pid = code("__import__('time').sleep(0.1) or __import__('os').getpid()")
+            pids |= {future.result() for future in [executor.submit(slow_pid) for _ in range(2)]}
+        for worker in list(executor.pools[Queue.CPU].workers):
+            worker.process.stop()
+        assert executor.submit(PID).result() not in pids
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])

@@ -88,7 +88,7 @@ class Died(Exception):
 
 
 class NodeLost(Died):
-    """With its whole machine, for which no video is blamed."""
+    """With its whole machine, or before it got the task, so no video is blamed."""
 
 
 def hung(timeout_s: float) -> WorkerFailed:

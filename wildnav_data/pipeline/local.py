@@ -19,6 +19,7 @@ from wildnav_data.pipeline.executor import (
     Call,
     Died,
     Executor,
+    NodeLost,
     Pool,
     Process,
     Queue,
@@ -91,7 +92,7 @@ class _Child:
         answer: Future[Any] = Future()
         with self._dying:
             if self._death:
-                answer.set_exception(self._death)
+                answer.set_exception(NodeLost(str(self._death)))
                 return answer
             self._answers[number := next(self._numbers)] = answer
         with suppress(OSError):  # it has died, which the listener reports

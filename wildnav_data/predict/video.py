@@ -10,7 +10,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from PIL import Image, ImageDraw
 
 from wildnav_data.pipeline.runner import loaded
 from wildnav_data.pipeline.stage import Detector, Footage
+from wildnav_data.pipeline.stage import Image as StageImage
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.screen.spans import Reason
 from wildnav_data.stages.anonymize import blurred
@@ -26,7 +27,7 @@ from wildnav_data.video.decode import TIE_S, decode
 from wildnav_data.video.files import is_painted
 from wildnav_format.errors import UsageError
 from wildnav_format.images import PAINTED_MARK
-from wildnav_format.objects import Detections
+from wildnav_format.objects import Detection, Detections
 from wildnav_format.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, project_points, to_local
 from wildnav_sim.drawing import (
     BACKGROUND,
@@ -83,11 +84,16 @@ def _decoded(footage: Footage, fps: int) -> Iterator[TimedImage]:
             rgb, second = frame.rgb(settings.video.picture_px), next(iter(frame.seconds), -1)
             # Heads move, so one frame's boxes never stand in for another's.
             found = [
-                known[second] if second in known else loaded(stage).detect([rgb])[0]
+                known[second] if second in known else _detect(stage, footage, second, rgb)
                 for stage, known in zip(detectors, cached, strict=True)
             ]
             yield TimedImage(frame.t, blurred(rgb, itertools.chain(*found), settings) if detectors else rgb)
     footage.media.check_unchanged()
+
+
+def _detect(stage: Detector, footage: Footage, second: int, rgb: np.ndarray) -> list[Detection]:
+    """With a build's checks, since a wrong box would leave a head unblurred."""
+    return cast(list[Detection], loaded(stage).process(footage, [StageImage(second, rgb, {})])[0])
 
 
 def check_out(out: Path) -> None:
