@@ -89,7 +89,7 @@ def build(private: Path, count: int) -> None:
         driver = subprocess.Popen([*head.inside, *command("build", *sources, *places, "--ray", HEAD, "--timeout=9000")])
 
         def wait_for(videos: int, event: str) -> None:
-            while len(store.glob(f"{BUCKET}/data/videos/*")) < videos:
+            while len(store.glob(f"{BUCKET}/data/videos/*.parquet")) < videos:
                 assert driver.poll() is None, "the build has ended"
                 time.sleep(1)
             print(f"{time.monotonic() - started:.0f} s, {videos} published: {event}", flush=True)
@@ -99,7 +99,8 @@ def build(private: Path, count: int) -> None:
         wait_for(count // 2, "the first node is killed")
         first.kill()
         wait_for(count - 2, "the stalled download and the hung video are released")
-        assert site.stalling.is_set() and len(store.glob(f"{BUCKET}/data/videos/*")) == count - 2
+        assert site.stalling.wait(60), site.asked
+        assert len(published := store.glob(f"{BUCKET}/data/videos/*.parquet")) == count - 2, published
         site.released.set()
         store.pipe(f"{BUCKET}/cache/{RELEASED}", b"")
         assert driver.wait() == 0
