@@ -90,7 +90,7 @@ def build(private: Path, count: int) -> None:
 
         def wait_for(videos: int, event: str) -> None:
             while len(store.glob(f"{BUCKET}/data/videos/*.parquet")) < videos:
-                assert driver.poll() is None, "the build has ended"
+                assert driver.poll() is None, f"the build has ended with status {driver.returncode}"
                 time.sleep(1)
             print(f"{time.monotonic() - started:.0f} s, {videos} published: {event}", flush=True)
 
@@ -103,7 +103,7 @@ def build(private: Path, count: int) -> None:
         assert len(published := store.glob(f"{BUCKET}/data/videos/*.parquet")) == count - 2, published
         site.released.set()
         store.pipe(f"{BUCKET}/cache/{RELEASED}", b"")
-        assert driver.wait() == 0
+        assert driver.wait() == 0, driver.returncode
 
         addresses = {node["node_id"]: node["node_ip"] for node in head.ray_list("nodes")}
         tasks = head.ray_list("tasks")

@@ -178,10 +178,15 @@ class Nodes:
     def approved(self) -> list[Node]:
         return [node for node in self.alive if node.id in self._passed]
 
+    @property
+    def _workable(self) -> list[Node]:
+        """A node without resources is to take no work, though Ray would give it tasks that declare none."""
+        return [node for node in self.alive if node.cpus or node.gpus]
+
     def start(self) -> None:
         """What fails now is an error; later it costs only that node."""
         with self._status.waiting("Checking the cluster's nodes"):
-            checks = {node: self._inspect(node) for node in self.alive}
+            checks = {node: self._inspect(node) for node in self._workable}
             faults = [f"The cluster's {node.name} {check.result()}" for node, check in checks.items() if check.result()]
         if faults:
             raise UsageError(faults[0] + f" In all, {len(faults)} of {len(checks)} nodes failed." * (len(faults) > 1))
@@ -217,7 +222,7 @@ class Nodes:
                 for node in set(self.approved) - set(alive):
                     self._status.note(f"The cluster's {node.name} is gone. Its work goes to the others.")
                 self.alive = alive
-            for node in self.alive:
+            for node in self._workable:
                 if (check := self._checks.get(node.id)) and check.done():
                     fault = self._checks.pop(node.id).result()
                     self.exclude(node.id, fault) if fault else self._passed.add(node.id)
@@ -226,10 +231,9 @@ class Nodes:
 
 
 def live_nodes() -> list[Node]:
-    """Those that can take work."""
     import ray
 
-    nodes = (
+    return [
         Node(
             node["NodeID"],
             f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}, {node['NodeID'][:8]})",
@@ -238,8 +242,7 @@ def live_nodes() -> list[Node]:
         )
         for node in ray.nodes()
         if node["Alive"]
-    )
-    return [node for node in nodes if node.cpus or node.gpus]
+    ]
 
 
 def execute_in(folder: str, call: bytes, threads: int) -> bytes:

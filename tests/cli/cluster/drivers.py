@@ -1,6 +1,7 @@
 """Programs that use the cluster's executor directly. Each runs in a process of its own, given the cluster's address."""
 
 import functools
+import itertools
 import os
 import time
 from concurrent.futures import CancelledError
@@ -122,10 +123,11 @@ def until_no_node_is_left(address):
     """Prints each new node that works for it."""
     nodes.RECHECK_S = 2
     with executor_on(address) as executor:
-        seen = set()
+        # Ray would send those without a CPU to a head that has none.
+        seen, kinds = set(), itertools.cycle([Resources(), Resources(cpus=0)])
         with pytest.raises(WorkersLost, match="no node that has one is left"):
             while True:
-                if (node := executor.submit(task(where)).result()) not in seen:
+                if (node := executor.submit(task(where, resources=next(kinds))).result()) not in seen:
                     seen.add(node)
                     print("working on", node, flush=True)
                 if len(seen) == 2:
