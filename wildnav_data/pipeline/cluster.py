@@ -123,9 +123,8 @@ class _Patience:
             self._status.note(f"Waiting for a {self.resource} of the cluster. `ray status` shows what holds them.")
 
 
-def _avoiding(nodes: Nodes) -> dict[str, str]:
-    unchecked = sorted({node.id for node in nodes.alive} - {node.id for node in nodes.approved})
-    return {_NODE_LABEL: f"!in({','.join(unchecked)})"} if unchecked else {}
+def _avoiding(node_ids: frozenset[str]) -> dict[str, str]:
+    return {_NODE_LABEL: f"!in({','.join(sorted(node_ids))})"} if node_ids else {}
 
 
 def _death(error: RayError) -> Died:
@@ -139,7 +138,9 @@ class _Tasks(Pool):
     def __init__(self, post: Callable[[Any], None], nodes: Nodes, patience: _Patience, takes_cpus: bool) -> None:
         super().__init__(post)
         self._nodes, self.patience, self._takes_cpus = nodes, patience, takes_cpus
-        self._references: dict[Call, Any] = {}
+        self._submitted: dict[Call, tuple[Any, frozenset[str]]] = {}
+        """Each one's reference, and the nodes that it avoids."""
+        self._recalled: set[Call] = set()
         self._first_cpu: Future[Any] | None = None
 
     @property
@@ -151,28 +152,39 @@ class _Tasks(Pool):
         limit = DEMAND * self.slots + 1 if self._takes_cpus else self.slots
         if len(self.running) >= limit:
             return False
-        cpus, selector = call.task.resources.cpus, tuple(_avoiding(self._nodes).items())
+        cpus, avoided = call.task.resources.cpus, self._nodes.unapproved_ids
         timed = partial(_execute_timed, str(Path.cwd()), pickle.dumps(call.task.call), max(cpus, 1), call.timeout_s)
         approved = {node.id[:8] for node in self._nodes.approved}
-        reference = _remote_function(call.task.name, cpus, selector).remote(approved, pickle.dumps(timed))
-        self._references[call] = reference
+        reference = _remote_function(call.task.name, cpus, avoided).remote(approved, pickle.dumps(timed))
+        self._submitted[call] = reference, avoided
         reference.future().add_done_callback(lambda done: self.post(partial(self._on_answer, call, done)))
         return True
 
     def review(self, now: float) -> None:
+        # Ray's retries avoid the nodes that were unchecked at the first try, even when only those are left.
+        approved = {node.id for node in self._nodes.approved if node.cpus or not self._takes_cpus}
+        for call, (reference, avoided) in self._submitted.items():
+            if approved and approved <= avoided and call not in self._recalled:
+                self._recalled.add(call)
+                ray.cancel(reference, force=True)
         is_idle = not (self.running or self.backlog)
         if self._takes_cpus and not is_idle and not self._first_cpu:
             # Ray does not say when a task starts, so an empty one shows whether the cluster has room.
-            self._first_cpu = _remote_function("wait_for_cpu", 1, ()).remote(set(), b"").future()
+            self._first_cpu = _remote_function("wait_for_cpu", 1, frozenset()).remote(set(), b"").future()
         is_present = is_idle or any(node.cpus for node in self._nodes.approved)
         self.patience.check(now, is_present, is_idle or (is_present and (self._first_cpu or _DONE).done()))
 
     def close(self) -> None:
-        for reference in self._references.values():
+        for reference, _ in self._submitted.values():
             ray.cancel(reference, force=True)
 
     def _on_answer(self, call: Call, done: Future[tuple[str, bytes | None]]) -> None:
-        del self._references[call]
+        del self._submitted[call]
+        was_recalled = call in self._recalled
+        self._recalled.discard(call)
+        if done.exception() and was_recalled:
+            self.retry(call)
+            return
         if isinstance(error := done.exception(), RayError):
             death = _death(error)
             call.deaths += 1
@@ -199,15 +211,15 @@ _DONE.set_result(None)
 
 
 @functools.lru_cache(maxsize=256)
-def _remote_function(name: str, cpus: int, selector: tuple[tuple[str, str], ...]) -> Any:
+def _remote_function(name: str, cpus: int, avoided: frozenset[str]) -> Any:
     # Ray sends a nested function's code along, so a node that lacks wildnav can still decline.
     def stage(approved: set[str], pickled: bytes) -> tuple[str, bytes | None]:
         node_id = ray.get_runtime_context().get_node_id()
         return node_id, pickle.loads(pickled)() if node_id[:8] in approved else None
 
     stage.__name__ = stage.__qualname__ = name
-    options = {"num_cpus": cpus, "max_retries": RETRIES, "runtime_env": RUNTIME_ENV, "label_selector": dict(selector)}
-    return ray.remote(**options)(stage).options(name=name)
+    remote = ray.remote(num_cpus=cpus, max_retries=RETRIES, runtime_env=RUNTIME_ENV, label_selector=_avoiding(avoided))
+    return remote(stage).options(name=name)
 
 
 def _execute_timed(folder: str, call: bytes, threads: int, timeout_s: float) -> bytes:
@@ -248,7 +260,7 @@ class _Actors(WorkerPool):
         placement: dict[str, Any] = (
             {"num_gpus": self.gpus_each} if self.uses_gpus else {"scheduling_strategy": "SPREAD"}
         )
-        return _Actor(num_cpus=self._cpus_each(), label_selector=_avoiding(self._nodes), **placement)
+        return _Actor(self._nodes.unapproved_ids, num_cpus=self._cpus_each(), **placement)
 
     def threads_for(self, call: Call) -> int:
         return max(1, math.ceil(self._cpus_each() / GPU_TASKS))
@@ -262,7 +274,8 @@ class _Actors(WorkerPool):
             is_unneeded = not (self.backlog or worker.deadlines) and (
                 now - worker.idle_since > IDLE_S or not actor.node_id
             )
-            if is_unneeded or (actor.node_id and self._nodes.is_left_out(actor.node_id)):
+            is_misplaced = not actor.node_id and not approved.isdisjoint(actor.avoided)  # it could go there now
+            if is_unneeded or is_misplaced or (actor.node_id and self._nodes.is_left_out(actor.node_id)):
                 self.stop(worker)
         super().review(now)
         is_present = is_idle or any(node.gpus or not self.uses_gpus for node in self._nodes.approved)
@@ -283,7 +296,8 @@ class _Actors(WorkerPool):
 class _Actor:
     """Its calls share a process, so the pool and not Ray repeats them after a death: each alone, to find the cause."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, avoided: frozenset[str], **options: Any) -> None:
+        self.avoided, options["label_selector"] = avoided, _avoiding(avoided)
         self._handle = (
             _actor_class().options(max_concurrency=GPU_TASKS + 1, runtime_env=RUNTIME_ENV, **options).remote()
         )

@@ -179,6 +179,10 @@ class Nodes:
         return [node for node in self.alive if node.id in self._passed]
 
     @property
+    def unapproved_ids(self) -> frozenset[str]:
+        return frozenset(node.id for node in self.alive) - self._passed
+
+    @property
     def _workable(self) -> list[Node]:
         """A node without resources is to take no work, though Ray would give it tasks that declare none."""
         return [node for node in self.alive if node.cpus or node.gpus]

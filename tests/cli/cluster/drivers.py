@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import threading
 import time
 from concurrent.futures import CancelledError
 from functools import partial
@@ -30,8 +31,11 @@ def where():
     import ray
 
     time.sleep(0.2)
-    context = ray.get_runtime_context()
-    return context.get_node_id()
+    return ray.get_runtime_context().get_node_id()
+
+
+def hang_on(node_id):
+    return time.sleep(600) if where() == node_id else where()
 
 
 def task(call, *arguments, **options):
@@ -117,6 +121,21 @@ def held_by_other_work(address):
         assert not waiting.done()
         ray.util.remove_placement_group(other_work)
         assert waiting.result(200) == 2, "waiting is no hang"
+
+
+def outliving_its_first_node(address):
+    """Its task begins while a second node is yet to be checked. Prints when the first is to be killed."""
+    nodes.WATCH_S = 0.2
+    with executor_on(address) as executor:
+        checked, (first,) = threading.Event(), executor._nodes.approved
+        executor._nodes._inspection.fault = lambda node: checked.wait() and None
+        print("ready", flush=True)
+        until(lambda: sum(node.cpus for node in executor._nodes.alive) == 2)
+        future = executor.submit(task(hang_on, first.id))
+        until(future.running)
+        checked.set()
+        print("submitted", flush=True)
+        assert future.result(200) != first.id
 
 
 def until_no_node_is_left(address):

@@ -264,6 +264,18 @@ def test_a_cluster_without_resources_then_with_nodes_that_come_and_go(unbuilt, n
 
 
 @pytest.mark.slow
+def test_a_task_of_a_lost_node_goes_to_one_that_was_still_being_checked_when_it_began():
+    with ray_cluster(Node(cpus=0)) as cluster:
+        first = cluster.add(Node())
+        with driving(cluster, "outliving_its_first_node") as driver:
+            assert "ready\n" in driver.stdout
+            cluster.add(Node())
+            assert "submitted\n" in driver.stdout
+            cluster.kill(first)
+            finish(driver)
+
+
+@pytest.mark.slow
 def test_a_port_that_is_not_rays_and_a_head_that_dies_end_the_command(tmp_path):
     (tmp_path / "a.mp4").write_text("never opened")
     with ray_cluster() as cluster:
