@@ -11,7 +11,8 @@ from wildnav_data.pipeline.local import ThreadExecutor
 
 
 def test_a_wait_joins_the_bars_that_are_shown(monkeypatch):
-    monkeypatch.setattr(terminal, "aside", Console(force_terminal=True, stderr=True))
+    shown = Console(force_terminal=True, stderr=True)
+    monkeypatch.setattr(terminal, "console", lambda stderr=False: shown)
     with terminal.progress_bars() as bars:
         bars.add_task("all")
         with terminal.waiting("Loading"):
