@@ -37,7 +37,7 @@ class WaitingPoseModel(Reconstruct):
             time.sleep(PI3X_FRAME_S * len(images))
             count, (down, across) = len(images), np.array(images[0].shape[:2]) // PATCH_PX
             y, x = (np.indices((down, across)).reshape(2, -1) - [[down / 2], [across / 2]] + 0.5) / across
-            points = np.stack([x, y, np.ones_like(x)], axis=1) * np.where(y > 0.05, 1.5 / y, 30)[:, None]
+            points = np.stack([x, y, np.ones_like(x)], axis=1) * (1.5 / y.clip(0.05))[:, None]
             centres = np.arange(count)[:, None] * [0, 0, 1.3 / 5]
             return Window(np.tile(np.eye(3), (count, 1, 1)), centres, np.tile(points, (count, 1, 1)))
 
