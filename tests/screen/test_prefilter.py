@@ -106,7 +106,9 @@ def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
     )
     with Teacher() as teacher:
         places = "--out", tmp_path / "data", "--cache", tmp_path / "cache", "--teacher", teacher.url
-        wildnav("build", videos, *places, *options, "--workers", 1, env=env)
+        # One after the other: in one run, the copy could reach the models before its original is scanned.
+        for name in "a.mp4", "b.mp4":
+            wildnav("build", videos / name, *places, *options, "--workers", 1, env=env)
     rows, cache = all_rows(tmp_path / "data"), Cache.at(str(tmp_path / "cache"))
     ids = {row["source"].rpartition("/")[2]: row["video_id"] for row in table(rows, "videos")}
 
