@@ -5,6 +5,7 @@ Every case has a driver of its own, so that its memory is its own.
 """
 
 import argparse
+import operator
 import os
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import psutil
 
 from benchmarks.harness.stand_ins import EmptyProbe, First, Second, Third
 from tests.ray_cluster import Node, ray_cluster
+from wildnav_data.builder import workers
 from wildnav_data.builder.build import Build, make_plan
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.pipeline.runner import DriverStage
@@ -46,6 +48,7 @@ def drive(clips: int, clips_per_video: int, address: str | None, folder: Path) -
             return First, (self.settings,)
 
     pipelines.VIDEO = (EmptyProbe, First, Second, Third, Last)
+    workers.footage_id = operator.is_  # nodes have the real pipeline, so their check must not compare the two
     videos = clips // clips_per_video
     (folder / "videos").mkdir()
     for number in range(videos):

@@ -133,5 +133,5 @@ def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
     screenings = [request for request in teacher.requests if request.is_screening]
     assert {image for request in teacher.requests for image in request.images} == published and len(screenings) == 2
     # The copy's frames have the walk's numbers, so its first would be there twice.
-    posed = list(map(int, (tmp_path / "log").read_text().split()[1:]))
+    posed = list(map(int, (tmp_path / "log").read_text().replace("loaded", "").split()))
     assert (posed.count(0), max(posed)) == (1, 149)
