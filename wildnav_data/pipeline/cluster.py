@@ -75,6 +75,8 @@ class RayExecutor(Executor):
         }
 
     def reserve(self, resources: list[Resources]) -> None:
+        if self._is_inspected and not resources:  # as for each video after the first
+            return
         nodes, may_grow = self._nodes.alive, _may_grow()
         if not any(node.cpus for node in nodes) and not may_grow:
             raise UsageError("The Ray cluster has no CPUs. Add a node with `ray start --address HOST:PORT`.")
@@ -172,7 +174,8 @@ class _Tasks(Pool):
             # Ray does not say when a task starts, so an empty one shows whether the cluster has room.
             self._first_cpu = _remote_function("wait_for_cpu", 1, frozenset()).remote(set(), b"").future()
         is_present = is_idle or any(node.cpus for node in self._nodes.approved)
-        self.patience.check(now, is_present, is_idle or (is_present and (self._first_cpu or _DONE).done()))
+        has_room = self._first_cpu is None or self._first_cpu.done()
+        self.patience.check(now, is_present, is_idle or (is_present and has_room))
 
     def close(self) -> None:
         for reference, _ in self._submitted.values():
@@ -204,10 +207,6 @@ class _Tasks(Pool):
             self.retry(call)
         else:
             self.finish(call, error, None if error else answer.result())
-
-
-_DONE: Future[None] = Future()
-_DONE.set_result(None)
 
 
 @functools.lru_cache(maxsize=256)
