@@ -11,7 +11,7 @@ from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.ground_plane import Landmarks
 from wildnav_data.reconstruct.refinement import DRIFT_PER_ROOT_S, PosedRun, Refinement
 from wildnav_data.reconstruct.series import stretches
-from wildnav_data.reconstruct.shots import runs_between
+from wildnav_data.reconstruct.shots import joined_stillness
 from wildnav_data.reconstruct.solution import ClipSolution, Scene
 from wildnav_data.reconstruct.stitching import Stitched, Windows, stitch
 
@@ -67,9 +67,7 @@ def posed_runs(
     runs: Iterable[ModelRun], t: np.ndarray, solution: ClipSolution, calibration: Calibration
 ) -> Iterator[PosedRun]:
     """The tracks still say what the lens is, and when the camera stands."""
-    still = np.zeros(len(t), bool)
-    for frames, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
-        still[frames] = scene.still
+    still = joined_stillness(solution)
     for run in runs:
         frames = range(run.start, run.start + len(run.centres))
         shot = calibration.at(t[frames[len(frames) // 2]])

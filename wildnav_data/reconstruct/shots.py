@@ -9,6 +9,7 @@ from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.normal_equations import PIXEL
 from wildnav_data.reconstruct.points import PERSON_WEIGHT
 from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
 
@@ -45,6 +46,14 @@ def find_breaks(tracks: Tracks, weights: np.ndarray) -> np.ndarray:
     breaks[1:][tracks.damaged[1:] | tracks.damaged[:-1]] = Break.DAMAGED
     breaks[0] = Break.LOST
     return breaks
+
+
+def joined_stillness(solution: ClipSolution) -> np.ndarray:
+    """For each frame of a clip, whether the camera stands."""
+    still = np.zeros(len(solution.breaks), bool)
+    for frames, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
+        still[frames] = scene.still
+    return still
 
 
 def runs_between(breaks: np.ndarray) -> list[range]:

@@ -40,13 +40,10 @@ class Prefilter(Filter):
 
     def _frames(self, footage: Footage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of each frame that the clip owns: its time, the break before it, and whether the camera stands."""
-        from wildnav_data.reconstruct.shots import runs_between
+        from wildnav_data.reconstruct.shots import joined_stillness
         from wildnav_data.reconstruct.solution import ClipSolution
         from wildnav_data.reconstruct.tracks import Tracks
 
         t, solution = footage.load(Track, Tracks).t, footage.load(self.inputs[1], ClipSolution)
-        still = np.zeros(len(t), bool)
-        for frames, scene in zip(runs_between(solution.breaks), solution.scenes, strict=True):
-            still[frames] = scene.still
         owned = (footage.clip.start_s <= t) & (t < footage.clip.end_s)
-        return t[owned], solution.breaks[owned], still[owned]
+        return t[owned], solution.breaks[owned], joined_stillness(solution)[owned]
