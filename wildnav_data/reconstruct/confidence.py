@@ -3,8 +3,8 @@
 import numpy as np
 
 from wildnav_data.reconstruct.motion import Motion
-from wildnav_data.reconstruct.scale import Height
 from wildnav_data.reconstruct.series import window_mean
+from wildnav_data.reconstruct.trajectory import Height
 
 HALVING_ERROR = 0.15
 

@@ -11,8 +11,8 @@ from wildnav_data.reconstruct.calibration import Calibration
 from wildnav_data.reconstruct.ground_plane import Landmarks
 from wildnav_data.reconstruct.refinement import DRIFT_PER_ROOT_S, PosedRun, Refinement
 from wildnav_data.reconstruct.series import stretches
-from wildnav_data.reconstruct.shots import joined_stillness
 from wildnav_data.reconstruct.solution import ClipSolution, Scene
+from wildnav_data.reconstruct.stillness import joined_stillness
 from wildnav_data.reconstruct.stitching import Stitched, Windows, stitch
 
 Interval = tuple[float, float]

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from wildnav_data.perceive.vocabulary import URBAN
+from wildnav_data.reconstruct.gait import height_from_gait
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.series import typical
-from wildnav_data.reconstruct.trajectory import ScaleSource
+from wildnav_data.reconstruct.trajectory import Height, ScaleSource
 from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M
 from wildnav_format.camera import Camera
 from wildnav_format.errors import SourceError
@@ -27,9 +28,6 @@ FOOT_LEAD = 0.17
 STRIDE_STOOP = 0.015
 SIZE_ERROR = 0.07
 
-# People lengthen their steps as they quicken them: the "walk ratio" is about 0.0064 m per step a minute.
-STEP_M_PER_HZ = 0.0064 * 60
-WALK_RATIO_ERROR = 0.11
 USUAL_HEIGHT_ERROR = 0.18
 KERB_M = 0.12
 MODEL_ERROR = 0.08
@@ -40,20 +38,6 @@ ODD_SIDE = {PERSON: 1, CAR: -1}
 """Which way the odd ones mislead, and are discounted sooner: children and the half-hidden are short, vans tall."""
 DETECTIONS_PER_OBJECT = 3
 SHARED_ANGLE_ERROR_RAD = math.radians(0.5)
-CLEAR_DIFFERENCE = 0.3
-"""How far two log heights must differ, beyond three times their error, to contradict each other."""
-
-
-@dataclass(frozen=True, slots=True)
-class Height:
-    metres: float
-    error: float
-    source: ScaleSource
-
-    def contradicts(self, other: "Height") -> bool:
-        return abs(math.log(self.metres / other.metres)) > max(
-            CLEAR_DIFFERENCE, 3 * math.hypot(self.error, other.error)
-        )
 
 
 def find_scale_references(t: float, detections: list[Detection], camera: Camera) -> list[ScaleReference]:
@@ -94,7 +78,7 @@ def _from_cues(motion: Motion, references: Sequence[ScaleReference], platform: P
             _from_references(references, CAR, "model"),
         ]
     if platform == "walk":
-        cues.append(_from_gait(motion))
+        cues.append(height_from_gait(motion))
     if usual := PLATFORMS[platform].usual_height_m:
         cues.append(Height(usual, USUAL_HEIGHT_ERROR, "assumed"))
     known = [cue for cue in cues if cue]
@@ -185,13 +169,3 @@ def _from_references(references: Sequence[ScaleReference], category: str, source
         covariance = np.linalg.inv(design * weights @ design.T + np.diag([1e-9, SHARED_ANGLE_ERROR_RAD**-2]))
         fitted = covariance @ (design * weights) @ logs
     return Height(math.exp(fitted[0]), math.sqrt(POPULATION_ERROR**2 + covariance[0, 0]), source)
-
-
-def _from_gait(motion: Motion) -> Height | None:
-    stepping = (motion.cadence_hz > 0) & (motion.step_s > 0)
-    seconds = motion.step_s[stepping].sum()
-    if seconds < 4 or seconds < 0.4 * motion.step_s[~motion.still].sum():
-        return None
-    metres = (STEP_M_PER_HZ * motion.cadence_hz**2 * motion.step_s)[stepping].sum()
-    heights = np.abs(motion.steps)[stepping].sum()
-    return Height(float(metres / heights), WALK_RATIO_ERROR, "gait")

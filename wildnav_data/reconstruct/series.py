@@ -24,3 +24,11 @@ def typical(logs: np.ndarray) -> float:
     """The mean of the logarithms that are not far from the rest: as sturdy as a median, and more precise."""
     gaps = np.abs(logs - np.median(logs))
     return float(logs[gaps <= max(0.3, 4.5 * np.median(gaps))].mean())
+
+
+def lasting(t: np.ndarray, mask: np.ndarray, min_s: float) -> np.ndarray:
+    """The stretches of the mask that last this long, or all the time."""
+    found = np.zeros(len(t), bool)
+    for stretch in stretches(mask):
+        found[stretch] = t[stretch.stop - 1] - t[stretch.start] >= min_s or mask.all()
+    return found

@@ -12,8 +12,9 @@ from wildnav_data.reconstruct.features import nearby_median
 from wildnav_data.reconstruct.normal_equations import PIXEL
 from wildnav_data.reconstruct.points import Points, cut_points, track_weights
 from wildnav_data.reconstruct.series import stretches, window_sum
-from wildnav_data.reconstruct.shots import find_breaks, runs_between, still_frames
+from wildnav_data.reconstruct.shots import find_breaks, runs_between
 from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensEvidence, Scene
+from wildnav_data.reconstruct.stillness import still_frames
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
 from wildnav_format.objects import Detections

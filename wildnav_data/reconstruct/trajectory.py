@@ -1,5 +1,6 @@
 """A video's path in metres."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,20 @@ import numpy as np
 from wildnav_format.camera import Camera, Lens
 
 ScaleSource = Literal["given", "pedestrians", "gait", "model", "assumed"]
+CLEAR_DIFFERENCE = 0.3
+"""How far two log heights must differ, beyond three times their error, to contradict each other."""
+
+
+@dataclass(frozen=True, slots=True)
+class Height:
+    metres: float
+    error: float
+    source: ScaleSource
+
+    def contradicts(self, other: "Height") -> bool:
+        return abs(math.log(self.metres / other.metres)) > max(
+            CLEAR_DIFFERENCE, 3 * math.hypot(self.error, other.error)
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,23 +1,21 @@
 """Gives every frame of a video its verdict, and turns what is left into paths in metres."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.reconstruct.confidence import confidence
-from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, ScaleReference, level_waits
-from wildnav_data.reconstruct.scale import Height, estimate_height, refutes, shot_height, video_height
+from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, level_waits
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
-from wildnav_data.screen.rules import STANDING_REACH_S, Masks, content_masks, goes_nowhere, speed_masks
+from wildnav_data.screen.level_walk import level_walk_masks
+from wildnav_data.screen.plausibility import speed_masks
+from wildnav_data.screen.rules import STANDING_REACH_S, Masks, goes_nowhere, travel_masks
+from wildnav_data.screen.segments import ShotHeight, segment, shot_heights
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
-from wildnav_format.camera import Lens
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, Platform
 
 # Frames carry indices into this list, so that the lowest is the verdict that takes precedence.
@@ -29,13 +27,6 @@ MAX_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
 MAX_USELESS_SHOT_S = HISTORY_STEPS + FUTURE_STEPS - 1 - 2 * MAX_FRAME_S
 """No episode fits into it, wherever the whole seconds fall."""
-
-
-class ShotHeight(NamedTuple):
-    frames: slice
-    height: Height
-    is_refuted: bool
-    """The shot clearly contradicts the height that the user gave."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +62,7 @@ def screen_video(
         if verdict == KEPT and math.ceil(end_s) - math.ceil(start_s) < HISTORY_STEPS + FUTURE_STEPS:
             verdict = "too_short"
         if verdict == KEPT:
-            segments.append(_segment(screened, slice(first, end)))
+            segments.append(segment(screened.motion, screened.aspect, screened.heights, slice(first, end)))
         spans.append(Span(start_s, end_s, KEPT) if verdict == KEPT else _dropped(start_s, end_s, verdict))
     if spans[-1].end_s < duration_s:
         spans.append(_dropped(spans[-1].end_s, duration_s, "missing_frames"))
@@ -125,7 +116,7 @@ def _screen_frames(
     verdicts = _content_verdicts(motion, shots, platform, settings, dropped)
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean = verdicts == CLEAN
-    heights = _shot_heights(motion, references, shots, clean, platform, given_m)
+    heights = shot_heights(motion, references, shots, clean, platform, given_m)
     for shot, height, is_refuted in heights:
         _mark(verdicts[shot], {"unreliable": clean[shot] & is_refuted})
         _mark(verdicts[shot], speed_masks(motion[shot], platform, height))
@@ -140,7 +131,8 @@ def _content_verdicts(
     for kind, verdict in BREAKS.items():
         verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
     for shot in shots:
-        _mark(verdicts[shot], content_masks(motion[shot], platform, settings))
+        _mark(verdicts[shot], travel_masks(motion[shot], settings))
+        _mark(verdicts[shot], level_walk_masks(motion[shot], platform, settings))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     # A camera that never travels has no way to look away from, and without travel its pitch is only a guess.
@@ -159,59 +151,6 @@ def steps_within(t: np.ndarray, interval: Span) -> slice:
 def _mark(verdicts: np.ndarray, masks: Masks) -> None:
     for verdict, frames in masks.items():
         verdicts[frames] = np.minimum(verdicts[frames], VERDICTS.index(verdict))
-
-
-def _shot_heights(
-    motion: Motion,
-    references: list[ScaleReference],
-    shots: list[slice],
-    clean: np.ndarray,
-    platform: Platform,
-    given_m: float | None,
-) -> list[ShotHeight]:
-    """The camera's height in each shot, from the `clean` frames. Empty if nothing tells the height."""
-    evidence = _evidence(motion, references, clean, slice(0, len(clean))) if shots else (motion, [])
-    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
-    usual = video_height(*evidence, platform, given_m) if clean.any() else estimate_height(*evidence, platform)
-    if usual is None:
-        return []
-    heights = []
-    for shot in shots:
-        own = estimate_height(*_evidence(motion, references, clean, shot), platform)
-        is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
-        heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
-    return heights
-
-
-def _evidence(
-    motion: Motion, references: list[ScaleReference], clean: np.ndarray, frames: slice
-) -> tuple[Motion, list[ScaleReference]]:
-    t, clean = motion.t[frames], clean[frames]
-    first, end = (bisect_left(references, time, key=lambda reference: reference.t) for time in (t[0], t[-1]))
-    return motion[frames][clean], [
-        reference for reference in references[first:end] if clean[np.searchsorted(t, reference.t)]
-    ]
-
-
-def _segment(screened: _Screened, steps: slice) -> Segment:
-    """The path through these steps, from the frame before the first."""
-    motion = screened.motion[steps.start - 1 : steps.stop]
-    height = next(height for shot, height, _ in screened.heights if shot.start <= steps.start < shot.stop)
-    yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
-    steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
-    path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))
-    return Segment(
-        t=motion.t,
-        x=path.real.copy(),
-        y=path.imag.copy(),
-        yaw=yaw,
-        pitch_rad=motion.pitch_rad,
-        roll_rad=motion.roll_rad,
-        confidence=confidence(motion, height),
-        lens=Lens.from_parameters(screened.aspect, motion.lens[1]),
-        camera_height_m=height.metres,
-        scale_source=height.source,
-    )
 
 
 def with_details(spans: list[Span], intervals: Sequence[Span]) -> list[Span]:

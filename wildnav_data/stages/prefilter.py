@@ -40,8 +40,8 @@ class Prefilter(Filter):
 
     def _frames(self, footage: Footage) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Of each frame that the clip owns: its time, the break before it, and whether the camera stands."""
-        from wildnav_data.reconstruct.shots import joined_stillness
         from wildnav_data.reconstruct.solution import ClipSolution
+        from wildnav_data.reconstruct.stillness import joined_stillness
         from wildnav_data.reconstruct.tracks import Tracks
 
         t, solution = footage.load(Track, Tracks).t, footage.load(self.inputs[1], ClipSolution)

@@ -1,0 +1,73 @@
+"""Turns the frames that passed into paths in metres."""
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+import numpy as np
+
+from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.motion import Motion, ScaleReference
+from wildnav_data.reconstruct.scale import estimate_height, refutes, shot_height, video_height
+from wildnav_data.reconstruct.trajectory import Height, Segment
+from wildnav_format.camera import Lens
+from wildnav_format.vocabulary import Platform
+
+
+class ShotHeight(NamedTuple):
+    frames: slice
+    height: Height
+    is_refuted: bool
+    """The shot clearly contradicts the height that the user gave."""
+
+
+def shot_heights(
+    motion: Motion,
+    references: list[ScaleReference],
+    shots: list[slice],
+    clean: np.ndarray,
+    platform: Platform,
+    given_m: float | None,
+) -> list[ShotHeight]:
+    """The camera's height in each shot, from the `clean` frames. Empty if nothing tells the height."""
+    evidence = _evidence(motion, references, clean, slice(0, len(clean))) if shots else (motion, [])
+    # With nothing left to label, no height can be wrong or missing; the usual one still tells a car from a walk.
+    usual = video_height(*evidence, platform, given_m) if clean.any() else estimate_height(*evidence, platform)
+    if usual is None:
+        return []
+    heights = []
+    for shot in shots:
+        own = estimate_height(*_evidence(motion, references, clean, shot), platform)
+        is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
+        heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
+    return heights
+
+
+def _evidence(
+    motion: Motion, references: list[ScaleReference], clean: np.ndarray, frames: slice
+) -> tuple[Motion, list[ScaleReference]]:
+    t, clean = motion.t[frames], clean[frames]
+    first, end = (bisect_left(references, time, key=lambda reference: reference.t) for time in (t[0], t[-1]))
+    return motion[frames][clean], [
+        reference for reference in references[first:end] if clean[np.searchsorted(t, reference.t)]
+    ]
+
+
+def segment(video: Motion, aspect: float, heights: list[ShotHeight], steps: slice) -> Segment:
+    """The path through these steps, from the frame before the first."""
+    motion = video[steps.start - 1 : steps.stop]
+    height = next(height for shot, height, _ in heights if shot.start <= steps.start < shot.stop)
+    yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
+    steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
+    path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))
+    return Segment(
+        t=motion.t,
+        x=path.real.copy(),
+        y=path.imag.copy(),
+        yaw=yaw,
+        pitch_rad=motion.pitch_rad,
+        roll_rad=motion.roll_rad,
+        confidence=confidence(motion, height),
+        lens=Lens.from_parameters(aspect, motion.lens[1]),
+        camera_height_m=height.metres,
+        scale_source=height.source,
+    )
