@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+import psutil
 from wildnav_flows.cli import NO_TELEMETRY
 
 from wildnav_sim.export import write_walk
@@ -27,11 +28,11 @@ QUICK_CONFIG = "perceive: {detect: false, keep_faces: true}\nreconstruct: {pixel
 FINAL = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
-def until(condition, timeout_s=500):
+def until(condition, timeout_s=500, poll_s=1):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(1)
+        time.sleep(poll_s)
     return value
 
 
@@ -119,6 +120,23 @@ class Served:
     def ended(self, run):
         state = until(lambda: (state := self.state(run))["type"] in FINAL and state)
         return state["type"], state["message"]
+
+    @contextmanager
+    def paused(self, run):
+        """Holds a run from the start of its process, so that it cannot end before another is due."""
+
+        def find():
+            for child in psutil.Process(self.process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    if child.environ().get("PREFECT__FLOW_RUN_ID") == run:
+                        return child
+            return None
+
+        (process := until(find, poll_s=0.1)).suspend()
+        try:
+            yield
+        finally:
+            process.resume()
 
     def cancel(self, run):
         self.post(f"/flow_runs/{run}/set_state", state={"type": "CANCELLING"})

@@ -12,8 +12,9 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import expect
 
-from tests.browser import browser, watched_page  # noqa: F401
+from tests.browser import TIMEOUT_MS, browser, watched_page  # noqa: F401
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows, new_dataset, walk
 from tests.flows.serving import QUICK_CONFIG, calling, render, serving, until, wildnav_flows
@@ -23,6 +24,7 @@ from wildnav_data.video.identity import content_id
 from wildnav_model.recipes import RECIPES
 
 pytestmark = pytest.mark.slow
+expect.set_options(timeout=TIMEOUT_MS)
 
 ODD = "<b>[a](b) *路* {name} 100%|```"
 KEY = "a-key-that-must-not-be-stored"
@@ -82,23 +84,22 @@ def test_a_city_is_built_from_the_form_and_a_bad_video_shows(served, call, brows
         page.get_by_text("Failed", exact=True).first.wait_for()
         page.screenshot(path=served.root / "run.png")
 
+        # The page draws an artifact more than once, so only assertions that try again are safe.
         page.goto(f"{served.origin}/artifacts/artifact/{served.artifact(run)['id']}")
         artifact = page.get_by_test_id("markdown-display")
-        artifact.locator("td").first.wait_for()
+        for row, name in enumerate([f"bad {ODD}.mp4", f"{ODD}.mp4"]):
+            expect(artifact.locator("td:first-child").nth(row)).to_have_text(name)
         page.screenshot(path=served.root / "artifact.png")
-        assert artifact.locator("td:first-child").all_inner_texts()[:2] == [f"bad {ODD}.mp4", f"{ODD}.mp4"]
-        assert artifact.locator("a, b, em, code").count() == 0
-        assert artifact.locator("table").last.get_by_role("cell", name="odometry").count() == 1
-        assert artifact.locator("img").count() == 0  # its heads are not blurred
+        expect(artifact.locator("table").last.get_by_role("cell", name="odometry")).to_have_count(1)
+        # No image, as its heads are not blurred.
+        expect(artifact.filter(has=page.locator("td"), has_not=page.locator("a, b, em, code, img"))).to_have_count(1)
 
         blurred = call("reprocess", **publish(served, "shown", f"{ODD}.mp4"), settings={"goal": "paper"})
         page.goto(f"{served.origin}/artifacts/artifact/{served.artifact(blurred)['id']}")
-        artifact.locator("img").first.wait_for()
-        widths = artifact.locator("img").evaluate_all(
-            "all => Promise.all(all.map(i => i.decode().then(() => i.naturalWidth)))"
-        )
-        assert widths == [32] * 6
-        assert artifact.locator("td:has(img)").first.inner_text().strip().startswith(f"{ODD}.mp4 at ")
+        expect(artifact.locator("img")).to_have_count(6)
+        for index in range(6):
+            expect(artifact.locator("img").nth(index)).to_have_js_property("naturalWidth", 32)
+        expect(artifact.locator("td:has(img)").first).to_contain_text(f"{ODD}.mp4 at ")
     assert seen.outside == []
     assert served.task_runs(run, 2) == {f"{ODD}.mp4": ("COMPLETED", 1), f"bad {ODD}.mp4": ("FAILED", 1)}
     assert videos(served)["Lisbon"]["given_camera_height_m"] == 1.5
@@ -364,10 +365,9 @@ def test_a_bad_city_fails_alone_and_a_tombstone_holds(served):
     wildnav("remove", served.root / "data", lisbon["video_id"])
 
     first = served.start("sweep-inbox")
-    until(lambda: served.state(first)["type"] != "SCHEDULED")
-    second = served.start("sweep-inbox")
+    with served.paused(first):
+        assert served.ended(served.start("sweep-inbox"))[0] == "CANCELLED"
 
-    assert served.ended(second)[0] == "CANCELLED"
     assert served.ended(first)[0] == "FAILED"
     assert served.task_runs(first, 3) == {
         "Bern/walk.mp4": ("COMPLETED", 1),
