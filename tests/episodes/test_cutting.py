@@ -75,8 +75,8 @@ def test_arrival_goes_by_distance():
 
 def test_confidence_and_objects_come_from_the_episodes_own_frames():
     walk = straight(30, objects=lambda t: [seen("person", t + 1)])
-    episode = cut([replace(frame, confidence=frame.t / 100) for frame in walk])[6]
-    assert episode.pose_confidence == pytest.approx(np.mean(range(6, 16)) / 100)
+    episode = cut([replace(frame, confidence=0.8 if 6 <= frame.t < 16 else 0.1) for frame in walk])[6]
+    assert episode.pose_confidence == pytest.approx(0.8)
     assert [frame[0].x_m for frame in episode.history_objects] == [7, 8, 9, 10, 11]
     assert episode.objects == walk[10].objects
 

@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from statistics import fmean
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from wildnav_data.episodes.meta_actions import meta_action
 from wildnav_data.episodes.sampling import block_of, goal_horizon_s, has_arrived, split_of
 from wildnav_data.episodes.scenarios import scenarios
 from wildnav_data.episodes.settings import EpisodeSettings
+from wildnav_data.episodes.uncertainty import error_and_confidence
 from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, ROUTE_STEPS, Platform
 
@@ -43,6 +43,7 @@ def cut_episodes(
             identifier = episode_id(video_id, now.t)
             horizon_s = goal_horizon_s(identifier, len(route), settings)
             goal = route[horizon_s - 1]
+            expected_error_m, confidence = error_and_confidence(window[:EPISODE_STEPS])
             yield Episode(
                 episode_id=identifier,
                 video_id=video_id,
@@ -58,7 +59,8 @@ def cut_episodes(
                 arrived=has_arrived(goal, platform),
                 meta_action=meta_action(history, future, platform),
                 scenarios=scenarios(history, route, now.objects, platform, vocabulary),
-                pose_confidence=fmean(frame.confidence for frame in window[:EPISODE_STEPS]),
+                expected_error_m=expected_error_m,
+                pose_confidence=confidence,
                 scale_source=now.scale_source,
                 history_objects=tuple(frame.objects for frame in window[:HISTORY_STEPS]),
                 vocabulary=vocabulary,

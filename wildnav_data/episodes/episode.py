@@ -63,6 +63,8 @@ class Episode:
     arrived: bool
     meta_action: MetaAction
     scenarios: tuple[Scenario, ...]
+    expected_error_m: float
+    """The mean error of the five future waypoints is below this about nine times in ten."""
     pose_confidence: float
     scale_source: ScaleSource
     history_objects: tuple[list[GroundedObject] | None, ...]
