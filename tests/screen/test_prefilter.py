@@ -101,7 +101,12 @@ def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
         video={"clip_s": 10, "overlap_s": 2, "picture_px": 384},
         reconstruct={"pixels": 82944, "points": 300},
         # The tiny detector's crowds would otherwise be close-ups.
-        perceive={"model": str(tiny.save(tmp_path / "model")), "size_px": 320, "label_score": 0.99},
+        perceive={
+            "model": str(tiny.save(tmp_path / "model")),
+            "size_px": 320,
+            "label_score": 0.99,
+            "scene_model": None,
+        },
         vlm_screen={"enabled": True},
     )
     with Teacher() as teacher:

@@ -1,22 +1,17 @@
 """The detectors' common interface: load one, converting and caching it if need be, and filter its detections."""
 
-import hashlib
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-import msgspec
 import numpy as np
-from filelock import FileLock
 
 from wildnav_data.perceive.closed_set import ModelCard, OnnxDetector
+from wildnav_data.perceive.converted import converted
 from wildnav_data.perceive.settings import CONVERSION_VERSION, GROUNDING_DINO, PerceiveSettings, model_identity
 from wildnav_format.objects import PERSON, Detection
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
-
-GRAPH_FILE, CARD_FILE = "detector.onnx", "card.json"
 
 
 class Detector(Protocol):
@@ -57,29 +52,11 @@ def overlap(first: Detection, second: Detection) -> float:
 
 
 def prepared_model(settings: PerceiveSettings, cache_dir: Path) -> tuple[Path, ModelCard]:
-    """The converted model's graph and card. It is converted once, whole or not at all, whoever else is asking."""
+    def convert(graph: Path) -> ModelCard:
+        from wildnav_data.perceive.onnx_export import convert_detector
+
+        return convert_detector(settings, graph)
+
     labels = settings.vocabulary.closed_set_labels()
     recipe = (CONVERSION_VERSION, model_identity(settings.model), settings.precision, labels)
-    folder = cache_dir / "detectors" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
-    if not _is_whole(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            if not _is_whole(folder):
-                _convert_into(folder, settings)
-    return folder / GRAPH_FILE, msgspec.json.decode((folder / CARD_FILE).read_bytes(), type=ModelCard)
-
-
-def _is_whole(folder: Path) -> bool:
-    return (folder / GRAPH_FILE).is_file() and (folder / CARD_FILE).is_file()
-
-
-def _convert_into(folder: Path, settings: PerceiveSettings) -> None:
-    from wildnav_data.perceive.onnx_export import convert
-
-    unfinished = folder.with_suffix(".unfinished")
-    for leftover in (folder, unfinished):
-        shutil.rmtree(leftover, ignore_errors=True)
-    unfinished.mkdir()
-    card = convert(settings, unfinished / GRAPH_FILE)
-    (unfinished / CARD_FILE).write_bytes(msgspec.json.encode(card))
-    unfinished.rename(folder)
+    return converted(cache_dir, "detector", recipe, convert, ModelCard)

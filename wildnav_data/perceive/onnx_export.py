@@ -1,4 +1,4 @@
-"""Convert a transformers detector, with its normalisation and scoring, into one checked ONNX graph."""
+"""Convert a transformers detector or scene model, with its normalisation and scoring, into one checked ONNX graph."""
 
 import warnings
 from pathlib import Path
@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from wildnav_data.perceive.closed_set import ModelCard, open_session, simplify
-from wildnav_data.perceive.pretrained import first_line, load_pretrained
-from wildnav_data.perceive.quantise import dead_leaves, quantise
+from wildnav_data.perceive.closed_set import ModelCard
+from wildnav_data.perceive.converted import open_session, simplify
+from wildnav_data.perceive.pretrained import first_line, load_pretrained, load_siglip
+from wildnav_data.perceive.quantise import dead_leaves, quantise, quantise_transformer
+from wildnav_data.perceive.scene_model import SceneCard
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
 from wildnav_format.objects import PERSON
@@ -22,22 +24,59 @@ CELL_PX = 32
 MIN_SHORT_CELLS, MIN_LONG_CELLS = 14, 24
 
 
-class ImageToBoxes(torch.nn.Module):
-    """From uint8 RGB to each box's score for each of our categories, and its corners as fractions of the image."""
+class ImageNetwork(torch.nn.Module):
+    """A network that takes one image as uint8 RGB."""
 
-    def __init__(self, network: Any, processor: Any, label_ids: list[list[int]]) -> None:
-        """`label_ids` holds, for each category, the network's labels that mean it."""
+    output_names: list[str]
+
+    def __init__(self, network: Any, processor: Any) -> None:
         super().__init__()
         self.network = network
-        self.label_ids = label_ids
         unit = processor.rescale_factor if processor.do_rescale else 1.0
         mean, spread = (processor.image_mean, processor.image_std) if processor.do_normalize else (0.0, 1.0)
         self.mean = torch.tensor(mean) / unit
         self.gain = unit / torch.tensor(spread)
 
+    def pixels(self, rgb: torch.Tensor) -> torch.Tensor:
+        return ((rgb.float() - self.mean) * self.gain).permute(2, 0, 1)[None]
+
+    @torch.no_grad()
+    def export(self, graph: Path, traced_size_px: tuple[int, int], checked_size_px: tuple[int, int]) -> None:
+        traced = graph.with_name("traced.onnx")
+        with warnings.catch_warnings():
+            # The tracer warns of everything that might not hold at another size, which is checked below.
+            warnings.simplefilter("ignore")
+            torch.onnx.export(
+                self.eval(),
+                (torch.from_numpy(dead_leaves(0, *traced_size_px)),),
+                str(traced),
+                input_names=["rgb"],
+                output_names=self.output_names,
+                dynamic_axes={"rgb": {0: "height", 1: "width"}},
+                opset_version=17,
+                dynamo=False,
+            )
+        simplify(traced, graph)
+        traced.unlink()
+        rgb = dead_leaves(1, *checked_size_px)
+        answers = open_session(graph).run(None, {"rgb": rgb})
+        for expected, found in zip(self(torch.from_numpy(rgb)), answers, strict=True):
+            # Sorted, because models that rank their boxes may break ties differently.
+            if not np.allclose(np.sort(expected.numpy(), axis=0), np.sort(found, axis=0), atol=0.02):
+                raise ValueError("the converted model's answers differ from the original's")
+
+
+class ImageToBoxes(ImageNetwork):
+    """Gives each box's score for each of our categories, and its corners as fractions of the image."""
+
+    def __init__(self, network: Any, processor: Any, label_ids: list[list[int]]) -> None:
+        """`label_ids` holds, for each category, the network's labels that mean it."""
+        super().__init__(network, processor)
+        self.output_names = ["scores", "boxes"]
+        self.label_ids = label_ids
+
     def forward(self, rgb: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        pixels = ((rgb.float() - self.mean) * self.gain).permute(2, 0, 1)[None]
-        output = self.network(pixel_values=pixels)
+        output = self.network(pixel_values=self.pixels(rgb))
         logits, centres, sizes = output.logits[0], output.pred_boxes[0, :, :2], output.pred_boxes[0, :, 2:]
         if logits.shape[-1] > self.network.config.num_labels:
             # The extra label is "no object". Labels exclude each other, so the scores of synonyms add up.
@@ -46,28 +85,8 @@ class ImageToBoxes(torch.nn.Module):
             scores = [logits[:, ids].amax(-1).sigmoid() for ids in self.label_ids]
         return torch.stack(scores, -1), torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
 
-    @torch.no_grad()
-    def run(self, rgb: np.ndarray) -> list[np.ndarray]:
-        return [output.numpy() for output in self(torch.from_numpy(rgb))]
 
-    @torch.no_grad()
-    def export(self, example_rgb: np.ndarray, graph: Path) -> None:
-        with warnings.catch_warnings():
-            # The tracer warns of everything that might not hold at another size; the caller checks whether it does.
-            warnings.simplefilter("ignore")
-            torch.onnx.export(
-                self.eval(),
-                (torch.from_numpy(example_rgb),),
-                str(graph),
-                input_names=["rgb"],
-                output_names=["scores", "boxes"],
-                dynamic_axes={"rgb": {0: "height", 1: "width"}},
-                opset_version=17,
-                dynamo=False,
-            )
-
-
-def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
+def convert_detector(settings: PerceiveSettings, graph: Path) -> ModelCard:
     network, processor = load_pretrained(settings.model)
     label_ids = settings.vocabulary.label_ids(network.config.id2label)
     if PERSON not in label_ids:
@@ -81,7 +100,8 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
     if is_detr:
         network = DetrOnCanvas(network)
     try:
-        _export_checked(ImageToBoxes(network, processor, list(label_ids.values())), card, graph)
+        module = ImageToBoxes(network, processor, list(label_ids.values()))
+        module.export(graph, card.fixed_size_px or TRACED_SIZE_PX, card.fixed_size_px or CHECKED_SIZE_PX)
         if is_detr and settings.precision == "auto":
             quantise(graph, (dead_leaves(seed, 256, 160) for seed in range(CALIBRATION_IMAGES)))
     except Exception as error:  # torch and onnxruntime share no error type.
@@ -92,22 +112,33 @@ def convert(settings: PerceiveSettings, graph: Path) -> ModelCard:
     return card
 
 
+class ImageToEmbedding(ImageNetwork):
+    def __init__(self, network: Any, processor: Any) -> None:
+        super().__init__(network.vision_model, processor)
+        self.output_names = ["embedding"]
+
+    def forward(self, rgb: torch.Tensor) -> tuple[torch.Tensor]:
+        return (self.network(pixel_values=self.pixels(rgb)).pooler_output[0],)
+
+
+def convert_scene_model(model: str, precision: str, graph: Path) -> SceneCard:
+    network, processor = load_siglip(model)
+    size_px = network.config.vision_config.image_size
+    try:
+        ImageToEmbedding(network, processor.image_processor).export(graph, (size_px, size_px), (size_px, size_px))
+        if precision == "auto":
+            quantise_transformer(graph)
+    except Exception as error:  # torch and onnxruntime share no error type.
+        raise UsageError(
+            f"{model} could not be converted to ONNX in {graph.parent.parent}: {first_line(error)}\n"
+            "Check that the disk has room, or set perceive.precision to fp32."
+        ) from error
+    return SceneCard(size_px)
+
+
 def _fixed_size_px(processor: Any) -> tuple[int, int] | None:
     width, height = processor.size.get("width"), processor.size.get("height")
     return (width, height) if width and height else None
-
-
-def _export_checked(module: ImageToBoxes, card: ModelCard, graph: Path) -> None:
-    traced = graph.with_name("traced.onnx")
-    module.export(dead_leaves(0, *(card.fixed_size_px or TRACED_SIZE_PX)), traced)
-    simplify(traced, graph)
-    traced.unlink()
-    # Tracing can silently freeze a size or a branch, so compare on an image of another shape.
-    rgb = dead_leaves(1, *(card.fixed_size_px or CHECKED_SIZE_PX))
-    for expected, found in zip(module.run(rgb), open_session(graph).run(None, {"rgb": rgb}), strict=True):
-        # Sorted, because models that rank their boxes may break ties differently.
-        if not np.allclose(np.sort(expected, axis=0), np.sort(found, axis=0), atol=0.02):
-            raise ValueError("the converted model's answers differ from the original's")
 
 
 class DetrOnCanvas(torch.nn.Module):

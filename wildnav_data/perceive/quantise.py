@@ -1,9 +1,10 @@
-"""Turn the convolutional trunk of an ONNX graph into 8-bit arithmetic.
+"""Turn the costly part of an ONNX graph into 8-bit arithmetic.
 
-Each tensor of the trunk is rounded to a byte and back, a pattern that onnxruntime fuses into integer kernels. Its own
-quantiser gives the same pattern, but takes longer than all the rest of the conversion.
+Each tensor of a convolutional trunk is rounded to a byte and back, a pattern that onnxruntime fuses into integer
+kernels. Its own quantiser gives the same pattern, but takes longer than all the rest of the conversion.
 """
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,12 +13,23 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from wildnav_data.perceive.closed_set import open_session
+from wildnav_data.perceive.converted import open_session
 
 WEIGHT_LIMIT = 63
 """Seven bits: without VNNI, x86 adds pairs of products in 16 bits, and eight would saturate."""
 
 LEAF_COUNT = 1500
+
+
+def quantise_transformer(graph_file: Path) -> None:
+    """Rewrite the file with 7-bit weights in its matrix products. Each input's range is found as it runs."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    logging.disable(logging.WARNING)  # it would advise, on the root logger, a step that `simplify` has taken
+    try:
+        quantize_dynamic(onnx.load(graph_file), graph_file, ["MatMul"], per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def quantise(graph_file: Path, calibration_rgb: Iterable[np.ndarray]) -> None:

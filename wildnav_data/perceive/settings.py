@@ -1,4 +1,4 @@
-"""Settings of detection and blurring."""
+"""Settings of detection, blurring and the scene model."""
 
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -16,6 +16,8 @@ MIN_GROUNDING_SIZE_PX = 320
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 CONVERSION_VERSION = 5
 """Raise it whenever converting a closed-set detector would give another graph."""
+SCENE_CONVERSION_VERSION = 1
+"""The same for the scene model."""
 
 
 class PerceiveSettings(StageSettings):
@@ -25,7 +27,7 @@ class PerceiveSettings(StageSettings):
     model: NameOrPath = "facebook/detr-resnet-50"
     """An object detector that transformers knows: its name on the Hugging Face Hub, or a folder."""
     precision: Literal["auto", "fp32"] = "auto"
-    """`auto` runs DETR's backbone in int8. Other models stay in fp32, as what int8 does to them is unknown."""
+    """`auto` runs DETR's backbone and SigLIP in int8. Other detectors stay in fp32, as int8 is untried on them."""
     size_px: int | None = Field(None, ge=128, le=1333)
     """The detector sees as many pixels as a 16:9 image of this width has, in the image's own shape.
 
@@ -35,6 +37,8 @@ class PerceiveSettings(StageSettings):
     """The least score of an object that goes into labels."""
     blur_score: float = Field(0.2, gt=0, le=1)
     """The least score of a person whose head is blurred."""
+    scene_model: NameOrPath | None = "google/siglip-base-patch16-224"
+    """A SigLIP, named like `model`. With None, or without `detect`, geometry alone says what is a level walk."""
     detect: bool = True
     keep_faces: bool = False
     batch_pictures: int = Field(4, ge=1, le=64)

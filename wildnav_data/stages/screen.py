@@ -8,6 +8,7 @@ from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.stages.motion import EstimateMotion
 from wildnav_data.stages.odometry import Odometry
 from wildnav_data.stages.read_poses import ReadPoses
+from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.track import Track
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import PoseFile, Video
@@ -29,7 +30,7 @@ class Screened(NamedTuple):
 class Screen(Stage):
     name = "screen"
     scope = "video"
-    inputs: tuple[type[Stage], ...] = (EstimateMotion, Filter)
+    inputs: tuple[type[Stage], ...] = (EstimateMotion, DescribeScene, Filter)
     reads = ("screen",)
 
     def depends_on(self, video: Video) -> object:
