@@ -66,4 +66,6 @@ def _run_until(stage, footage):
 
 
 def solve(video, detections=None, settings=None) -> Solved:
-    return Solved(video, detections or {}, settings or resolve_settings())
+    """Without the scene model, which has nothing to say of a render."""
+    given = settings.model_dump() if settings else {}
+    return Solved(video, detections or {}, resolve_settings(given, {"perceive": {"scene_model": None}}))

@@ -16,7 +16,7 @@ from wildnav_sim.walk import Walk
 CONFIG = """
 video: {clip_s: 10, overlap_s: 2, picture_px: 384}
 reconstruct: {pixels: 82944, points: 300}
-perceive: {backend: grounding-dino, model: model, size_px: 320, vocabulary: my words.csv}
+perceive: {backend: grounding-dino, model: model, size_px: 320, vocabulary: my words.csv, scene_model: null}
 """
 VOCABULARY = """name,moves,placement,typical_height_m,marks_crossing,prompts
 屋台,no,standing,2,yes,car

@@ -47,6 +47,13 @@ DEFAULTS = {
         "video.picture_px": 640,
         "reconstruct.rate_hz": 10,
     },
+    ("scene", 1): {
+        "perceive.scene_model": "google/siglip-base-patch16-224",
+        "perceive.precision": "auto",
+        "video.clip_s": 60,
+        "video.picture_px": 640,
+        "reconstruct.rate_hz": 10,
+    },
     ("odometry", 1): {"perceive.label_score": 0.9, "video.clip_s": 60},
     ("vlm_screen", 1): {
         "vlm_screen.enabled": False,
@@ -104,7 +111,8 @@ def rerun(before, after):
         ({"perceive": {"blur_score": 0.6}}, {}, {"anonymize"}),
         ({"video": {"jpeg_quality": 50}}, {}, {"anonymize"}),
         ({"reconstruct": {"points": 300}}, {}, {"track", *GEOMETRY}),
-        ({"perceive": {"detect": False}}, {}, {"detect", "anonymize", *GEOMETRY}),
+        ({"perceive": {"detect": False}}, {}, {"detect", "anonymize", "scene", *GEOMETRY}),
+        ({"perceive": {"scene_model": None}}, {}, {"scene", "screen"}),
     ],
 )
 def test_a_change_reruns_only_the_stages_after_it(layer, values, stages):

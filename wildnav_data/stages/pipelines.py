@@ -39,6 +39,7 @@ from wildnav_data.stages.recordings import (
     ScreenRecording,
     TrueBoxes,
 )
+from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.screen import Screen
 from wildnav_data.stages.track import Track
 from wildnav_data.stages.vlm_screen import VlmScreen
@@ -59,6 +60,7 @@ VIDEO: Pipeline = (
     Prefilter,
     Detect,
     Anonymize,
+    DescribeScene,
     Odometry,
     VlmScreen,
     Reconstruct,

@@ -105,7 +105,7 @@ def test_random_poses_are_dropped_with_a_reason(tmp_path):
     torch.nn.init.zeros_(detector.model.decoder.layer_norm.weight)
     detector.save_pretrained(tmp_path / "detector")
     tiny.processor().save_pretrained(tmp_path / "detector")
-    perceive = {"model": str(tmp_path / "detector"), "label_score": 0.9, "blur_score": 0.9}
+    perceive = {"model": str(tmp_path / "detector"), "label_score": 0.9, "blur_score": 0.9, "scene_model": None}
     learned = random_checkpoints(tmp_path).model_dump()
 
     def build(backend):
