@@ -67,7 +67,7 @@ def _run_motion(tracks: Tracks, posed: PosedRun) -> dict[str, np.ndarray | float
     def along(axis: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return np.append(0, np.einsum("ni,ni->n", axis[:-1], vectors))
 
-    cadence_hz, bob = gait(t, along(ground.up, steps), ~scene.still)
+    cadence_hz, bob = gait(t, steps, ground.up, ~scene.still)
     edges = tracks.edges[(tracks.edges[:, 0] >= run.start) & (tracks.edges[:, 0] < run.stop)]
     return {
         "step_s": np.diff(t, prepend=t[0]),
