@@ -6,7 +6,7 @@ import json
 import posixpath
 import re
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
@@ -17,9 +17,10 @@ import pyarrow as pa
 from wildnav_format.description import Description
 from wildnav_format.errors import StoreError, UsageError
 from wildnav_format.folder import LITTER, REQUESTS_AT_ONCE, Folder, thread_map
+from wildnav_format.format_1 import migrated_from, upgraded_row
 from wildnav_format.parquet import read_rows
 from wildnav_format.remote import FileVersion
-from wildnav_format.schema import CUSTOM_NAME, CUSTOM_TABLES, FORMAT, FORMAT_VERSION, TABLES, VideoRecord
+from wildnav_format.schema import CUSTOM_NAME, CUSTOM_TABLES, FORMAT, FORMAT_VERSION, TABLES, TableFile, VideoRecord
 
 DESCRIPTION = "dataset.json"
 CARD = "README.md"
@@ -28,7 +29,9 @@ REMOVED = "removed"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 MAX_POINTER_BYTES = 200
 
-_TABLE_FILE = re.compile(rf"(episodes/\w+|frames|spans|videos|{CUSTOM_TABLES}/{CUSTOM_NAME})/[0-9a-f]{{16}}\.parquet")
+_FLAT_TABLES = [table for table in TABLES if table != "episodes"]
+_FOLDERS = "|".join([r"episodes/\w+", *_FLAT_TABLES, f"{CUSTOM_TABLES}/{CUSTOM_NAME}"])
+_TABLE_FILE = re.compile(rf"({_FOLDERS})/[0-9a-f]{{16}}\.parquet")
 _CARD_ROW = re.compile(r"^\| (?:[^|\\\n]|\\.)* \| ([0-9a-f]{16}) \|", re.MULTILINE)
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -79,10 +82,10 @@ class DatasetReader:
             found = json.loads(self._read_unless_pointer(DESCRIPTION))
             if not isinstance(found, dict) or found.get("format") != FORMAT:
                 raise UsageError(f"{where} belongs to another program, not to a wildnav dataset. Give another folder.")
-            if found.get("format_version") != FORMAT_VERSION:
+            if found.get("format_version") not in range(1, FORMAT_VERSION + 1):
                 raise UsageError(
                     f"{where} has format version {found.get('format_version')}, and this wildnav knows only "
-                    f"{FORMAT_VERSION}. Upgrade wildnav."
+                    f"those up to {FORMAT_VERSION}. Upgrade wildnav."
                 )
             return msgspec.convert(found, Description)
         except (OSError, ValueError, msgspec.ValidationError) as error:
@@ -124,6 +127,16 @@ class DatasetReader:
 
     def episode_files(self, video_id: str) -> list[str]:
         return [path for folder in self.episode_folders() if self.store.is_file(path := table_path(folder, video_id))]
+
+    def lost_files(self, files: Iterable[TableFile], sizes: dict[str, int]) -> list[TableFile]:
+        """Those of a record's files that are missing from a listing, or have another size there."""
+        return [file for file in files if sizes.get(file.path) != file.bytes and not self.is_migrated(file)]
+
+    def is_migrated(self, file: TableFile) -> bool:
+        """Whether a migration has replaced the file, and has not replaced its record or had not when that was read."""
+        with suppress(FileNotFoundError, pa.ArrowException):
+            return file.table == "episodes" and migrated_from(io.BytesIO(self.store.read(file.path))) == file.sha256
+        return False
 
     def strays(self) -> list[str]:
         """Whatever else lies in the tables' folders."""
@@ -193,7 +206,7 @@ class DatasetReader:
 
     def _table_folders(self, custom_tables: Collection[str] | None) -> list[str]:
         custom = self.custom_tables() if custom_tables is None else custom_tables
-        return [*self.episode_folders(), *(table for table in TABLES if table != "episodes"), *custom]
+        return [*self.episode_folders(), *_FLAT_TABLES, *custom]
 
     def _entries(self, folders: list[str]) -> dict[str, int]:
         return {
@@ -210,8 +223,8 @@ class DatasetReader:
     def _parse_record(self, path: str, data: bytes) -> VideoRecord:
         try:
             (row,) = read_rows(io.BytesIO(data))
-            return msgspec.convert(row, VideoRecord)
-        except (pa.ArrowException, OSError, ValueError, msgspec.ValidationError) as error:
+            return msgspec.convert(upgraded_row(row), VideoRecord)
+        except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, msgspec.ValidationError) as error:
             raise UsageError(
                 f"{self.store}/{path} is not one video's row ({error}). "
                 "Copy it again, or delete it and build that video again."

@@ -36,11 +36,11 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def values(self) -> dict[str, Any]:
-        return _values(self.settings, self.label_rules_version)
+        return _values(self.settings)
 
     def old_values(self, record: VideoRecord) -> dict[str, Any]:
         """The values with which a video was built, where they are not the dataset's."""
-        built = _recorded_values(record.settings, record.label_rules_version)
+        built = _recorded_values(record.settings)
         return {name: built[name] for name, value in self.values.items() if built.get(name, value) != value}
 
     @property
@@ -53,19 +53,19 @@ class Description(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
 
 @lru_cache(maxsize=64)
-def _recorded_values(settings: str, label_rules_version: int) -> dict[str, Any]:
+def _recorded_values(settings: str) -> dict[str, Any]:
     """Cached, since thousands of videos have the same settings."""
-    return _values(json.loads(settings), label_rules_version)
+    return _values(json.loads(settings))
 
 
 def _blurring(values: dict[str, Any]) -> float | None:
     return None if values["perceive.keep_faces"] else values["perceive.blur_score"]
 
 
-def _values(settings: dict[str, Any], label_rules_version: int) -> dict[str, Any]:
+def _values(settings: dict[str, Any]) -> dict[str, Any]:
     # As one value, so that a stage that was added or taken out counts as a change.
     stages = json.dumps(settings.get("stages", {}), sort_keys=True)
-    return dict(_leaves(settings | {"stages": stages}, "")) | {"label_rules_version": label_rules_version}
+    return dict(_leaves(settings | {"stages": stages}, ""))
 
 
 def _leaves(tree: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:

@@ -30,6 +30,10 @@ class StoreError(SourceError):
     """A store refused or did not answer. It is no OSError, so that it is never taken for a damaged file."""
 
 
+class FileChanged(StoreError):
+    """A file on a store was replaced between two reads of it."""
+
+
 @contextmanager
 def store_errors_as_usage() -> Iterator[None]:
     """Raises UsageError for a store that cannot be reached. Before work starts, that is no video's failure."""

@@ -70,11 +70,10 @@ def _shards_with(shards: Iterable[Shard], ids: Iterable[str], columns: Sequence[
     wanted = frozenset(ids)
 
     def read(shard: Shard) -> tuple[Shard, pa.Table] | None:
-        with shard.episodes.open() as parquet:
-            table = parquet.read([COLUMN], use_threads=False)
-            if wanted.isdisjoint(table[COLUMN].to_numpy()):
-                return None
-            return shard, parquet.read([COLUMN, *columns], use_threads=False) if columns else table
+        table = shard.episodes.read([COLUMN])
+        if wanted.isdisjoint(table[COLUMN].to_numpy()):
+            return None
+        return shard, shard.episodes.read([COLUMN, *columns]) if columns else table
 
     # An episode's id begins with its video's.
     videos = {episode_id.partition("-")[0] for episode_id in wanted}

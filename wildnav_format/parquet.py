@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -40,7 +40,7 @@ class _Sink(io.RawIOBase):
 class RowWriter:
     """Writes a table's file, with checksums for its pages and its footer."""
 
-    def __init__(self, file: BinaryIO, schema: pa.Schema) -> None:
+    def __init__(self, file: BinaryIO, schema: pa.Schema, metadata: Mapping[bytes, bytes] = {}) -> None:
         self.rows = 0
         self._waiting: list[Row] = []
         self._schema = schema
@@ -51,7 +51,7 @@ class RowWriter:
         options = plain if is_frames else {"compression": "zstd"}
         self._sink = _Sink(file)
         self._writer = pq.ParquetWriter(self._sink, schema, write_page_checksum=True, **options)
-        self._writer.add_key_value_metadata({"wildnav.checksums": FOOTER_CHECKSUM + b"0" * 8})
+        self._writer.add_key_value_metadata({**metadata, b"wildnav.checksums": FOOTER_CHECKSUM + b"0" * 8})
 
     def add(self, row: Row) -> None:
         self.rows += 1
@@ -84,9 +84,11 @@ def read_rows(file: BinaryIO, without: str | None = None) -> Iterator[Row]:
     yield from rows_of(open_parquet(file), without)
 
 
-def open_parquet(file: BinaryIO) -> pq.ParquetFile:
+def open_parquet(
+    file: BinaryIO, kind: type[pq.ParquetFile] = pq.ParquetFile, footer: pq.FileMetaData | None = None
+) -> pq.ParquetFile:
     # Reading ahead leaves Python's buffers to Arrow's threads, which abort the process if it is exiting by then.
-    return pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+    return kind(file, metadata=footer, pre_buffer=False, page_checksum_verification=True)
 
 
 def has_sound_checksums(file: BinaryIO) -> bool:

@@ -16,7 +16,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
-from wildnav_format.errors import StoreError, UsageError
+from wildnav_format.errors import FileChanged, StoreError, UsageError
 from wildnav_format.urls import scrubbed
 
 BLOCK_BYTES = 4 << 20
@@ -108,7 +108,7 @@ class Files:
             data, now = self._read_range(url, start, end)
             if now == version and len(data) == end - start:
                 return data
-        raise StoreError(f"{url} changed while it was being read; run again once it is complete")
+        raise FileChanged(f"{url} changed while it was being read; run again once it is complete")
 
     def write(self, url: str, data: bytes) -> None:
         with self._store_errors(url):

@@ -1,4 +1,4 @@
-"""The schemas of the four tables, and the record of a video. Every file of a table has exactly its schema."""
+"""The schemas of the tables, and the record of a video. Every file of a table has exactly its schema."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from wildnav_format.errors import UsageError
 from wildnav_format.vocabulary import Platform
 
 FORMAT = "wildnav"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NO_CITY = "unknown"
 METADATA_KEY = b"wildnav"
 """Under it, the Parquet metadata of a predictions or benchmark file holds JSON."""
@@ -39,6 +39,17 @@ _OBJECTS = pa.list_(
     )
 )
 _PERCEIVED = pa.struct([("category", _TEXT), ("position", _TEXT), ("depth", _TEXT), ("distance_m", pa.float64())])
+_TRACK = {
+    "track_id": pa.int32(),  # one object's, through its video
+    # Over the ground, along the axes of the object's x_m and y_m.
+    "velocity_x_mps": pa.float64(),
+    "velocity_y_mps": pa.float64(),
+    "velocity_error_mps": pa.float64(),
+}
+_FILES = pa.list_(
+    pa.struct({"path": _TEXT, "rows": pa.int64(), "bytes": pa.int64(), "sha256": _TEXT, "migrated_from": _TEXT})
+)
+_TIME = pa.timestamp("ms", "UTC")
 
 
 def _texts(*names: str) -> pa.StructType:
@@ -84,6 +95,13 @@ EPISODES = _table(
     rationale_attempts=pa.int32(),
     pose_confidence=pa.float64(),
     scale_source=_TEXT,
+    expected_error_m=pa.float64(),
+    # These are reserved, and null so far.
+    time_of_day=_TEXT,
+    weather=_TEXT,
+    place=_TEXT,
+    surface=_TEXT,
+    object_tracks=pa.list_(pa.struct(_TRACK)),  # one for each of `objects`
 )
 
 FRAMES = _table(
@@ -130,17 +148,55 @@ VIDEOS = _table(
     median_speed_mps=pa.float64(),
     seconds_by_verdict=_SECONDS,
     seconds_by_scale_source=_SECONDS,
-    backends=_texts("detect", "reconstruct", "screen", "explain"),
+    backends=_texts("detect", "reconstruct", "screen", "explain", "scene"),
     footage_id=_TEXT,
     rejected_rationales=pa.int32(),
     teacher_outcomes=pa.list_(pa.struct([("name", _TEXT), ("episodes", pa.int32())])),
     settings=_TEXT,
     label_rules_version=pa.int32(),
     build_id=_TEXT,
-    files=pa.list_(pa.struct([("path", _TEXT), ("rows", pa.int64()), ("bytes", pa.int64()), ("sha256", _TEXT)])),
+    files=_FILES,
+    given_gpx=_TEXT,
+    given_image_rate_hz=pa.float64(),
+    chapters=pa.list_(_texts("content_id", "source")),
+    time_scale=pa.float64(),
+    format_version=pa.int32(),
+    stage_versions=pa.list_(pa.struct([("name", _TEXT), ("version", pa.int32())])),
+    blurring_version=pa.int32(),
 )
 
-TABLES = {"episodes": EPISODES, "frames": FRAMES, "spans": SPANS, "videos": VIDEOS}
+SCENE_EMBEDDINGS = _table(t=pa.int32(), model=_TEXT, embedding=pa.list_(pa.float32()))
+
+OBJECT_TRACKS = _table(t=pa.int32(), object_index=pa.int32(), **_TRACK)
+"""Reserved. A row is one of the `objects` of the frame at `t`."""
+
+EXCLUSIONS = _table(
+    scope=_TEXT,  # video, interval or episode
+    episode_id=_TEXT,
+    start_s=pa.float64(),
+    end_s=pa.float64(),
+    reason=_TEXT,
+    excluded_at=_TIME,
+    undo_files=_FILES,
+)
+"""Reserved. A row is one decision. The rows that it took out lie in `undo_files`, outside the tables' folders."""
+
+SNAPSHOT = _table(snapshot=_TEXT, taken_at=_TIME, build_id=_TEXT, files=_FILES, amendment=_TEXT, amended_at=_TIME)
+"""Reserved, for `snapshots/NAME.parquet`, with dataset.json under METADATA_KEY.
+
+A row is a video, whose `files` include its record. `amendment` says how a takedown or a stricter blurring changed it.
+"""
+
+TABLES = {
+    "episodes": EPISODES,
+    "frames": FRAMES,
+    "spans": SPANS,
+    "videos": VIDEOS,
+    "scene_embeddings": SCENE_EMBEDDINGS,
+    "object_tracks": OBJECT_TRACKS,
+    "exclusions": EXCLUSIONS,
+}
+"""Each has a folder, with a file for each video that has rows in it."""
 CUSTOM_TABLES = "tables"
 """The folder of the tables that users' stages add."""
 CUSTOM_NAME = r"[a-z][a-z0-9_]{0,63}"
@@ -181,6 +237,8 @@ class TableFile(msgspec.Struct, frozen=True):
     rows: int
     bytes: int
     sha256: str
+    migrated_from: str | None = None
+    """The SHA-256 under which these rows were published in format 1."""
 
     @property
     def table(self) -> str:
@@ -192,6 +250,16 @@ class PoseFile(msgspec.Struct, frozen=True):
     rate_hz: float | None
     offset_s: float
     metric: bool
+
+
+class Chapter(msgspec.Struct, frozen=True):
+    content_id: str
+    source: str
+
+
+class StageVersion(msgspec.Struct, frozen=True):
+    name: str
+    version: int
 
 
 class Video(msgspec.Struct, frozen=True, kw_only=True):
@@ -208,6 +276,11 @@ class Video(msgspec.Struct, frozen=True, kw_only=True):
     given_camera_height_m: float | None = None
     given_split: str | None = None
     given_poses: PoseFile | None = None
+    given_gpx: str | None = None
+    """The content id of the GPX file beside it."""
+    given_image_rate_hz: float | None = None
+    chapters: tuple[Chapter, ...] = ()
+    """The files that follow the first."""
 
 
 class MeasuredVideo(Video, frozen=True, kw_only=True):
@@ -224,6 +297,12 @@ class MeasuredVideo(Video, frozen=True, kw_only=True):
     seconds_by_scale_source: list[Seconds]
     backends: dict[str, str | None]
     footage_id: str
+    time_scale: float = 1.0
+    """Real seconds for each second of the file."""
+    stage_versions: tuple[StageVersion, ...] | None = None
+    """Of all the stages of the wildnav that made its frames. None if they were made in format 1."""
+    blurring_version: int | None = None
+    """None if its faces were kept."""
 
 
 class VideoRecord(MeasuredVideo, frozen=True, kw_only=True):
@@ -236,6 +315,8 @@ class VideoRecord(MeasuredVideo, frozen=True, kw_only=True):
     build_id: str
     files: list[TableFile]
     """Its files in the other tables, in the order in which they are published."""
+    format_version: int = 1
+    """Of those files."""
 
     def __post_init__(self) -> None:
         # Thousands of records carry the same text.

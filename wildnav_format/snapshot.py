@@ -6,10 +6,10 @@ episodes.
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,14 @@ import pyarrow.parquet as pq
 
 from wildnav_format.dataset import CARD, DatasetReader, table_path
 from wildnav_format.description import Description
-from wildnav_format.errors import SourceError, UsageError, is_disk_full, store_errors_as_usage
+from wildnav_format.errors import FileChanged, SourceError, UsageError, is_disk_full, store_errors_as_usage
 from wildnav_format.folder import Folder, sha256, thread_map
-from wildnav_format.parquet import ROWS_PER_GROUP, group_starts, has_sound_checksums, open_parquet
+from wildnav_format.format_1 import migrated_from, open_any_format
+from wildnav_format.parquet import ROWS_PER_GROUP, group_starts, has_sound_checksums
 from wildnav_format.remote import FileVersion, RemoteFile
 from wildnav_format.schema import TABLES, TableFile, VideoRecord, custom_table
+
+T = TypeVar("T")
 
 MAX_NAMED = 5
 CACHED_READS = 64
@@ -40,26 +43,28 @@ class PublishedFile:
     rows: int
     bytes: int
     sha256: str
+    migrated_from: str | None = None
 
     @classmethod
     def of(cls, folder: Folder, file: TableFile) -> "PublishedFile":
-        return cls(folder, file.path, file.rows, file.bytes, file.sha256)
+        return cls(folder, file.path, file.rows, file.bytes, file.sha256, file.migrated_from)
 
     @contextlib.contextmanager
     def open(self, in_part: bool = False) -> Iterator[pq.ParquetFile]:
         """Opens it, and raises SourceError rather than give a byte that has changed since it was published.
 
         The whole is hashed, once in each process, unless it is wanted only `in_part` and has checksums of its own.
+        A file that was migrated meanwhile has the same rows, and serves.
         """
         checked = _checked_versions.get((self, in_part))
         try:
             with self.folder.open(self.path, in_ranges=in_part or bool(checked)) as file:
                 if (version := _version_of(file)) != checked:
                     is_sound = (in_part and has_sound_checksums(file)) or sha256(file) == self.sha256
-                    if not is_sound or version.size != self.bytes:
+                    if not (is_sound and version.size == self.bytes) and migrated_from(file) != self.sha256:
                         raise OSError("it is damaged, or has changed since it was published")
                     _checked_versions[self, in_part] = version
-                parquet = open_parquet(file)
+                parquet = open_any_format(file)
                 if parquet.metadata.num_rows != self.rows:
                     raise OSError("it is not the file that its videos row describes")
                 yield parquet
@@ -72,8 +77,14 @@ class PublishedFile:
             ) from None
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.apply(lambda parquet: parquet.read(columns, use_threads=False))
+
+    def apply(self, read: Callable[[pq.ParquetFile], T]) -> T:
+        """Opens and reads it. On a store, a read fails if a migration replaces the file under it, and is repeated."""
+        with contextlib.suppress(FileChanged), self.open() as parquet:
+            return read(parquet)
         with self.open() as parquet:
-            return parquet.read(columns, use_threads=False)
+            return read(parquet)
 
     def take(self, rows: Sequence[int], columns: Sequence[str]) -> pa.Table:
         """Reads ascending rows. Their neighbours are decoded with them and cached, as they are often wanted next."""
@@ -94,8 +105,8 @@ class Shard:
 
     @property
     def identity(self) -> str:
-        """Changes with any of its labels or images. Runs store digests of it."""
-        return f"{self.episodes.sha256} {self.frames.sha256}"
+        """Changes with any of its labels or images, but not with a migration. Runs store digests of it."""
+        return f"{self.episodes.migrated_from or self.episodes.sha256} {self.frames.sha256}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,17 +162,20 @@ class Snapshot:
         return {key: old for key, record in self.videos.items() if (old := self.description.old_values(record))}
 
     def check_labels(self) -> None:
-        """Refuses a dataset that a change of labels has reached only in part, since no episode says which it has."""
-        labels = ("episodes.", "label_rules_version")
-        if stale := [key for key, old in self.old_values().items() if any(name.startswith(labels) for name in old)]:
+        """Refuses a dataset that new goals or splits have reached only in part, since no episode says which it has."""
+        if stale := [key for key, old in self.old_values().items() if any(n.startswith("episodes.") for n in old)]:
             raise UsageError(
-                f"In {self.folder}, these videos still have old goals, splits or label rules: "
+                f"In {self.folder}, these videos still have old goals or splits: "
                 f"{_abridged([self.videos[key].source for key in stale])}. `wildnav build --out DATASET` relabels them."
             )
 
     def notes(self) -> list[str]:
         """What a user should know, though it stops no reader."""
+        rules = self.description and self.description.label_rules_version
         noted = {
+            "were labelled by another version of wildnav than the rest": [
+                record.source for record in self.videos.values() if record.label_rules_version != rules
+            ],
             "were built with other settings than the rest": [self.videos[key].source for key in self.old_values()],
             "are being published or removed, and are left out": self.left_out,
         }
@@ -189,7 +203,9 @@ def _whole_videos(dataset: DatasetReader, tables: list[str]) -> tuple[dict[str, 
     dataset.refuse_lfs_pointers({path: size for own in sizes.values() for path, size in own.items()})
     records = dataset.records()
     known = sorted((sizes.keys() | records.keys()) - dataset.removed_ids())
-    videos = {key: records[key] for key in known if not _missing(key, records.get(key), sizes.get(key, {}), tables)}
+    videos = {
+        key: records[key] for key in known if not _missing(dataset, key, records.get(key), sizes.get(key, {}), tables)
+    }
     # The listings were not made at one moment, so a build may have passed between them.
     doubted = [key for key in known if key not in videos]
     faults = []
@@ -209,18 +225,20 @@ def _look_again(dataset: DatasetReader, video_id: str, tables: list[str]) -> Vid
     if dataset.is_changing(video_id):
         return None
     record = dataset.record(video_id)
-    if fault := _missing(video_id, record, dataset.files_of(video_id, tables), tables):
+    if fault := _missing(dataset, video_id, record, dataset.files_of(video_id, tables), tables):
         return None if dataset.is_changing(video_id) or dataset.record(video_id) != record else fault
     return record
 
 
-def _missing(video_id: str, record: VideoRecord | None, sizes: dict[str, int], tables: Iterable[str]) -> str | None:
+def _missing(
+    dataset: DatasetReader, video_id: str, record: VideoRecord | None, sizes: dict[str, int], tables: Iterable[str]
+) -> str | None:
     if record is None:
         return missing_record(video_id, bool(sizes))
-    for file in record.files:
-        if (size := sizes.get(file.path)) != file.bytes and file.table in (*TABLES, *tables):
-            fault = "is missing" if size is None else f"has {size:,} bytes, where {file.bytes:,} were published"
-            return _with_remedy(f"{file.path} {fault}", video_id)
+    for file in dataset.lost_files((file for file in record.files if file.table in (*TABLES, *tables)), sizes):
+        size = sizes.get(file.path)
+        fault = "is missing" if size is None else f"has {size:,} bytes, where {file.bytes:,} were published"
+        return _with_remedy(f"{file.path} {fault}", video_id)
     return None
 
 
@@ -240,7 +258,10 @@ def _version_of(file: BinaryIO) -> FileVersion:
 @lru_cache(maxsize=CACHED_READS)
 def _row_groups(file: PublishedFile, start: int, stop: int, columns: tuple[str, ...]) -> tuple[int, pa.Table]:
     """Reads the groups that hold the rows from `start` to before `stop`. Returns their first row's number too."""
-    with file.open() as parquet:
+
+    def read(parquet: pq.ParquetFile) -> tuple[int, pa.Table]:
         starts = group_starts(parquet)
         first, last = np.searchsorted(starts, [start, stop - 1], side="right") - 1
         return starts[first], parquet.read_row_groups(range(first, last + 1), list(columns), use_threads=False)
+
+    return file.apply(read)

@@ -113,10 +113,10 @@ def test_goals_splits_and_blurring_change_only_with_reprocess(project, layer, do
     assert work(project.plan(project.source("walk.mp4"), layer=layer, reprocess=True)) == [("paris/walk.mp4", done)]
 
 
-def test_new_label_rules_need_reprocess(project):
+def test_going_back_to_older_label_rules_needs_reprocess(project):
     path = project.folder / "data/dataset.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"label_rules_version": 0}))
-    with pytest.raises(UsageError, match="label_rules_version from 0"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"label_rules_version": 99}))
+    with pytest.raises(UsageError, match="A later version of wildnav"):
         project.plan()
 
 

@@ -17,7 +17,7 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
-from wildnav_data.stages.pipelines import footage_id
+from wildnav_data.stages.pipelines import footage_id, stage_versions
 from wildnav_data.stages.publish import publish
 from wildnav_data.stages.rows import describe, frame_row, span_row
 from wildnav_format.camera import Camera, Lens
@@ -71,8 +71,15 @@ class MadeWalk:
             median_speed_mps=self.speed_mps,
             seconds_by_verdict=[Seconds("cut", 2), Seconds(KEPT, self.seconds - 2)],
             seconds_by_scale_source=[Seconds("given", self.seconds - 2)],
-            backends={"detect": None, "reconstruct": "odometry", "screen": "geometry", "explain": "rules"},
+            backends={
+                "detect": None,
+                "reconstruct": "odometry",
+                "screen": "geometry",
+                "explain": "rules",
+                "scene": None,
+            },
             footage_id=footage_id(self.video, settings),
+            stage_versions=stage_versions(),
         )
 
     def publish(self, dataset, *layers):

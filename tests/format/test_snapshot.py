@@ -47,7 +47,7 @@ def test_a_copy_has_the_same_identity_until_it_is_changed(built, folder):
 
 def test_a_later_format_is_refused(folder):
     description = folder / "dataset.json"
-    description.write_text(description.read_text().replace('"format_version": 1', '"format_version": 99'))
+    description.write_text(description.read_text().replace('"format_version": 2', '"format_version": 99'))
     with pytest.raises(UsageError, match=r"format version 99.*Upgrade"):
         Snapshot.open(str(folder))
 

@@ -24,6 +24,15 @@ from wildnav_sim.walk import Walk
 RELEASED = Path(__file__).with_name("0.3.0")
 
 
+def old_rows(dataset):
+    """Of the released files, the released columns. A record names its files' hashes, and more backends now."""
+    rows = all_rows(dataset)
+    return {
+        path: [{name: row[name] for name in old[0] if name not in ("files", "backends")} for row in rows[path]]
+        for path, old in all_rows(RELEASED / "dataset").items()
+    }
+
+
 @pytest.fixture
 def copy(tmp_path):
     return shutil.copytree(RELEASED, tmp_path / "copy")
@@ -33,7 +42,7 @@ def test_the_dataset_verifies_and_is_up_to_date(copy):
     note, verdict = wildnav("verify", copy / "dataset").splitlines()
     assert verdict == "2 videos, 14 episodes: every invariant holds." and "copies can come back" in note
     assert "0 built, 2 up to date" in wildnav("build", "--out", copy / "dataset")
-    assert all_rows(copy / "dataset") == all_rows(RELEASED / "dataset")
+    assert old_rows(copy / "dataset") == old_rows(RELEASED / "dataset")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +94,7 @@ def test_the_dataset_takes_a_new_city_and_every_command_reads_it(copy):
     wildnav("build", copy / "new.mp4", "--out", data, "--city", "Oslo", "--split", "val")
     rows = all_rows(data)
     assert "Oslo" in {row["city"] for row in table(rows, "episodes")}
-    assert all(rows[path] == old for path, old in all_rows(RELEASED / "dataset").items())
+    assert old_rows(data) == old_rows(RELEASED / "dataset")
     wildnav("verify", data)
     model("train", data, "--init", copy / "run", "--steps", 1, "--out", copy / "tuned")
     wildnav("mine", data, copy / "predictions.parquet", "--out", copy / "tail")

@@ -23,6 +23,7 @@ from wildnav_data.builder.workers import cluster_address, new_executor
 from wildnav_data.dataset.card import refresh_card
 from wildnav_data.dataset.commit import recover_withdrawals, recover_writes, withdraw, write_description
 from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dataset.migration import migrate
 from wildnav_data.dedup.originals import has_duplicates
 from wildnav_data.dedup.recordings import import_lock
 from wildnav_data.dedup.search import WriteConflict
@@ -47,7 +48,7 @@ from wildnav_data.video.sources import Source, find_sources
 from wildnav_format.dataset import STAGING, tombstone_path
 from wildnav_format.errors import SourceError, StoreError, UsageError
 from wildnav_format.folder import thread_map
-from wildnav_format.schema import VideoRecord
+from wildnav_format.schema import FORMAT_VERSION, VideoRecord
 
 if TYPE_CHECKING:
     from wildnav_data.teacher.client import Usage
@@ -200,7 +201,7 @@ class Build:
             self._has_begun = True
             self._run(held, around)
             if len(self._built) == len(held):
-                write_description(self._plan.dataset, self._plan.description)
+                self._write_description()
                 return True
         for job in jobs:
             self._failures.setdefault(job.video.video_id, Failure(job.video.source, NOT_CHANGED))
@@ -209,8 +210,14 @@ class Build:
 
     def _begin(self) -> None:
         if not self._has_begun:
-            write_description(self._plan.dataset, self._plan.description)
+            self._write_description()
             self._has_begun = True
+
+    def _write_description(self) -> None:
+        write_description(self._plan.dataset, self._plan.description)
+        if any(record.format_version < FORMAT_VERSION for record in self._plan.records.values()):
+            with self._status.waiting(f"Migrating the dataset to format {FORMAT_VERSION}"):
+                migrate(self._plan.dataset)
 
     def _run(self, jobs: list[Job], around: Around) -> None:
         for job in jobs:

@@ -15,12 +15,20 @@ from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lo
 from wildnav_data.dedup.originals import has_lost_original, known_duplicates
 from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
-from wildnav_data.pipeline.job import NEW, Job
+from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
 from wildnav_data.settings import Layer, Settings, stored_layer
 from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note
-from wildnav_data.stages.pipelines import checked_settings, footage_id, has_current_footage, new_footage
+from wildnav_data.stages.pipelines import (
+    checked_settings,
+    footage_id,
+    has_current_footage,
+    has_old_footage,
+    new_footage,
+    recorded_settings,
+    stage_versions,
+)
 from wildnav_data.stages.recordings import RecordingMedia
 from wildnav_data.stages.rows import describe
 from wildnav_data.video.info import VideoInfo
@@ -29,21 +37,23 @@ from wildnav_format.dataset import tombstone_path
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_format.urls import without_secrets
+from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
-# A dataset with two kinds of goals, splits, labels or blurring misleads whoever trains on it.
+# A dataset with two kinds of goals, splits, objects or blurring misleads whoever trains on it.
 GUARDED = (
     "episodes.",
-    "label_rules_version",
     "perceive.detect",
     "perceive.keep_faces",
     "perceive.blur_score",
     "perceive.vocabulary",
 )
-LABEL_VALUES = ("episodes.", "label_rules_version", "teacher.")
+LABEL_VALUES = ("episodes.", "teacher.")
 PAID_FOR = ("teacher.explain", "teacher.model", "teacher.stride_s", "teacher.prompt_version")
 """Guarded too, once the dataset holds rationales that changing them would discard."""
 SCREENING = ("vlm_screen.", "teacher.model")
 """And these, once the teacher has screened it."""
+UNKNOWN_TO_FORMAT_1: dict[str, Any] = {"given_gpx": None, "chapters": ()}
+"""These files may always have lain beside a video, so finding them is no change by the user."""
 IMPORT_VERSION = 1
 """Raise it to have every import that is run again rebuild what it published."""
 
@@ -85,6 +95,11 @@ class Plan:
             is_screened = bool(before.values.get("vlm_screen.enabled"))
             guarded = GUARDED + PAID_FOR * is_taught + SCREENING * is_screened
             _refuse_changes(before.values, self.description.values, guarded)
+            if before.label_rules_version > LABEL_RULES_VERSION:
+                raise UsageError(
+                    "A later version of wildnav labelled this dataset. Upgrade wildnav, or add --reprocess to label it "
+                    "by this version's rules."
+                )
 
         self.pending: list[Item] = []
         """The sources that must be read or downloaded before anything can be decided about them."""
@@ -145,6 +160,10 @@ class Plan:
                 winner = None
             skipped += [Failure(copy.source.name, why) for copy in self.copies[video_id] if copy is not winner]
         return skipped + [Failure(video_id, LOST) for video_id in sorted(self._lost - self.copies.keys())]
+
+    def has_old_rows(self, record: VideoRecord) -> bool:
+        """Whether another version of wildnav made rows of it that only --reprocess renews."""
+        return _has_old_labels(record) or has_old_footage(record, self.settings)
 
     def position(self, video_id: str) -> tuple[Any, ...]:
         """In the run's order. Videos that were not named come last."""
@@ -276,7 +295,8 @@ class Plan:
         for video_id, record in self.records.items():
             if self.copies.get(video_id) or record.source in self.downloads:
                 continue
-            if not self._names_videos or any(n.startswith(LABEL_VALUES) for n in self.description.old_values(record)):
+            has_old_values = any(name.startswith(LABEL_VALUES) for name in self.description.old_values(record))
+            if not self._names_videos or has_old_values or (self.reprocess and _has_old_labels(record)):
                 decision = self._least_work(video_of(record), record, self._files, None)
                 jobs += [decision] if isinstance(decision, Job) else []
                 if isinstance(decision, Job) or not self._names_recordings:
@@ -364,17 +384,20 @@ class Plan:
             is_held=self.changes_blurring and old is not None and not description.has_blurring(old),
         )
         dataset = replace(self.dataset, precondition=precondition)
-        job = Job(video, settings, dataset, self.cache, footage, footage_id(video, settings), NEW, old)
+        job = Job(video, settings, dataset, self.cache, footage, footage_id(video, settings), stage_versions())
         if old is None:
             return job
-        lost = [file.path for file in old.files if files.get(file.path) != file.bytes]
+        if old.stage_versions is None:
+            video = msgspec.structs.replace(video, **UNKNOWN_TO_FORMAT_1)
+        lost = [file.path for file in self.dataset.lost_files(old.files, files)]
         lost_footage = any(not path.startswith("episodes/") for path in lost)
         old_values = description.old_values(old)
         changes = [*(key for key in Video.__struct_fields__ if getattr(old, key) != getattr(video, key)), *old_values]
         reason = f"changed {', '.join(changes) or ('a stage or wildnav' if settings.stages else 'version of wildnav')}"
         reason = f"{lost[0]} is missing or damaged" if lost else reason
-        job = replace(job, reason=reason, has_current_footage=has_current_footage(old, video, settings))
-        if footage and (lost_footage or not job.has_current_footage):
+        job = replace(job, reason=reason, published=old, has_current_footage=has_current_footage(old, video, settings))
+        is_renewed = self.reprocess and has_old_footage(old, settings)
+        if footage and (lost_footage or is_renewed or not job.has_current_footage):
             return job
         if footage and has_lost_original(self.dataset, old):
             return replace(job, reason="a video that it repeats is no longer in the dataset")
@@ -383,9 +406,11 @@ class Plan:
         if settings.teacher.explain and old_values.get("perceive.keep_faces"):
             why = "its heads are unblurred, so the teacher must not see it; build it again from its file"
             return Failure(video.source, why)
-        if lost or old.build_id != job.build_id(old.footage_id) or (job.has_current_footage and old_values):
-            return replace(job, footage=None)
-        return old
+        job = replace(job, video=video, footage=None)
+        # As for its footage, what was asked then is compared with what is asked now, both in this version's terms.
+        then = replace(job, video=video_of(old), settings=recorded_settings(old, settings))
+        is_changed = then.build_id("") != job.build_id("") or (job.has_current_footage and old_values)
+        return job if lost or is_changed or (self.reprocess and _has_old_labels(old)) else old
 
     def _import(self, video: Video, old: VideoRecord | None, files: dict[str, int], winner: Copy | None) -> Decision:
         """An import asks no teacher, and its row says so. A later build has it explain the episodes."""
@@ -463,6 +488,10 @@ def _with_values(video: Video, source: Source) -> Video:
         "given_split": source.split,
     }
     return msgspec.structs.replace(video, **{name: value for name, value in values.items() if value is not None})
+
+
+def _has_old_labels(record: VideoRecord) -> bool:
+    return record.label_rules_version != LABEL_RULES_VERSION
 
 
 def _ends_alike(one: str, other: str) -> bool:

@@ -16,6 +16,7 @@ from wildnav_data.dataset.commit import (
     write_tombstone,
 )
 from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dataset.migration import migrate
 from wildnav_data.dedup.fingerprint import Fingerprint
 from wildnav_data.dedup.originals import originals_by_copy
 from wildnav_data.dedup.recordings import prepare_hashes
@@ -30,7 +31,7 @@ from wildnav_data.stages.ingest import delete_leftovers, downloaded_ids
 from wildnav_data.stages.track import Track
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.sources import web_name
-from wildnav_format.dataset import table_path, video_id_of
+from wildnav_format.dataset import video_id_of
 from wildnav_format.errors import SourceError, UsageError, is_disk_full
 from wildnav_format.folder import thread_map
 from wildnav_format.urls import is_web
@@ -76,6 +77,8 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> Removal:
         thread_map(cache.forget, {video_id, *downloaded})
         delete_starting_with(cache.store, image_prefixes(copies))
         unpublish(dataset, video_id, drop_signature)
+        with _unless_full():  # a takedown must not fail for it
+            migrate(dataset)
         refresh_card(dataset)
         return Removal(video_id, source, bool(cached), originals)
 
@@ -83,8 +86,7 @@ def remove(dataset: Dataset, cache: Cache, wanted: str) -> Removal:
         return take_out()
     # The video's own files make the room. Its row and signature stay, so that this can be asked for again.
     thread_map(cache.forget, cached)
-    tables = (table_path(table, video_id) for table in (*dataset.custom_tables(), "spans", "frames"))
-    for path in [*dataset.episode_files(video_id), *tables]:
+    for path in dataset.table_paths(video_id):
         dataset.store.delete_file(path)
     with _unless_full():
         return take_out()

@@ -119,6 +119,5 @@ def _must_explain(job: Job) -> bool:
         return False
     if job.footage is None:
         return any(open_conversations(job, published_frames(job)))
-    old = job.published
-    is_repair = old and job.has_current_footage and old.build_id == job.build_id(old.footage_id)
+    is_repair = job.published and job.published.build_id == job.build_id(job.footage_id)
     return not is_repair and not explained_mark(job).is_whole()

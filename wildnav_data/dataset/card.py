@@ -23,6 +23,7 @@ the ground: x forward, y left. `dataset.json` has the conventions, vocabularies 
 | `spans` | an interval of a video, kept or dropped with a reason |
 | `videos` | a video: where it came from and how it was built |
 """
+_OPTIONAL_ROWS = {"scene_embeddings": "the scene model's embedding of the frame at `t`, for some of the frames"}
 
 
 def card_is_current(dataset: Dataset) -> bool:
@@ -57,8 +58,10 @@ def _card(dataset: Dataset, save_index: SaveIndex | None = None) -> bytes:
     credits = sorted((name, count) for name, count in channels.items() if name)
     episodes = sum((Counter(record.episodes_by_split) for record in records), Counter[str]())
     files = dataset.files()
-    custom = sorted({table_of(path) for path in files} - TABLES.keys())
-    added = "".join(f"| `{_config(table)}` | added by a custom stage, in `{table}/` |\n" for table in custom)
+    tables = {table_of(path) for path in files}
+    custom = sorted(tables - TABLES.keys())
+    added = "".join(f"| `{table}` | {row} |\n" for table, row in _OPTIONAL_ROWS.items() if table in tables)
+    added += "".join(f"| `{_config(table)}` | added by a custom stage, in `{table}/` |\n" for table in custom)
     lines = [
         "---",
         "task_categories: [robotics]",

@@ -78,10 +78,8 @@ class StagedWrite:
                 yield from read_rows(file, without)
 
     def publish(self, record: VideoRecord) -> None:
-        row, precondition = io.BytesIO(), self._dataset.precondition
+        row, precondition = record_bytes(record), self._dataset.precondition
         is_held = bool(precondition and precondition.is_held)
-        with contextlib.closing(RowWriter(row, TABLES["videos"])) as writer:
-            writer.add(msgspec.to_builtins(record))
         self._refuse_conflict(record)
         with self._dataset.lease() as settings_lease:
             expected = precondition and (precondition.description_found if is_held else precondition.description_wanted)
@@ -93,7 +91,7 @@ class StagedWrite:
                 text = msgspec.json.encode(precondition.origin) + b"\n"
                 self._store.put(origin_path(self._video_id), text, via=f"{self._prefix}origin")
             name = self._prefix + ("held" if is_held else "videos")
-            self._store.put(name, row.getvalue(), via=f"{name}.part")
+            self._store.put(name, row, via=f"{name}.part")
         if not is_held:
             _move_into_place(self._dataset, record, self._prefix, self._lease)
 
@@ -130,6 +128,14 @@ class StagedWrite:
         published = self._dataset.record(self._video_id) if precondition else None
         if precondition and published and video_of(published) not in (precondition.replaces, video_of(record)):
             raise SourceError("another run has just published it with another name, city, camera or split; run again")
+
+
+def record_bytes(record: VideoRecord) -> bytes:
+    """Its file in the videos table."""
+    file = io.BytesIO()
+    with contextlib.closing(RowWriter(file, TABLES["videos"])) as writer:
+        writer.add(msgspec.to_builtins(record))
+    return file.getvalue()
 
 
 @contextlib.contextmanager
@@ -194,9 +200,13 @@ def write_description(dataset: Dataset, description: Description) -> None:
             for video_id, record in dataset.records().items():
                 if not (description.has_blurring(record) or _has_held_write(dataset, video_id)):
                     raise UsageError(f"The blurring is unchanged, since {record.source} was not built again with it.")
-        lease.confirm()
-        text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
-        dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")
+        put_description(dataset, description, lease)
+
+
+def put_description(dataset: Dataset, description: Description, lease: Lease) -> None:
+    lease.confirm()
+    text = msgspec.json.format(msgspec.json.encode(description)) + b"\n"
+    dataset.store.put(DESCRIPTION, text, via=f"{STAGING}/description.part")
 
 
 def staged_ids(dataset: Dataset) -> list[str]:
@@ -269,8 +279,7 @@ def recover_withdrawals(
 
 
 def _delete_files(dataset: Dataset, video_id: str, lease: Lease) -> None:
-    tables = [table_path(table, video_id) for table in (*dataset.custom_tables(), "spans", "frames")]
-    for path in [origin_path(video_id), table_path("videos", video_id), *dataset.episode_files(video_id), *tables]:
+    for path in [origin_path(video_id), table_path("videos", video_id), *dataset.table_paths(video_id)]:
         lease.confirm()
         dataset.store.delete_file(path)
 
@@ -321,8 +330,7 @@ def _move_into_place(dataset: Dataset, record: VideoRecord, prefix: str, lease: 
     store, video_id = dataset.store, record.video_id
     videos, paths = table_path("videos", video_id), [file.path for file in record.files]
     waiting = [path for path in paths if store.is_file(_staged(prefix, path))]
-    tables = [table_path(table, video_id) for table in (*dataset.custom_tables(), "frames")]
-    for path in [videos, *dataset.episode_files(video_id), *tables]:
+    for path in [videos, *dataset.table_paths(video_id)]:
         if path not in paths or (path in waiting and path.startswith("episodes/")):
             lease.confirm()
             store.delete_file(path)

@@ -6,7 +6,7 @@ import msgspec
 
 from wildnav_data.io.leases import Lease
 from wildnav_data.io.store import Store
-from wildnav_format.dataset import CARD, REMOVED, STAGING, DatasetReader, SaveIndex, digest, video_id_of
+from wildnav_format.dataset import CARD, REMOVED, STAGING, DatasetReader, SaveIndex, digest, table_path, video_id_of
 from wildnav_format.description import Description
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import LITTER
@@ -77,6 +77,11 @@ class Dataset(DatasetReader):
         """The lock that is held to change the settings, and for the moment in which a staged write is committed."""
         # Runs of earlier versions know it by this name.
         return self.store.lease(f"{STAGING}/card.lock")
+
+    def table_paths(self, video_id: str) -> list[str]:
+        """Where a video may have files, besides its record. Each comes before those that its rows refer to."""
+        own = [table for table in reversed(TABLES) if table not in ("episodes", "videos")]
+        return [*self.episode_files(video_id), *(table_path(name, video_id) for name in (*self.custom_tables(), *own))]
 
     def origins(self, save_index: SaveIndex | None = None) -> dict[str, Origin]:
         def parse(_path: str, data: bytes) -> Origin | None:

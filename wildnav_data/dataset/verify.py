@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 from wildnav_data.dataset.card import card_is_current
 from wildnav_data.dataset.commit import staged_ids
 from wildnav_data.dataset.dataset import Dataset
+from wildnav_format import format_1
 from wildnav_format.dataset import table_path, video_id_of
 from wildnav_format.description import Description
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import size_and_sha256
 from wildnav_format.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
-from wildnav_format.schema import EPISODES, FRAMES, TABLES, Row, TableFile, VideoRecord, table_of
+from wildnav_format.schema import FORMAT_VERSION, FRAMES, TABLES, Row, TableFile, VideoRecord, table_of
 from wildnav_format.snapshot import missing_record
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, META_ACTIONS, ROUTE_STEPS, SCENARIOS
 
@@ -28,10 +29,13 @@ TOLERANCE_M = 0.002
 
 
 REQUIRED = {
-    "episodes": [name for name in EPISODES.names if not name.startswith(("rationale", "objects", "country"))],
+    "episodes": [
+        name for name in format_1.SCHEMAS["episodes"].names if not name.startswith(("rationale", "objects", "country"))
+    ],
     "frames": [name for name in FRAMES.names if name != "objects"],
     "spans": ["city", "source", "start_s", "end_s", "verdict"],
     "videos": ["city", "source", "duration_s", "settings", "build_id"],
+    "scene_embeddings": TABLES["scene_embeddings"].names,
 }
 """The columns that are never null."""
 
@@ -97,7 +101,8 @@ def verify_tables(dataset: Dataset, check_video: VideoCheck) -> Findings:
             findings.notices.append(f"{video_id} is only partly removed; run `wildnav remove` again")
         findings.add(own)
     findings.faults += _mixed_schemas(findings.schemas)
-    if not findings.faults and not card_is_current(dataset):
+    is_old = description and description.format_version < FORMAT_VERSION  # its card is an older release's
+    if not (findings.faults or is_old or card_is_current(dataset)):
         findings.notices.append("README.md is out of date; `wildnav build --out DATASET` rewrites it")
     return findings
 
@@ -122,6 +127,7 @@ def _verify_video(
     episodes = {path.split("/")[1]: own for path, own in rows.items() if path.startswith("episodes/")}
     name = f"{record.source} ({video_id})" if record else video_id
     faults = [*_frame_and_episode_faults(frames, episodes)]
+    embeddings = rows.get(table_path("scene_embeddings", video_id), [])
     # A first build that was killed while it wrote has published nothing, and so lacks nothing.
     if record is None and (rows or video_id in dataset.listed_ids()) and not dataset.is_changing(video_id):
         findings.faults.append(missing_record(video_id, bool(rows)))
@@ -129,7 +135,12 @@ def _verify_video(
         findings.notices.append(f"{video_id} is unfinished; run the same command again to complete it")
     else:
         further, notices = check_video(VideoRows(record, frames, spans, episodes, is_well_formed=not faults))
-        faults += [*further, *_changed_files(dataset, record, list(rows))]
+        faults += [*further, *_embedding_faults(record, frames, embeddings)]
+        faults += _changed_files(dataset, record, list(rows))
+        if description and description.format_version != record.format_version:
+            notices.append("is still in format 1; `wildnav build --out DATASET` migrates it")
+        if description and description.label_rules_version != record.label_rules_version:
+            notices.append("has the labels of another version of wildnav; `wildnav build --reprocess` renews them")
         findings.videos, findings.episodes = 1, sum(map(len, episodes.values()))
         if description and (old := description.old_values(record)):
             values = ", ".join(f"{setting}={value}" for setting, value in old.items())
@@ -155,9 +166,11 @@ def _read_sound_file(dataset: Dataset, path: str, schemas: dict[str, pa.Schema])
                     raise _Broken("holds rows of another video")
                 if table == "frames" and not _is_jpeg(row["image"]):
                     raise _Broken(f"has no whole JPEG at t={row['t']}")
-                if missing := [name for name in REQUIRED[table] if row[name] is None]:
+                if missing := [name for name in REQUIRED.get(table, ()) if row[name] is None]:
                     raise _Broken(f"has a row without {missing[0]}")
                 row.pop("image", None)
+                if table == "scene_embeddings":
+                    row["embedding"] = np.array(row["embedding"], np.float32)
                 rows.append(row)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise _Broken(f"cannot be read ({error}); copy it again, or delete it and build that video again") from None
@@ -166,7 +179,8 @@ def _read_sound_file(dataset: Dataset, path: str, schemas: dict[str, pa.Schema])
 
 def _check_layout(parquet: pq.ParquetFile, table: str) -> None:
     found, wanted = parquet.schema_arrow, TABLES[table]
-    if not found.equals(wanted) or not (wanted.metadata or {}).items() <= (found.metadata or {}).items():
+    is_known = found.equals(wanted) or found.equals(format_1.SCHEMAS[table])
+    if not is_known or not (wanted.metadata or {}).items() <= (found.metadata or {}).items():
         raise _Broken(f"does not have the schema of {table}")
     if parquet.metadata.num_rows == 0:
         raise _Broken("has no rows")
@@ -203,7 +217,7 @@ def _is_jpeg(image: Row | None) -> bool:
 
 def _is_unchanged(dataset: Dataset, file: TableFile) -> bool:
     try:
-        return size_and_sha256(dataset.store, file.path) == (file.bytes, file.sha256)
+        return size_and_sha256(dataset.store, file.path) == (file.bytes, file.sha256) or dataset.is_migrated(file)
     except FileNotFoundError:  # a run has just deleted it
         return False
 
@@ -216,6 +230,16 @@ def _changed_files(dataset: Dataset, record: VideoRecord, paths: list[str]) -> I
             yield f"{file.path} has changed since it was published; copy it again, or delete it and build it again"
     for path in sorted(set(paths) - {file.path for file in record.files} - {table_path("videos", record.video_id)}):
         yield f"{path} was not published with it; move it out"
+
+
+def _embedding_faults(record: VideoRecord, frames: list[Row], rows: list[Row]) -> Iterator[str]:
+    seconds, vectors = [row["t"] for row in rows], [row["embedding"] for row in rows]
+    if seconds != sorted({frame["t"] for frame in frames}.intersection(seconds)):
+        yield "its scene embeddings are not of its frames, in order of t, each once"
+    if any((row["city"], row["model"]) != (record.city, record.backends.get("scene")) for row in rows):
+        yield "its scene embeddings do not all have its city and its scene model"
+    if len(set(map(len, vectors))) > 1 or not all(abs(np.linalg.norm(each) - 1) < 0.01 for each in vectors):
+        yield "its scene embeddings are not unit vectors of one size"
 
 
 def _frame_and_episode_faults(frames: list[Row], episodes: Episodes) -> Iterator[str]:

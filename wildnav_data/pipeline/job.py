@@ -7,7 +7,7 @@ from wildnav_data.io.entry import fingerprint
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.stage import Footage
 from wildnav_data.settings import Settings
-from wildnav_format.schema import Video, VideoRecord
+from wildnav_format.schema import StageVersion, Video, VideoRecord
 from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
 NEW = "new"
@@ -23,10 +23,12 @@ class Job:
     """None where the published frames and spans are good, and only the labels are made again."""
     footage_id: str
     """Stands for the frames and spans that these settings give."""
+    stage_versions: tuple[StageVersion, ...] = ()
+    """Of the wildnav that gives that id."""
     reason: str = NEW
     published: VideoRecord | None = None
     has_current_footage: bool = False
-    """Whether the published frames and spans are those."""
+    """Whether the published frames and spans were made with these settings, if perhaps by an earlier wildnav."""
 
     @property
     def is_held(self) -> bool:

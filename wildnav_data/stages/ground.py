@@ -1,12 +1,13 @@
 """Put each kept second's image, pose and objects together, with the objects placed on the ground.
 
-These are the rows of the frames and spans tables. They hold every image, so they are streamed and never cached.
+These are the rows of the frames, spans and scene_embeddings tables. They are large, so they are streamed and
+never cached.
 """
 
 import bisect
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.pipeline.stage import Detector, Footage
@@ -14,7 +15,8 @@ from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, is_copy_of_removed
 from wildnav_data.stages.anonymize import Anonymize, Jpegs
 from wildnav_data.stages.detect import confident_detections
 from wildnav_data.stages.recordings import recording_of
-from wildnav_data.stages.rows import frame_row, span_row
+from wildnav_data.stages.rows import embedding_row, frame_row, span_row
+from wildnav_data.stages.scene import DescribeScene, load_embeddings
 from wildnav_data.stages.screen import Screened
 from wildnav_format.images import decode_jpeg, encode_jpeg
 from wildnav_format.objects import Detections
@@ -50,6 +52,14 @@ def span_rows(footage: Footage, spans: list[Span]) -> Iterator[Row]:
             _, nearest = min((abs(t - middle_s), t) for t in jpegs)
             small = encode_jpeg(thumbnail(decode_jpeg(jpegs[nearest])), footage.settings.video.jpeg_quality)
         yield span_row(footage.video, span, small)
+
+
+def embedding_rows(footage: Footage, seconds: Container[int]) -> Iterator[Row]:
+    """Of those seconds that the scene model embedded."""
+    for stage in footage.stages(DescribeScene):
+        for t, embedding in sorted(load_embeddings(footage).items()):
+            if t in seconds:
+                yield embedding_row(footage.video, t, stage.model, embedding)
 
 
 def whole_seconds(span: Span) -> range:

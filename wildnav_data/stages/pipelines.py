@@ -44,7 +44,7 @@ from wildnav_data.stages.screen import Screen
 from wildnav_data.stages.track import Track
 from wildnav_data.stages.vlm_screen import VlmScreen
 from wildnav_format.errors import UsageError
-from wildnav_format.schema import Video, VideoRecord, custom_table
+from wildnav_format.schema import StageVersion, Video, VideoRecord, custom_table
 
 Pipeline = tuple[Any, ...]
 """Of Stage classes."""
@@ -74,9 +74,6 @@ ROBOT_LOG: Pipeline = (ReadRecording, HashImages, DeduplicateRecordings, Detect,
 RENDERED_WALK: Pipeline = (ReadRecording, TrueBoxes, Anonymize, ScreenRecording, Publish)
 RELABEL: Pipeline = (Explain, Publish)
 
-ID_PREFIX = "2-"
-"""Footage ids without it were made by 0.4 or earlier, from all the settings."""
-
 
 def new_footage(video: Video, media: Media, settings: Settings, cache: Cache, pipeline: Pipeline = ()) -> Footage:
     """On the pipeline for its kind of source, unless one is given."""
@@ -96,17 +93,31 @@ def without_dataset(footage: Footage, *wanted: type[Stage]) -> Footage:
 
 def footage_id(video: Video, settings: Settings) -> str:
     """Stands for a video's frames and spans. While it stays the same, labels can be redone without the video."""
-    return ID_PREFIX + fingerprint(video.video_id, _result_fingerprint(_anonymous(video), _Same(settings)))
+    return fingerprint(video.video_id, _result_fingerprint(_anonymous(video), _Same(settings)))
 
 
 def has_current_footage(record: VideoRecord, video: Video, settings: Settings) -> bool:
-    if record.footage_id.startswith(ID_PREFIX):
+    """Whether the user asks for the frames and spans that were asked for then. An upgrade does not change that."""
+    if record.stage_versions == stage_versions():
         return record.footage_id == footage_id(video, settings)
-    # Its settings say what it was made with, though not which model files.
-    built = _stored_settings(record.settings)
-    stages = [step.stage for step in _steps(VIDEO, _anonymous(record), _Same(built), None).values()]
-    is_known = all(stage.version == 1 and not stage.local_files() for stage in stages)
-    return is_known and footage_id(record, built) == footage_id(video, settings)
+    # Ids of two versions do not compare, so this version gives one to what the record says that it was made with.
+    built = recorded_settings(record, settings)
+    return built.stages == settings.stages and footage_id(record, built) == footage_id(video, settings)
+
+
+def has_old_footage(record: VideoRecord, settings: Settings) -> bool:
+    """Whether another version of wildnav made its frames and spans, and this one might make others."""
+    return record.stage_versions != stage_versions() and record.footage_id != footage_id(record, settings)
+
+
+def stage_versions() -> tuple[StageVersion, ...]:
+    versions = {kind.name: kind.version for kind in (*VIDEO, *ROBOT_LOG, *RENDERED_WALK)}
+    return tuple(StageVersion(*pair) for pair in sorted(versions.items()))
+
+
+def recorded_settings(record: VideoRecord, present: Settings) -> Settings:
+    """Those that a video was built with. Newer ones have their defaults, and plugins are the present run's."""
+    return _recorded_settings(record.settings, _Same(present))
 
 
 def checked_settings(*asked: Layer, inherited: Sequence[Layer] = ()) -> Settings:
@@ -204,9 +215,8 @@ class _Same:
 
 def _anonymous(video: Video) -> Video:
     """Without what no stage's result depends on."""
-    given = {
-        name: getattr(video, name) for name in ("platform", "given_fov_deg", "given_camera_height_m", "given_poses")
-    }
+    labels = ("video_id", "source", "city", "country", "url", "license", "given_split")
+    given = {name: getattr(video, name) for name in Video.__struct_fields__ if name not in labels}
     return Video(video_id="", source="", **given)
 
 
@@ -219,10 +229,12 @@ def _steps(pipeline: Pipeline, video: Video, same: _Same, media_identity: object
 @functools.lru_cache(maxsize=64)
 def _result_fingerprint(video: Video, same: _Same) -> str:
     steps = _steps(VIDEO, video, same, None).values()
-    results = [step.fingerprint for step in steps if isinstance(step.stage, Screen | Anonymize | Annotator)]
+    results = [
+        step.fingerprint for step in steps if isinstance(step.stage, Screen | Anonymize | DescribeScene | Annotator)
+    ]
     return fingerprint(sorted(results), same.settings.perceive.vocabulary)
 
 
 @functools.lru_cache(maxsize=16)
-def _stored_settings(text: str) -> Settings:
-    return resolve_settings(stored_layer(json.loads(text)))
+def _recorded_settings(text: str, present: _Same) -> Settings:
+    return resolve_settings(stored_layer(json.loads(text)), {"plugins": present.settings.plugins})

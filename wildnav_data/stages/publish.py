@@ -22,15 +22,17 @@ from wildnav_data.stages.anonymize import Anonymize, image_prefixes
 from wildnav_data.stages.deduplicate import Deduplicate, Enter
 from wildnav_data.stages.detect import Detect
 from wildnav_data.stages.explain import Explain, explained_episodes
-from wildnav_data.stages.ground import frame_rows, span_rows, whole_seconds
+from wildnav_data.stages.ground import embedding_rows, frame_rows, span_rows, whole_seconds
 from wildnav_data.stages.recordings import TrueBoxes, recording_of
 from wildnav_data.stages.rows import episode_row
+from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_data.teacher.rules import RATIONALE_SOURCE
 from wildnav_format.errors import SourceError
 from wildnav_format.parquet import rows_of
 from wildnav_format.schema import (
     FIRST_ATTEMPT,
+    FORMAT_VERSION,
     RETRY,
     TABLES,
     MeasuredVideo,
@@ -48,7 +50,7 @@ RELABEL_FACTOR = 10
 
 class Publish(DriverStage):
     name = "publish"
-    inputs = (Screen, Anonymize, Detector, Annotator, Explain)
+    inputs = (Screen, Anonymize, Detector, DescribeScene, Annotator, Explain)
 
     def coordinate(self, run: VideoRun) -> VideoRecord:
         job, footage = run.job, run.footage
@@ -72,6 +74,7 @@ def _publish_footage(job: Job, footage: Footage, enter: Enter | None) -> VideoRe
         span_rows(footage, screened.spans),
         {stage.name: stage.table(footage, seconds) for stage in footage.stages(Annotator)},
         partial(enter, footage, screened.spans) if enter else lambda: None,
+        embedding_rows(footage, seconds),
     )
 
 
@@ -82,10 +85,12 @@ def publish(
     spans: Iterable[Row],
     custom_tables: Mapping[str, pa.Table] = {},
     before_commit: Callable[[], object] = lambda: None,
+    embeddings: Iterable[Row] = (),
 ) -> VideoRecord:
     with staged_write(job.dataset, job.video.video_id) as staged:
         staged.write("frames", frames)
         staged.write("spans", spans)
+        staged.write("scene_embeddings", embeddings)
         for name, table in custom_tables.items():
             staged.write(custom_table(name), table)
         record = _label(job, staged, measured, job.settings.model_dump(mode="json"))
@@ -125,6 +130,9 @@ def _label(job: Job, staged: StagedWrite, measured: MeasuredVideo, settings: Row
     details = (span["detail"] for span in staged.read("spans", without="thumbnail"))
     recorded = {t: names for detail in details for t, names in recorded_scenarios(detail).items()}
 
+    # The confidence of format 1's frames was not calibrated, so no error follows from it.
+    unknown = {"expected_error_m": None} if measured.stage_versions is None else {}
+
     def episodes() -> Iterator[Row]:
         nonlocal rejected
         frames = staged.read("frames", without=None if teacher.explain else "image")
@@ -133,7 +141,8 @@ def _label(job: Job, staged: StagedWrite, measured: MeasuredVideo, settings: Row
             rejected += bool(failure)
             if attempts:
                 outcomes[failure.partition(":")[0] if failure else FIRST_ATTEMPT if attempts == 1 else RETRY] += 1
-            yield episode_row(video, episode, explanation) | {"scenarios": recorded.get(episode.t, episode.scenarios)}
+            scenarios = recorded.get(episode.t, episode.scenarios)
+            yield episode_row(video, episode, explanation) | {"scenarios": scenarios} | unknown
 
     staged.write("episodes", episodes())
     explainer = teacher.model if teacher.explain else RATIONALE_SOURCE
@@ -146,6 +155,7 @@ def _label(job: Job, staged: StagedWrite, measured: MeasuredVideo, settings: Row
         label_rules_version=LABEL_RULES_VERSION,
         build_id=job.build_id(measured.footage_id),
         files=staged.files,
+        format_version=FORMAT_VERSION,
     )
 
 
@@ -171,8 +181,11 @@ def _measured_video(job: Job, footage: Footage, screened: Screened) -> MeasuredV
             "reconstruct": poses,
             "screen": f"geometry and {settings.teacher.model}" if settings.vlm_screen.enabled else "geometry",
             "explain": RATIONALE_SOURCE,
+            "scene": next((stage.model for stage in footage.stages(DescribeScene)), None),
         },
         footage_id=job.footage_id,
+        stage_versions=job.stage_versions,
+        blurring_version=None if settings.perceive.keep_faces else Anonymize.version,
     )
 
 

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from wildnav_data.episodes.episode import Episode, PosedFrame
 from wildnav_data.screen.spans import KEPT, REASONS, Span
@@ -90,7 +91,12 @@ def episode_row(video: Video, episode: Episode, explanation: Row) -> Row:
         **explanation,
         "pose_confidence": episode.pose_confidence,
         "scale_source": episode.scale_source,
+        "expected_error_m": episode.expected_error_m,
     }
+
+
+def embedding_row(video: Video, t: int, model: str, embedding: np.ndarray) -> Row:
+    return {"video_id": video.video_id, "city": video.city, "t": t, "model": model, "embedding": embedding.tolist()}
 
 
 def describe(settings: dict[str, Any]) -> Description:
