@@ -29,7 +29,17 @@ from wildnav_format.camera import Camera, Lens
 from wildnav_format.dataset import table_path
 from wildnav_format.folder import size_and_sha256
 from wildnav_format.parquet import FRAMES_PER_GROUP
-from wildnav_format.schema import EPISODES, FRAMES, SPANS, VIDEOS, Seconds, TableFile, Video, VideoRecord
+from wildnav_format.schema import (
+    EPISODES,
+    FORMAT_VERSION,
+    FRAMES,
+    SPANS,
+    VIDEOS,
+    Seconds,
+    TableFile,
+    Video,
+    VideoRecord,
+)
 from wildnav_format.vocabulary import HISTORY_STEPS, LABEL_RULES_VERSION
 
 RARE_AND_HARD = "place:wheelchair/left/near"
@@ -199,6 +209,7 @@ def _publish(dataset: Dataset, video: Video, frames: pa.Table, episodes: pa.Tabl
         settings=SETTINGS.model_dump_json(),
         label_rules_version=LABEL_RULES_VERSION,
         build_id=video.video_id,
+        format_version=FORMAT_VERSION,
         files=[
             write("frames", frames, row_group_size=FRAMES_PER_GROUP, **plain),
             write("spans", pa.Table.from_pylist(spans, SPANS)),

@@ -144,7 +144,7 @@ def test_a_video_without_episodes_gets_a_reason_advice_and_a_thumbnail(tmp_path)
         ({"data": ""}, ["walk.mp4"], "is a file"),
         ({"data/README.md": "mine"}, ["walk.mp4"], "holds other files"),
         ({"data/dataset.json": "[1]"}, ["walk.mp4"], "another program"),
-        ({"data/dataset.json": json.dumps({"format": "wildnav", "format_version": 2})}, ["walk.mp4"], "Upgrade"),
+        ({"data/dataset.json": json.dumps({"format": "wildnav", "format_version": 3})}, ["walk.mp4"], "Upgrade"),
         ({"c.yaml": "episodes: {gaol: paper}"}, ["walk.mp4", "--config", "c.yaml"], "episodes.gaol"),
         ({"c.yaml": "episodes: ["}, ["walk.mp4", "--config", "c.yaml"], "is not YAML"),
     ],
