@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @click.option("--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default).")
 @teacher_options
 @running_options
-@click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules, blurring or teacher.")
+@click.option("--reprocess", is_flag=True, help="Allow new goals, splits, blurring or teacher, and renew old rows.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and leave the dataset as it is.")
 def build(**values: Any) -> int:
     """Add videos to a dataset, or bring it up to date.

@@ -50,7 +50,7 @@ def _import_options(holds_camera: bool) -> Callable[[Any], Any]:
             "--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default)."
         ),
         running_options,
-        click.option("--reprocess", is_flag=True, help="Allow changing the goals, splits, label rules or blurring."),
+        click.option("--reprocess", is_flag=True, help="Allow new goals, splits or blurring, and renew old rows."),
         click.option("--dry-run", is_flag=True, help="Say what would be done, and leave the dataset as it is."),
     )
 

@@ -60,6 +60,8 @@ def planned_work(plan: Plan, reason: Reason = lambda job: job.reason) -> Iterato
     for name in sorted(plan.downloads):
         yield Line(f"Would download and build {name}")
     yield from _failure_lines("Would skip", plan.skipped, "yellow")
+    rebuilt = {job.video.video_id for job in plan.jobs}
+    yield from old_row_lines(plan, (record for key, record in plan.records.items() if key not in rebuilt))
 
 
 def video_table(records: Records) -> Iterator[Block]:
@@ -155,10 +157,21 @@ def warning_lines(plan: Plan, records: dict[str, VideoRecord]) -> Iterator[Line]
         if old := plan.description.old_values(record):
             how = "with --teacher URL" if all(name.startswith("teacher.") for name in old) else "from its file"
             yield Line(f"{record.source} is still on old values of {', '.join(old)}; build it again {how}.", "yellow")
+    yield from old_row_lines(plan, records.values())
     for video_id in sorted(set(map(video_id_of, plan.dataset.files())) - records.keys()):
         yield Line(f"{video_id} is unfinished; build it again from its file.", "yellow")
     if plan.settings.perceive.keep_faces:
         yield Line("Heads are not blurred in this dataset (--keep-faces).", "yellow")
+
+
+def old_row_lines(plan: Plan, records: Iterable[VideoRecord]) -> Iterator[Line]:
+    if names := [record.source for record in by_source(filter(plan.has_old_rows, records))]:
+        more = f" and {len(names) - MAX_VIDEO_ROWS:,} more" if len(names) > MAX_VIDEO_ROWS else ""
+        yield Line(
+            f"Another version of wildnav made the rows of {count(len(names), 'video')}, and they are kept. Building "
+            f"from the source with --reprocess renews them: {', '.join(names[:MAX_VIDEO_ROWS])}{more}.",
+            "yellow",
+        )
 
 
 def dataset_totals(location: str, records: dict[str, VideoRecord]) -> str:
