@@ -2,10 +2,12 @@
 
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
@@ -19,7 +21,7 @@ from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.pipelines import footage_id, stage_versions
 from wildnav_data.stages.publish import publish
-from wildnav_data.stages.rows import describe, frame_row, span_row
+from wildnav_data.stages.rows import describe, embedding_row, frame_row, span_row
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.objects import GroundedObject
 from wildnav_format.schema import MeasuredVideo, Seconds, Video
@@ -27,6 +29,7 @@ from wildnav_format.schema import MeasuredVideo, Seconds, Video
 ID, OTHER_ID = "0123456789abcdef", "fedcba9876543210"
 CAMERA = Camera(Lens.from_fov(32 / 18, 70, -0.1), 1.5, 0.1, 0.02)
 PERSON = GroundedObject("person", 0.9, (0.4, 0.3, 0.5, 0.7), 5.0, 0.5, 5.02, "center", "mid")
+SCENE_MODEL = "made/up"
 # Short blocks, so that a short video has several splits.
 SETTINGS = {"episodes": {"block_s": 15}}
 
@@ -45,6 +48,8 @@ class MadeWalk:
     seconds: int = 75
     speed_mps: float = 1.3
     objects: tuple | None = (PERSON,)
+    embedded: Sequence[dict] = ()
+    """Its rows of scene_embeddings."""
 
     def frames(self):
         for t in range(self.seconds):
@@ -58,6 +63,10 @@ class MadeWalk:
     def spans(self):
         for span in Span(0, 20.5, KEPT), Span(20.5, 22.5, "cut"), Span(22.5, self.seconds, KEPT):
             yield span_row(self.video, span, None if span.verdict == KEPT else jpeg(0))
+
+    def embeddings(self):
+        for t in (frame["t"] for frame in self.frames() if frame["t"] % 2 == 0):
+            yield embedding_row(self.video, t, SCENE_MODEL, np.array([math.cos(t), math.sin(t)], np.float16))
 
     def measured(self, settings):
         return MeasuredVideo(
@@ -76,7 +85,7 @@ class MadeWalk:
                 "reconstruct": "odometry",
                 "screen": "geometry",
                 "explain": "rules",
-                "scene": None,
+                "scene": SCENE_MODEL if self.embedded else None,
             },
             footage_id=footage_id(self.video, settings),
             stage_versions=stage_versions(),
@@ -91,6 +100,7 @@ class MadeWalk:
             measured,
             self.frames(),
             self.spans(),
+            embeddings=self.embedded,
         )
         refresh_card(dataset)
         return record

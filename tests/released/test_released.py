@@ -4,9 +4,6 @@
 0.3.0/run is `citywalker-small` on a tiny random DINOv2, trained on it, and predictions.parquet is that run's `eval`.
 """
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
@@ -14,28 +11,18 @@ import pytest
 from benchmarks.harness.deployed import by_api, read_episodes
 from tests.cli.command import table, wildnav
 from tests.dataset.made import all_rows
-from tests.model.support import model
+from tests.model.support import config, model
+from tests.model.training.test_resume import interrupted
+from tests.released.support import RELEASED, old_rows
+from wildnav_data.dataset.dataset import Dataset
+from wildnav_data.dataset.migration import migrate
 from wildnav_data.video.identity import content_id
 from wildnav_model import Policy
+from wildnav_model.run import Run
+from wildnav_model.training.mixture import Mixture
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
-
-RELEASED = Path(__file__).with_name("0.3.0")
-
-
-def old_rows(dataset):
-    """Of the released files, the released columns. A record names its files' hashes, and more backends now."""
-    rows = all_rows(dataset)
-    return {
-        path: [{name: row[name] for name in old[0] if name not in ("files", "backends")} for row in rows[path]]
-        for path, old in all_rows(RELEASED / "dataset").items()
-    }
-
-
-@pytest.fixture
-def copy(tmp_path):
-    return shutil.copytree(RELEASED, tmp_path / "copy")
 
 
 def test_the_dataset_verifies_and_is_up_to_date(copy):
@@ -86,14 +73,30 @@ def test_the_run_plans_and_scores_the_same(copy):
     assert np.array(now["waypoints"]) == pytest.approx(np.array(then["waypoints"]), abs=2e-3)
 
 
+def test_a_run_that_began_before_a_migration_resumes_to_the_same_weights(copy):
+    settings = config(copy, batch_size=2, validations=0, checkpoint_minutes=0)
+    command = "train", copy / "dataset", "--init", copy / "run", "--config", settings, "--steps", 3, "--resume", "--out"
+    model(*command, copy / "whole")
+    interrupted(*command, copy / "resumed")
+    migrate(Dataset.open(str(copy / "dataset")))
+    assert "Resuming after step 1" in model(*command, copy / "resumed")
+    assert len({(copy / run / "weights.safetensors").read_bytes() for run in ("whole", "resumed")}) == 1
+    assert (
+        Mixture.choose([(str(copy / "dataset"), None)], [], None).digest() == Run(copy / "run").info().episodes_digest
+    )
+
+
 @pytest.mark.slow
 def test_the_dataset_takes_a_new_city_and_every_command_reads_it(copy):
     data = copy / "dataset"
     write_walk(Walk.generate(WalkSpec(4, 14, width=320, height=180, fps=10, stops=False)), copy / "new.mp4")
-    assert "0 built, 1 up to date" in wildnav("build", copy / "walk.mp4", "--out", data)
-    wildnav("build", copy / "new.mp4", "--out", data, "--city", "Oslo", "--split", "val")
+    (copy / "list.csv").write_text("path,city,split\nwalk.mp4,,\nnew.mp4,Oslo,val")
+    output = wildnav("build", copy / "list.csv", "--out", data)
+    assert "1 built, 1 up to date" in output and "renews them: walk-3-000, walk.mp4" in output
     rows = all_rows(data)
-    assert "Oslo" in {row["city"] for row in table(rows, "episodes")}
+    assert {row["city"] for row in table(rows, "episodes") if row["expected_error_m"]} == {"Oslo"}
+    (new,) = (row for row in table(rows, "videos") if row["city"] == "Oslo")
+    assert {row["model"] for row in table(rows, "scene_embeddings")} == {new["backends"]["scene"]}
     assert old_rows(data) == old_rows(RELEASED / "dataset")
     wildnav("verify", data)
     model("train", data, "--init", copy / "run", "--steps", 1, "--out", copy / "tuned")

@@ -1,10 +1,11 @@
 """What a build has to do, worked out from the dataset and the cache. It grows as sources are identified."""
 
 import bisect
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -18,7 +19,7 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
-from wildnav_data.settings import Layer, Settings, stored_layer
+from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
 from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note
 from wildnav_data.stages.pipelines import (
     checked_settings,
@@ -26,7 +27,6 @@ from wildnav_data.stages.pipelines import (
     has_current_footage,
     has_old_footage,
     new_footage,
-    recorded_settings,
     stage_versions,
 )
 from wildnav_data.stages.recordings import RecordingMedia
@@ -408,7 +408,7 @@ class Plan:
             return Failure(video.source, why)
         job = replace(job, video=video, footage=None)
         # As for its footage, what was asked then is compared with what is asked now, both in this version's terms.
-        then = replace(job, video=video_of(old), settings=recorded_settings(old, settings))
+        then = replace(job, video=video_of(old), settings=_label_settings(old.settings))
         is_changed = then.build_id("") != job.build_id("") or (job.has_current_footage and old_values)
         return job if lost or is_changed or (self.reprocess and _has_old_labels(old)) else old
 
@@ -488,6 +488,13 @@ def _with_values(video: Video, source: Source) -> Video:
         "given_split": source.split,
     }
     return msgspec.structs.replace(video, **{name: value for name, value in values.items() if value is not None})
+
+
+@lru_cache(maxsize=16)
+def _label_settings(recorded: str) -> Settings:
+    """Those that decided a video's labels. One that did not exist then has its default."""
+    settings = json.loads(recorded)
+    return resolve_settings({name: settings[name] for name in ("episodes", "teacher")})
 
 
 def _has_old_labels(record: VideoRecord) -> bool:

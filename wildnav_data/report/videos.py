@@ -24,7 +24,7 @@ from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 PATHS = ["history", "future", "route", "goal"]
 LABELS = [
     *("video_id", "source", "city", "t", "split", "goal_horizon_s", "arrived", "meta_action", "scenarios", "objects"),
-    *("rationale", "rationale_source", "rationale_failure", "pose_confidence", "scale_source"),
+    *("rationale", "rationale_source", "rationale_failure", "pose_confidence", "expected_error_m", "scale_source"),
 ]
 FACTS = [
     *("width_px", "height_px", "fps", "fov_deg", "given_fov_deg", "camera_height_m", "seconds_by_scale_source"),
@@ -37,7 +37,13 @@ SMALL_QUALITY = 75
 SPAN_COLUMNS = ["start_s", "end_s", "verdict", "detail"]
 EXAMPLE_SPANS = 42
 """Of each reason, the longest."""
-STAGES = {"reconstruct": "Paths", "detect": "Objects", "screen": "Screening", "explain": "Rationales"}
+STAGES = {
+    "reconstruct": "Paths",
+    "detect": "Objects",
+    "screen": "Screening",
+    "scene": "Scenes",
+    "explain": "Rationales",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,7 +101,7 @@ def has_current_footage(record: VideoRecord, video: Video, settings: Settings) -
     if record.stage_versions == stage_versions():
         return record.footage_id == footage_id(video, settings)
     # Ids of two versions do not compare, so this version gives one to what the record says that it was made with.
-    built = recorded_settings(record, settings)
+    built = _recorded_settings(record.settings, _Same(settings))
     return built.stages == settings.stages and footage_id(record, built) == footage_id(video, settings)
 
 
@@ -113,11 +113,6 @@ def has_old_footage(record: VideoRecord, settings: Settings) -> bool:
 def stage_versions() -> tuple[StageVersion, ...]:
     versions = {kind.name: kind.version for kind in (*VIDEO, *ROBOT_LOG, *RENDERED_WALK)}
     return tuple(StageVersion(*pair) for pair in sorted(versions.items()))
-
-
-def recorded_settings(record: VideoRecord, present: Settings) -> Settings:
-    """Those that a video was built with. Newer ones have their defaults, and plugins are the present run's."""
-    return _recorded_settings(record.settings, _Same(present))
 
 
 def checked_settings(*asked: Layer, inherited: Sequence[Layer] = ()) -> Settings:
@@ -237,4 +232,6 @@ def _result_fingerprint(video: Video, same: _Same) -> str:
 
 @functools.lru_cache(maxsize=16)
 def _recorded_settings(text: str, present: _Same) -> Settings:
-    return resolve_settings(stored_layer(json.loads(text)), {"plugins": present.settings.plugins})
+    """A setting that did not exist then has its present value, so that turning a new stage off rebuilds nothing."""
+    newer = present.settings.model_dump(exclude={"stages"}) | {"plugins": present.settings.plugins}
+    return resolve_settings(newer, stored_layer(json.loads(text)))

@@ -149,6 +149,7 @@ function labelsPanel(episode) {
       ["Goal", goal + (episode.arrived ? "; counts as arrived" : "")],
       ["Split", facetLink("split", episode.split)],
       ["Confidence", number(episode.pose_confidence, 2)],
+      ["Expected error", number(episode.expected_error_m, 2, " m")],
       ["Scale", facetLink("scale", episode.scale_source)],
       ["Episode", html("code", episode.id)],
     ]),
