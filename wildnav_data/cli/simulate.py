@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 @click.option("--recoveries", is_flag=True, help="Veer off and come back, in busy streets: to train for `rollout`.")
 @click.option("--dataset", is_flag=True, help="Add the walks to a dataset with their true poses and boxes; no video.")
 @click.option("--keep-faces", is_flag=True, default=None, help="With --dataset: leave heads as a robot would see them.")
+@click.option("--reprocess", is_flag=True, help="With --dataset: renew the rows that another wildnav made of them.")
 @cache_option
 @click.option("--workers", type=click.IntRange(1, 1024), metavar="N", help="With --dataset (default: one a core).")
 def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: bool, **values: Any) -> int:
@@ -37,8 +38,8 @@ def simulate(out: str, minutes: float, seed: int, platform: Platform, dataset: b
     style: WalkStyle = "whims" if whims else "recoveries" if recoveries else "steady"
     if dataset:
         return _into_dataset(BuildOptions(sources=(), out=out, platform=platform, **values), minutes, seed, style)
-    if values["cache"] or values["workers"] or values["keep_faces"]:
-        raise click.UsageError("--keep-faces, --cache and --workers go with --dataset.")
+    if values["cache"] or values["workers"] or values["keep_faces"] or values["reprocess"]:
+        raise click.UsageError("--keep-faces, --reprocess, --cache and --workers go with --dataset.")
     manifest = render(Path(out), minutes, seed, platform, values["split"], style)
     say(f"Rendered {minutes:g} min with true poses. Give `wildnav build` this manifest: {manifest}")
     return 0
