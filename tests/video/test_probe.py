@@ -31,7 +31,7 @@ WHOLE_FILES = {
 # Displayed width and height, seconds, frames per second.
 FORMATS = {
     "android_portrait_4k60.mp4": (2160, 3840, 0.3, 60),
-    "android_slowmo_vfr.mp4": (1280, 720, 0.53, 30),
+    "android_slowmo_vfr.mp4": (1280, 720, 0.066, 240),
     "av1.mp4": (1080, 720, 1, 30),
     "avchd_interlaced.MTS": (1920, 1080, 1.44, 25),
     "editlist_shift.mp4": (1920, 1080, 9, 30),

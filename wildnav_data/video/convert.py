@@ -12,7 +12,7 @@ import av.filter
 import numpy as np
 from av.video.reformatter import ColorRange
 
-from wildnav_data.video.info import VideoInfo
+from wildnav_data.video.info import WHOLE, VideoInfo
 from wildnav_format.errors import SourceError
 
 # By their numbers in ITU-T H.273. Some encoders write 0 (RGB) or 3 (reserved) where they mean 2 (unspecified).
@@ -69,11 +69,10 @@ class Converter:
         layout, luma, bits = self._info.layout, image.planes[0], image.format.components[0].bits
         plane = np.frombuffer(memoryview(luma), np.uint8 if bits == 8 else np.uint16).reshape(image.height, -1)
         rows = range(layout.bottom_field_first, image.height, 2) if image.interlaced_frame else range(image.height)
-        top, left = round(len(rows) * layout.bar_y), round(image.width * layout.bar_x)
         is_full = image.color_range == ColorRange.JPEG or image.format.name.startswith("yuvj")
         size = (height, width) if layout.transpose else (width, height)
         table = _grey_by_luma(bits, is_full, image.color_trc)
-        rows, columns = rows[top : len(rows) - top], range(left, image.width - left)
+        rows, columns = rows[layout.crop.rows(len(rows))], range(image.width)[layout.crop.columns(image.width)]
         return self._upright(reduce_plane(plane, bits, rows, columns, *size, table))
 
     def _scale(self, image: av.VideoFrame, width: int, height: int, pixel_format: str, flags: str) -> np.ndarray:
@@ -108,8 +107,9 @@ class Converter:
         if image.interlaced_frame:
             # The two fields show different moments, and the frame's time is that of the first.
             cuts.append(("field", "bottom" if layout.bottom_field_first else "top"))
-        if layout.bar_x or layout.bar_y:
-            cuts.append(("crop", f"iw-2*round(iw*{layout.bar_x}):ih-2*round(ih*{layout.bar_y}):exact=1"))
+        if layout.crop != WHOLE:
+            left, top, right, bottom = (f"round(i{side}*{at})" for side, at in zip("whwh", layout.crop, strict=True))
+            cuts.append(("crop", f"{right}-{left}:{bottom}-{top}:{left}:{top}:exact=1"))
         return cuts
 
 

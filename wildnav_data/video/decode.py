@@ -1,7 +1,7 @@
 """Read a time range of a video at a regular rate."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
@@ -9,11 +9,14 @@ from itertools import chain, islice
 import av
 import numpy as np
 
-from wildnav_data.io.paths import Location
+from wildnav_data.io.paths import Location, RemotePath
 from wildnav_data.video.container import open_stream, read_packets
 from wildnav_data.video.convert import Converter
 from wildnav_data.video.decoder import MAX_REORDERING, Decoded, NeedsOneThread, decode_packets
+from wildnav_data.video.files import explained
 from wildnav_data.video.info import Track, VideoInfo
+from wildnav_data.video.sequences import list_images, read_image
+from wildnav_format.folder import thread_map
 
 # An image whose shape differs by more than this would be stretched, and every angle in it wrong.
 ASPECT_TOLERANCE = 0.02
@@ -21,6 +24,7 @@ ASPECT_TOLERANCE = 0.02
 # A tick halfway between two frames goes to the earlier one, however their times were rounded.
 TIE_S = 1e-6
 MAX_FRAME_DISTANCE_S = 0.5
+REMOTE_IMAGES_AT_ONCE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +70,13 @@ class Frame:
 
 
 def decode(
-    path: Location, info: VideoInfo, start_s: float, end_s: float, rate_hz: float, threads: int = 1
+    path: Location,
+    info: VideoInfo,
+    start_s: float,
+    end_s: float,
+    rate_hz: float,
+    threads: int = 1,
+    later_chapters: Sequence[Location] = (),
 ) -> Iterator[Frame]:
     """The frame nearest to each multiple of 1 / rate_hz, and to each whole second, with start_s <= tick < end_s.
 
@@ -75,18 +85,18 @@ def decode(
     ticks = Ticks(start_s, min(end_s, info.duration_s), rate_hz)
     if ticks.start_s >= ticks.end_s:
         return
-    done = 0
+    done, files = 0, (path, *later_chapters)
     try:
-        for frame in _frames(path, info, ticks, threads):
+        for frame in _frames(files, info, ticks, threads):
             yield frame
             done += 1
     except NeedsOneThread:
-        yield from islice(_frames(path, info, ticks, 1), done, None)
+        yield from islice(_frames(files, info, ticks, 1), done, None)
 
 
-def _frames(path: Location, info: VideoInfo, ticks: Ticks, threads: int) -> Iterator[Frame]:
+def _frames(files: Sequence[Location], info: VideoInfo, ticks: Ticks, threads: int) -> Iterator[Frame]:
     converter = Converter(info)
-    images = _images_around(path, info.track, ticks, threads)
+    images = _chapter_images(files, info, ticks, threads) if info.track else _folder_images(files[0], info, ticks)
     before_s, current = -math.inf, next(images, None)
     while current and before_s < ticks.end_s:
         following = next(images, None)
@@ -96,6 +106,28 @@ def _frames(path: Location, info: VideoInfo, ticks: Ticks, threads: int) -> Iter
             reshaped = abs(image.width / image.height / info.layout.stored_aspect - 1) > ASPECT_TOLERANCE
             yield Frame(t, ticks.seconds(before_s, t, after_s), decoded.damaged or reshaped, image, converter)
         before_s, current = t, following
+
+
+def _folder_images(folder: Location, info: VideoInfo, ticks: Ticks) -> Iterator[tuple[float, Decoded]]:
+    """Those that a tick needs. A grey image stands in for a damaged one."""
+    with explained():
+        images = list_images(folder)
+        times = [-math.inf, *(image.steps / info.fps for image in images), math.inf]
+        needed = [at for at in range(len(images)) if ticks.needs(*times[at : at + 3])]
+        count = REMOTE_IMAGES_AT_ONCE if isinstance(folder, RemotePath) else 1
+        for batch in (needed[first : first + count] for first in range(0, len(needed), count)):
+            for at, image in zip(batch, thread_map(read_image, [images[at].path for at in batch]), strict=True):
+                shown = image or av.VideoFrame.from_ndarray(np.full((info.height, info.width, 3), 128, np.uint8))
+                yield times[at + 1], Decoded(at, shown, damaged=image is None)
+
+
+def _chapter_images(
+    files: Sequence[Location], info: VideoInfo, ticks: Ticks, threads: int
+) -> Iterator[tuple[float, Decoded]]:
+    """A chapter is opened only once the one before it has run out."""
+    first = sum(track.start_s <= ticks.start_s for track in info.later_tracks)
+    for path, track in list(zip(files, info.tracks, strict=True))[first:]:
+        yield from _images_around(path, track, replace(ticks, start_s=max(ticks.start_s, track.start_s)), threads)
 
 
 def _images_around(path: Location, track: Track, ticks: Ticks, threads: int) -> Iterator[tuple[float, Decoded]]:
@@ -108,16 +140,16 @@ def _images_around(path: Location, track: Track, ticks: Ticks, threads: int) -> 
     while True:
         with _stream_from(path, track, seek_s) as stream:
             key, unneeded = _survey(stream, track, ticks, latest_key_s)
-        if key is not None or seek_s <= 0:
-            from_beginning = seek_s <= 0 and not key
+        if key is not None or seek_s <= track.start_s:
+            from_beginning = seek_s <= track.start_s and not key
             with _stream_from(path, track, seek_s) as stream:
                 images = decode_packets(stream, islice(read_packets(stream), key, None), unneeded, threads)
-                shown = ((t, each) for each in images if (t := track.seconds(each.timestamp)) >= 0)
+                shown = ((t, each) for each in images if (t := track.seconds(each.timestamp)) >= track.start_s)
                 first = list(islice(shown, 1))
                 if from_beginning or (first and first[0][0] <= ticks.start_s):
                     yield from chain(first, shown)
                     return
-            latest_key_s = seek_s - 1 if seek_s > 0 else -math.inf
+            latest_key_s = seek_s - 1 if seek_s > track.start_s else -math.inf
         seek_s -= max(2, ticks.start_s - seek_s)
 
 
@@ -125,10 +157,10 @@ def _images_around(path: Location, track: Track, ticks: Ticks, threads: int) -> 
 def _stream_from(path: Location, track: Track, seek_s: float) -> Iterator[av.VideoStream]:
     with open_stream(path, track.index) as stream:
         container = stream.container
-        assert isinstance(container, av.container.InputContainer) and stream.time_base
-        if seek_s > 0:
+        assert isinstance(container, av.container.InputContainer)
+        if seek_s > track.start_s:
             with suppress(av.FFmpegError):  # without an index, reading from the beginning still works
-                container.seek(track.first_timestamp + int(seek_s / stream.time_base), stream=stream)
+                container.seek(track.timestamp(seek_s), stream=stream)
         yield stream
 
 
@@ -140,7 +172,7 @@ def _survey(stream: av.VideoStream, track: Track, ticks: Ticks, latest_key_s: fl
         t = track.seconds(timestamp)
         if packet.is_keyframe and t <= latest_key_s:
             key = number
-        if t >= 0 and not packet.is_discard:
+        if t >= track.start_s and not packet.is_discard:
             timestamps.add(timestamp)
         beyond += t > (ticks.start_s if key is None else ticks.end_s)
         if beyond > MAX_REORDERING:

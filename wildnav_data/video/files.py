@@ -4,12 +4,13 @@ import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import FileIO, RawIOBase
 from typing import cast
 
 from wildnav_data.io.paths import Location, RemotePath
-from wildnav_format.errors import SourceError
+from wildnav_data.video.sequences import folder_version, image_versions
+from wildnav_format.errors import SourceError, StoreError
 from wildnav_format.images import PAINTED_MARK
 from wildnav_format.remote import FileVersion, RemoteFile
 
@@ -19,21 +20,28 @@ MATROSKA_MAGIC = b"\x1a\x45\xdf\xa3"
 MATROSKA_ELEMENTS = (0x1A45DFA3, 0x18538067, 0x1F43B675, 0xA0, 0xA3)  # header, segment, cluster, two kinds of block
 MATROSKA_SEGMENT = 0x18538067
 TS_SYNC = b"\x47"
+MAX_METADATA_BYTES = 65_536
 
 
 @contextmanager
 def open_file(path: Location) -> Iterator[FileIO]:
-    with _explained(), _open(path) as file:
+    with explained(), _open(path) as file:
         yield file
 
 
 def file_version(path: Location) -> FileVersion:
-    """The file's present version. Getting it also shows that this machine can read the file."""
-    if isinstance(path, RemotePath):
-        with _explained():
-            return path.files.version(path.url)
-    with open_file(path):
-        return FileVersion.of(path.stat())
+    """The present version of a file, or of a folder's images. It also shows that this machine can read the file."""
+    try:
+        if isinstance(path, RemotePath):
+            with explained():
+                return path.files.version(path.url)
+        with open_file(path):
+            return FileVersion.of(path.stat())
+    except SourceError:
+        with explained(), suppress(StoreError):  # a key may be allowed to read and not to list
+            if versions := image_versions(path):
+                return folder_version(versions)
+        raise
 
 
 def _open(path: Location) -> FileIO:
@@ -45,7 +53,7 @@ def _open(path: Location) -> FileIO:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -89,6 +97,17 @@ def check_whole(file: FileIO) -> None:
 def is_mp4(file: FileIO) -> bool:
     """Or MOV, or another format of that family."""
     return _read_at(file, 4, 4) in MP4_FIRST_BOXES
+
+
+def mp4_metadata(path: Location) -> bytes:
+    """The outermost `meta` box, in which Sony's cameras describe a recording in XML. FFmpeg does not read it."""
+    with open_file(path) as file:
+        for kind, position, length in _mp4_boxes(file, file.seek(0, os.SEEK_END)) if is_mp4(file) else ():
+            if kind == b"moof":  # there may be thousands
+                break
+            if kind == b"meta":
+                return _read_at(file, position, min(length, MAX_METADATA_BYTES))
+    return b""
 
 
 class Mp4Index(RawIOBase):

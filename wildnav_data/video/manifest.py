@@ -14,11 +14,13 @@ from wildnav_format.vocabulary import SPLITS, Platform
 
 FOV_RANGE_DEG = (20.0, 170.0)
 CAMERA_HEIGHT_RANGE_M = (0.1, 5.0)
+IMAGE_RATE_RANGE_HZ = (0.1, 960.0)
 MAX_MB = 64
 # Names that people use for a column, and that spelling alone would not lead to.
 OTHER_NAMES = {
     **dict.fromkeys(("fov", "hfov", "fov_h", "fov_x", "horizontal_fov", "field_of_view"), "fov_deg"),
     **dict.fromkeys(("height_m", "camera_height", "cam_height"), "camera_height_m"),
+    **dict.fromkeys(("image_fps", "images_per_second"), "image_rate_hz"),
     **dict.fromkeys(("pose_file", "poses_file", "pose_path", "poses_path"), "poses"),
 }
 
@@ -75,6 +77,7 @@ PARSERS: dict[str, Callable[[str], object]] = {
     "platform": _one_of(get_args(Platform)),
     "fov_deg": _number(FOV_RANGE_DEG, "degrees", "°|deg"),
     "camera_height_m": _number(CAMERA_HEIGHT_RANGE_M, "metres", "m"),
+    "image_rate_hz": _number(IMAGE_RATE_RANGE_HZ, "images a second", "hz|fps"),
     "split": _one_of(tuple(SPLITS)),
     "poses": _file,
     "poses_rate_hz": _number((0.1, 1e9), "counts a second", "hz"),

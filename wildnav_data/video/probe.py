@@ -1,6 +1,7 @@
 """Find out what a file holds from its packets and first images, as headers are often wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 
@@ -10,25 +11,52 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from wildnav_data.io.paths import Location
-from wildnav_data.video.bars import find_bars
+from wildnav_data.video.clock import time_scale
 from wildnav_data.video.container import has_decode_times_only, open_container, open_stream, read_packets
 from wildnav_data.video.convert import Converter
-from wildnav_data.video.decode import Frame, decode
+from wildnav_data.video.decode import decode
 from wildnav_data.video.decoder import Decoded, decode_packets
-from wildnav_data.video.info import Layout, LimitError, Track, VideoInfo, check_size
+from wildnav_data.video.files import explained
+from wildnav_data.video.info import (
+    MAX_DURATION_S,
+    MAX_HOURS,
+    Box,
+    Layout,
+    LimitError,
+    Track,
+    VideoInfo,
+    check_size,
+    too_long,
+)
+from wildnav_data.video.sequences import list_images, read_image
 from wildnav_data.video.timeline import Timeline, check_claimed_duration, read_timeline
+from wildnav_data.video.views import Declared, find_view
 from wildnav_format.errors import SourceError
 
-BAR_SAMPLES = 8
+SAMPLES = 8
+EQUIRECTANGULAR, OTHER_PANORAMAS = 0, (1, 2, 3)  # AVSphericalProjection: cube map, tile and half equirectangular
+STEREO_AXES: dict[int | None, int] = {1: 1, 2: 0}  # AV_STEREO3D_SIDEBYSIDE and AV_STEREO3D_TOPBOTTOM
 FIELD_ORDERS_BOTTOM_FIRST = (3, 5)  # AV_FIELD_BB and AV_FIELD_BT
 
 
-def probe(path: Location) -> VideoInfo:
-    """Raises SourceError, with the cause, unless the file is a whole video within the limits.
+def probe(path: Location, later_chapters: Sequence[Location] = ()) -> VideoInfo:
+    """Raises SourceError, with the cause, unless the files are a whole video within the limits.
 
     Of an MP4 or MOV file it reads the index and a few frames. Other formats keep each packet's time beside the packet,
     so they are read whole.
     """
+    info, first_image, timeline = probe_file(path)
+    info = _with_view(path, info, first_image, _sample_times(info, timeline))
+    for chapter, _, _ in map(probe_file, later_chapters):
+        tracks = (*info.later_tracks, *(replace(track, start_s=info.duration_s) for track in chapter.tracks))
+        info = replace(info, later_tracks=tracks, duration_s=round(info.duration_s + chapter.duration_s, 3))
+    if info.duration_s > MAX_DURATION_S:
+        raise too_long()
+    return info
+
+
+def probe_file(path: Location) -> tuple[VideoInfo, av.VideoFrame, Timeline]:
+    """One file as it is stored, with nothing cropped, and its first image."""
     index, timeline = _main_track(path)
     with open_stream(path, index) as stream:
         opening = list(islice(decode_packets(stream, read_packets(stream)), 2))
@@ -36,8 +64,21 @@ def probe(path: Location) -> VideoInfo:
             raise SourceError("none of its frames can be decoded: it is damaged or encrypted; export it again")
         if len(opening) == 1 or len(timeline.timestamps) < 2:
             raise _still_image()
-        info = _describe(stream, timeline, *opening)
-    return _without_bars(path, info, opening[0].image, timeline)
+        return _describe(path, stream, timeline, *opening), opening[0].image, timeline
+
+
+def probe_images(folder: Location, rate_hz: float) -> VideoInfo:
+    with explained():
+        images = list_images(folder)
+        readable = ((each.steps, image) for each in images if (image := read_image(each.path)))
+        if not (found := next(readable, None)):
+            raise SourceError("none of its images can be read; copy them again")
+    image, duration_s = found[1], round((images[-1].steps + 1) / rate_hz, 3)
+    check_size(image.width, image.height)
+    if duration_s > MAX_DURATION_S:
+        raise SourceError(f"its numbers span over {MAX_HOURS} hours at this rate; check the rate, and its last image")
+    info = VideoInfo(image.width, image.height, duration_s, rate_hz, None, Layout(image.width / image.height))
+    return _with_view(folder, info, image, _spread([each.steps / rate_hz for each in images]))
 
 
 def _main_track(path: Location) -> tuple[int, Timeline]:
@@ -86,7 +127,7 @@ def _video_streams(container: InputContainer) -> list[av.VideoStream]:
     return sorted(streams, key=lambda stream: -stream.codec_context.width * stream.codec_context.height)
 
 
-def _describe(stream: av.VideoStream, timeline: Timeline, first: Decoded, second: Decoded) -> VideoInfo:
+def _describe(path: Location, stream: av.VideoStream, timeline: Timeline, first: Decoded, second: Decoded) -> VideoInfo:
     time_base = stream.time_base
     assert time_base
     image = first.image
@@ -102,11 +143,13 @@ def _describe(stream: av.VideoStream, timeline: Timeline, first: Decoded, second
     packets_per_frame = 2 if image.interlaced_frame and second.timestamp - first.timestamp > 1.5 * step else 1
     # Without presentation times, every frame comes out late by the same few packets.
     begin = int(timeline.timestamps[0]) if has_decode_times_only(stream) else first.timestamp
+    played_fps = float(1 / (step * packets_per_frame * time_base))
+    scale = time_scale(path, stream, timeline, played_fps)
     return VideoInfo(
         *((height, width) if layout.transpose else (width, height)),
-        duration_s=float(round((int(timeline.timestamps[-1]) - begin + step) * time_base, 3)),
-        fps=float(1 / (step * packets_per_frame * time_base)),
-        track=Track(stream.index, (time_base.num, time_base.den), first.timestamp, bool(image.interlaced_frame)),
+        duration_s=float(round((int(timeline.timestamps[-1]) - begin + step) * time_base * scale, 3)),
+        fps=played_fps / scale,
+        track=Track(stream.index, (time_base.num, time_base.den), first.timestamp, bool(image.interlaced_frame), scale),
         layout=layout,
     )
 
@@ -120,34 +163,46 @@ def _orientation(image: av.VideoFrame) -> tuple[bool, bool, bool]:
     return (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
 
 
-def _without_bars(path: Location, info: VideoInfo, first_image: av.VideoFrame, timeline: Timeline) -> VideoInfo:
-    columns, rows = first_image.width, first_image.height
-    as_stored = replace(info, layout=Layout(info.layout.stored_aspect))
+def _with_view(path: Location, info: VideoInfo, first_image: av.VideoFrame, times: list[float] | None) -> VideoInfo:
+    layout = info.layout
+    size = (first_image.height, first_image.width) if layout.transpose else (first_image.width, first_image.height)
 
-    def samples() -> Iterator[np.ndarray]:
-        yield Converter(as_stored).grey(first_image, columns, rows)
-        for frame in _spread_frames(path, as_stored, timeline.keyframes):
-            if not frame.damaged:
-                yield frame.grey(columns, rows)
+    def samples() -> Generator[np.ndarray]:
+        yield Converter(info).grey(first_image, *size)
+        ranges = [(t, t + 0.002, 1000) for t in times] if times else [(1, SAMPLES, 1)]
+        yield from (frame.grey(*size) for each in ranges for frame in decode(path, info, *each) if not frame.damaged)
 
-    bar_columns, bar_rows = find_bars(samples())
-    bar_x, bar_y = bar_columns / columns, bar_rows / rows
-    across, down = (bar_y, bar_x) if info.layout.transpose else (bar_x, bar_y)
-    return replace(
-        info,
-        width=round(info.width * (1 - 2 * across)),
-        height=round(info.height * (1 - 2 * down)),
-        layout=replace(info.layout, bar_x=bar_x, bar_y=bar_y),
-    )
+    projection, packing = (_declared(first_image, name) for name in ("SPHERICAL", "STEREO3D"))
+    if projection in OTHER_PANORAMAS:
+        return replace(info, is_panorama=True)
+    pixel_aspect = info.width / size[0] * size[1] / info.height
+    declared = Declared(STEREO_AXES.get(packing), projection == EQUIRECTANGULAR)
+    glance = 2 if times else 1  # a video may open with a title, but only a keyframe is worth a second look
+    with closing(samples()) as greys:
+        (left, top, right, bottom), widening, is_panorama = find_view(greys, size, pixel_aspect, declared, glance)
+    width, height = info.width * (right - left) * max(widening, 1), info.height * (bottom - top) / min(widening, 1)
+    left, right = (1 - right, 1 - left) if layout.flip_x else (left, right)
+    top, bottom = (1 - bottom, 1 - top) if layout.flip_y else (top, bottom)
+    crop = Box(top, left, bottom, right) if layout.transpose else Box(left, top, right, bottom)
+    layout = replace(layout, crop=crop)
+    return replace(info, width=round(width), height=round(height), layout=layout, is_panorama=is_panorama)
 
 
-def _spread_frames(path: Location, info: VideoInfo, keyframes: list[int]) -> Iterator[Frame]:
-    """Frames from all over the video: at keyframes, which are cheap to reach, unless it has too few."""
-    if len(keyframes) < 4:
-        yield from decode(path, info, 1, min(info.duration_s, BAR_SAMPLES), 1)
-    for at in np.unique(np.linspace(0, max(len(keyframes) - 1, 0), BAR_SAMPLES).astype(int))[1:]:
-        start_s = info.track.seconds(keyframes[at])
-        yield from decode(path, info, start_s, start_s + 0.002, 1000)
+def _declared(image: av.VideoFrame, name: str) -> int | None:
+    """The kind of projection or packing, with which FFmpeg's description of it begins."""
+    return None if (data := image.side_data.get(name)) is None else memoryview(data)[:4].cast("i")[0]
+
+
+def _sample_times(info: VideoInfo, timeline: Timeline) -> list[float] | None:
+    """Keyframes, which are cheap to reach. With too few of them, the first seconds must do."""
+    assert info.track
+    return _spread(list(map(info.track.seconds, timeline.keyframes))) if len(timeline.keyframes) >= 4 else None
+
+
+def _spread(times: list[float]) -> list[float]:
+    """From all over the video but its start, the middle first."""
+    chosen = np.unique(np.linspace(0, len(times) - 1, SAMPLES).astype(int))[1:]
+    return [times[at] for at in np.roll(chosen, -(len(chosen) // 2))]
 
 
 def _still_image() -> SourceError:

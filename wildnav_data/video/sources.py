@@ -4,6 +4,7 @@ import hashlib
 import os
 import posixpath
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,8 +12,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, cast
 
 from wildnav_data.io.paths import Location, RemotePath, canonical, locate
+from wildnav_data.video.files import file_version
 from wildnav_data.video.manifest import Row, read_manifest
-from wildnav_format.errors import UsageError, store_errors_as_usage
+from wildnav_data.video.sequences import MIN_IMAGES, numbered_names
+from wildnav_format.errors import SourceError, UsageError, store_errors_as_usage
 from wildnav_format.remote import FileVersion
 from wildnav_format.urls import is_web, without_secrets
 from wildnav_format.vocabulary import Platform
@@ -35,7 +38,7 @@ class NoVideosError(UsageError):
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A file, and what its manifest says of it. `name` is published, so it never shows where the file lies."""
+    """A file or a folder of images, and what its manifest says. `name` is published, so it hides where they lie."""
 
     path: Location
     name: str
@@ -50,6 +53,8 @@ class Source:
     poses: Location | None = None
     default_city: str | None = field(default=None, kw_only=True)
     """For a video that has no city yet."""
+    is_images: bool = field(default=False, kw_only=True)
+    image_rate_hz: float | None = field(default=None, kw_only=True)
     poses_rate_hz: float | None = None
     poses_offset_s: float = 0.0
     poses_metric: bool = False
@@ -57,8 +62,11 @@ class Source:
     """Of a video or playlist on the web, as it was given. It may be signed, so it is never shown or kept."""
 
 
-def find_sources(arguments: Sequence[str]) -> list[Source]:
-    """Each file once, sorted by name. One that a manifest names need not exist: it fails alone when it is opened."""
+def find_sources(arguments: Sequence[str], with_images: bool = False) -> list[Source]:
+    """Each file once, sorted by name. One that a manifest names need not exist: it fails alone when it is opened.
+
+    `with_images` takes the folders of numbered images that lie among videos too, as a row with a rate does.
+    """
     rows: list[Row] = []
     plain: dict[str, Source] = {}
     with store_errors_as_usage():
@@ -74,9 +82,9 @@ def find_sources(arguments: Sequence[str]) -> list[Source]:
             if path.suffix.lower() in MANIFEST_SUFFIXES and not path.is_dir():
                 rows += read_manifest(cast(Path, path))  # a RemotePath has the methods that are used
             else:
-                for file, name in _files(path, PurePosixPath()):
-                    plain.setdefault(canonical(file), Source(file, name))
-        described = _described(rows)
+                for source in _sources(path, PurePosixPath(), with_images):
+                    plain.setdefault(canonical(source.path), source)
+        described = _described(rows, with_images)
     return sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
 
 
@@ -96,16 +104,17 @@ def _web_source(address: str, **facts: Any) -> Source:
 
 def list_videos(folder: Location) -> dict[Location, FileVersion]:
     """The files that a build would take from a folder, with their sizes and modification times."""
-    if isinstance(folder, RemotePath):
-        return {file: file.listed for file in _search_remote(folder) if file.listed}
     found: dict[Location, FileVersion] = {}
-    for file in _search(folder):
-        with suppress(FileNotFoundError):
-            found[file] = FileVersion.of(file.stat())
+    for path, is_images in _search(folder, with_images=False):
+        with suppress(FileNotFoundError, SourceError):
+            if isinstance(path, RemotePath):
+                found[path] = path.listed or file_version(path)
+            else:
+                found[path] = file_version(path) if is_images else FileVersion.of(path.stat())
     return found
 
 
-def _described(rows: list[Row]) -> dict[str, Source]:
+def _described(rows: list[Row], with_images: bool) -> dict[str, Source]:
     """The most specific row describes a file, whichever manifest it is in."""
     described: dict[str, Source] = {}
     places = []
@@ -123,15 +132,16 @@ def _described(rows: list[Row]) -> dict[str, Source]:
                 f"{first.manifest}: lines {first.line} and {other} say different things about "
                 f"'{without_secrets(row.path)}'; keep one"
             )
+        takes_images = with_images or "image_rate_hz" in facts
         if path is None:
             described.setdefault(key, _web_source(row.path, **facts))
-        elif not _is_folder(path):
+        elif not is_folder(path):
             described.setdefault(key, Source(path.absolute(), _printable(_prefix(row).parent / path.name), **facts))
-        elif "poses" in facts:
+        elif "poses" in facts and _search(path, takes_images) != [(path, True)]:
             raise UsageError(f"{row.manifest}: line {row.line} gives poses to a folder; give each video its own row")
         else:
-            for file, name in _files(path, _prefix(row)):
-                described.setdefault(canonical(file), Source(file, name, **facts))
+            for source in _sources(path, _prefix(row), takes_images, **facts):
+                described.setdefault(canonical(source.path), source)
     return described
 
 
@@ -157,26 +167,49 @@ def _prefix(row: Row) -> PurePosixPath:
     return PurePosixPath() if is_anchored or ".." in within.parts else within
 
 
-def _is_folder(path: Location) -> bool:
+def is_folder(path: Location) -> bool:
     """A store is not asked about each of a manifest's thousands of videos."""
     return not (isinstance(path, RemotePath) and path.suffix.lower() in VIDEO_SUFFIXES) and path.is_dir()
 
 
-def _files(path: Location, prefix: PurePosixPath) -> list[tuple[Location, str]]:
-    """The file itself or those in the folder, each with its name."""
-    if not _is_folder(path):
-        return [(path.absolute(), _printable(prefix / path.name))]
-    found = _search_remote(path) if isinstance(path, RemotePath) else _search(path)
-    files = [(file.absolute(), _printable(prefix.joinpath(*file.parts[len(path.parts) :]))) for file in found]
-    if not files:
-        raise NoVideosError(f"{path} holds no video; name a file directly if its suffix is unusual")
-    return files
+def _sources(path: Location, prefix: PurePosixPath, with_images: bool, **facts: Any) -> list[Source]:
+    """The file itself, or what the folder holds."""
+    if not is_folder(path):
+        return [Source(path.absolute(), _printable(prefix / path.name), **facts)]
+    sources = []
+    for found, is_images in _search(path, with_images):
+        name = prefix.joinpath(*found.parts[len(path.parts) :])
+        name = name if name.name else PurePosixPath(PurePosixPath(canonical(path)).name)
+        sources.append(Source(found.absolute(), _printable(name), is_images=is_images, **facts))
+    if not sources:
+        raise NoVideosError(
+            f"{path} holds no video, and no {MIN_IMAGES} numbered images; name a file directly if its suffix is unusual"
+        )
+    return sources
 
 
-def _search_remote(root: RemotePath) -> Iterator[RemotePath]:
+def _search(root: Location, with_images: bool) -> list[tuple[Location, bool]]:
+    """Files and folders of images, and which each is. Beside videos, images are taken for photos unless asked for."""
+    folders = list(_walk_remote(root) if isinstance(root, RemotePath) else _walk(root))
+    found = [(file, False) for _, files in folders for file in files if _is_recording(file.name)]
+    if with_images or not any(file.suffix.lower() in VIDEO_SUFFIXES for file, _ in found):
+        found += [(folder, True) for folder, files in folders if _holds_sequence([file.name for file in files])]
+    return found
+
+
+def _holds_sequence(names: list[str]) -> bool:
+    """An image that is named after a video is its thumbnail."""
+    videos = {name.partition(".")[0] for name in names if _is_recording(name)}
+    return bool(numbered_names(name for name in names if name.partition(".")[0] not in videos))
+
+
+def _walk_remote(root: RemotePath) -> Iterator[tuple[Location, Sequence[Location]]]:
+    folders = defaultdict(list)
     for name, version in sorted(root.files.listing(root.url, deep=True).items()):
-        if all(map(is_visible, name.split("/"))) and _is_recording(name):
-            yield RemotePath(f"{root}/{name}", version)
+        if all(map(is_visible, name.split("/"))):
+            file = RemotePath(f"{root}/{name}", version)
+            folders[file.parent].append(file)
+    yield from folders.items()
 
 
 def _is_recording(name: str) -> bool:
@@ -184,7 +217,7 @@ def _is_recording(name: str) -> bool:
     return name.endswith((*VIDEO_SUFFIXES, *AUDIO_SUFFIXES)) and not name.endswith(DRAWN_ON_SUFFIX)
 
 
-def _search(root: Path) -> Iterator[Path]:
+def _walk(root: Path) -> Iterator[tuple[Location, Sequence[Location]]]:
     def refuse(error: OSError) -> None:
         raise UsageError(f"{error.filename} cannot be searched ({error.strerror}); check its permissions")
 
@@ -195,9 +228,7 @@ def _search(root: Path) -> Iterator[Path]:
             continue
         visited.add(real)
         subfolders[:] = sorted(filter(is_visible, subfolders))
-        for name in sorted(filter(is_visible, names)):
-            if _is_recording(name):
-                yield Path(folder, name)
+        yield Path(folder), [Path(folder, name) for name in sorted(filter(is_visible, names))]
 
 
 def is_visible(name: str) -> bool:
