@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema
 
 from wildnav_data.builder.options import PROFILES
-from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG, IMAGE_RATE_RANGE_HZ
 from wildnav_format.vocabulary import SPLITS, Platform
 
 # A secret key may hold slashes. Digits after the colon are a port.
@@ -54,6 +54,9 @@ class Videos(Group):
     )
     camera_height_m: Annotated[float, Field(ge=CAMERA_HEIGHT_RANGE_M[0], le=CAMERA_HEIGHT_RANGE_M[1])] | Empty = (
         number_box("Camera height", "In metres above the ground. Estimated if empty.")
+    )
+    image_rate_hz: Annotated[float, Field(ge=IMAGE_RATE_RANGE_HZ[0], le=IMAGE_RATE_RANGE_HZ[1])] | Empty = number_box(
+        "Image rate", "Images a second, for a folder of numbered images."
     )
     split: Literal[Unchanged, *SPLITS] = Field(  # type: ignore[valid-type]
         "unchanged", title="Split", description="Puts all their episodes in one. New videos are shared out by a hash."

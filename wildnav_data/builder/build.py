@@ -44,7 +44,7 @@ from wildnav_data.stages.ingest import Item
 from wildnav_data.stages.pipelines import RELABEL, new_footage
 from wildnav_data.stages.publish import Publish
 from wildnav_data.stages.recordings import HashImages
-from wildnav_data.video.sources import Source, find_sources
+from wildnav_data.video.sources import Source
 from wildnav_format.dataset import STAGING, tombstone_path
 from wildnav_format.errors import SourceError, StoreError, UsageError
 from wildnav_format.folder import thread_map
@@ -89,7 +89,7 @@ def make_plan(
     if recordings:
         items = [Item(Source(Path(each.name), each.name), (index,), each) for index, each in enumerate(recordings)]
     else:
-        sources = find_sources(options.sources) if sources is None else sources
+        sources = options.find_sources() if sources is None else sources
         items = [Item(source, (index,)) for index, source in enumerate(sources)]
     if options.video_values and not items:
         raise UsageError("--city, --platform, --fov, --camera-height and --split describe videos. Name the videos.")

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from wildnav_data.video.manifest import PARSERS
-from wildnav_data.video.sources import Source
+from wildnav_data.video.sources import Source, find_sources
+from wildnav_format.errors import UsageError
 from wildnav_format.vocabulary import Platform
 
 PROFILES: dict[str, dict[str, Any]] = {
@@ -34,6 +35,7 @@ class BuildOptions:
     platform: Platform | None = None
     fov_deg: float | None = None
     camera_height_m: float | None = None
+    image_rate_hz: float | None = None
     split: str | None = None
     goal: str | None = None
     detect: bool | None = None
@@ -61,7 +63,14 @@ class BuildOptions:
 
     @property
     def video_values(self) -> dict[str, Any]:
-        return self._present("city", "platform", "fov_deg", "camera_height_m", "split")
+        return self._present("city", "platform", "fov_deg", "camera_height_m", "image_rate_hz", "split")
+
+    def find_sources(self) -> list[Source]:
+        # The dataset knows the rates of the folders that it holds.
+        sources = find_sources(self.sources, with_images=self.image_rate_hz is not None or self.published_only)
+        if self.image_rate_hz is not None and not any(source.is_images for source in sources):
+            raise UsageError("--image-rate is for folders of numbered images, and no source is one. Leave it out.")
+        return sources
 
     def fill(self, source: Source) -> Source:
         """A manifest's row is more particular than an option, so it wins."""

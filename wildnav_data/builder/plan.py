@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from wildnav_data.builder.chapters import Chapters
 from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
 from wildnav_data.dedup.originals import has_lost_original, known_duplicates
 from wildnav_data.io.entry import fingerprint
@@ -20,7 +21,7 @@ from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
 from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
-from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note
+from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note, with_known_join
 from wildnav_data.stages.pipelines import (
     checked_settings,
     footage_id,
@@ -32,6 +33,7 @@ from wildnav_data.stages.pipelines import (
 from wildnav_data.stages.recordings import RecordingMedia
 from wildnav_data.stages.rows import describe
 from wildnav_data.video.info import VideoInfo
+from wildnav_data.video.sequences import NO_RATE
 from wildnav_data.video.sources import Source
 from wildnav_format.dataset import tombstone_path
 from wildnav_format.errors import SourceError, UsageError
@@ -52,7 +54,7 @@ PAID_FOR = ("teacher.explain", "teacher.model", "teacher.stride_s", "teacher.pro
 """Guarded too, once the dataset holds rationales that changing them would discard."""
 SCREENING = ("vlm_screen.", "teacher.model")
 """And these, once the teacher has screened it."""
-UNKNOWN_TO_FORMAT_1: dict[str, Any] = {"given_gpx": None, "chapters": ()}
+UNKNOWN_TO_FORMAT_1: dict[str, Any] = {"given_gpx": None}
 """These files may always have lain beside a video, so finding them is no change by the user."""
 IMPORT_VERSION = 1
 """Raise it to have every import that is run again rebuild what it published."""
@@ -122,6 +124,7 @@ class Plan:
         self._removed_by_source = {source: video_id for video_id, source in self._removed.items()}
         self._addresses: dict[str, tuple[Any, ...]] = {}
         """Each web source that was taken up, with its position."""
+        self._chapters = Chapters(self.records, self._removed)
         self._lost = lost_ids(dataset, self._files)
         self._names_videos = self._names_recordings = self._is_finished = False
 
@@ -151,7 +154,7 @@ class Plan:
 
     @property
     def skipped(self) -> list[Failure]:
-        skipped = []
+        skipped = [Failure(*each) for each in sorted(self._chapters.skipped)]
         for video_id in sorted(filter(self.copies.get, self.copies), key=self.position):
             video, winner = self._choose(video_id)
             why = f"it is a duplicate of {video.source} ({video_id})"
@@ -175,7 +178,7 @@ class Plan:
         self._names_videos |= any(not item.recording for item in items)
         files = [item for item in items if not (item.recording or item.source.address)]
         known, found = self.cache.known_ids([item.source.path for item in files]), []
-        for item in items:
+        for item in self._chapters.linked(items):
             source = item.source
             if source.address:
                 # A video's own row, or else the first playlist that holds it, describes it.
@@ -187,11 +190,11 @@ class Plan:
                 copy = None
             elif isinstance(identity := known[source.path], SourceError) or identity[1].size == 0:
                 # Or a second empty file would be called a duplicate of the first.
-                self.refuse(item, str(identity) if isinstance(identity, SourceError) else EMPTY)
+                found += self.refuse(item, str(identity) if isinstance(identity, SourceError) else EMPTY)
                 continue
             else:
                 item, media = replace(item, size=identity[1].size), VideoFile(source.path, identity[1], source.poses)
-                copy = Copy(item, identity[0], media) if identity[0] else None
+                copy = with_known_join(Copy(item, identity[0], media), self.cache) if identity[0] else None
             if copy:
                 found += self.add(copy)
             else:
@@ -199,7 +202,13 @@ class Plan:
         return list(dict.fromkeys(found))
 
     def add(self, copy: Copy) -> list[str]:
-        """Returns the ids of the videos whose copies this changes."""
+        """Returns the ids of the videos whose copies this changes. A chapter waits for the rest of its recording."""
+        return self._settle(copy.item, copy)
+
+    def _settle(self, item: Item, copy: Copy | None) -> list[str]:
+        return [video_id for recording in self._chapters.settle(item, copy) for video_id in self._add(recording)]
+
+    def _add(self, copy: Copy) -> list[str]:
         changed = self._no_longer_needed(copy.item)
         if self.published_only and copy.video_id not in self.records:
             self._discard(copy)
@@ -217,7 +226,7 @@ class Plan:
     def refuse(self, item: Item, why: str) -> list[str]:
         """A source gets no id. Returns that of the video for which it was needed, as another copy may serve."""
         self.refused.append(Failure(item.source.name, why))
-        return self._no_longer_needed(item)
+        return [*self._no_longer_needed(item), *self._settle(item, None)]
 
     def fail(self, video_id: str, why: str) -> None:
         self._decided_as.pop(video_id, None)
@@ -262,7 +271,9 @@ class Plan:
                 f"This would move {video.source} to another split, and a policy may have been trained on it. "
                 "Add --reprocess to do so."
             )
-        best = min(self.copies[video_id], key=lambda copy: not copy.has_file)
+        best = min(self.copies[video_id], key=lambda copy: (-len(copy.chapters), not copy.has_file))
+        if len(best.chapters) > len(video.chapters):  # a recording only ever grows
+            video = msgspec.structs.replace(video, chapters=best.chapters)
         if isinstance(best.media, RecordingMedia):
             decision = self._import(video, old, files, winner)
         else:
@@ -270,6 +281,9 @@ class Plan:
             media = replace(best.media, poses_path=winner.source.poses if winner else None)
             footage = new_footage(video, media, self.settings, self.cache)
             decision = self._least_work(video, old, files, footage, winner.origin if winner else None)
+        if isinstance(decision, Job) and decision.footage and (missing := video.chapters[len(best.chapters) :]):
+            why = f"building it again needs its chapter {missing[0].source}; give every chapter, with the same values"
+            decision = Failure(video.source, why)
         if isinstance(decision, Job) and decision.footage and not best.has_file and self._needs_file(decision):
             self.copies[video_id].remove(wanted := winner or best)
             self._decisions.pop(video_id, None)
@@ -359,7 +373,8 @@ class Plan:
 
     def _basis(self, video_id: str) -> tuple[Any, ...]:
         winner = self._choose(video_id)[1]
-        return self.position(video_id), winner and winner.item.position
+        chapters = max(len(copy.chapters) for copy in self.copies[video_id])
+        return self.position(video_id), winner and winner.item.position, chapters
 
     def _moves(self, published: VideoRecord, video: Video) -> bool:
         by_city = self.settings.episodes.split_by == "city" and video.given_split is None
@@ -459,6 +474,8 @@ def described(video: Video, copy: Copy, cache: Cache) -> Video:
     """The video with whatever its source gives; the rest stays."""
     source = copy.source
     video = _with_values(video, source)
+    if source.is_images and video.given_image_rate_hz is None:
+        raise SourceError(NO_RATE)
     if isinstance(copy.media, RecordingMedia):
         # An import's options go into `given_poses`, so that changing one rebuilds the video.
         poses = PoseFile(fingerprint(copy.media.identified, IMPORT_VERSION), rate_hz=None, offset_s=0.0, metric=True)
@@ -485,6 +502,7 @@ def _with_values(video: Video, source: Source) -> Video:
         "platform": source.platform,
         "given_fov_deg": source.fov_deg,
         "given_camera_height_m": source.camera_height_m,
+        "given_image_rate_hz": source.image_rate_hz if source.is_images else None,
         "given_split": source.split,
     }
     return msgspec.structs.replace(video, **{name: value for name, value in values.items() if value is not None})

@@ -30,6 +30,7 @@ from wildnav_data.stages.anonymize import image_prefixes
 from wildnav_data.stages.ingest import delete_leftovers, downloaded_ids
 from wildnav_data.stages.track import Track
 from wildnav_data.video.identity import content_id
+from wildnav_data.video.sequences import image_versions
 from wildnav_data.video.sources import web_name
 from wildnav_format.dataset import video_id_of
 from wildnav_format.errors import SourceError, UsageError, is_disk_full
@@ -111,11 +112,15 @@ def find_video(dataset: Dataset, wanted: str, downloaded_id: str | None = None) 
     """
     sources = dict.fromkeys(map(video_id_of, dataset.files()), "an unfinished video")
     sources |= dataset.removed_sources()
-    sources |= {key: record.source for key, record in dataset.records().items()}
+    records = dataset.records()
+    sources |= {key: record.source for key, record in records.items()}
     name = web_name(wanted) if is_web(wanted) else unicodedata.normalize("NFC", wanted)
+    chapters = [(key, chapter) for key, record in records.items() for chapter in record.chapters]
     found = {key for key, source in sources.items() if name in (key, source)}
-    if not is_web(wanted) and (file := locate(wanted)).is_file():
-        found |= {content_id(file)} & sources.keys()
+    found |= {key for key, chapter in chapters if name == chapter.source}
+    if not is_web(wanted) and ((file := locate(wanted)).is_file() or image_versions(file)):
+        file_id = content_id(file)
+        found |= {file_id} & sources.keys() | {key for key, chapter in chapters if chapter.content_id == file_id}
     if not found and downloaded_id:
         return downloaded_id, sources.get(downloaded_id, name)
     if not found:

@@ -1,7 +1,8 @@
 """One video outside any dataset, for `track` and `predict`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 from wildnav_data.builder.options import BuildOptions
@@ -17,7 +18,7 @@ from wildnav_data.pipeline.temporary import TemporaryFolder
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.settings import Settings
 from wildnav_data.stages.anonymize import Anonymize
-from wildnav_data.stages.ingest import Copy, Item, delete_leftovers, identify, visit
+from wildnav_data.stages.ingest import Copy, Item, delete_leftovers, identify, joined, visit
 from wildnav_data.stages.pipelines import new_footage, without_dataset
 from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError
@@ -27,15 +28,22 @@ TRAJECTORY_HEADER = b"t,x,y,yaw,segment\n"
 
 
 @contextmanager
-def single_footage(source: Source, settings: Settings, cache: Cache) -> Iterator[Footage]:
-    """Its download and its unblurred images last only within this."""
+def single_footage(
+    source: Source, settings: Settings, cache: Cache, chapters: Sequence[Source] = ()
+) -> Iterator[Footage]:
+    """Its download and its unblurred images last only within this. `chapters` are the files that follow it."""
     delete_leftovers(cache)
     with closing(TemporaryFolder(cache.store)) as temporary:
         item, height_px = Item(source, (0,)), settings.video.download_height_px
         copy = visit(item, cache, height_px, temporary.path("video"), None) if source.address else identify(item, cache)
         if not isinstance(copy, Copy):
             raise SourceError("it is a playlist; give one of its videos")
-        video = described(Video(video_id=copy.video_id, source=source.name), copy, cache)
+        pairs = pairwise([source, *chapters])
+        later = [identify(Item(after, (0,), previous=before.path), cache) for before, after in pairs]
+        if apart := [each.source.name for each in later if not each.continues]:
+            raise SourceError(f"{apart[0]} does not go on where the file before it ends; name one of the files")
+        copy = joined(copy, *later)
+        video = described(Video(video_id=copy.video_id, source=source.name, chapters=copy.chapters), copy, cache)
         footage = new_footage(video, copy.media, settings, cache)
         images = f"stages/{video.video_id}/{Anonymize.name}-{footage.steps[Anonymize.name].fingerprint}"
         # Those that are there already belong to a dataset that keeps faces.

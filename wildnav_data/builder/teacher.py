@@ -12,7 +12,7 @@ from wildnav_data.dedup.originals import known_duplicates
 from wildnav_data.pipeline.executor import Status
 from wildnav_data.pipeline.job import Job
 from wildnav_data.stages.explain import explained_mark, open_conversations, published_frames
-from wildnav_data.stages.probe import Probe
+from wildnav_data.stages.probe import Probe, probe_footage
 from wildnav_data.stages.vlm_screen import VlmScreen
 from wildnav_data.teacher.screening import WINDOW_IMAGES
 from wildnav_data.video.info import VideoInfo
@@ -43,12 +43,11 @@ def has_questions(job: Job) -> bool:
 
 
 def estimate(jobs: list[Job]) -> Estimate:
-    from wildnav_data.video.probe import probe
 
     total = Estimate()
     for job in filter(has_questions, jobs):
         try:
-            info = job.footage and (job.footage.entry(Probe).find(VideoInfo) or probe(job.footage.file.path))
+            info = job.footage and (job.footage.entry(Probe).find(VideoInfo) or probe_footage(job.footage))
         except SourceError:
             continue  # it would fail, and so cost nothing
         if info:

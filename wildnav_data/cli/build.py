@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 def build(**values: Any) -> int:
     """Add videos to a dataset, or bring it up to date.
 
-    A SOURCE is a video, a folder or a CSV manifest, here or at s3://..., or the URL of a web video or playlist.
-    With none, the dataset is relabelled from its own files. Whatever is not given comes from the dataset,
-    and work that is already done is not repeated.
+    A SOURCE is a video, a folder of videos or of numbered images, or a CSV manifest, here or at s3://..., or the URL
+    of a web video or playlist. With none, the dataset is relabelled from its own files. Whatever is not given
+    comes from the dataset, and work that is already done is not repeated.
     """
     return run_build(BuildOptions(**values))
 

@@ -13,7 +13,8 @@ import click
 from wildnav_data.builder.options import BuildOptions
 from wildnav_data.cli.options import Range, camera_options, one_video_argument, running_options
 from wildnav_data.cli.terminal import STATUS, bar, progress_bars, say, stage_bar
-from wildnav_data.video.sources import Source, find_sources
+from wildnav_data.video.chapters import previous_chapters
+from wildnav_data.video.sources import Source
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.urls import is_url
 
@@ -40,10 +41,10 @@ def track(**values: Any) -> int:
     from wildnav_data.stages.screen import Screen, Screened
 
     options = BuildOptions(**values)
-    out, source = _local_out(options.out, "track"), _one_source(options, "track")
+    out, files = _local_out(options.out, "track"), _one_recording(options, "track")
     if not is_replaceable(out):
         raise UsageError(f"{out} exists, and `wildnav track` did not write it. Give another --out.")
-    with _opened(options, source, _settings(options)) as footage:
+    with _opened(options, files, _settings(options)) as footage:
         footage = _run_stages(options, footage, Screen)
         tracked_s, duration_s = write_poses(footage.load(Screen, Screened).segments, out), footage.info.duration_s
     say(f"Tracked {tracked_s:.1f} s of {duration_s:.1f} s. The poses are in {options.out}")
@@ -91,8 +92,8 @@ def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | N
 
     options = BuildOptions(**values)
     with PolicyClient(policy_url) as client:
-        source, perceive = _one_source(options, "predict"), _settings(options).perceive
-        keeps_faces = perceive.keep_faces
+        files, perceive = _one_recording(options, "predict"), _settings(options).perceive
+        source, keeps_faces = files[0], perceive.keep_faces
         if not (perceive.detect or keeps_faces):
             raise UsageError("Without the detector, heads cannot be blurred. Add --keep-faces, or drop --no-detect.")
         out = _local_out(options.out or _default_name(source), "predict")
@@ -104,7 +105,7 @@ def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | N
         # Each further image is one more run of the detector, and one more chance that it misses a head.
         fps = fps or (SMOOTH_FPS if keeps_faces else 1)
 
-        with _opened(options, source, settings) as footage:
+        with _opened(options, files, settings) as footage:
             footage = _run_stages(options, footage, Screen, Anonymize)
             seconds, images = plan_each_second(client, footage, goal_at_m), resampled_frames(footage, fps)
             with progress_bars() as bars, bar(bars, source.name) as on_progress:
@@ -132,14 +133,15 @@ def _print_plan_counts(counts: Counter["Reason | None"], out: Path, keeps_faces:
         say("Its faces are not blurred.", "yellow")
 
 
-def _one_source(options: BuildOptions, command: str) -> Source:
+def _one_recording(options: BuildOptions, command: str) -> list[Source]:
+    """A video, or its chapters in order."""
     from wildnav_data.builder.workers import cluster_address
 
     cluster_address(options)  # a wrong one is refused before the video is read
-    sources = find_sources(options.sources)
-    if len(sources) != 1:
+    sources = options.find_sources()
+    if len(sources) - len(previous_chapters(sources)) != 1:
         raise UsageError(f"{command} takes one video, and {options.sources[0]} holds {len(sources)}. Name one of them.")
-    return options.fill(sources[0])
+    return list(map(options.fill, sources))
 
 
 def _local_out(out: str, command: str) -> Path:
@@ -155,16 +157,16 @@ def _settings(options: BuildOptions) -> "Settings":
 
 
 @contextmanager
-def _opened(options: BuildOptions, source: Source, settings: "Settings") -> Iterator["Footage"]:
+def _opened(options: BuildOptions, files: list[Source], settings: "Settings") -> Iterator["Footage"]:
     """A web video can be read only within this. Failures get the video's name."""
     from wildnav_data.builder.intake import cause
     from wildnav_data.builder.single import single_footage
     from wildnav_data.pipeline.cache import Cache
     from wildnav_sim.policy_client import PolicyError
 
-    cache = Cache.at(options.cache)
+    cache, (source, *chapters) = Cache.at(options.cache), files
     try:
-        with single_footage(source, settings, cache) as footage:
+        with single_footage(source, settings, cache, chapters) as footage:
             yield footage
     except (UsageError, PolicyError):
         raise

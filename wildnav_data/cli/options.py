@@ -8,7 +8,7 @@ from typing import Any, get_args
 import click
 
 from wildnav_data.builder.options import PROFILES, BuildOptions, clean_city
-from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG
+from wildnav_data.video.manifest import CAMERA_HEIGHT_RANGE_M, FOV_RANGE_DEG, IMAGE_RATE_RANGE_HZ
 from wildnav_format.vocabulary import Platform
 
 DEFAULTS = BuildOptions(sources=(), out="")
@@ -49,6 +49,13 @@ camera_options = together(
         type=Range(*CAMERA_HEIGHT_RANGE_M),
         metavar="M",
         help="Above the ground; it sets the scale (default: estimated).",
+    ),
+    click.option(
+        "--image-rate",
+        "image_rate_hz",
+        type=Range(*IMAGE_RATE_RANGE_HZ),
+        metavar="HZ",
+        help="Images a second, for a folder of numbered images. It sets every speed.",
     ),
 )
 teacher_options = together(

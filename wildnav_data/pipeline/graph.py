@@ -22,7 +22,12 @@ def resolve(
     """The stages that apply to the video, each after its inputs."""
     stages = {stage.name: stage for stage in (kind(settings) for kind in pipeline) if stage.applies(video)}
     inputs = _inputs(stages)
-    readers = {name: stage.version for name, stage in stages.items() if isinstance(stage, Reader)}
+    # Every stage sees the frames and the length that a reader gives, without naming it as an input.
+    readers = {
+        name: stage.version if (given := stage.depends_on(video)) is None else (stage.version, given)
+        for name, stage in stages.items()
+        if isinstance(stage, Reader)
+    }
     steps: dict[str, Step] = {}
 
     def add(name: str) -> Step:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from importlib import import_module
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -29,6 +29,9 @@ from wildnav_format.errors import SourceError, StoreError
 from wildnav_format.objects import Detection
 from wildnav_format.remote import FileVersion
 from wildnav_format.schema import Video
+
+if TYPE_CHECKING:
+    from wildnav_data.video.decode import Frame as VideoFrame
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Stage")
@@ -335,29 +338,40 @@ class VideoFile:
     version: FileVersion
     """NO_FILE where the file is not at hand, as the cache or the dataset has all that is needed."""
     poses_path: Location | None = None
+    later_chapters: tuple["VideoFile", ...] = ()
     identity = None
 
     @property
+    def files(self) -> tuple[Location, ...]:
+        """Its chapters in order, or its one file or folder of images."""
+        return self.path, *(chapter.path for chapter in self.later_chapters)
+
+    @property
     def paths(self) -> tuple[Location, ...]:
-        return (self.path, self.poses_path) if self.poses_path else (self.path,)
+        return (*self.files, self.poses_path) if self.poses_path else self.files
 
     @property
     def size(self) -> int:
-        return self.version.size
+        return self.version.size + sum(chapter.size for chapter in self.later_chapters)
 
     def clips(self, duration_s: float, settings: Settings) -> list[Clip]:
         return plan_clips(duration_s, settings.video)
 
     def frames(self, footage: "Footage", threads: int) -> Iterator[Frame]:
+        clip, rate_hz = footage.clip, footage.settings.reconstruct.rate_hz
+        return self.decode(footage.info, clip.read_start_s, clip.read_end_s, rate_hz, threads)
+
+    def decode(
+        self, info: VideoInfo, start_s: float, end_s: float, rate_hz: float, threads: int = 1
+    ) -> Iterator["VideoFrame"]:
         from wildnav_data.video.decode import decode
 
-        clip, rate_hz = footage.clip, footage.settings.reconstruct.rate_hz
-        return decode(self.path, footage.info, clip.read_start_s, clip.read_end_s, rate_hz, threads)
+        return decode(self.path, info, start_s, end_s, rate_hz, threads, self.files[1:])
 
     def check_unchanged(self) -> None:
         from wildnav_data.video.files import file_version
 
-        if file_version(self.path) != self.version:
+        if any(file_version(file.path) != file.version for file in (self, *self.later_chapters)):
             raise SourceError("the file changed while it was being read; build it again once it is complete")
 
 

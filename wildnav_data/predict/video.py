@@ -23,7 +23,7 @@ from wildnav_data.pipeline.stage import Image as StageImage
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.screen.spans import Reason
 from wildnav_data.stages.anonymize import blurred
-from wildnav_data.video.decode import TIE_S, decode
+from wildnav_data.video.decode import TIE_S
 from wildnav_data.video.files import is_painted
 from wildnav_format.errors import UsageError
 from wildnav_format.images import PAINTED_MARK
@@ -79,7 +79,7 @@ def _decoded(footage: Footage, fps: int) -> Iterator[TimedImage]:
     detectors = [] if settings.perceive.keep_faces else footage.stages(Detector)
     for clip in footage.clips:
         cached = [footage.at(clip).load(type(stage), Detections) for stage in detectors]
-        for frame in decode(footage.file.path, footage.info, clip.start_s, clip.end_s, fps):
+        for frame in footage.file.decode(footage.info, clip.start_s, clip.end_s, fps):
             # No sharper than the frames that the detector saw, or faces too small for it could be made out.
             rgb, second = frame.rgb(settings.video.picture_px), next(iter(frame.seconds), -1)
             # Heads move, so one frame's boxes never stand in for another's.

@@ -27,6 +27,7 @@ REASONS: dict[str, Reason] = {
         "The detail column of its spans names the original.",
     ),
     "filtered": Reason("a filter of your own dropped it", "The detail column of its spans says which, and why."),
+    "panoramic": Reason("the video is a 360° or 180° panorama", "Export a flat view that faces the way ahead."),
     "damaged": Reason("frames do not decode", "Copy the file again from the camera."),
     "missing_frames": Reason(
         "the picture freezes, or its frames are too far apart", "Film at 10 frames a second or more, without pausing."

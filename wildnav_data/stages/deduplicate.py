@@ -9,7 +9,7 @@ import numpy as np
 
 from wildnav_data.dataset.commit import withdraw
 from wildnav_data.dataset.dataset import Dataset
-from wildnav_data.dedup.duplicates import Query
+from wildnav_data.dedup.duplicates import MIN_SPAN_S, Query
 from wildnav_data.dedup.index import Index
 from wildnav_data.dedup.originals import known_duplicates
 from wildnav_data.dedup.search import Search, WriteConflict, enter, ids_to_reconcile, reconcile, search
@@ -113,7 +113,10 @@ class _Search:
 
     def __call__(self) -> Search:
         dataset, video = self.dataset, self.footage.video
-        settled = None if self.is_anew else known_duplicates(dataset, video.video_id)
+        # With a further chapter or another clock, what was settled no longer fits the video.
+        record = None if self.is_anew else dataset.record(video.video_id)
+        is_same = record and abs(record.duration_s - self.footage.info.duration_s) < MIN_SPAN_S
+        settled = known_duplicates(dataset, video.video_id) if is_same else None
         unpublished = [index for index in thread_map(lambda entry: entry.find(Index), self.unpublished) if index]
         query = self.footage.load(MakeThumbnails, Query)
         return search(dataset, video, query, settled, unpublished, self.ignored, _index_copies(dataset))

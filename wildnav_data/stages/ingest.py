@@ -5,7 +5,7 @@ Downloads are not blurred, so each lies in the run's temporary folder, and only 
 
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,12 @@ from typing import Any
 from wildnav_data.dataset.dataset import Origin
 from wildnav_data.exchange.importing.recording import Recording
 from wildnav_data.io.entry import Entry, fingerprint
+from wildnav_data.io.paths import Location
 from wildnav_data.pipeline.cache import Cache, machine_store
 from wildnav_data.pipeline.stage import NO_FILE, Media, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder, delete_abandoned
 from wildnav_data.stages.recordings import RecordingMedia
+from wildnav_data.video.chapters import continues
 from wildnav_data.video.files import file_version
 from wildnav_data.video.identity import content_id
 from wildnav_data.video.manifest import clean_text
@@ -24,6 +26,7 @@ from wildnav_data.video.sources import Source, web_name
 from wildnav_data.video.web import Info, Site, is_playlist
 from wildnav_format.errors import SourceError
 from wildnav_format.folder import thread_map
+from wildnav_format.schema import Chapter
 from wildnav_format.urls import scrubbed, without_secrets
 
 HASH, DOWNLOAD = "hash", "download"
@@ -46,6 +49,8 @@ class Item:
     """What its playlist said of it."""
     size: int = 0
     """Of a file, once the plan has looked it up."""
+    previous: Location | None = None
+    """The file whose next chapter it is by its name."""
 
     @property
     def position(self) -> tuple[Any, ...]:
@@ -62,6 +67,10 @@ class Copy:
     media: Media
     origin: Origin | None = None
     """What the site said, for a web video that is not published yet."""
+    continues: bool = False
+    """Whether its frames go on where those of `item.previous` end."""
+    chapters: tuple[Chapter, ...] = ()
+    """Those that were joined to it."""
 
     @property
     def source(self) -> Source:
@@ -86,7 +95,34 @@ def identify(item: Item, cache: Cache) -> Copy:
         versions, identity = tuple(map(file_version, recording.files)), recording.identify(cache)
         return Copy(item, identity.video_id, RecordingMedia(recording, identity, versions))
     video_id, version = cache.identify(item.source.path)
-    return Copy(item, video_id, VideoFile(item.source.path, version, item.source.poses))
+    copy = Copy(item, video_id, VideoFile(item.source.path, version, item.source.poses))
+    if item.previous and (note := _join_note(copy, cache)):
+        note.save(is_continuous := continues(item.previous, item.source.path))
+        return replace(copy, continues=is_continuous)
+    return copy
+
+
+def with_known_join(copy: Copy, cache: Cache) -> Copy | None:
+    """None if only reading it can tell whether it continues the file before it."""
+    is_continuous = note.find(bool) if (note := _join_note(copy, cache)) else False
+    return None if is_continuous is None else replace(copy, continues=is_continuous)
+
+
+def _join_note(copy: Copy, cache: Cache) -> Entry | None:
+    if previous := copy.item.previous:
+        with suppress(SourceError):  # that file fails by itself
+            version = file_version(previous)
+            return Entry(cache.store, f"ids/join-{fingerprint(version.size, version.version, copy.video_id)}")
+    return None
+
+
+def joined(first: Copy, *later: Copy) -> Copy:
+    if not later:
+        return first
+    assert isinstance(first.media, VideoFile)
+    files = tuple(copy.media for copy in later if isinstance(copy.media, VideoFile))
+    chapters = tuple(Chapter(copy.video_id, copy.source.name) for copy in later)
+    return replace(first, media=replace(first.media, later_chapters=files), chapters=chapters)
 
 
 def visit(

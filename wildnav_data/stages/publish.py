@@ -171,6 +171,7 @@ def _measured_video(job: Job, footage: Footage, screened: Screened) -> MeasuredV
         height_px=info.height,
         fps=info.fps,
         duration_s=info.duration_s,
+        time_scale=info.time_scale,
         fov_deg=_median([np.full(len(whole_seconds(span)), segment.lens.fov_deg) for segment, span in kept]),
         camera_height_m=_median([np.full(len(whole_seconds(span)), segment.camera_height_m) for segment, span in kept]),
         median_speed_mps=_median([_speeds_mps(segment, span) for segment, span in kept]),

@@ -83,12 +83,11 @@ def _images_at(footage: Footage, times: np.ndarray) -> Iterator[np.ndarray]:
     import cv2
 
     from wildnav_data.reconstruct.stitching import image_size
-    from wildnav_data.video.decode import decode
 
     settings, info, missing = footage.settings.reconstruct, footage.info, set(times.tolist())
     size = image_size(info.width / info.height, settings.learned.pixels)
     start_s, end_s = max(times[0] - 1, 0), times[-1] + 1
-    for frame in decode(footage.file.path, info, start_s, end_s, settings.rate_hz, decoder_threads(info)):
+    for frame in footage.file.decode(info, start_s, end_s, settings.rate_hz, decoder_threads(info)):
         if frame.t in missing:
             missing.remove(frame.t)
             yield cv2.resize(frame.rgb(max(size)), size)

@@ -14,6 +14,8 @@ from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.io.paths import Location
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.executor import Status
+from wildnav_data.video.chapters import previous_chapters
+from wildnav_data.video.files import file_version
 from wildnav_data.video.sources import MANIFEST_SUFFIXES, VIDEO_SUFFIXES, Source, find_sources, is_visible, list_videos
 from wildnav_format.errors import SourceError, UsageError
 
@@ -93,11 +95,24 @@ def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, s
         if not _is_ready(inbox, f"{city}/{manifest}", folder / manifest, settle_s, ", so its city waits"):
             return
         named.append(folder / manifest)
-    for found in find_sources(list(map(str, named))):
+    sources = find_sources(list(map(str, named)))
+    previous = previous_chapters(sources)
+    for at, found in enumerate(sources):
         # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
         source = replace(found, name=found.name if found.address else f"{city}/{found.name}", default_city=city)
-        if all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses)):
+        # Published before the chapter that it follows, it would stay a video of its own.
+        if at in previous and any(each.source == f"{city}/{sources[previous[at]].name}" for each in inbox.waiting):
+            inbox.waiting.append(Failure(source.name, "it waits for the chapter before it"))
+        elif source.is_images and _has_new_images(source.path, settle_s):
+            inbox.waiting.append(Failure(source.name, f"it changed in the last {settle_s / 60:g} minutes"))
+        elif all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses)):
             inbox.cities.setdefault(city, []).append(source)
+
+
+def _has_new_images(folder: Location, settle_s: float) -> bool:
+    """Even on an object store they arrive one by one."""
+    changed_s = folder.stat().st_ctime if isinstance(folder, Path) else file_version(folder).mtime_ns / 1e9
+    return bool(settle_s) and time.time() - changed_s < settle_s
 
 
 def _is_ready(inbox: Inbox, name: str, path: Location | None, settle_s: float, consequence: str = "") -> bool:
