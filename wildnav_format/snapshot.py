@@ -173,7 +173,7 @@ class Snapshot:
         """What a user should know, though it stops no reader."""
         rules = self.description and self.description.label_rules_version
         noted = {
-            "were labelled by another version of wildnav than the rest": [
+            "have the label rules of another version of wildnav": [
                 record.source for record in self.videos.values() if record.label_rules_version != rules
             ],
             "were built with other settings than the rest": [self.videos[key].source for key in self.old_values()],

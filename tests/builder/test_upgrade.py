@@ -68,7 +68,8 @@ def test_a_sweep_adds_a_city_and_names_the_old_rows_which_reprocess_renews(proje
     (line,) = old_row_lines(plan)
     assert OLD in line and "--reprocess" in line and "oslo" not in line
     assert verification.verify(project.dataset).faults == []
-    Snapshot.open(project.dataset.store.root).check_labels()
+    (snapshot := Snapshot.open(project.dataset.store.root)).check_labels()
+    assert [OLD in note for note in snapshot.notes()] == [True] * (upgrade == "label rules")
     assert project.plan(*sources).jobs == project.plan().jobs == []
 
     plan = project.plan(*sources, reprocess=True)
@@ -94,6 +95,16 @@ def test_the_users_own_changes_do_what_they_did(upgraded):
     assert work(plan) == RELABELLED
     build(plan)
     assert upgraded.plan(upgraded.source(OLD)).jobs == []
+
+
+def test_a_dataset_with_a_users_stage_keeps_its_rows_until_that_is_turned_off(project, monkeypatch, pytestconfig):
+    plugin = pytestconfig.rootpath / "examples/image_quality/image_quality.py"
+    config = {"plugins": [str(plugin)], "stages": {"too_dark": {}}}
+    build(project.plan(project.source(OLD), layer=config))
+    UPGRADES["odometry"](monkeypatch)
+    assert project.plan(project.source(OLD), layer=config).jobs == []
+    turned_off = {"stages": {"too_dark": False}}
+    assert work(project.plan(project.source(OLD), layer=turned_off)) == BUILT
 
 
 def test_a_stage_that_did_not_make_its_rows_leaves_them_current(project, monkeypatch):
