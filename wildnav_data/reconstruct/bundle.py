@@ -100,7 +100,7 @@ def adjust(
                 spans, inverse_depth, scene.centres, system.couplings, system.information, frames.start, pose_step,
                 lens_step, share,
             )  # fmt: skip
-            _move(scene.world_from_camera[free], scene.centres[free], share * pose_step)
+            move_poses(scene.world_from_camera[free], scene.centres[free], share * pose_step)
             # After a full step that did good, the next is safe enough to spare its check.
             if iteration == iterations - 1 and damping < FIRST_DAMPING:
                 return fit
@@ -147,7 +147,7 @@ def _mean_inverse_depth(spans: np.ndarray, inverse_depth: np.ndarray, first: int
 
 
 @kernel
-def _move(rotations: np.ndarray, centres: np.ndarray, step: np.ndarray) -> None:
+def move_poses(rotations: np.ndarray, centres: np.ndarray, step: np.ndarray) -> None:
     """A new focal length swings the rest of the path round, so each stride is turned: a shift would tear it."""
     stride, before, shifted = np.zeros((3, 3)), centres[0].copy(), step[3:6].copy()
     for axis in range(3):

@@ -20,6 +20,10 @@ class Break(IntEnum):
     """The pose file has no pose here."""
     MISMATCH = 7
     """It has one, and the video shows another."""
+    ZOOM = 8
+    """The lens zooms, or is switched for another."""
+    STRETCHED = 9
+    """The pixels are not square, which no `Lens` describes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,12 +81,12 @@ def _overlays(tracks: Tracks) -> np.ndarray:
     return (wander < np.minimum(0.04 * meanwhile, 1.5 * PIXEL)) & (meanwhile > 3 * PIXEL)
 
 
-def cut_points(tracks: Tracks, weights: np.ndarray, run: range) -> Points:
+def cut_points(tracks: Tracks, weights: np.ndarray, run: range, max_length: int = MAX_LENGTH) -> Points:
     first = np.maximum(tracks.first_frame, run.start)
     last = np.minimum(tracks.last_frame, run.stop - 1)
     usable = np.flatnonzero((last > first) & (weights > 0))
     # Long tracks are cut at staggered frames, so that some point always spans each cut.
-    step = MAX_LENGTH - 1
+    step = max_length - 1
     steps = (last - first)[usable]
     lead = np.where(steps > step, usable % step, 0)
     counts = -(-(steps + lead) // step)

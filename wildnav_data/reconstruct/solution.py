@@ -1,6 +1,6 @@
 """What the odometry makes of a clip before the video's lens is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,6 +34,14 @@ class LensBelief:
 
 
 @dataclass(frozen=True, slots=True)
+class LensChange:
+    """Of the log focal length, from one run to the next. The error is infinite if the clip shows only part of it."""
+
+    zoom: float
+    error: float
+
+
+@dataclass(frozen=True, slots=True)
 class LensEvidence:
     """What one run says about the lens. Evidence adds up; `pull` is `information` times the value it favours."""
 
@@ -41,6 +49,13 @@ class LensEvidence:
     end_s: float
     information: np.ndarray
     pull: np.ndarray
+    shape_information: np.ndarray = field(default_factory=lambda: np.zeros((3, 3)))
+    shape_pull: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    """The same for the image's shape, as in `lens_shape`."""
+    wander: float = 0.0
+    """How far the log focal length seems to stray either way within the run."""
+    change: LensChange | None = None
+    """Since the run before, if the lens zoomed or was switched."""
 
 
 @dataclass(frozen=True, slots=True)

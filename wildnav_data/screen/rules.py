@@ -33,10 +33,11 @@ def travel_masks(shot: Motion, settings: ScreenSettings) -> Masks:
     aside_deg = np.degrees(np.abs(np.angle(travel))) * (np.abs(travel) > MIN_SPEED)
     off_course = lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
     pitch_deg = np.degrees(shot.pitch_rad)
-    tilted = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1]) | (np.abs(shot.roll_rad) > np.pi / 4)
+    tilted = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1])
     return {
         "static_camera": lasting(shot.t, window_mean(shot.t, shot.still, STANDING_REACH_S) > 0.5, settings.max_wait_s)
         | goes_nowhere(shot),
+        "not_upright": lasting(shot.t, np.abs(shot.roll_rad) > np.pi / 4, 1),
         "backward": off_course & (aside_deg > 120),
         "looking_away": off_course | lasting(shot.t, tilted, 1),
         "no_ground": ~shot.still & (shot.ground_error > MAX_GROUND_ERROR),

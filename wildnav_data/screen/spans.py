@@ -34,6 +34,11 @@ REASONS: dict[str, Reason] = {
     ),
     "cut": Reason("the video cuts to another shot", "Film in one take, and give the unedited file."),
     "dissolve": Reason("one shot fades into another", "Film in one take, and give the unedited file."),
+    "zoom": Reason("the camera zooms, or switches to another lens", "Choose the lens before filming, and keep to it."),
+    "stretched": Reason(
+        "the image is stretched, as when 4:3 is shown as 16:9",
+        "Give the camera's own file, or restore its proportions.",
+    ),
     "tracking_lost": Reason(
         "too little of one frame could be found in the next",
         "Turn slowly, keep the lens clear, and film in more light.",
@@ -46,6 +51,9 @@ REASONS: dict[str, Reason] = {
     "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),
     "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
     "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
+    "not_upright": Reason(
+        "the image is on its side or upside down", "Rotate the video, and do not roll the camera while filming."
+    ),
     "backward": Reason("the camera moves backwards", "Face the way you are going."),
     "looking_away": Reason("the camera faces away from where it is going", "Keep the camera on the way ahead."),
     "wrong_motion": Reason(

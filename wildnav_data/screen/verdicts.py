@@ -23,6 +23,7 @@ VERDICTS = [*REASONS, KEPT]
 CLEAN = VERDICTS.index(KEPT)
 BREAKS = {Break.LOST: "tracking_lost", Break.CUT: "cut", Break.DISSOLVE: "dissolve", Break.DAMAGED: "damaged"}
 BREAKS |= {Break.GAP: "missing_frames", Break.UNPOSED: "bad_poses", Break.MISMATCH: "bad_poses"}
+BREAKS |= {Break.ZOOM: "zoom", Break.STRETCHED: "stretched"}
 MAX_FRAME_S = 0.5
 """How far before its first frame and after its last a video may still count as seen."""
 MAX_USELESS_SHOT_S = HISTORY_STEPS + FUTURE_STEPS - 1 - 2 * MAX_FRAME_S
