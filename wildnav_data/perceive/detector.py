@@ -53,7 +53,7 @@ def overlap(first: Detection, second: Detection) -> float:
 
 def prepared_model(settings: PerceiveSettings, cache_dir: Path) -> tuple[Path, ModelCard]:
     def convert(graph: Path) -> ModelCard:
-        from wildnav_data.perceive.onnx_export import convert_detector
+        from wildnav_data.perceive.detector_export import convert_detector
 
         return convert_detector(settings, graph)
 

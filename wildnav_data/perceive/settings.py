@@ -16,7 +16,7 @@ MIN_GROUNDING_SIZE_PX = 320
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 CONVERSION_VERSION = 5
 """Raise it whenever converting a closed-set detector would give another graph."""
-SCENE_CONVERSION_VERSION = 1
+SCENE_CONVERSION_VERSION = 2
 """The same for the scene model."""
 
 

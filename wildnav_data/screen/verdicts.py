@@ -7,12 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from wildnav_data.perceive.scene import Scenes
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, level_waits
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.level_walk import level_walk_masks
 from wildnav_data.screen.plausibility import speed_masks
 from wildnav_data.screen.rules import STANDING_REACH_S, Masks, goes_nowhere, travel_masks
+from wildnav_data.screen.seen import seen_in
 from wildnav_data.screen.segments import ShotHeight, segment, shot_heights
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
@@ -46,9 +48,10 @@ def screen_video(
     given_height_m: float | None,
     settings: ScreenSettings,
     dropped: Sequence[Span] = (),
+    scenes: Scenes | None = None,
 ) -> tuple[list[Segment], list[Span]]:
     """The spans that tile the video, and the segment of each one that is kept. Nothing in `dropped` is kept."""
-    screened = _screen_frames(clips, platform, given_height_m, settings, dropped)
+    screened = _screen_frames(clips, platform, given_height_m, settings, dropped, scenes or {})
     t, verdicts = screened.motion.t, screened.verdicts
     if len(t) < 2:
         return [], [_dropped(0.0, duration_s, "too_short" if duration_s < 1 else "missing_frames")]
@@ -108,13 +111,14 @@ def _screen_frames(
     given_m: float | None,
     settings: ScreenSettings,
     dropped: Sequence[Span],
+    scenes: Scenes,
 ) -> _Screened:
     motion = Motion.join([clip.motion for clip in clips])
     references = [reference for clip in clips for reference in clip.scale_references]
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         level_waits(motion[shot])
-    verdicts = _content_verdicts(motion, shots, platform, settings, dropped)
+    verdicts = _content_verdicts(motion, clips[0].aspect, shots, platform, settings, dropped, scenes)
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean = verdicts == CLEAN
     heights = shot_heights(motion, references, shots, clean, platform, given_m)
@@ -125,7 +129,13 @@ def _screen_frames(
 
 
 def _content_verdicts(
-    motion: Motion, shots: list[slice], platform: Platform, settings: ScreenSettings, dropped: Sequence[Span]
+    motion: Motion,
+    aspect: float,
+    shots: list[slice],
+    platform: Platform,
+    settings: ScreenSettings,
+    dropped: Sequence[Span],
+    scenes: Scenes,
 ) -> np.ndarray:
     """Each frame's verdict, by the rules that need no camera height."""
     verdicts = np.full(len(motion.t), CLEAN)
@@ -133,7 +143,7 @@ def _content_verdicts(
         verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
     for shot in shots:
         _mark(verdicts[shot], travel_masks(motion[shot], settings))
-        _mark(verdicts[shot], level_walk_masks(motion[shot], platform, settings))
+        _mark(verdicts[shot], level_walk_masks(motion[shot], platform, settings, seen_in(motion[shot], aspect, scenes)))
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     # A camera that never travels has no way to look away from, and without travel its pitch is only a guess.

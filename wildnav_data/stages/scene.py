@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wildnav_data.perceive.scene import SCENE_STRIDE_S, Scene, Scenes
+from wildnav_data.perceive.scene import PROMPTS, SCENE_STRIDE_S, Scene, Scenes
 from wildnav_data.perceive.settings import SCENE_CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import models_folder
 from wildnav_data.pipeline.stage import Footage, Image, ImageStage
@@ -14,7 +14,7 @@ from wildnav_format.schema import Video
 class DescribeScene(ImageStage):
     name = "scene"
     reads = ("perceive.scene_model", "perceive.precision")
-    value_type = Scene
+    value_type = Scene | None
     is_thread_safe = True
 
     @property
@@ -26,7 +26,7 @@ class DescribeScene(ImageStage):
         return bool(self.model)
 
     def depends_on(self, video: Video) -> object:
-        return SCENE_CONVERSION_VERSION
+        return SCENE_CONVERSION_VERSION, PROMPTS
 
     def local_files(self) -> object:
         return None if (identity := model_identity(self.model)) == self.model else identity
@@ -37,15 +37,15 @@ class DescribeScene(ImageStage):
         self._network = SceneModel(self.model, self.settings.perceive.precision, models_folder())
 
     def process(self, footage: Footage, images: Sequence[Image]) -> Sequence[object]:
-        return [Scene(None if image.second % SCENE_STRIDE_S else self._network.embed(image.rgb)) for image in images]
+        return [None if image.second % SCENE_STRIDE_S else self._network.describe(image.rgb) for image in images]
 
 
 def load_scenes(footage: Footage) -> Scenes:
     """Of the whole video. Empty without the scene model."""
-    clips = footage.load_all(DescribeScene, Scenes) if footage.stages(DescribeScene) else ()
-    return {second: scene for scenes in clips for second, scene in scenes.items()}
+    clips = footage.load_all(DescribeScene, dict[int, Scene | None]) if footage.stages(DescribeScene) else ()
+    return {second: scene for scenes in clips for second, scene in scenes.items() if scene}
 
 
 def load_embeddings(footage: Footage) -> dict[int, np.ndarray]:
     """By second, for those that have one."""
-    return {second: scene.embedding for second, scene in load_scenes(footage).items() if scene.embedding is not None}
+    return {second: scene.embedding for second, scene in load_scenes(footage).items()}

@@ -8,7 +8,7 @@ from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.stages.motion import EstimateMotion
 from wildnav_data.stages.odometry import Odometry
 from wildnav_data.stages.read_poses import ReadPoses
-from wildnav_data.stages.scene import DescribeScene
+from wildnav_data.stages.scene import DescribeScene, load_scenes
 from wildnav_data.stages.track import Track
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import PoseFile, Video
@@ -44,7 +44,9 @@ class Screen(Stage):
         if video.given_poses:
             _refuse_mismatch(footage, video.given_poses, motions)
         values = video.platform, video.given_camera_height_m, self.settings.screen
-        return Screened(*screen_video(motions, footage.info.duration_s, *values, footage.dropped()))
+        return Screened(
+            *screen_video(motions, footage.info.duration_s, *values, footage.dropped(), load_scenes(footage))
+        )
 
 
 def _refuse_mismatch(footage: Footage, given: PoseFile, motions: list["ClipMotion"]) -> None:
