@@ -6,8 +6,7 @@ from tests.builder.test_plan import Project, work
 from tests.dataset.made import all_rows
 from tests.released.support import RELEASED
 from tests.released.test_migration import build
-from wildnav_data.builder import plan as planning
-from wildnav_data.builder import verification
+from wildnav_data.builder import changes, verification
 from wildnav_data.cli import summary
 from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.pipeline import job
@@ -28,7 +27,7 @@ class NewStage(Probe):
 
 def raise_label_rules(monkeypatch):
     version = vocabulary.LABEL_RULES_VERSION + 1
-    for module in vocabulary, planning, verification, job, publish:
+    for module in vocabulary, changes, verification, job, publish:
         monkeypatch.setattr(module, "LABEL_RULES_VERSION", version)
 
 

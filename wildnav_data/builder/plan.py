@@ -1,17 +1,23 @@
 """What a build has to do, worked out from the dataset and the cache. It grows as sources are identified."""
 
 import bisect
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
 import msgspec
 import pyarrow as pa
 
+from wildnav_data.builder.changes import (
+    LABEL_VALUES,
+    as_known_to,
+    asks_other_labels,
+    has_old_labels,
+    refuse_guarded_changes,
+)
 from wildnav_data.builder.chapters import Chapters
 from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
 from wildnav_data.dedup.originals import has_lost_original, known_duplicates
@@ -20,7 +26,7 @@ from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
 from wildnav_data.pipeline.temporary import TemporaryFolder
-from wildnav_data.settings import Layer, Settings, resolve_settings, stored_layer
+from wildnav_data.settings import Layer, Settings, stored_layer
 from wildnav_data.stages.ingest import EMPTY, Copy, Item, address_note, with_known_join
 from wildnav_data.stages.pipelines import (
     checked_settings,
@@ -39,23 +45,7 @@ from wildnav_format.dataset import tombstone_path
 from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.schema import NO_CITY, PoseFile, Video, VideoRecord
 from wildnav_format.urls import without_secrets
-from wildnav_format.vocabulary import LABEL_RULES_VERSION
 
-# A dataset with two kinds of goals, splits, objects or blurring misleads whoever trains on it.
-GUARDED = (
-    "episodes.",
-    "perceive.detect",
-    "perceive.keep_faces",
-    "perceive.blur_score",
-    "perceive.vocabulary",
-)
-LABEL_VALUES = ("episodes.", "teacher.")
-PAID_FOR = ("teacher.explain", "teacher.model", "teacher.stride_s", "teacher.prompt_version")
-"""Guarded too, once the dataset holds rationales that changing them would discard."""
-SCREENING = ("vlm_screen.", "teacher.model")
-"""And these, once the teacher has screened it."""
-UNKNOWN_TO_FORMAT_1: dict[str, Any] = {"given_gpx": None}
-"""These files may always have lain beside a video, so finding them is no change by the user."""
 IMPORT_VERSION = 1
 """Raise it to have every import that is run again rebuild what it published."""
 
@@ -93,15 +83,7 @@ class Plan:
         self.dataset = replace(dataset, precondition=Precondition.of(before, self.description, self.records))
         self.cache, self.reprocess, self.published_only = cache, reprocess, published_only
         if before and self.records and not reprocess:
-            is_taught = any(record.teacher_outcomes for record in self.records.values())
-            is_screened = bool(before.values.get("vlm_screen.enabled"))
-            guarded = GUARDED + PAID_FOR * is_taught + SCREENING * is_screened
-            _refuse_changes(before.values, self.description.values, guarded)
-            if before.label_rules_version > LABEL_RULES_VERSION:
-                raise UsageError(
-                    "A later version of wildnav labelled this dataset. Upgrade wildnav, or add --reprocess to label it "
-                    "by this version's rules."
-                )
+            refuse_guarded_changes(before, self.description, self.records.values())
 
         self.pending: list[Item] = []
         """The sources that must be read or downloaded before anything can be decided about them."""
@@ -166,7 +148,7 @@ class Plan:
 
     def has_old_rows(self, record: VideoRecord) -> bool:
         """Whether another version of wildnav made rows of it that only --reprocess renews."""
-        return _has_old_labels(record) or has_old_footage(record, self.settings)
+        return has_old_labels(record) or has_old_footage(record, self.settings)
 
     def position(self, video_id: str) -> tuple[Any, ...]:
         """In the run's order. Videos that were not named come last."""
@@ -310,7 +292,7 @@ class Plan:
             if self.copies.get(video_id) or record.source in self.downloads:
                 continue
             has_old_values = any(name.startswith(LABEL_VALUES) for name in self.description.old_values(record))
-            if not self._names_videos or has_old_values or (self.reprocess and _has_old_labels(record)):
+            if not self._names_videos or has_old_values or (self.reprocess and has_old_labels(record)):
                 decision = self._least_work(video_of(record), record, self._files, None)
                 jobs += [decision] if isinstance(decision, Job) else []
                 if isinstance(decision, Job) or not self._names_recordings:
@@ -402,8 +384,7 @@ class Plan:
         job = Job(video, settings, dataset, self.cache, footage, footage_id(video, settings), stage_versions())
         if old is None:
             return job
-        if old.stage_versions is None:
-            video = msgspec.structs.replace(video, **UNKNOWN_TO_FORMAT_1)
+        video = as_known_to(old, video)
         lost = [file.path for file in self.dataset.lost_files(old.files, files)]
         lost_footage = any(not path.startswith("episodes/") for path in lost)
         old_values = description.old_values(old)
@@ -422,10 +403,8 @@ class Plan:
             why = "its heads are unblurred, so the teacher must not see it; build it again from its file"
             return Failure(video.source, why)
         job = replace(job, video=video, footage=None)
-        # As for its footage, what was asked then is compared with what is asked now, both in this version's terms.
-        then = replace(job, video=video_of(old), settings=_label_settings(old.settings))
-        is_changed = then.build_id("") != job.build_id("") or (job.has_current_footage and old_values)
-        return job if lost or is_changed or (self.reprocess and _has_old_labels(old)) else old
+        is_changed = asks_other_labels(job, old) or (job.has_current_footage and old_values)
+        return job if lost or is_changed or (self.reprocess and has_old_labels(old)) else old
 
     def _import(self, video: Video, old: VideoRecord | None, files: dict[str, int], winner: Copy | None) -> Decision:
         """An import asks no teacher, and its row says so. A later build has it explain the episodes."""
@@ -508,29 +487,5 @@ def _with_values(video: Video, source: Source) -> Video:
     return msgspec.structs.replace(video, **{name: value for name, value in values.items() if value is not None})
 
 
-@lru_cache(maxsize=16)
-def _label_settings(recorded: str) -> Settings:
-    """Those that decided a video's labels. One that did not exist then has its default."""
-    settings = json.loads(recorded)
-    return resolve_settings({name: settings[name] for name in ("episodes", "teacher")})
-
-
-def _has_old_labels(record: VideoRecord) -> bool:
-    return record.label_rules_version != LABEL_RULES_VERSION
-
-
 def _ends_alike(one: str, other: str) -> bool:
     return f"/{one}".endswith(f"/{other}") or f"/{other}".endswith(f"/{one}")
-
-
-def _refuse_changes(before: dict[str, Any], after: dict[str, Any], guarded: tuple[str, ...]) -> None:
-    changes = [
-        f"{name} from {before[name]} to {value}"
-        for name, value in after.items()
-        if name.startswith(guarded) and before.get(name, value) != value
-    ]
-    if changes:
-        raise UsageError(
-            f"This would change {', '.join(changes)} for a dataset that already has videos. "
-            "Add --reprocess to redo them, or build into a new folder."
-        )
