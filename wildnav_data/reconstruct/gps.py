@@ -25,6 +25,8 @@ SPEED_NOISE_S = 4
 MAX_CLOCK_ERROR = 0.08
 MIN_BEND = 0.2
 """Any straight walk fits any other. A path that bends this much fits few."""
+DOUBT_BY_BENDS = (0.6, 0.25, 0.1)
+"""The share of a log's disagreement with the video that counts as its error, by how many pieces bend. More prove it."""
 CLOCK_SLACK_S, ZONE_STEP_S, MAX_ZONE_S = 180, 1800, 14 * 3600
 RATES = np.exp(np.arange(-2.1, 2.8, 0.03))
 """Real seconds for each of the video's, from slow motion to a time-lapse."""
@@ -55,7 +57,8 @@ def gps_evidence(motion: Motion, clean: np.ndarray, gps: Gps, seen: Height | Non
             if own := pieces(motion[take], (usable & ~wrong_clock)[take]):
                 found = _matched(own, track, gps.created_s, float(motion.t[-1]))
                 wrong_clock[take] |= not found and _fits_another_rate(own, track, seen)
-                references += _held_against(seen, found, _is_unique(own), float(motion.focal_error[take].mean()))
+                bends = sum(piece.bend > MIN_BEND for piece in own)
+                references += _held_against(seen, found, bends, float(motion.focal_error[take].mean()))
     return GpsEvidence(references, wrong_clock)
 
 
@@ -118,18 +121,13 @@ def _by_speed(piece: Piece, fixes: Fixes) -> Height | None:
     return Height(float(height_m), error, "gps")
 
 
-def _is_unique(own: list[Piece]) -> bool:
-    """Whether it turns or stops so often that no other walk fits it."""
-    return sum(piece.bend > MIN_BEND for piece in own) >= 3
-
-
 def _matched(own: list[Piece], track: GpsTrack, created_s: float | None, duration_s: float) -> list[ScaleReference]:
     """A log keeps its own time. The path's turns and stops say where the video lies in it, or else its date must."""
     lags_s, fits, misfit = _search(own, track)
     lag_s, logged_s = np.array(lags_s), len(track.position_m)
     bent = [each for piece, each in zip(own, fits, strict=True) if piece.bend > MIN_BEND]
     # A long log has a corner like any other somewhere.
-    if not (_is_unique(own) or (bent and logged_s < 2 * duration_s + 120)):
+    if not (len(bent) >= len(DOUBT_BY_BENDS) or (bent and logged_s < 2 * duration_s + 120)):
         is_stated = (np.abs(lag_s) <= 3) & (abs(logged_s - duration_s) <= 3)
         for late_s in () if created_s is None else (lag_s - created_s, lag_s + duration_s - created_s):
             off_s = np.abs(late_s - ZONE_STEP_S * np.round(late_s / ZONE_STEP_S))
@@ -146,7 +144,7 @@ def _matched(own: list[Piece], track: GpsTrack, created_s: float | None, duratio
 
 
 def _held_against(
-    seen: Height | None, references: list[ScaleReference], is_unique: bool, focal_error: float
+    seen: Height | None, references: list[ScaleReference], bends: int, focal_error: float
 ) -> list[ScaleReference]:
     """A log may be of another walk, so it must agree with the video more closely than the camera's own GPS."""
     if not (seen and (height := height_from_gps(references))):
@@ -154,8 +152,7 @@ def _held_against(
     gap = abs(math.log(height.metres / seen.metres))
     if gap > 2.5 * math.hypot(height.error, seen.error, 0 if seen.source == "gait" else focal_error):
         return []
-    # Short of that, the more it disagrees, the less it counts.
-    doubt = 0 if is_unique else 0.6 * gap * math.sqrt(len(references))
+    doubt = DOUBT_BY_BENDS[bends] * gap * math.sqrt(len(references)) if bends < len(DOUBT_BY_BENDS) else 0
     return [replace(each, error=math.hypot(each.error, doubt)) for each in references]
 
 
