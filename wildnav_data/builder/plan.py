@@ -22,6 +22,7 @@ from wildnav_data.builder.chapters import Chapters
 from wildnav_data.dataset.dataset import LOST, Dataset, Origin, Precondition, lost_ids, video_of
 from wildnav_data.dedup.originals import has_lost_original, known_duplicates
 from wildnav_data.io.entry import fingerprint
+from wildnav_data.io.paths import Location
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.stage import Footage, Reader, VideoFile
@@ -260,7 +261,8 @@ class Plan:
             decision = self._import(video, old, files, winner)
         else:
             assert isinstance(best.media, VideoFile)
-            media = replace(best.media, poses_path=winner.source.poses if winner else None)
+            poses, gpx = (winner.source.poses, winner.source.gpx) if winner else (None, None)
+            media = replace(best.media, poses_path=poses, gpx_path=gpx)
             footage = new_footage(video, media, self.settings, self.cache)
             decision = self._least_work(video, old, files, footage, winner.origin if winner else None)
         if isinstance(decision, Job) and decision.footage and (missing := video.chapters[len(best.chapters) :]):
@@ -462,14 +464,19 @@ def described(video: Video, copy: Copy, cache: Cache) -> Video:
         return msgspec.structs.replace(
             video, given_fov_deg=rig.fov_deg, given_camera_height_m=rig.camera_height_m, given_poses=poses
         )
+    video = msgspec.structs.replace(video, given_gpx=source.gpx and _file_id("GPX", source.gpx, cache))
     if source.poses is None:
         return video
-    try:
-        content_id = cache.identify(source.poses)[0]
-    except SourceError as error:
-        raise SourceError(f"its pose file {source.poses}: {error}") from None
+    content_id = _file_id("pose", source.poses, cache)
     poses = PoseFile(content_id, source.poses_rate_hz, source.poses_offset_s, source.poses_metric)
     return msgspec.structs.replace(video, given_poses=poses)
+
+
+def _file_id(kind: str, path: Location, cache: Cache) -> str:
+    try:
+        return cache.identify(path)[0]
+    except SourceError as error:
+        raise SourceError(f"its {kind} file {path}: {error}") from None
 
 
 def _with_values(video: Video, source: Source) -> Video:

@@ -339,6 +339,7 @@ class VideoFile:
     """NO_FILE where the file is not at hand, as the cache or the dataset has all that is needed."""
     poses_path: Location | None = None
     later_chapters: tuple["VideoFile", ...] = ()
+    gpx_path: Location | None = None
     identity = None
 
     @property
@@ -348,7 +349,7 @@ class VideoFile:
 
     @property
     def paths(self) -> tuple[Location, ...]:
-        return (*self.files, self.poses_path) if self.poses_path else self.files
+        return (*self.files, *filter(None, (self.poses_path, self.gpx_path)))
 
     @property
     def size(self) -> int:

@@ -95,7 +95,7 @@ def identify(item: Item, cache: Cache) -> Copy:
         versions, identity = tuple(map(file_version, recording.files)), recording.identify(cache)
         return Copy(item, identity.video_id, RecordingMedia(recording, identity, versions))
     video_id, version = cache.identify(item.source.path)
-    copy = Copy(item, video_id, VideoFile(item.source.path, version, item.source.poses))
+    copy = Copy(item, video_id, VideoFile(item.source.path, version, item.source.poses, gpx_path=item.source.gpx))
     if item.previous and (note := _join_note(copy, cache)):
         note.save(is_continuous := continues(item.previous, item.source.path))
         return replace(copy, continues=is_continuous)

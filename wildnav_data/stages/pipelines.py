@@ -29,6 +29,7 @@ from wildnav_data.stages.odometry import Odometry, RoughOdometry
 from wildnav_data.stages.prefilter import Prefilter
 from wildnav_data.stages.probe import Probe
 from wildnav_data.stages.publish import Publish
+from wildnav_data.stages.read_gps import ReadGps
 from wildnav_data.stages.read_poses import ReadPoses
 from wildnav_data.stages.reconstruct import Reconstruct
 from wildnav_data.stages.recordings import (
@@ -52,6 +53,7 @@ Pipeline = tuple[Any, ...]
 VIDEO: Pipeline = (
     Probe,
     ReadPoses,
+    ReadGps,
     Track,
     RoughOdometry,
     MakeThumbnails,

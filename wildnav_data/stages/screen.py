@@ -7,6 +7,7 @@ from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.stages.motion import EstimateMotion
 from wildnav_data.stages.odometry import Odometry
+from wildnav_data.stages.read_gps import ReadGps
 from wildnav_data.stages.read_poses import ReadPoses
 from wildnav_data.stages.scene import DescribeScene, load_scenes
 from wildnav_data.stages.track import Track
@@ -30,7 +31,7 @@ class Screened(NamedTuple):
 class Screen(Stage):
     name = "screen"
     scope = "video"
-    inputs: tuple[type[Stage], ...] = (EstimateMotion, DescribeScene, Filter)
+    inputs: tuple[type[Stage], ...] = (EstimateMotion, DescribeScene, ReadGps, Filter)
     reads = ("screen",)
 
     def depends_on(self, video: Video) -> object:

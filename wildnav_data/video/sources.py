@@ -7,12 +7,13 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any, cast
 
 from wildnav_data.io.paths import Location, RemotePath, canonical, locate
 from wildnav_data.video.files import file_version
+from wildnav_data.video.gpx_files import gpx_files
 from wildnav_data.video.manifest import Row, read_manifest
 from wildnav_data.video.sequences import MIN_IMAGES, numbered_names
 from wildnav_format.errors import SourceError, UsageError, store_errors_as_usage
@@ -55,6 +56,7 @@ class Source:
     """For a video that has no city yet."""
     is_images: bool = field(default=False, kw_only=True)
     image_rate_hz: float | None = field(default=None, kw_only=True)
+    gpx: Location | None = field(default=None, kw_only=True)
     poses_rate_hz: float | None = None
     poses_offset_s: float = 0.0
     poses_metric: bool = False
@@ -85,7 +87,9 @@ def find_sources(arguments: Sequence[str], with_images: bool = False) -> list[So
                 for source in _sources(path, PurePosixPath(), with_images):
                     plain.setdefault(canonical(source.path), source)
         described = _described(rows, with_images)
-    return sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
+    sources = sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
+    beside = gpx_files(source.path for source in sources if not source.address)
+    return [replace(source, gpx=beside.get(source.path)) for source in sources]
 
 
 def web_name(address: str) -> str:

@@ -105,7 +105,7 @@ def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, s
             inbox.waiting.append(Failure(source.name, "it waits for the chapter before it"))
         elif source.is_images and _has_new_images(source.path, settle_s):
             inbox.waiting.append(Failure(source.name, f"it changed in the last {settle_s / 60:g} minutes"))
-        elif all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses)):
+        elif all(_is_ready(inbox, source.name, path, settle_s) for path in (source.path, source.poses, source.gpx)):
             inbox.cities.setdefault(city, []).append(source)
 
 

@@ -36,6 +36,7 @@ LABELS = {
     "given_camera_height_m": FIELDS["camera-height"],
     "given_split": FIELDS["split"],
     "given_poses": "poses",
+    "given_gpx": "GPX file",
 }
 PREVIEWS_TITLE = "### Episodes"
 MAX_PREVIEWS, PREVIEW_COLUMNS = 6, 3
