@@ -22,7 +22,7 @@ CHAPTER_NAMES = tuple(
         r"(?P<camera>DJI)_(?:\d{14}_)?(?P<chapter>\d{4})(?P<recording>(?:_[A-Z])?)",
     )
 )
-THUMBNAIL_PX = 96
+THUMBNAIL_PX, MAX_SHIFT_PX = 128, 12
 MAX_LOST_S = 0.1
 """At a join. More would make the walker seem to leap."""
 CHANGE_MARGIN = 1.25
@@ -74,8 +74,16 @@ def continues(before: Location, after: Location) -> bool:
         )
     except SourceError:  # that file fails by itself, with its cause
         return False
-    return _change(last, next_one) <= CHANGE_MARGIN * max(_change(earlier, last), _change(next_one, later)) + NOISE
+    within = map(max, _changes(earlier, last), _changes(next_one, later))
+    return all(
+        across <= CHANGE_MARGIN * most + NOISE for across, most in zip(_changes(last, next_one), within, strict=True)
+    )
 
 
-def _change(one: "np.ndarray", other: "np.ndarray") -> float:
-    return float(abs(one.astype(int) - other).mean())
+def _changes(one: "np.ndarray", other: "np.ndarray") -> tuple[float, float]:
+    """As they are, and after the best shift: a shaken camera turns as far in a moment as in a second."""
+    import cv2
+
+    middle = one[MAX_SHIFT_PX:-MAX_SHIFT_PX, MAX_SHIFT_PX:-MAX_SHIFT_PX]
+    squares = cv2.matchTemplate(other, middle, cv2.TM_SQDIFF).clip(0) / middle.size
+    return float(squares[MAX_SHIFT_PX, MAX_SHIFT_PX] ** 0.5), float(squares.min() ** 0.5)
