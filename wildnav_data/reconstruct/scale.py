@@ -1,4 +1,4 @@
-"""Estimate the camera's height, which turns camera heights into metres, from people, cars, gait or metric poses."""
+"""Estimate the camera's height, which turns camera heights into metres, from people, cars, gait, GPS or poses."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from wildnav_data.perceive.vocabulary import URBAN
 from wildnav_data.reconstruct.gait import height_from_gait
+from wildnav_data.reconstruct.gps import height_from_gps
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.series import typical
 from wildnav_data.reconstruct.trajectory import Height, ScaleSource
@@ -29,14 +30,19 @@ STRIDE_STOOP = 0.015
 SIZE_ERROR = 0.07
 
 USUAL_HEIGHT_ERROR = 0.18
+DISTANCE_CUES = ("gait", "gps")
+ERRORS_WORTH = 3
+"""How many cues' disagreement it takes to outweigh their stated errors."""
 KERB_M = 0.12
 MODEL_ERROR = 0.08
 """Assumed: Pi3X's authors call its scale approximate, and give no figure."""
-POPULATION_ERROR = 0.035
+POPULATION_ERROR = 0.025
 """What no number of references removes: how tall people are in this city, and how the detector draws its boxes."""
 ODD_SIDE = {PERSON: 1, CAR: -1}
 """Which way the odd ones mislead, and are discounted sooner: children and the half-hidden are short, vans tall."""
 DETECTIONS_PER_OBJECT = 3
+SCATTER_PRIOR = 2 * DETECTIONS_PER_OBJECT
+"""It takes this many references before their own scatter counts for as much as the expected one."""
 SHARED_ANGLE_ERROR_RAD = math.radians(0.5)
 
 
@@ -79,17 +85,36 @@ def _from_cues(motion: Motion, references: Sequence[ScaleReference], platform: P
         ]
     if platform == "walk":
         cues.append(height_from_gait(motion))
+    cues.append(height_from_gps(references))
     if usual := PLATFORMS[platform].usual_height_m:
         cues.append(Height(usual, USUAL_HEIGHT_ERROR, "assumed"))
-    known = [cue for cue in cues if cue]
-    if not known:
-        return None
-    best = min(known, key=lambda cue: cue.error)
+    return _pool([cue for cue in cues if cue]) if any(cues) else None
+
+
+def height_without_gait(references: Sequence[ScaleReference], used: Height) -> Height:
+    """A walker's camera height from the cues that a wrong clock leaves as they are."""
+    if used.source in ("given", "model"):
+        return used
+    usual = Height(PLATFORMS["walk"].usual_height_m or 0, USUAL_HEIGHT_ERROR, "assumed")
+    return _pool([cue for cue in (_from_references(references, PERSON, "pedestrians"), usual) if cue])
+
+
+def _pool(cues: list[Height]) -> Height:
+    """The mean by precision of the cues that agree with the best. Any that disagree widen its error."""
+    best = min(cues, key=lambda cue: cue.error)
     # Unusual mounts are common, so the usual height has no say against a good measurement.
-    known = [cue for cue in known if not cue.contradicts(best) and (cue.source != "assumed" or best.error > 0.1)]
-    weights = np.array([cue.error**-2 for cue in known])
-    log_height = weights @ np.log([cue.metres for cue in known]) / weights.sum()
-    return Height(math.exp(log_height), weights.sum() ** -0.5, best.source)
+    cues = [cue for cue in cues if cue.source != "assumed" or best.error > 0.1]
+    logs, agrees = np.log([cue.metres for cue in cues]), np.array([not cue.contradicts(best) for cue in cues])
+    weights = agrees * np.array([cue.error**-2 for cue in cues])
+    log_height = np.average(logs, weights=weights)
+    gaps = np.abs(logs - log_height)
+    # The cues' errors are themselves estimates, as in Student's t.
+    error = math.sqrt((ERRORS_WORTH + weights @ gaps**2) / (ERRORS_WORTH + agrees.sum() - 1) / weights.sum())
+    error = max(error, (gaps * ~agrees).max() / 2)
+    if best.source == "assumed":
+        error = max(error, best.error)
+    distance_share = np.average([cue.source in DISTANCE_CUES for cue in cues], weights=weights)
+    return Height(math.exp(log_height), error, best.source, float(distance_share))
 
 
 def video_height(
@@ -112,13 +137,14 @@ def video_height(
         raise SourceError(
             f"its camera height was given as {given_m:g} m, but its {cue} put it at about {seen.metres:.2f} m. "
             "The height is in metres above the ground; correct it, or leave it out to have it measured"
+            + (". A video that was sped up or slowed down has the same effect" if seen.source == "gait" else "")
         )
     return given
 
 
 def refutes(seen: Height, given: Height, motion: Motion) -> bool:
-    if seen.source == "gait":
-        # Gait measures distance, which says as much about the focal length as about the height.
+    if seen.source in DISTANCE_CUES:
+        # A distance says as much about the focal length as about the height.
         seen = replace(seen, error=math.hypot(seen.error, motion.focal_error.mean()))
     return seen.source != "assumed" and seen.contradicts(given)
 
@@ -168,4 +194,7 @@ def _from_references(references: Sequence[ScaleReference], category: str, source
         )
         covariance = np.linalg.inv(design * weights @ design.T + np.diag([1e-9, SHARED_ANGLE_ERROR_RAD**-2]))
         fitted = covariance @ (design * weights) @ logs
-    return Height(math.exp(fitted[0]), math.sqrt(POPULATION_ERROR**2 + covariance[0, 0]), source)
+    # The references' errors are those of an ordinary street. Their scatter shows how this one compares.
+    scatter = np.median(np.abs(misses)) / 0.6745
+    variance = covariance[0, 0] * (len(rows) * scatter**2 + SCATTER_PRIOR) / (len(rows) + SCATTER_PRIOR)
+    return Height(math.exp(fitted[0]), math.sqrt(POPULATION_ERROR**2 + variance), source)

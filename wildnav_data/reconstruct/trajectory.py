@@ -8,7 +8,9 @@ import numpy as np
 
 from wildnav_format.camera import Camera, Lens
 
-ScaleSource = Literal["given", "pedestrians", "gait", "model", "assumed"]
+ScaleSource = Literal["given", "pedestrians", "gait", "gps", "model", "assumed"]
+NINE_IN_TEN = 1.645
+"""Standard deviations."""
 CLEAR_DIFFERENCE = 0.3
 """How far two log heights must differ, beyond three times their error, to contradict each other."""
 
@@ -17,7 +19,10 @@ CLEAR_DIFFERENCE = 0.3
 class Height:
     metres: float
     error: float
+    """The standard deviation of its logarithm."""
     source: ScaleSource
+    distance_share: float = 0.0
+    """How much of it comes from cues that measure the distance travelled, rather than the height itself."""
 
     def contradicts(self, other: "Height") -> bool:
         return abs(math.log(self.metres / other.metres)) > max(
