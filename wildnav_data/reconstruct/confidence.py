@@ -1,25 +1,45 @@
-"""How wrong a frame's path is expected to be."""
+"""How wrong a frame's step is expected to be. Errors are standard deviations, as shares of the distance."""
 
 import numpy as np
 
+from wildnav_data.reconstruct.clock import local_gait_height
 from wildnav_data.reconstruct.motion import Motion
-from wildnav_data.reconstruct.series import window_mean
+from wildnav_data.reconstruct.series import window_mean, window_sum
 from wildnav_data.reconstruct.trajectory import Height
 
 HALVING_ERROR = 0.15
+LEAST_ERROR = 0.002
+LASTING_ERROR = 0.08
+"""The odometry's errors below this are mostly noise, which cancels within a few steps. Larger ones last."""
+UNSTEADY_ERROR = 0.03
+UNSTEADY_RAD = 0.003
+"""A camera whose tilt against the ground wanders by this much has half that error: its height wanders too."""
+STRIDE_SLACK = 0.08
+"""How far one walker's gait strays from their own habit."""
+MIN_LENS_SHARE = 0.35
+"""A measured distance makes up for a wrong focal length, but not for the wrong turns that come with it."""
 
 
 def local_error(motion: Motion) -> np.ndarray:
-    """As a share of the distance, were the lens and the camera's height known. Standing needs no ground."""
+    """Were the lens and the camera's height known. Standing needs no ground."""
     return window_mean(motion.t, np.hypot(np.where(motion.still, 0, motion.ground_error), motion.tracking_error), 1.0)
 
 
-def confidence(motion: Motion, height: Height) -> np.ndarray:
-    # Gait measures the distance itself, so it makes up for a wrong focal length.
-    lens_error = 0 if height.source == "gait" else motion.focal_error
+def step_error(shot: Motion, height: Height, clock_error: np.ndarray, clean: np.ndarray) -> np.ndarray:
+    """For each frame of a shot, of which the `clean` ones are a level walk."""
     # Blur and noise bias all depths alike, which no number of points averages away.
-    variance = local_error(motion) ** 2 + (motion.depth_error / 2) ** 2 + height.error**2 + lens_error**2
-    return confidence_of(np.sqrt(variance))
+    odometry = np.hypot(local_error(shot), shot.depth_error / 2)
+    errors = np.broadcast_arrays(
+        LEAST_ERROR,
+        odometry * np.minimum(odometry / LASTING_ERROR, 1) ** 2,
+        _unsteady_error(shot, clean),
+        _stride_error(shot, clean) * (shot.metres_given == 0),
+        height.error,
+        shot.focal_error * max(1 - height.distance_share, MIN_LENS_SHARE),
+        # A fast clock crowds more steps into a second, and gait then takes each for a longer one.
+        clock_error * (1 + height.distance_share),
+    )
+    return np.linalg.norm(errors, axis=0)
 
 
 def confidence_of(relative_error: np.ndarray) -> np.ndarray:
@@ -29,3 +49,18 @@ def confidence_of(relative_error: np.ndarray) -> np.ndarray:
 
 def relative_error_of(confidence: np.ndarray) -> np.ndarray:
     return HALVING_ERROR * np.log2(1 / np.clip(confidence, 1e-9, 1))
+
+
+def _unsteady_error(shot: Motion, clean: np.ndarray) -> np.ndarray:
+    """Distances take the camera's height as fixed, but an arm sinks, a car rocks, and a road dips."""
+    wander = np.abs(window_mean(shot.t, shot.pitch_rad, 0.5) - window_mean(shot.t, shot.pitch_rad, 4))
+    wander = window_sum(shot.t, wander * clean, 5) / np.maximum(window_sum(shot.t, clean, 5), 1)
+    return UNSTEADY_ERROR * (1 - 1 / (1 + (wander / UNSTEADY_RAD) ** 3))
+
+
+def _stride_error(shot: Motion, clean: np.ndarray) -> np.ndarray:
+    """Where steps cover more or less ground than this walker's others, the height, lens or clock has changed."""
+    logs = np.log(local_gait_height(shot, 2))
+    if not (known := np.isfinite(logs) & clean).any():
+        return np.zeros(len(logs))
+    return 1.5 * np.fmax(np.abs(logs - np.median(logs[known])) - STRIDE_SLACK, 0)

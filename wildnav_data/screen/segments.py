@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wildnav_data.reconstruct.confidence import confidence
+from wildnav_data.reconstruct.clock import check_clock
+from wildnav_data.reconstruct.confidence import confidence_of, step_error
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
-from wildnav_data.reconstruct.scale import estimate_height, refutes, shot_height, video_height
+from wildnav_data.reconstruct.scale import estimate_height, height_without_gait, refutes, shot_height, video_height
 from wildnav_data.reconstruct.trajectory import Height, Segment
 from wildnav_format.camera import Lens
 from wildnav_format.vocabulary import Platform
@@ -18,6 +19,9 @@ class ShotHeight(NamedTuple):
     height: Height
     is_refuted: bool
     """The shot clearly contradicts the height that the user gave."""
+    is_retimed: np.ndarray
+    """This and the confidence have a value for each frame of the shot."""
+    confidence: np.ndarray
 
 
 def shot_heights(
@@ -36,9 +40,15 @@ def shot_heights(
         return []
     heights = []
     for shot in shots:
-        own = estimate_height(*_evidence(motion, references, clean, shot), platform)
+        walked, seen = _evidence(motion, references, clean, shot)
+        own = estimate_height(walked, seen, platform)
         is_refuted = usual.source == "given" and own is not None and refutes(own, usual, motion[shot])
-        heights.append(ShotHeight(shot, shot_height(own, usual), is_refuted))
+        height = shot_height(own, usual)
+        # Only a walker has a usual pace, and GPS and the user's own poses bring their own clock.
+        may_be_retimed = platform == "walk" and height.source != "gps" and not motion.metres_given[shot].any()
+        clock = check_clock(motion[shot], height_without_gait(seen, height) if may_be_retimed else None)
+        error = step_error(motion[shot], height, clock.error, clean[shot])
+        heights.append(ShotHeight(shot, height, is_refuted, clock.is_wrong, confidence_of(error)))
     return heights
 
 
@@ -55,7 +65,8 @@ def _evidence(
 def segment(video: Motion, aspect: float, heights: list[ShotHeight], steps: slice) -> Segment:
     """The path through these steps, from the frame before the first."""
     motion = video[steps.start - 1 : steps.stop]
-    height = next(height for shot, height, _ in heights if shot.start <= steps.start < shot.stop)
+    shot = next(shot for shot in heights if shot.frames.start < steps.start < shot.frames.stop)
+    height = shot.height
     yaw = np.append(0, np.cumsum(motion.step_yaw_rad[1:]))
     steps_m = motion.steps * np.where(motion.metres_given, motion.height_m, height.metres)
     path = np.append(0, np.cumsum(steps_m[1:] * np.exp(1j * yaw[:-1])))
@@ -66,7 +77,7 @@ def segment(video: Motion, aspect: float, heights: list[ShotHeight], steps: slic
         yaw=yaw,
         pitch_rad=motion.pitch_rad,
         roll_rad=motion.roll_rad,
-        confidence=confidence(motion, height),
+        confidence=shot.confidence[steps.start - 1 - shot.frames.start :][: len(motion.t)],
         lens=Lens.from_parameters(aspect, motion.lens[1]),
         camera_height_m=height.metres,
         scale_source=height.source,

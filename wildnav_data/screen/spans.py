@@ -65,6 +65,11 @@ REASONS: dict[str, Reason] = {
         "no level ground is seen ahead, as from a drone or a boat",
         "Hold the camera level or a little down, so that the ground a few steps ahead is in the image.",
     ),
+    "wrong_clock": Reason("the video is sped up or slowed down", "Give the file as it was filmed."),
+    "wrong_height": Reason(
+        "the camera seems lower or higher than a walker holds it",
+        "If it is on a pole or a cart, give its height with --camera-height. Keep the video at its own speed.",
+    ),
     "unreliable": Reason(
         "the path cannot be measured well enough",
         "Hold the camera steady, in good light, where there is detail to see.",

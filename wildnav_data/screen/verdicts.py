@@ -122,9 +122,10 @@ def _screen_frames(
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean = verdicts == CLEAN
     heights = shot_heights(motion, references, shots, clean, platform, given_m)
-    for shot, height, is_refuted in heights:
-        _mark(verdicts[shot], {"unreliable": clean[shot] & is_refuted})
-        _mark(verdicts[shot], speed_masks(motion[shot], platform, height))
+    for measured in heights:
+        shot = measured.frames
+        _mark(verdicts[shot], {"unreliable": clean[shot] & measured.is_refuted})
+        _mark(verdicts[shot], speed_masks(motion[shot], platform, measured))
     return _Screened(clips[0].aspect, motion, verdicts, heights)
 
 
