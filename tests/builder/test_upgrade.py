@@ -118,3 +118,13 @@ def test_a_setting_that_a_release_did_not_have_rebuilds_nothing_of_it_without_re
     without_model = {"perceive": {"scene_model": None}}
     assert project.plan(source).jobs == project.plan(source, layer=without_model).jobs == []
     assert work(project.plan(source, layer=without_model, reprocess=True)) == [("walk.mp4", "build")]
+
+
+def test_a_gpx_that_a_release_passed_over_rebuilds_nothing_without_reprocess(project):
+    gpx = project.source("walk.gpx", b"<gpx/>").path
+    assert work(project.plan(project.source(OLD, gpx=gpx))) == BUILT
+    project.dataset = Dataset.open(str(RELEASED / "dataset"))
+    source = project.source("walk.mp4", (RELEASED / "walk.mp4").read_bytes(), gpx=gpx)
+    assert project.plan(source).jobs == []
+    (renewal,) = project.plan(source, reprocess=True).jobs
+    assert renewal.footage and renewal.video.given_gpx
