@@ -76,7 +76,7 @@ def estimate_height(motion: Motion, references: Sequence[ScaleReference], platfo
 
 def _from_cues(motion: Motion, references: Sequence[ScaleReference], platform: Platform) -> Height | None:
     """From these frames and references, and the platform's usual height if it has one."""
-    cues = [_from_references(references, PERSON, "pedestrians")]
+    cues = [height_from_people(references)]
     if platform == "drive":
         # People stand a kerb above the road. Cars stand on it, which makes them no references for a walker.
         cues = [
@@ -96,7 +96,7 @@ def height_without_gait(references: Sequence[ScaleReference], used: Height) -> H
     if used.source in ("given", "model"):
         return used
     usual = Height(PLATFORMS["walk"].usual_height_m or 0, USUAL_HEIGHT_ERROR, "assumed")
-    return _pool([cue for cue in (_from_references(references, PERSON, "pedestrians"), usual) if cue])
+    return _pool([cue for cue in (height_from_people(references), usual) if cue])
 
 
 def _pool(cues: list[Height]) -> Height:
@@ -174,6 +174,10 @@ def _from_poses(motion: Motion) -> Height | None:
     if motion.metres_given.any():
         return Height(float(np.median(motion.height_m[known])), 0.0, "given")
     return Height(math.exp(typical(np.log(motion.height_m[known]))), MODEL_ERROR, "model")
+
+
+def height_from_people(references: Sequence[ScaleReference]) -> Height | None:
+    return _from_references(references, PERSON, "pedestrians")
 
 
 def _from_references(references: Sequence[ScaleReference], category: str, source: ScaleSource) -> Height | None:
