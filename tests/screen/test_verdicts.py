@@ -65,7 +65,7 @@ def test_a_cut_costs_one_frame(streets, tmp_path):
 
 
 def test_a_jump_down_the_same_street_is_never_bridged(tmp_path):
-    walk = make_walk(33, 24, stops=False, turns=False, gait=0)
+    walk = make_walk(33, 24, stops=False, turns=False, gait=0.3)
     spans = spans_of(tmp_path, (walk.render(t) for t in walk.frame_times if not 11 <= t < 12.5))
     assert verdict_at(spans, 10.95) != "kept"
     assert seconds_of(spans, "kept") > 20

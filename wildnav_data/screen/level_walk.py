@@ -25,6 +25,8 @@ UNEVEN, ROUGH, BROKEN = 0.1, 0.2, 0.33
 SHALLOW_STAIRS = 0.5
 """The slope from which a way may be stepped, as a share of `max_slope_deg`."""
 LANDING_S = 4
+FIRST_STEPS = 2
+"""In camera heights. The first steps down are hidden by the edge, so a flight begins this far before it is seen to."""
 MIN_SWAY_S = 0.0015
 """The camera's sway over its speed. Walkers have 0.002 to 0.012, and vehicles under 0.0012."""
 RIDE_REACH_S = 5
@@ -35,8 +37,12 @@ POSSIBLE, PLAUSIBLE, LIKELY, SURE = 0.06, 0.3, 0.5, 0.75
 """The scene model's probabilities. The more geometry suspects, the lower is the one that is enough."""
 
 
-def level_walk_masks(shot: Motion, platform: Platform, settings: ScreenSettings, seen: Seen | None) -> Masks:
+def level_walk_masks(
+    shot: Motion, platform: Platform, settings: ScreenSettings, seen: Seen | None, has_scale: bool
+) -> Masks:
+    """With `has_scale` the speed will give a vehicle away, so a camera may glide, as on a robot or a wheelchair."""
     on_foot, moving = platform == "walk", ~shot.still
+    gliding = _glides(shot) & on_foot & (not has_scale)
     # Steps prove that there is ground; a walk without them has to show it.
     unsupported = (
         ((shot.flat_ahead < FLAT) | (shot.rough_underfoot > ROUGH)) & ~is_stepping(shot)
@@ -55,8 +61,9 @@ def level_walk_masks(shot: Motion, platform: Platform, settings: ScreenSettings,
     }
     if seen is None:
         masks["stairs"] |= lasting(shot.t, moving & is_stepping(shot) & (_is_uneven(shot) | sloping), 2)
+        masks["wrong_motion"] |= gliding & ~no_ground
     elif on_foot:
-        by_road, off_ground = _rides(shot, seen, unsupported)
+        by_road, off_ground = _rides(shot, seen, gliding | (_while_moving(shot, unsupported) > 0.5))
         selfie = seen.shows["selfie"] > np.where(filled, PLAUSIBLE, SURE)
         masks["close_up"] = lasting(shot.t, selfie, 1.5) | lasting(shot.t, filled, PASSER_BY_S)
         masks["wrong_motion"] |= by_road
@@ -69,7 +76,7 @@ def level_walk_masks(shot: Motion, platform: Platform, settings: ScreenSettings,
     return masks
 
 
-def glides(shot: Motion) -> np.ndarray:
+def _glides(shot: Motion) -> np.ndarray:
     """The frames in which the camera travels with neither steps nor sway: on wheels, on water or in the air.
 
     Unlike the steps, the sway shows at three frames a second.
@@ -95,10 +102,9 @@ def _while_moving(shot: Motion, values: np.ndarray) -> np.ndarray:
     return np.interp(clock_s, clock_s[moving], window_mean(clock_s[moving], values[moving], RIDE_REACH_S))
 
 
-def _rides(shot: Motion, seen: Seen, unsupported: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rides(shot: Motion, seen: Seen, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The frames in a vehicle, and those off the ground. A road looks the same on foot, so steps outrank the model."""
     vehicle, off_ground = (_while_moving(shot, seen.shows[answer]) for answer in ("vehicle", "off_ground"))
-    suspect = glides(shot) | (_while_moving(shot, unsupported) > 0.5)
     riding = ~_walks(shot) & (vehicle + off_ground > np.where(suspect, POSSIBLE, LIKELY))
     return riding & (vehicle >= off_ground), riding & (vehicle < off_ground)
 
@@ -111,8 +117,10 @@ def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
     for landing in stretches(~flights):
         if landing.start and landing.stop < len(shot.t):
             flights[landing] = shot.t[landing.stop] - shot.t[landing.start] < LANDING_S
+    travelled = np.cumsum(np.abs(shot.steps))
     for flight in stretches(flights):
-        stairs[flight] = stairs[flight].any()
+        if stairs[flight].any():
+            stairs[np.searchsorted(travelled, travelled[flight.start] - FIRST_STEPS) : flight.stop] = True
     # An escalator's steps move with the camera, which may then seem to stand.
     return stairs | lasting(shot.t, (seen.shows["escalator"] > LIKELY) & ~is_stepping(shot), 2)
 

@@ -57,8 +57,8 @@ REASONS: dict[str, Reason] = {
     "backward": Reason("the camera moves backwards", "Face the way you are going."),
     "looking_away": Reason("the camera faces away from where it is going", "Keep the camera on the way ahead."),
     "wrong_motion": Reason(
-        "the motion is too fast for the platform, as on a bicycle, in a vehicle or in a time-lapse",
-        "Walk, and keep the video at its own speed. For a car, pass --platform drive.",
+        "the motion is not the platform's, as on a bicycle, in a vehicle or in a time-lapse",
+        "Walk, and keep the video at its own speed. For a car, pass --platform drive; for a robot, --camera-height.",
     ),
     "stairs": Reason("stairs, an escalator or very rough ground", "Walk on level ground."),
     "no_ground": Reason(

@@ -118,7 +118,15 @@ def _screen_frames(
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
         level_waits(motion[shot])
-    verdicts = _content_verdicts(motion, clips[0].aspect, shots, platform, settings, dropped, scenes)
+    # People on the ground vouch for a camera that glides only where the scene model cannot be asked.
+    reference_times = np.sort([] if scenes else [reference.t for reference in references])
+
+    def level_walk(shot: Motion) -> Masks:
+        first, end = np.searchsorted(reference_times, shot.t[[0, -1]])
+        has_scale = given_m is not None or bool(shot.metres_given.any() or end > first)
+        return level_walk_masks(shot, platform, settings, seen_in(shot, clips[0].aspect, scenes), has_scale)
+
+    verdicts = _content_verdicts(motion, [(shot, level_walk(motion[shot])) for shot in shots], settings, dropped)
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
     clean = verdicts == CLEAN
     heights = shot_heights(motion, references, shots, clean, platform, given_m)
@@ -130,21 +138,15 @@ def _screen_frames(
 
 
 def _content_verdicts(
-    motion: Motion,
-    aspect: float,
-    shots: list[slice],
-    platform: Platform,
-    settings: ScreenSettings,
-    dropped: Sequence[Span],
-    scenes: Scenes,
+    motion: Motion, shots: list[tuple[slice, Masks]], settings: ScreenSettings, dropped: Sequence[Span]
 ) -> np.ndarray:
     """Each frame's verdict, by the rules that need no camera height."""
     verdicts = np.full(len(motion.t), CLEAN)
     for kind, verdict in BREAKS.items():
         verdicts[motion.breaks == kind] = VERDICTS.index(verdict)
-    for shot in shots:
+    for shot, masks in shots:
         _mark(verdicts[shot], travel_masks(motion[shot], settings))
-        _mark(verdicts[shot], level_walk_masks(motion[shot], platform, settings, seen_in(motion[shot], aspect, scenes)))
+        _mark(verdicts[shot], masks)
     for interval in dropped:
         verdicts[steps_within(motion.t, interval)] = VERDICTS.index(interval.verdict)
     # A camera that never travels has no way to look away from, and without travel its pitch is only a guess.
