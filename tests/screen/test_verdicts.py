@@ -65,8 +65,11 @@ def test_a_cut_costs_one_frame(streets, tmp_path):
 
 
 def test_a_jump_down_the_same_street_is_never_bridged(tmp_path):
-    walk = make_walk(33, 24, stops=False, turns=False, gait=0.3)
-    spans = spans_of(tmp_path, (walk.render(t) for t in walk.frame_times if not 11 <= t < 12.5))
+    walk = make_walk(33, 24, stops=False, turns=False, gait=0, camera_height_m=1.4)
+    solved = solve_frames(tmp_path, (walk.render(t) for t in walk.frame_times if not 11 <= t < 12.5))
+    # With neither steps nor the scene model, only a given height tells a robot from a low drone.
+    assert seconds_of(solved.screened().spans, "wrong_motion") > 20
+    spans = solved.screened(height_m=walk.spec.camera_height_m).spans
     assert verdict_at(spans, 10.95) != "kept"
     assert seconds_of(spans, "kept") > 20
 
