@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from benchmarks.harness.scoring import Score, score, window
+from benchmarks.harness.scoring import Checked, Score, check, episodes_of, score, window
 from benchmarks.harness.stages import noisy_boxes, solve
 from tests.video.traits import write_with_trait
 from wildnav_data.episodes.meta_actions import meta_action
@@ -59,21 +59,18 @@ def _meta_action(path, second: int) -> str | None:
 
 def degraded(video: Path) -> None:
     print(f"| Degradation | Strength | {Score.HEADER} | confidence |\n{'|---' * 8}|")
-    pairs = []
+    checked = []
     for seed, kind in enumerate(DEGRADATIONS, start=300):
         for strength in (0.3, 0.7, 1.0):
             walk, truth, solved = solved_walk(video, WalkSpec(seed, 25, fps=10, stops=False), kind, strength)
             segments, _ = solved.screened(walk.mount.lens.fov_deg, walk.mount.height_m)
-            own = [
-                (np.interp(np.arange(second - 4, second + 6), path.t, path.confidence).mean(), error)
-                for path in segments
-                for second in range(int(np.ceil(path.t[0])) + 4, int(path.t[-1]) - 4)
-                if np.isfinite(error := score(truth, [path], [second]).metric)
-            ]
-            confidence = f"{np.mean(own, axis=0)[0]:.2f}" if own else ""
+            own = check(truth, episodes_of(segments))
+            confidence = f"{own.confidence.mean():.2f}" if len(own.confidence) else ""
             print(f"| {kind} | {strength} | {score(truth, segments)} | {confidence} |", flush=True)
-            pairs += own
-    print(f"Spearman of confidence and error over {len(pairs)} episodes: {spearmanr(pairs).statistic:.2f}")
+            checked.append(own)
+    every = Checked.join(checked)
+    rank = spearmanr(every.confidence, every.relative_error).statistic
+    print(f"Spearman of confidence and error over {len(every.confidence)} episodes: {rank:.2f}")
 
 
 def traits(video: Path) -> None:

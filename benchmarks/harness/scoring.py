@@ -1,9 +1,13 @@
 """Scores a trajectory by the labels it would give: the five 1 Hz waypoints after each whole second."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
+
+from wildnav_data.episodes.cutting import cut_episodes
+from wildnav_data.episodes.episode import Episode, PosedFrame
+from wildnav_data.episodes.settings import EpisodeSettings
 
 STEPS = np.arange(6)
 SLACK_S = 0.25
@@ -66,3 +70,52 @@ def score(truth, segments, seconds=None) -> Score:
     true, found, rescaled = map(np.concatenate, (true, found, rescaled))
     sums = np.array([abs(values).sum() for values in (true - found, true - rescaled, found)]) / abs(true).sum()
     return Score(len(true) / len(wanted), *sums, math.degrees(np.mean(turns)))
+
+
+def episodes_of(segments, platform="walk") -> list[Episode]:
+    """Those that a dataset would get, without their objects."""
+    frames = [
+        PosedFrame(t, pose.x, pose.y, pose.yaw, index, pose.confidence, segment.scale_source, None)
+        for index, segment in enumerate(segments)
+        for t in range(math.ceil(segment.t[0]), math.floor(segment.t[-1]) + 1)
+        if (pose := segment.pose_at(t))
+    ]
+    return list(cut_episodes(frames, "video", "city", platform, None, EpisodeSettings(split_by="video")))
+
+
+@dataclass(frozen=True)
+class Checked:
+    """Episodes against the truth, with one value for each."""
+
+    error_m: np.ndarray
+    distance_m: np.ndarray
+    """Both are means over the five waypoints."""
+    expected_error_m: np.ndarray
+    confidence: np.ndarray
+
+    @property
+    def is_covered(self) -> np.ndarray:
+        return self.error_m <= self.expected_error_m
+
+    @property
+    def relative_error(self) -> np.ndarray:
+        """Of half a metre at least, or any error of a standstill would be an infinite one."""
+        return self.error_m / np.maximum(self.distance_m, 0.5)
+
+    @property
+    def is_misleading(self) -> np.ndarray:
+        return (self.confidence >= 0.5) & (self.relative_error > 0.2)
+
+    @classmethod
+    def join(cls, parts) -> "Checked":
+        return cls(*np.hstack([astuple(part) for part in parts]))
+
+
+def check(truth, episodes, true_time=lambda t: t) -> Checked:
+    """`true_time` gives the truth's time for one of the video's, where that is played at another speed."""
+    rows = []
+    for episode in episodes:
+        if seen := window(truth, true_time(episode.t)):
+            true, found = seen[0][1:], np.asarray(episode.future) @ [1, 1j]
+            rows.append((abs(true - found).mean(), abs(true).mean(), episode.expected_error_m, episode.pose_confidence))
+    return Checked(*np.reshape(rows, (-1, 4)).T)

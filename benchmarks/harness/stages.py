@@ -24,15 +24,16 @@ SMALLEST_BOX = 0.05
 """Both as shares of the image, and about what the default detector manages."""
 
 
-def noisy_boxes(walk: Walk):
+def noisy_boxes(walk: Walk, times=None):
+    """For each whole second of a video that shows the walk at these times."""
     rng = np.random.default_rng(walk.spec.seed)
     return {
         second: [
             replace(found, box=tuple(np.clip(found.box + rng.normal(0, BOX_NOISE, 4), 0, 1)))
-            for found in walk.boxes(second)
+            for found in walk.boxes(t)
             if found.box[3] - found.box[1] > SMALLEST_BOX
         ]
-        for second in range(int(walk.spec.duration_s))
+        for second, t in enumerate(range(int(walk.spec.duration_s)) if times is None else times)
     }
 
 

@@ -110,7 +110,9 @@ def _pool(cues: list[Height]) -> Height:
     gaps = np.abs(logs - log_height)
     # The cues' errors are themselves estimates, as in Student's t.
     error = math.sqrt((ERRORS_WORTH + weights @ gaps**2) / (ERRORS_WORTH + agrees.sum() - 1) / weights.sum())
-    error = max(error, (gaps * ~agrees).max() / 2)
+    # From one and a half standard deviations to three, it becomes as likely that the best cue is the wrong one.
+    doubts = np.interp([best.deviations_from(cue) for cue in cues], (1.5, 3), (0, 0.5))
+    error = max(error, (doubts * gaps).max())
     if best.source == "assumed":
         error = max(error, best.error)
     distance_share = np.average([cue.source in DISTANCE_CUES for cue in cues], weights=weights)

@@ -24,6 +24,9 @@ class Height:
     distance_share: float = 0.0
     """How much of it comes from cues that measure the distance travelled, rather than the height itself."""
 
+    def deviations_from(self, other: "Height") -> float:
+        return abs(math.log(self.metres / other.metres)) / math.hypot(self.error, other.error)
+
     def contradicts(self, other: "Height") -> bool:
         return abs(math.log(self.metres / other.metres)) > max(
             CLEAR_DIFFERENCE, 3 * math.hypot(self.error, other.error)
