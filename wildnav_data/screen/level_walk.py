@@ -68,7 +68,7 @@ def level_walk_masks(
         masks["close_up"] = lasting(shot.t, selfie, 1.5) | lasting(shot.t, filled, PASSER_BY_S)
         masks["wrong_motion"] |= by_road
         masks["no_ground"] = off_ground
-        masks["stairs"] = (masks["stairs"] | _stairs(shot, seen, sloping)) & ~by_road & ~off_ground
+        masks["stairs"] = (steep | _stairs(shot, seen, sloping)) & ~by_road & ~off_ground
         masks["elevator"] = lasting(shot.t, seen.shows["elevator"] > np.where(is_stepping(shot), SURE, LIKELY), 2)
         masks["doorway"] = seen.in_doorway & ~by_road & ~off_ground
     else:
@@ -110,8 +110,9 @@ def _rides(shot: Motion, seen: Seen, suspect: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
-    underfoot = seen.stairs_underfoot
-    stairs = lasting(shot.t, underfoot > np.where(sloping, PLAUSIBLE, np.where(_is_uneven(shot), LIKELY, SURE)), 1.5)
+    uneven = _is_uneven(shot)
+    enough = np.select([sloping & uneven, sloping, uneven], [POSSIBLE, PLAUSIBLE, LIKELY], SURE)
+    stairs = lasting(shot.t, seen.stairs_underfoot > enough, 1.5)
     # The last steps are hidden from below, so a flight goes on, over its landings, for as long as the path rises.
     flights = stairs | sloping
     for landing in stretches(~flights):
