@@ -64,6 +64,7 @@ def test_names_suggest_the_next_chapter(first, second, is_next):
 
 def test_chapters_that_are_described_differently_stay_apart():
     assert not previous_chapters([Source(Path(ONE), ONE), Source(Path(TWO), TWO, split="test")])
+    assert previous_chapters([Source(Path(ONE), ONE, gpx=Path("GH010042.gpx")), Source(Path(TWO), TWO)])
 
 
 @pytest.mark.parametrize(("start", "is_continuous"), [(10, True), (15, False), (4, False)])

@@ -1,6 +1,7 @@
 """Stereo pairs, blurred fills and panoramas, and the plain views that look most like them."""
 
 import struct
+from fractions import Fraction
 from functools import cache
 
 import cv2
@@ -103,6 +104,14 @@ def test_a_blurred_fill_is_cut(tmp_path, turned):
 
     path = written(tmp_path, lambda t: turn(blurred_fill().frame(street(t), t)))
     assert error_of(path, turn(street(3)[:, 111:209])) < 6
+
+
+def test_a_fill_that_was_left_with_the_portraits_shape_is_not_squeezed(tmp_path):
+    def squeezed(t):  # as it is displayed
+        return cv2.resize(blurred_fill().frame(street(t), t), (304, 540))
+
+    info = probe(written(tmp_path, squeezed, pixel_aspect=Fraction(19, 60)))
+    assert info.width / info.height == pytest.approx(9 / 16, rel=0.05)
 
 
 def out_of_focus(t):

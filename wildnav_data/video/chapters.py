@@ -36,7 +36,7 @@ def previous_chapters(sources: Sequence[Source]) -> dict[int, int]:
     Files that are described differently stay apart, and so do those with a pose file, whose times are one file's.
     """
     numbered = {
-        (replace(source, path=source.path.parent, name=chapter[0]), chapter[1]): at
+        (replace(source, path=source.path.parent, name=chapter[0], gpx=None), chapter[1]): at
         for at, source in enumerate(sources)
         if not (source.address or source.poses) and (chapter := chapter_of(source.path.name))
     }

@@ -38,7 +38,7 @@ MAX_POLE_DETAIL = 0.45
 class View(NamedTuple):
     box: Box = WHOLE
     widening: float = 1.0
-    """Undoes the squeezing of two eyes into the room of one."""
+    """Undoes a squeeze, such as that of two eyes into the room of one."""
     is_panorama: bool = False
 
 
@@ -85,15 +85,16 @@ def find_view(
     if axis is None and any(bars):  # they may lie around the pair, and not around each eye
         axis = _keep_one_eye(samples, declared)
     is_panorama = samples.agree(lambda grey: _is_equirectangular(grey, declared.is_equirectangular))
-    if columns := _fill_px(samples):
-        samples.trim(columns, 0)
-    else:
-        samples.trim(0, _fill_px(samples, is_transposed=True))
+    columns = _fill_px(samples)
+    rows = 0 if columns else _fill_px(samples, is_transposed=True)
+    samples.trim(columns, rows)
     edges = samples.left, samples.top, samples.left + samples.width, samples.top + samples.height
     box = Box(*(edge / side for edge, side in zip(edges, size * 2, strict=True)))
-    if axis is None or is_panorama:
-        return View(box, 1.0, is_panorama)
-    return View(box, _widening(pixel_aspect * samples.width / samples.height, axis))
+    if axis is not None and not is_panorama:
+        return View(box, _widening(pixel_aspect * samples.width / samples.height, axis))
+    # FFmpeg, asked to stretch a video into its own fill, declares pixels that give the whole the video's shape.
+    is_misdeclared = abs(pixel_aspect * (box.bottom - box.top) / (box.right - box.left) - 1) <= ASPECT_TOLERANCE
+    return View(box, 1 / pixel_aspect if is_misdeclared and (columns or rows) else 1.0, is_panorama)
 
 
 def _keep_one_eye(samples: _Samples, declared: Declared) -> int | None:
