@@ -88,7 +88,8 @@ def test_adjustment_recovers_the_whole_lens_and_the_poses(seed):
     local = lens.rays(rng.uniform(0.15, 0.85, (200, 2))) * rng.uniform(4, 15, (200, 1))
     seen = np.einsum("pfi,fij->pfj", (local @ rotations[0].T + centres[0])[:, None] - centres, rotations)
     tracks = tracks_of([0] * 200, list((lens.project(seen) - 0.5) * lens.extent), frames)
-    points = cut_points(tracks, np.ones(200), range(frames))
+    # Exact points deserve more weight than tracked ones, or inertia would smooth this jerky path a little.
+    points = cut_points(tracks, np.full(200, 100.0), range(frames))
     guess = Lens(lens.aspect, 1.1 * lens.focal)
     scene = Scene(guess, rotations.copy(), centres.copy(), np.full(200, 0.12), np.zeros(frames, bool))
     for _ in range(4):

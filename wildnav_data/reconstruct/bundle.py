@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.reconstruct.calibration import LENS_BOUNDS
+from wildnav_data.reconstruct.inertia import hold_velocity
 from wildnav_data.reconstruct.normal_equations import back_substitute, linearise
 from wildnav_data.reconstruct.numerics import kernel, solve_banded
 from wildnav_data.reconstruct.points import Points
@@ -20,6 +21,8 @@ MAX_LENS_STEP = 0.1
 FIRST_DAMPING = 1e-10
 # How firmly a point is held to its expected inverse depth. Any firmer, and the scale drifts with the scenery.
 DEPTH_PRIOR_WEIGHT = 0.02
+DAMPING_FLOOR = 1e-3
+"""For a pose that no point holds, at a usual depth of 1."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,7 @@ def adjust(
     free = slice(frames.start, frames.stop)
     pinned = np.flatnonzero(scene.still[free]) + frames.start
     stiffnesses = STILL_STIFFNESS * usual**2
+    floor = DAMPING_FLOOR * np.repeat(np.stack([np.ones(len(usual)), usual**2], axis=1), 3)
 
     def evaluate() -> tuple[float, _System]:
         parameters = scene.lens.parameters
@@ -83,6 +87,10 @@ def adjust(
         )  # fmt: skip
         system = _System(*parts)
         cost += _pin(scene.centres, pinned, frames.start, stiffnesses, system.band, system.sides[0])
+        cost += hold_velocity(
+            points.t, scene.world_from_camera, scene.centres, scene.still, frames.start, usual, system.band,
+            system.sides[0],
+        )  # fmt: skip
         if lens_prior:
             cost += (parameters - lens_prior.mean) @ lens_prior.information @ (parameters - lens_prior.mean)
         return cost, system
@@ -90,7 +98,7 @@ def adjust(
     cost, system = evaluate()
     damping = FIRST_DAMPING
     for iteration in range(iterations):
-        pose_step, lens_step = _solve(system, damping, scene.lens.parameters, lens_prior)
+        pose_step, lens_step = _solve(system, damping, floor, scene.lens.parameters, lens_prior)
         fit = Fit(cost, system.errors, system.information - prior_weights, system.lens[1:])
         lens, inverse_depth = scene.lens, scene.inverse_depth[chosen]
         rotations, centres = scene.world_from_camera[free].copy(), scene.centres[free].copy()
@@ -118,10 +126,10 @@ def adjust(
 
 
 def _solve(
-    system: _System, damping: float, parameters: np.ndarray, lens_prior: LensBelief | None
+    system: _System, damping: float, floor: np.ndarray, parameters: np.ndarray, lens_prior: LensBelief | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The steps of the poses and of the lens. Afterwards the lens's block holds whatever the poses."""
-    system.band[:, 0] = system.band[:, 0] * (1 + damping) + 1e-3
+    system.band[:, 0] = system.band[:, 0] * (1 + damping) + floor
     solved = system.sides.copy() if lens_prior else system.sides[:1]
     solve_banded(system.band, solved)
     if not lens_prior:

@@ -17,6 +17,10 @@ ROUGHNESS = 0.025
 """How far real ground points scatter, as a share of the camera's height."""
 LEVEL_STEP = 0.025
 BIN_S = 0.5
+LEAP_COST = 10
+"""In log votes: what several seconds of clearly seen ground outweigh."""
+MIN_COMPANY = 6
+"""So many points on one level, within a few seconds, are as likely to be the ground as not."""
 
 SLOPES_RAD = np.radians(np.arange(-42, 43, 2.0))
 BANKS_RAD = np.radians(np.arange(-6, 7, 1.0))
@@ -40,6 +44,16 @@ class Landmarks:
 
 
 @dataclass(frozen=True, slots=True)
+class HeightEvidence:
+    """What each frame's own landmarks say of the camera's height, before it is smoothed."""
+
+    log_height: np.ndarray
+    information: np.ndarray
+    drift: np.ndarray
+    """Per step: the variance that it adds."""
+
+
+@dataclass(frozen=True, slots=True)
 class Ground:
     """Per frame."""
 
@@ -54,6 +68,7 @@ class Ground:
     """The share of the low points ahead that lie on the ground; 0 where there are too few to tell."""
     rough_underfoot: np.ndarray
     """The share of those now passed over that do not; also 0 where there are too few."""
+    evidence: HeightEvidence
 
 
 def find_ground(
@@ -63,14 +78,18 @@ def find_ground(
     still: np.ndarray,
     landmarks: Landmarks,
     drift: np.ndarray,
+    trend: np.ndarray | None = None,
 ) -> Ground:
-    """`drift` is the variance that each step adds to the logarithm of the scene's scale."""
+    """`drift` is the variance that each step adds to the log of the scene's scale, and `trend` a guess of that log."""
+    trend = np.zeros(len(t)) if trend is None else trend
     path, velocity = local_line(t, centres, 0.4)
     heading = unit(velocity) * ~still[:, None]
     up = _up(t, world_from_camera, heading)
     moving = np.flatnonzero(~still)
     if len(moving) < 2 or not len(landmarks.frame):
-        return Ground(up, heading, np.ones(len(t)), np.full(len(t), np.inf), *np.zeros((2, len(t))))
+        nothing = np.zeros(len(t))
+        evidence = HeightEvidence(nothing, nothing, drift)
+        return Ground(up, heading, np.ones(len(t)), np.full(len(t), np.inf), nothing, nothing, evidence)
     frame = landmarks.frame
     passed = moving[_nearest(landmarks.position, np.searchsorted(moving, frame), path[moving])]
     offset, reach = landmarks.position - path[passed], np.linalg.norm(landmarks.position - centres[frame], axis=1)
@@ -82,12 +101,15 @@ def find_ground(
         error = np.sqrt(ROUGHNESS**2 + landmarks.depth_error**2 + (0.003 * reach / below) ** 2 + (0.005 * beyond) ** 2)
         weight = np.exp(-0.5 * np.minimum(aside / CORRIDOR, 20) ** 2) * (error < 0.15)
         level = np.log(below)
-        log_height = _likeliest_level(t, frame, level, weight * (ROUGHNESS / error) ** 2, drift)
+        voted = _likeliest_level(t, frame, level - trend[frame], weight * (ROUGHNESS / error) ** 2, drift)
         # Where the vote leaps, the scale did break, and smoothing over it would spoil both sides.
-        leaps = np.diff(log_height) ** 2
+        log_height, leaps = trend + voted, np.diff(voted) ** 2
         loose = drift + local_sum(t[1:], leaps * (leaps > 0.2**2), 0.3) / 5
         for _ in range(4):
             fits = weight / (1 + ((level - log_height[frame]) / (2 * error)) ** 2) ** 2
+            # A few points agree on some level by chance: on a passer-by, or where two edges cross.
+            company = local_sum(t, np.bincount(frame, fits, len(t)), 1.5) ** 2
+            fits *= (company / (company + MIN_COMPANY**2))[frame]
             information = np.bincount(frame, fits / error**2, len(t))
             # Neighbouring points share their errors (a kerb, a camber), so more of them soon stops helping.
             worth = 1 / (1 + local_sum(t, information, 0.4) * 0.02**2)
@@ -110,7 +132,8 @@ def find_ground(
     # The ground under a run's first steps was never in view, so what lies ahead has to speak for it.
     unseen = np.exp(-np.cumsum(np.bincount(passed, low * trodden, len(t))) / 10)
     rough = (underfoot - on_underfoot + unseen * (ahead - on_ahead)) / (underfoot + unseen * ahead + 4)
-    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), on_ahead / (ahead + 1), rough)
+    evidence = HeightEvidence(pull / (information + 1e-30), worth * information, loose)
+    return Ground(up, heading, np.exp(log_height), np.sqrt(variance), on_ahead / (ahead + 1), rough, evidence)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -169,7 +192,7 @@ def _likeliest_level(
     spreads = np.sqrt(np.bincount(bins[1:], drift, len(support))) + LEVEL_STEP
     score, choices = support[0], []
     for evidence, spread in zip(support[1:], spreads[1:], strict=True):
-        options = score - 0.5 * np.abs(gaps) / spread
+        options = score - np.minimum(0.5 * np.abs(gaps) / spread, LEAP_COST)
         choices.append(options.argmax(1))
         score = options.max(1) + evidence
     chosen = [int(score.argmax())]

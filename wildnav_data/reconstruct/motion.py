@@ -50,6 +50,8 @@ class Motion:
     focal_error: np.ndarray
     """This and the other errors are expected ones, as shares of the distance travelled."""
     ground_error: np.ndarray
+    step_length_error: np.ndarray
+    """Where gait stands in for the ground: of the length of this walker's steps, and so alike from frame to frame."""
     tracking_error: np.ndarray
     depth_error: np.ndarray
     """Of the landmarks in view, on average."""

@@ -1,24 +1,29 @@
 """Chooses the tracks that belong to the world, and cuts them into the points that are adjusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_data.reconstruct.features import nearby_median
 from wildnav_data.reconstruct.normal_equations import MAX_LENGTH, PIXEL
 from wildnav_data.reconstruct.solution import Scene
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
-from wildnav_format.objects import PERSON, Detections
+from wildnav_format.objects import PERSON, Detection, Detections
 
-PERSON_WEIGHT = 0.02
+PERSON_WEIGHT = 0.008
 # Most vehicles are parked, and they are among a street's best landmarks.
 VEHICLE_WEIGHT = 0.3
+HEAD_WIDTH, HEAD_HEIGHT = 0.54, 0.35
+"""As shares of the width of a person's box."""
 
 
 @dataclass(frozen=True, slots=True)
 class Points:
+    t: np.ndarray
+    """Of the run's frames."""
     xy: np.ndarray
     spans: np.ndarray
     """First frame (counted within the run), first row of `xy`, and length; sorted by first frame."""
@@ -45,23 +50,50 @@ class Points:
 
     def discounted(self, errors: np.ndarray) -> "Points":
         """A point that strays at any time is on something that moves, so even its good observations count little."""
-        return Points(self.xy, self.spans, self.weights / (1 + errors / (4 * np.median(errors) + 1)))
+        return replace(self, weights=self.weights / (1 + errors / (4 * np.median(errors) + 1)))
 
 
 def track_weights(tracks: Tracks, detections: Detections, vocabulary: Vocabulary) -> np.ndarray:
     """How far each track can be trusted to stand still in the world."""
-    weights = np.where(_overlays(tracks), 0.0, 1.0)
-    extent = Lens(tracks.aspect, 1).extent
-    for second, found in detections.items():
+    movers = {second: [one for one in found if vocabulary[one.category].moves] for second, found in detections.items()}
+    weights, judged = np.ones(len(tracks.first_frame)), np.zeros(len(tracks.first_frame), bool)
+    for second, found in movers.items():
         frame = int(np.abs(tracks.t - second).argmin())
         seen = tracks.spanning(frame, frame)
-        position = tracks.at(seen, frame) / extent + 0.5
-        for one in found:
-            if vocabulary[one.category].moves:
-                inside = seen[((position >= one.box[:2]) & (position <= one.box[2:])).all(axis=1)]
-                weight = PERSON_WEIGHT if one.category == PERSON else VEHICLE_WEIGHT
-                weights[inside] = np.minimum(weights[inside], weight)
+        judged[seen] = True
+        weights[seen] = np.minimum(weights[seen], _weights_at(tracks.at(seen, frame), found, tracks.aspect))
+    if (weights < 1).any():
+        _weigh_between_detections(tracks, movers, weights, judged)
+    return np.where(_overlays(tracks), 0.0, weights)
+
+
+def _weights_at(xy: np.ndarray, movers: list[Detection], aspect: float) -> np.ndarray:
+    weights, (x, y) = np.ones(len(xy)), (xy / Lens(aspect, 1).extent + 0.5).T
+    for one in movers:
+        left, top, right, bottom = one.box
+        inside = (left <= x) & (x <= right) & (top <= y) & (y <= bottom)
+        if one.category == PERSON:
+            # In a crowd, what shows beside people's heads is most of what there is to go by.
+            head = np.abs(2 * x - left - right) < HEAD_WIDTH * (right - left)
+            inside &= head | (y - top > HEAD_HEIGHT * (right - left) * aspect)
+        weights[inside] = np.minimum(weights[inside], PERSON_WEIGHT if one.category == PERSON else VEHICLE_WEIGHT)
     return weights
+
+
+def _weigh_between_detections(tracks: Tracks, movers: Detections, weights: np.ndarray, judged: np.ndarray) -> None:
+    """Tracks on limbs are short, and most fall between two detections.
+
+    Such a track counts as moving if it lies in a box of either detection, and its neighbours that were judged move.
+    """
+    middle, unjudged = (tracks.first_frame + tracks.last_frame) // 2, np.flatnonzero(~judged)
+    seconds, boxed = np.floor(tracks.t[middle[unjudged]]), np.ones(len(weights))
+    for second in movers:
+        own = unjudged[(seconds == second) | (seconds == second - 1)]
+        boxed[own] = np.minimum(boxed[own], _weights_at(tracks.at(own, middle[own]), movers[second], tracks.aspect))
+    for frame, seen in enumerate(tracks.spanning_each((frame, frame) for frame in range(len(tracks.t)))):
+        known, new = seen[judged[seen]], seen[(boxed[seen] < 1) & (middle[seen] == frame)]
+        if len(known) and len(new):
+            weights[new] = nearby_median(tracks.at(new, frame), tracks.at(known, frame), weights[known, None])[:, 0]
 
 
 def _overlays(tracks: Tracks) -> np.ndarray:
@@ -104,4 +136,4 @@ def cut_points(tracks: Tracks, weights: np.ndarray, run: range, max_length: int 
     )
     wanted = np.flatnonzero(lasting | (np.cumsum(bridged)[spans[:, 0]] < 100))
     order = wanted[np.argsort(spans[wanted, 0], kind="stable")]
-    return Points(tracks.xy, spans[order], weights[track[order]])
+    return Points(tracks.t[run.start : run.stop], tracks.xy, spans[order], weights[track[order]])

@@ -17,6 +17,7 @@ from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
 
 DRIFT_PER_ROOT_S = 0.007
+SPEED_CHANGE_PER_ROOT_S = 0.15
 DEPTH_OVERCONFIDENCE = 3.0**2
 ERROR_TIMES_SUPPORT = 3.0
 """A path's error is about this many over the number of observations a frame that agree with it."""
@@ -68,7 +69,9 @@ def refine(scene: Scene, points: Points, t: np.ndarray, lens: Lens) -> Refinemen
     # Scale passes from one step to the next through the points whose depth both of them see.
     passing = np.where(sound, 1 / (depth_error**2 + 0.01**2), 0)
     link = np.cumsum(np.bincount(anchor + 1, passing, len(t)) - np.bincount(anchor + length - 1, passing, len(t)))
-    drift = DRIFT_PER_ROOT_S**2 * np.diff(t) + np.minimum(DEPTH_OVERCONFIDENCE / np.maximum(link[:-1], 1), 0.1**2)
+    # Where none does, the adjustment held the speed. Across a stop there is no speed to hold.
+    most = np.where(scene.still[1:], 0.1**2, SPEED_CHANGE_PER_ROOT_S**2 * np.diff(t))
+    drift = DRIFT_PER_ROOT_S**2 * np.diff(t) + np.minimum(DEPTH_OVERCONFIDENCE / np.maximum(link[:-1], 1), most)
     good = np.flatnonzero(sound & (depth_error < 0.15))
     positions = scene.centres[anchor[good]] + points.world_rays(scene, good, anchor[good]) / inverse_depth[good, None]
     landmarks = Landmarks(positions, (anchor + length // 2)[good], depth_error[good])

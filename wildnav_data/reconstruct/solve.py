@@ -3,13 +3,18 @@
 Frames are added one by one, the whole run is bundle-adjusted, and weak stretches are solved again.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_data.reconstruct.bundle import Fit, adjust, fit_rotation
 from wildnav_data.reconstruct.calibration import USUAL_LENS
 from wildnav_data.reconstruct.features import nearby_median
+from wildnav_data.reconstruct.ground_plane import unit
+from wildnav_data.reconstruct.narrow_lens import lens_from_steps
 from wildnav_data.reconstruct.normal_equations import PIXEL
+from wildnav_data.reconstruct.numerics import local_line
 from wildnav_data.reconstruct.points import Points, cut_points, track_weights
 from wildnav_data.reconstruct.series import stretches, window_sum
 from wildnav_data.reconstruct.shots import find_breaks, runs_between
@@ -23,10 +28,14 @@ from wildnav_format.objects import Detections
 OVERCONFIDENCE = 8.0**2
 
 WINDOW = 5
-OPENING = 6
+OPENING, OPENING_S = 6, 1.15
+"""At least so many frames and so long, since a distant view takes time to show any parallax."""
 # A turn and a sideways step look alike at first, so the opening is solved from each of these and the best one wins.
 HEADINGS = np.array([[0, 0, 1], [0, 0, -1], [0.9, 0, 0.4], [-0.9, 0, 0.4], [0, -0.8, 0.6]])
 FIRST_STEP = 0.03
+AHEAD_FAVOUR = 0.93
+"""In a distant view they all fit about as well, and then the camera is taken to face the way it goes."""
+OFF_COURSE_COSINE = 0.7
 # Only a turn tells the focal length, and only a turn goes wrong without it, so the lens moves in turns alone.
 TURNING_RAD = 0.02
 LENS_STIFFNESS = np.diag([2e4, 2e5, 1e9, 1e9])
@@ -38,29 +47,41 @@ JOINT = 4
 """The steps at each end whose lengths set the scale of the splice."""
 
 
-def solve_clip(tracks: Tracks, detections: Detections, vocabulary: Vocabulary = URBAN) -> ClipSolution:
+def solve_clip(
+    tracks: Tracks, detections: Detections, vocabulary: Vocabulary = URBAN, on_foot: bool = False
+) -> ClipSolution:
     weights = track_weights(tracks, detections, vocabulary)
     breaks = find_breaks(tracks, weights)
-    solved = [_solve_run(tracks, weights, run) for run in runs_between(breaks)]
+    solved = []
+    for run in runs_between(breaks):
+        scene, evidence = _solve_run(tracks, weights, run, USUAL_LENS)
+        if on_foot and detections and (steps := lens_from_steps(tracks, weights, run, scene, evidence, detections)):
+            # Under too wide a lens turns were taken for sideways steps, which no adjustment undoes.
+            information = USUAL_LENS.information + steps.information
+            pull = steps.information @ steps.mean
+            mean = np.linalg.solve(information, USUAL_LENS.information @ USUAL_LENS.mean + pull)
+            scene, own = _solve_run(tracks, weights, run, LensBelief(mean, information))
+            evidence = replace(own, information=own.information + steps.information, pull=own.pull + pull)
+        solved.append((scene, evidence))
     return ClipSolution(breaks, weights, [scene for scene, _ in solved], [evidence for _, evidence in solved])
 
 
-def _solve_run(tracks: Tracks, weights: np.ndarray, run: range) -> tuple[Scene, LensEvidence]:
+def _solve_run(tracks: Tracks, weights: np.ndarray, run: range, belief: LensBelief) -> tuple[Scene, LensEvidence]:
     t, points, frames = tracks.t[run.start : run.stop], cut_points(tracks, weights, run), range(1, len(run))
-    lens = Lens.from_parameters(tracks.aspect, USUAL_LENS.mean)
+    lens = Lens.from_parameters(tracks.aspect, belief.mean)
     scene = chain(points, t, still_frames(tracks, weights, run, lens), lens)
-    prior = LensBelief(USUAL_LENS.mean, USUAL_LENS.information * OVERCONFIDENCE)
+    prior = LensBelief(belief.mean, belief.information * OVERCONFIDENCE)
     fit = adjust(scene, points, frames, 6, lens_prior=prior)
     if repair(scene, points, fit, tracks, weights, run, still_frames(tracks, weights, run, scene.lens)):
         fit = adjust(scene, points, frames, 4, lens_prior=prior)
     fit = adjust(scene, points.discounted(fit.point_errors), frames, 4, lens_prior=prior)
     found, information = scene.lens.parameters, fit.lens_information / OVERCONFIDENCE
-    pull = information @ found + USUAL_LENS.information @ (found - USUAL_LENS.mean)
+    pull = information @ found + belief.information @ (found - belief.mean)
     return scene, LensEvidence(float(t[0]), float(t[-1]), information, pull)
 
 
-def chain(points: Points, t: np.ndarray, still: np.ndarray, lens: Lens) -> Scene:
-    """A first estimate of a run's poses, made by adding one frame after another."""
+def chain(points: Points, t: np.ndarray, still: np.ndarray, lens: Lens, ahead: int = 1) -> Scene:
+    """A first estimate of a run's poses, made by adding one frame after another. `ahead` is -1 if time is reversed."""
     # Before anything is known, points are nearer towards the bottom of the image.
     expected = 1 + 3 * np.maximum(points.xy[points.spans[:, 1], 1], -0.1).astype(float)
     scene = Scene(lens, np.tile(np.eye(3), (len(t), 1, 1)), np.zeros((len(t), 3)), expected.copy(), still)
@@ -69,8 +90,8 @@ def chain(points: Points, t: np.ndarray, still: np.ndarray, lens: Lens) -> Scene
         if still[frame]:
             _place(scene, points, frame, np.zeros(3))
         elif frame == 1 or still[frame - 1]:
-            frames = range(frame, min(frame + OPENING, len(t)))
-            scene, frame = _initialise(scene, points, expected, frames), frames[-1]
+            frames = range(frame, min(max(frame + OPENING, int(np.searchsorted(t, t[frame] + OPENING_S))), len(t)))
+            scene, frame = _initialise(scene, points, expected, frames, ahead), frames[-1]
         else:
             _inherit_inverse_depth(scene, points, expected, frame)
             stretch = (t[frame] - t[frame - 1]) / (t[frame - 1] - t[frame - 2])
@@ -82,13 +103,13 @@ def chain(points: Points, t: np.ndarray, still: np.ndarray, lens: Lens) -> Scene
     return scene
 
 
-def _initialise(scene: Scene, points: Points, expected: np.ndarray, frames: range) -> Scene:
+def _initialise(scene: Scene, points: Points, expected: np.ndarray, frames: range, ahead: int) -> Scene:
     trials = []
-    for heading in HEADINGS:
+    for index, heading in enumerate(HEADINGS * ahead):
         trial = scene.copy()
         for frame in frames:
             _place(trial, points, frame, FIRST_STEP * trial.world_from_camera[frame - 1] @ heading)
-        trials.append((adjust(trial, points, frames, 8, expected).cost, trial))
+        trials.append((adjust(trial, points, frames, 8, expected).cost * (1 if index else AHEAD_FAVOUR), trial))
     return min(trials, key=lambda scored: scored[0])[1]
 
 
@@ -123,16 +144,20 @@ def repair(
     t = tracks.t[run.start : run.stop]
     agreement = _agreement(points, fit, len(run))
     misjudged = window_sum(t, still != scene.still, 0.3) > 4
-    weak = misjudged | (agreement < WEAK * np.median(agreement))
+    # A whole run can settle on a wrong heading, and then no frame of it stands out.
+    facing = (unit(local_line(t, scene.centres, 0.4)[1]) * scene.world_from_camera[:, :, 2]).sum(1)
+    is_astray = np.mean(~scene.still & (facing < OFF_COURSE_COSINE)) > 0.6
+    weak = misjudged | is_astray | (agreement < WEAK * np.median(agreement))
+    to_beat = agreement * (1.02 if is_astray else 1.1)
     backward, repaired = None, False
     for stretch in stretches(window_sum(t, weak, MARGIN_S) > 0):
         backward = backward or tracks.reversed()
         count, frames = stretch.stop - stretch.start, run[stretch]
         reverse = range(len(tracks.t) - frames.stop, len(tracks.t) - frames.start)
         again = cut_points(backward, weights, reverse)
-        other = chain(again, backward.t[reverse.start : reverse.stop], np.roll(still[stretch][::-1], 1), scene.lens)
+        other = chain(again, backward.t[reverse.start : reverse.stop], np.roll(still[stretch][::-1], 1), scene.lens, -1)
         other_fit = adjust(other, again, range(1, count), 5)
-        gain = (_agreement(again, other_fit, count)[::-1] - 1.1 * agreement[stretch])[weak[stretch]].mean()
+        gain = (_agreement(again, other_fit, count)[::-1] - to_beat[stretch])[weak[stretch]].mean()
         if gain > 0 or misjudged[stretch].any():
             _splice(scene, stretch, other.world_from_camera[::-1], other.centres[::-1], still)
             repaired = True

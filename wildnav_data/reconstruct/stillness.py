@@ -4,7 +4,7 @@ import numpy as np
 
 from wildnav_data.reconstruct.bundle import fit_rotation
 from wildnav_data.reconstruct.normal_equations import PIXEL
-from wildnav_data.reconstruct.points import PERSON_WEIGHT
+from wildnav_data.reconstruct.points import VEHICLE_WEIGHT
 from wildnav_data.reconstruct.series import stretches, window_mean
 from wildnav_data.reconstruct.shots import runs_between
 from wildnav_data.reconstruct.solution import ClipSolution
@@ -33,7 +33,7 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
     afters = np.maximum(np.searchsorted(t, t[frames] + REACH_S) - 1, frames)
     spanning = tracks.spanning_each(zip(run.start + befores, run.start + afters, strict=True))
     for frame, before, after, seen in zip(frames, befores, afters, spanning, strict=True):
-        seen = seen[weights[seen] > PERSON_WEIGHT]
+        seen = seen[weights[seen] >= VEHICLE_WEIGHT]
         if len(seen) < 24:
             continue
         start, end = (lens.centred_rays(tracks.at(seen, run[at])) for at in (before, after))

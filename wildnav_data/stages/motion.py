@@ -3,19 +3,24 @@
 from wildnav_data.pipeline.stage import Footage, Stage
 from wildnav_data.stages.calibrate import Calibrate
 from wildnav_data.stages.detect import confident_detections
-from wildnav_data.stages.odometry import Odometry
+from wildnav_data.stages.odometry import Odometry, is_on_foot
 from wildnav_data.stages.read_poses import ReadPoses
 from wildnav_data.stages.reconstruct import Reconstruct
 from wildnav_data.stages.track import Track, load_kernels
+from wildnav_format.schema import Video
 
 
 class EstimateMotion(Stage):
     name = "motion"
     inputs = (Track, Odometry, Calibrate, ReadPoses, Reconstruct)
 
+    def depends_on(self, video: Video) -> object:
+        return is_on_foot(video) and [video.given_camera_height_m]
+
     def run(self, footage: Footage) -> object:
         from wildnav_data.reconstruct.calibration import Calibration
         from wildnav_data.reconstruct.estimate import estimate_motion, motion_from_runs
+        from wildnav_data.reconstruct.hidden_ground import walker_height
         from wildnav_data.reconstruct.refinement import odometry_runs
         from wildnav_data.reconstruct.solution import ClipSolution
         from wildnav_data.reconstruct.tracks import Tracks
@@ -37,4 +42,5 @@ class EstimateMotion(Stage):
 
             posed = posed_runs(footage.load(Reconstruct, list[ModelRun]), tracks.t, solution, lenses)
             return motion_from_runs(tracks, solution.breaks, posed, detections, clip)
-        return estimate_motion(tracks, solution, lenses, detections, clip)
+        walker = walker_height(footage.video.given_camera_height_m) if is_on_foot(footage.video) else None
+        return estimate_motion(tracks, solution, lenses, detections, clip, walker)

@@ -14,7 +14,7 @@ class Odometry(Stage):
     reads_overlap = True
 
     def depends_on(self, video: Video) -> object:
-        return [category.name for category in self.settings.perceive.vocabulary if category.moves]
+        return [category.name for category in self.settings.perceive.vocabulary if category.moves], is_on_foot(video)
 
     def run(self, footage: Footage) -> object:
         return _solve(footage)
@@ -37,10 +37,17 @@ def first_odometry(settings: Settings) -> type[Stage]:
     return RoughOdometry if uses_grounding_dino(settings) else Odometry
 
 
+def is_on_foot(video: Video) -> bool:
+    """Only then do the camera's rise and fall say how far it goes."""
+    return video.platform == "walk"
+
+
 def _solve(footage: Footage) -> object:
     from wildnav_data.reconstruct.solve import solve_clip
     from wildnav_data.reconstruct.tracks import Tracks
 
     load_kernels()
     detections = confident_detections(footage, footage.clip.read_start_s, footage.clip.read_end_s)
-    return solve_clip(footage.load(Track, Tracks), detections, footage.settings.perceive.vocabulary)
+    return solve_clip(
+        footage.load(Track, Tracks), detections, footage.settings.perceive.vocabulary, is_on_foot(footage.video)
+    )
