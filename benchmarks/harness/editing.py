@@ -1,6 +1,7 @@
 """Makes new clips out of old ones."""
 
 import bisect
+import math
 
 import av
 import cv2
@@ -9,10 +10,11 @@ from wildnav_data.video.decode import decode
 from wildnav_data.video.probe import probe
 
 
-def player(video, long_side=640, rate_hz=10):
+def player(video, long_side=640, rate_hz=10, start_s=0.0, length_s=math.inf):
     """A function from a time to the video's nearest frame, and the video's length."""
     info = probe(video)
-    frames = [(frame.t, frame.rgb(long_side)) for frame in decode(video, info, 0, info.duration_s, rate_hz)]
+    end_s = min(start_s + length_s, info.duration_s)
+    frames = [(frame.t, frame.rgb(long_side)) for frame in decode(video, info, start_s, end_s, rate_hz)]
     return lambda t: frames[min(bisect.bisect(frames, t - 0.5 / rate_hz, key=lambda f: f[0]), len(frames) - 1)][1], (
         info.duration_s
     )

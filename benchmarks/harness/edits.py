@@ -28,7 +28,7 @@ class Edit:
     warp: Callable = lambda t, aspect: _window()
     """At a time, the affine map from the original to the edited image, both in shares of width and height."""
     size: Callable = lambda width, height: (width, height)
-    finish: Callable = lambda rgb: rgb
+    finish: Callable = lambda rgb, t: rgb
     """What is done to the warped image. It keeps the boxes' places."""
     speed: float = 1.0
     is_declared: bool = False
@@ -43,7 +43,7 @@ class Edit:
         size = np.array(self.size(width, height)) // 2 * 2
         warp = size[:, None] * self.warp(t, width / height) / [width, height, 1]
         warp[:, 2] += warp[:, :2].sum(axis=1) / 2 - 0.5  # OpenCV counts from the first pixel's centre
-        return self.finish(cv2.warpAffine(rgb, warp, tuple(size), borderMode=cv2.BORDER_REPLICATE))
+        return self.finish(cv2.warpAffine(rgb, warp, tuple(size), borderMode=cv2.BORDER_REPLICATE), t)
 
     def boxes(self, boxes_at, seconds, aspect):
         """What a detector would find at these whole seconds, given a function from the original's time to its boxes."""
@@ -108,6 +108,18 @@ def roll(angle_deg, over_s=0.0, at_s=0.0):
     return Edit(warp, lambda *size: (min(size), min(size)))
 
 
+def portrait_from(at_s):
+    """From then on, only a 9:16 middle is shown, between black bars."""
+
+    def finish(rgb, t):
+        if t >= at_s:
+            bar = round(rgb.shape[1] / 2 - rgb.shape[0] * 9 / 32)
+            rgb[:, :bar] = rgb[:, -bar:] = 0
+        return rgb
+
+    return Edit(finish=finish)
+
+
 def upside_down():
     return Edit(lambda *_: _window(1, 1, -1, -1))
 
@@ -119,7 +131,7 @@ def retimed(speed, is_declared=False):
 def stereo(axis=1, squeezed=False):
     """Side by side, or with `axis` 0 one above the other. The boxes are those of one eye's image."""
 
-    def finish(rgb):
+    def finish(rgb, _):
         pair = np.concatenate([rgb, rgb], axis)
         return cv2.resize(pair, rgb.shape[1::-1], interpolation=cv2.INTER_AREA) if squeezed else pair
 
@@ -130,7 +142,7 @@ def blurred_fill(aspect=9 / 16):
     """The middle of the image, on an enlarged and blurred copy of itself. The boxes are those of the sharp part."""
     share = aspect * 9 / 16
 
-    def finish(rgb):
+    def finish(rgb, _):
         height, width = rgb.shape[:2]
         wide, shown = round(height * 8 / 9) * 2, round(height * share)
         middle = cv2.resize(rgb[(height - shown) // 2 :][:shown], (80, 45), interpolation=cv2.INTER_AREA)

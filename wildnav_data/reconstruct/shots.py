@@ -1,7 +1,9 @@
 """Split a clip into runs of frames that tracks connect, and say what broke each."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
+import cv2
 import numpy as np
 
 from wildnav_data.reconstruct.motion import Break
@@ -12,6 +14,13 @@ MIN_LINKS = 20
 SAME_SCENE = 0.5
 """The correlation of two thumbnails above which they show one scene."""
 DISSOLVE_REACHES_S = (0.2, 0.4, 0.8, 1.4)
+MAGNIFICATIONS = np.exp(np.arange(0, 1.25, 0.04))
+MIN_MAGNIFICATION = 1.3
+"""Less could be a few frames that were lost from a walk. The tracks survive such a switch, and tell it."""
+MAX_SWITCH_S = 1.0
+"""How long tracking may be lost while the camera changes lenses."""
+SAME_VIEW = 0.87
+"""The correlation above which a thumbnail is the middle of another. Any two streets look alike at some scale."""
 
 
 def find_breaks(tracks: Tracks, weights: np.ndarray) -> np.ndarray:
@@ -39,6 +48,45 @@ def find_breaks(tracks: Tracks, weights: np.ndarray) -> np.ndarray:
 def runs_between(breaks: np.ndarray) -> list[range]:
     edges = [*np.flatnonzero(breaks), len(breaks)]
     return [range(start, stop) for start, stop in pairwise(edges) if stop - start > 3]
+
+
+def find_switches(tracks: Tracks, breaks: np.ndarray) -> Iterator[tuple[int, int, float]]:
+    """The last frame through one lens, the first through another, and how much larger the view then is."""
+    seen = np.bincount(tracks.first_frame, minlength=len(breaks)).cumsum()
+    ended = np.bincount(tracks.last_frame, minlength=len(breaks))
+    lost = (ended / np.maximum(seen - ended.cumsum() + ended, 1))[:-1]
+    around = np.pad(lost, 1, constant_values=1)
+    # A switch need not break the tracks, but it loses many more than the steps on either side.
+    jolts = np.flatnonzero((lost > np.maximum(around[:-2], around[2:]) + 0.15) & (breaks[1:] == Break.NONE))
+    gaps = [(before[-1], after.start) for before, after in pairwise(runs_between(breaks))]
+    for last, first in [*gaps, *zip(jolts, jolts + 1, strict=True)]:
+        is_brief = tracks.t[first] - tracks.t[last] < MAX_SWITCH_S
+        if is_brief and (factor := _magnification(tracks.thumbnails[last], tracks.thumbnails[first])):
+            yield last, first, factor
+
+
+def _magnification(before: np.ndarray, after: np.ndarray) -> float | None:
+    """How much larger one view is in the second thumbnail, if they show it through different lenses."""
+    narrower, wider = _magnified_likeness(before, after), _magnified_likeness(after, before)
+    likeness, factors = np.append(narrower, wider), np.append(MAGNIFICATIONS, 1 / MAGNIFICATIONS)
+    best = likeness.argmax()
+    # A blurred wall resembles itself at every scale, so the best one has to stand out.
+    is_clear = likeness[best] > SAME_VIEW and 1 - likeness[best] < (1 - narrower[0]) / 4
+    return float(factors[best]) if is_clear and max(factors[best], 1 / factors[best]) > MIN_MAGNIFICATION else None
+
+
+def _magnified_likeness(wide: np.ndarray, narrow: np.ndarray) -> np.ndarray:
+    """For each of `MAGNIFICATIONS`, the best correlation of `narrow` with a part of `wide` near its middle."""
+    height, width = wide.shape
+    middle, likeness = np.array([width - 1, height - 1]) / 2, []
+    shifts = np.stack(np.meshgrid(*[np.arange(-1.5, 1.6, 0.5)] * 2), axis=-1).reshape(-1, 2)
+    for factor in MAGNIFICATIONS:
+        warps = [np.column_stack([factor * np.eye(2), middle - factor * (middle + shift)]) for shift in shifts]
+        parts = [cv2.warpAffine(wide, warp, (width, height), borderMode=cv2.BORDER_REPLICATE) for warp in warps]
+        # The narrow view has detail that the wide one lacks.
+        blurred = cv2.GaussianBlur(narrow, (0, 0), factor / 2)
+        likeness.append((_descriptors(np.array(parts)) @ _descriptors(blurred[None])[0]).max())
+    return np.array(likeness)
 
 
 def _descriptors(thumbnails: np.ndarray) -> np.ndarray:

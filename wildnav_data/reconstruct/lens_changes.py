@@ -1,0 +1,107 @@
+"""Split a clip's runs where the lens zooms or is switched, and measure by how much."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from wildnav_data.reconstruct.calibration import OFF_CENTRE_LENS, USUAL_LENS
+from wildnav_data.reconstruct.free_lens import FreeLens, fit_free_lens
+from wildnav_data.reconstruct.lens_shape import Shape, judge_shape
+from wildnav_data.reconstruct.motion import Break
+from wildnav_data.reconstruct.numerics import local_line
+from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.shots import find_switches, runs_between
+from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensChange, LensEvidence, Scene
+from wildnav_data.reconstruct.tracks import Tracks
+
+# Zooms are changes of the log focal length.
+QUICK_PER_S, QUICK_TAIL_PER_S, MIN_QUICK_ZOOM = 0.05, 0.012, 0.1
+SLOW_TAIL_PER_S, MIN_SLOW_ZOOM = 0.004, 0.1
+MIN_SUPPORT = 40
+"""Where fewer points agree with the fit, as in a blurred turn, it can find any zoom."""
+CRUISING = 0.75
+"""The quantile of a walker's speeds that corners and crowds leave alone."""
+ZOOM_ERROR, ZOOM_ERROR_PER_S = 0.04, 0.008
+
+Solved = tuple[Scene, LensEvidence]
+Solver = Callable[[range, LensBelief], Solved]
+"""Solves a run for one lens, starting from this prior."""
+
+
+def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solver: Solver) -> ClipSolution:
+    """Solve the runs between the breaks, and again in parts where the lens turns out to change."""
+    breaks, zooms, solved = breaks.copy(), np.zeros(len(breaks)), {}
+    for last, first, factor in find_switches(tracks, breaks):
+        breaks[last + 1 : first + 1], zooms[first] = Break.ZOOM, math.log(factor)
+    while waiting := [run for run in runs_between(breaks) if run not in solved]:
+        for run in waiting:
+            solved[run], fit = _solve_and_check(tracks, weights, run, solver)
+            for steps in find_zooms(tracks.t, fit) if fit else ():
+                first = fit.frames[steps.start] + 1 if steps.start else run.start
+                last = fit.frames[steps.stop] if steps.stop < len(fit.frames) - 1 else run[-1]
+                breaks[first : last + 1] = Break.ZOOM
+                zooms[last] += fit.log_focal[steps.stop] - fit.log_focal[steps.start]
+    runs = runs_between(breaks)
+    evidence = [
+        replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run))
+        for before, run in pairwise([None, *runs])
+    ]
+    return ClipSolution(breaks, weights, [solved[run][0] for run in runs], evidence)
+
+
+def _solve_and_check(tracks: Tracks, weights: np.ndarray, run: range, solver: Solver) -> tuple[Solved, FreeLens | None]:
+    scene, evidence = solver(run, USUAL_LENS)
+    fit = fit_free_lens(tracks, weights, run, scene)
+    if fit and (shape := judge_shape(fit.shape_information, fit.shape_pull)).kind is Shape.OFF_CENTRE:
+        mean = np.array([np.median(fit.log_focal), 0, *shape.centre])
+        scene, evidence = solver(run, replace(OFF_CENTRE_LENS, mean=mean))
+        fit = fit_free_lens(tracks, weights, run, scene)
+    if fit:
+        wander = float(np.ptp(fit.log_focal)) / 2
+        evidence = replace(evidence, shape_information=fit.shape_information, shape_pull=fit.shape_pull, wander=wander)
+    return (scene, evidence), fit
+
+
+def find_zooms(t: np.ndarray, fit: FreeLens) -> list[slice]:
+    """The steps between keyframes in which the lens zooms. Quick zooms mislead about slow ones, so they come alone."""
+    t, log_focal = t[fit.frames], fit.log_focal
+
+    def lasting(rate: np.ndarray, min_rate: float, min_zoom: float) -> list[slice]:
+        found = stretches(rate > min_rate) + stretches(rate < -min_rate)
+        return [steps for steps in found if abs(log_focal[steps.stop] - log_focal[steps.start]) > min_zoom]
+
+    change = np.diff(log_focal)
+    rate = change / np.diff(t)
+    quick = np.abs(change) * (np.abs(rate) > QUICK_PER_S) * (fit.support > MIN_SUPPORT)
+    zooms = [steps for steps in lasting(rate, QUICK_TAIL_PER_S, 0) if quick[steps].sum() > MIN_QUICK_ZOOM]
+    smooth_rate = local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
+    slow = lasting(smooth_rate, SLOW_TAIL_PER_S, MIN_SLOW_ZOOM)
+    # Whatever misleads the fit does so from the start, whereas a zoom is seen to begin, or at least to end.
+    zooms = [steps for steps in zooms if steps.stop - steps.start < len(change)]
+    return zooms or [steps for steps in slow if steps.start and _speed_confirms(t, fit, steps)]
+
+
+def _speed_confirms(t: np.ndarray, fit: FreeLens, steps: slice) -> bool:
+    """A stabiliser or heavy compression can feign a slow zoom. To allow for that changes the speed by twice as much."""
+    speed = np.linalg.norm(np.diff(fit.centres, axis=0), axis=1) / np.diff(t)
+    early, *_, late = np.array_split(np.arange(steps.start, steps.stop), 3)
+    if not len(late) or np.median(fit.support[steps]) < MIN_SUPPORT:
+        return False
+    zoom = fit.log_focal[late].mean() - fit.log_focal[early].mean()
+    quickening = np.log(np.quantile(speed[late], CRUISING) / np.quantile(speed[early], CRUISING))
+    return bool(quickening / zoom < 1)
+
+
+def _change(
+    t: np.ndarray, breaks: np.ndarray, zooms: np.ndarray, before: range | None, run: range
+) -> LensChange | None:
+    gap = slice(before.stop if before else 0, run.start + 1)
+    if Break.ZOOM not in breaks[gap]:
+        return None
+    if not before or (breaks[gap] != Break.ZOOM).any():
+        return LensChange(0.0, math.inf)
+    zoom_s = t[run.start] - t[before[-1]]
+    return LensChange(float(zooms[gap].sum()), math.hypot(ZOOM_ERROR, ZOOM_ERROR_PER_S * zoom_s))
