@@ -35,6 +35,10 @@ MIN_SEAM_LIKENESS = 0.4
 MAX_POLE_DETAIL = 0.45
 
 
+Test = Callable[[np.ndarray], bool | None]
+"""None stands for an image that is too blank to tell."""
+
+
 class View(NamedTuple):
     box: Box = WHOLE
     widening: float = 1.0
@@ -63,9 +67,9 @@ class _Samples:
         self.left, self.width = self.left + columns, self.width - 2 * columns
         self.top, self.height = self.top + rows, self.height - 2 * rows
 
-    def agree(self, shows: Callable[[np.ndarray], bool | None]) -> bool:
-        """None stands for an image that is too blank to tell."""
-        if all(shows(grey) is False for grey in islice(self, self.glance)):
+    def agree(self, shows: Test, hints: Test | None = None) -> bool:
+        """`hints` is a laxer test, for the glance."""
+        if all((hints or shows)(grey) is False for grey in islice(self, self.glance)):
             return False
         votes = [vote for vote in map(shows, self) if vote is not None]
         return bool(votes) and sum(votes) >= MIN_AGREEING_SHARE * len(votes)
@@ -84,7 +88,7 @@ def find_view(
     samples.trim(*bars)
     if axis is None and any(bars):  # they may lie around the pair, and not around each eye
         axis = _keep_one_eye(samples, declared)
-    is_panorama = samples.agree(lambda grey: _is_equirectangular(grey, declared.is_equirectangular))
+    is_panorama = samples.agree(_has_poles if declared.is_equirectangular else _is_equirectangular, _has_poles)
     columns = _fill_px(samples)
     rows = 0 if columns else _fill_px(samples, is_transposed=True)
     samples.trim(columns, rows)
@@ -154,9 +158,12 @@ def _fill_px(samples: _Samples, is_transposed: bool = False) -> int:
         return _column_profiles(grey.T if is_transposed else grey)
 
     glanced = (profiles_of(grey) for grey in islice(samples, samples.glance))
-    if not any(detail.mean() < MIN_DETAIL / 10 or _fill_share(detail, step) for detail, step in glanced):
+    if not any(detail.mean() < MIN_DETAIL / 10 or _fill_edge(step) for detail, step in glanced):
         return 0
-    share = _fill_share(*np.mean(list(map(profiles_of, samples)), axis=0))
+    detail, step = np.mean(list(map(profiles_of, samples)), axis=0)
+    if not ((edge := _fill_edge(step)) and _is_blurred_before(edge, detail) and _is_blurred_before(edge, detail[::-1])):
+        return 0
+    share = (edge + 1.5) / len(step)  # the columns at the edge are a mix of both
     return round(share * (samples.height if is_transposed else samples.width))
 
 
@@ -169,34 +176,40 @@ def _column_profiles(grey: np.ndarray) -> np.ndarray:
     return np.stack([detail, np.pad(step, 1)])
 
 
-def _fill_share(detail: np.ndarray, step: np.ndarray) -> float:
-    width = len(detail)
-    first, last = max(int(MIN_FILL_SHARE * width), 2 * EDGE_PX), int(width * (1 - MIN_SHARP_SHARE) / 2)
+def _fill_edge(step: np.ndarray) -> int:
+    """How far from both sides a step stands out, or 0."""
+    first, last = max(int(MIN_FILL_SHARE * len(step)), 2 * EDGE_PX), int(len(step) * (1 - MIN_SHARP_SHARE) / 2)
     if first >= last:
         return 0
     edge = first + int(np.argmax(np.minimum(step, step[::-1])[first:last]))
-    for side_detail, side_step in (detail, step), (detail[::-1], step[::-1]):
-        fill, sharp = side_detail[: edge - EDGE_PX] + MIN_DETAIL / 3, side_detail[edge + EDGE_PX : -edge]
-        beside = side_step[: edge - EDGE_PX][-BAND_PX:].mean() + MIN_DETAIL
-        if not (
-            side_step[edge - 1 : edge + 2].max() > MIN_EDGE_RATIO * beside
-            and sharp[:BAND_PX].mean() > MIN_DETAIL_RATIO * fill[-BAND_PX:].mean()
-            and np.median(sharp) > MIN_DETAIL_RATIO * np.quantile(fill, 0.75)
-        ):
-            return 0
-    return (edge + 1.5) / width  # the columns at the edge are a mix of both
+    stands_out = (
+        side[edge - 1 : edge + 2].max() > MIN_EDGE_RATIO * (side[: edge - EDGE_PX][-BAND_PX:].mean() + MIN_DETAIL)
+        for side in (step, step[::-1])
+    )
+    return edge if all(stands_out) else 0
 
 
-def _is_equirectangular(grey: np.ndarray, is_declared: bool) -> bool | None:
-    """Its top and bottom rows each show one point, and its left edge goes on where its right edge ends."""
+def _is_blurred_before(edge: int, detail: np.ndarray) -> bool:
+    """Both beside the edge and as a whole."""
+    fill, sharp = detail[: edge - EDGE_PX] + MIN_DETAIL / 3, detail[edge + EDGE_PX : -edge]
+    ratios = sharp[:BAND_PX].mean() / fill[-BAND_PX:].mean(), np.median(sharp) / np.quantile(fill, 0.75)
+    return min(ratios) > MIN_DETAIL_RATIO
+
+
+def _has_poles(grey: np.ndarray) -> bool | None:
+    """Whether its top and bottom rows could each show one point."""
     small = _resized(grey, *PANORAMA_PX)
-    across, down = abs(small[:, 2:] - small[:, :-2]).mean(axis=1), np.diff(small, axis=0)[4:-4]
-    if (middle := across[len(across) // 4 : -len(across) // 4].mean()) < MIN_DETAIL:
-        return None
+    across = abs(small[:, 2:] - small[:, :-2]).mean(axis=1)
+    middle = across[len(across) // 4 : -len(across) // 4].mean()
+    return None if middle < MIN_DETAIL else bool(max(across[0], across[-1]) < MAX_POLE_DETAIL * middle)
+
+
+def _is_equirectangular(grey: np.ndarray) -> bool | None:
+    """It has poles, and its left edge goes on where its right edge ends."""
+    down = np.diff(_resized(grey, *PANORAMA_PX), axis=0)[4:-4]
     # A symmetric street, or a bare horizon, is just as alike further in.
     at_edges, *further_in = (_correlation(down[:, inset], down[:, -1 - inset]) for inset in (0, 16, 24, 32, 40))
-    seam = at_edges - np.mean(further_in)
-    return bool(max(across[0], across[-1]) < MAX_POLE_DETAIL * middle and (is_declared or seam > MIN_SEAM_LIKENESS))
+    return _has_poles(grey) and bool(at_edges - np.mean(further_in) > MIN_SEAM_LIKENESS)
 
 
 def _correlation(one: np.ndarray, other: np.ndarray) -> float:
