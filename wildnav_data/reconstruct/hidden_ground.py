@@ -15,6 +15,7 @@ from wildnav_data.reconstruct.ground_plane import Ground, HeightEvidence, find_g
 from wildnav_data.reconstruct.numerics import local_line, local_sum, random_walk
 from wildnav_data.reconstruct.refinement import Refinement
 from wildnav_data.reconstruct.scale import USUAL_HEIGHT_ERROR
+from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.solution import Scene
 from wildnav_data.reconstruct.trajectory import Height
 from wildnav_format.vocabulary import PLATFORMS
@@ -26,6 +27,7 @@ USUAL_SPEED = 0.8
 WALKING_HZ = (1.3, 2.2)
 """Outside these, steps are a shuffle or a run, or the video's speed was changed."""
 MIN_WALKING_S = 3
+MAX_GAP_S = 2
 PACE_ERROR, PACE_MEMORY_S = 0.08, 4.0
 """How far a walker's speed strays from what their cadence implies, and for how long at a time."""
 DRIFT_FACTORS = (1, 4, 16, 64)
@@ -57,6 +59,10 @@ def walking_cadence(t: np.ndarray, scene: Scene, ground: Ground) -> np.ndarray |
     steps = np.diff(scene.centres, axis=0) * moving[1:, None]
     cadence_hz, _ = gait(t, steps * USUAL_SPEED / _speed(t, scene.centres)[1:, None], ground.up, moving)
     cadence_hz *= (cadence_hz >= WALKING_HZ[0]) & (cadence_hz <= WALKING_HZ[1])
+    # The rhythm is measured over seconds, so no stop can hide in a short gap.
+    for gap in stretches(cadence_hz == 0):
+        if gap.start and gap.stop < len(t) and t[gap.stop] - t[gap.start] <= MAX_GAP_S:
+            cadence_hz[gap] = (cadence_hz[gap.start - 1] + cadence_hz[gap.stop]) / 2
     return cadence_hz if np.diff(t)[cadence_hz[1:] > 0].sum() >= MIN_WALKING_S else None
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from wildnav_data.reconstruct.confidence import local_error
 from wildnav_data.reconstruct.motion import Motion
-from wildnav_data.reconstruct.series import lasting, window_mean, window_sum
+from wildnav_data.reconstruct.series import lasting, stretches, window_mean, window_sum
 from wildnav_data.screen.settings import ScreenSettings
+from wildnav_format.vocabulary import FUTURE_STEPS
 
 Masks = dict[str, np.ndarray]
 """For each verdict, a mask of the frames that it applies to."""
@@ -32,6 +33,11 @@ def travel_masks(shot: Motion, settings: ScreenSettings) -> Masks:
     travel = velocity(shot)
     aside_deg = np.degrees(np.abs(np.angle(travel))) * (np.abs(travel) > MIN_SPEED)
     off_course = lasting(shot.t, aside_deg > settings.max_look_aside_deg, SIDESTEP_S)
+    # Someone who stops to look at something shuffles for longer than a sidestep takes, but no farther.
+    for stretch in stretches(off_course):
+        off_course[stretch] = np.abs(shot.steps[stretch]).sum() >= MIN_TRAVEL
+    # An episode's waypoints span five seconds, so a poor moment among good ones costs it little.
+    error = np.minimum(local_error(shot), window_mean(shot.t, local_error(shot), FUTURE_STEPS / 2))
     pitch_deg = np.degrees(shot.pitch_rad)
     tilted = (pitch_deg < MAX_PITCH_DEG[0]) | (pitch_deg > MAX_PITCH_DEG[1])
     return {
@@ -41,7 +47,7 @@ def travel_masks(shot: Motion, settings: ScreenSettings) -> Masks:
         "backward": off_course & (aside_deg > 120),
         "looking_away": off_course | lasting(shot.t, tilted, 1),
         "no_ground": ~shot.still & (shot.ground_error > MAX_GROUND_ERROR),
-        "unreliable": (local_error(shot) > settings.max_error) | (shot.tracking_error > MAX_TRACKING_ERROR),
+        "unreliable": (error > settings.max_error) | (shot.tracking_error > MAX_TRACKING_ERROR),
     }
 
 
