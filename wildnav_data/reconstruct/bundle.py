@@ -60,9 +60,10 @@ def adjust(
 ) -> Fit:
     """Improve `frames` and the points seen in them, in place. The lens moves only if it has a prior.
 
-    `expected` is the inverse depth that points are weakly held to; by default, where they are now.
+    `expected` is the inverse depth that points are weakly held to; by default, where they are now. It is given for a
+    first guess, which also leans towards going where the camera faces, or a crowd could lead it off sideways for good.
     """
-    chosen = points.seen_in(frames)
+    is_first_guess, chosen = expected is not None, points.seen_in(frames)
     spans, weights = points.spans[chosen], points.weights[chosen]
     expected = (scene.inverse_depth if expected is None else expected)[chosen]
     # The scene's scale is arbitrary and starts afresh after each stop, so every prior is relative to the local one.
@@ -89,7 +90,7 @@ def adjust(
         cost += _pin(scene.centres, pinned, frames.start, stiffnesses, system.band, system.sides[0])
         cost += hold_velocity(
             points.t, scene.world_from_camera, scene.centres, scene.still, frames.start, usual, system.band,
-            system.sides[0],
+            system.sides[0], is_first_guess,
         )  # fmt: skip
         if lens_prior:
             cost += (parameters - lens_prior.mean) @ lens_prior.information @ (parameters - lens_prior.mean)

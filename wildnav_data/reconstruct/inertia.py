@@ -11,6 +11,8 @@ USUAL_CHANGES = np.array([2.5, 10.0, 2.5, 1.5])
 
 The vertical is left loose. A longer lens makes a walker's bob look smaller, so the prior would lengthen the lens.
 """
+USUAL_ASIDE = 0.3
+"""Of the direction of travel, along the camera's horizontal axis."""
 MIN_STEP = 1e-4
 """As a share of the usual depth. A shorter one has no direction."""
 
@@ -25,10 +27,12 @@ def hold_velocity(
     inverse_depth: np.ndarray,
     band: np.ndarray,
     gradient: np.ndarray,
+    faces_ahead: bool,
 ) -> float:
     """Add the prior to the system of the frames from `first` on, whose usual `inverse_depth` is given. Gives its cost.
 
-    Changes count relative to the speed, or shrinking the scene would lessen them.
+    Changes count relative to the speed, or shrinking the scene would lessen them. With `faces_ahead`, travel to
+    the side is penalised too.
     """
     cost, before, after, jacobian = 0.0, np.empty(3), np.empty(3), np.empty(9)
     for frame in range(max(first, 2), first + len(inverse_depth)):
@@ -36,15 +40,16 @@ def hold_velocity(
             continue
         least = MIN_STEP / inverse_depth[frame - first]
         was, now = _step(centres, frame - 1, least, before), _step(centres, frame, least, after)
-        for row in range(4):
-            usual = USUAL_CHANGES[row] * (t[frame] - t[frame - 2]) / 2
-            if row < 3:
-                axis = rotations[frame, :, row]
-                along_before = before[0] * axis[0] + before[1] * axis[1] + before[2] * axis[2]
+        for row in range(4 + faces_ahead):
+            usual = USUAL_CHANGES[row] * (t[frame] - t[frame - 2]) / 2 if row < 4 else USUAL_ASIDE
+            if row != 3:
+                # The last row is like the first, for a camera that was going straight ahead.
+                axis, counts = rotations[frame, :, row % 4], row < 4
+                along_before = counts * (before[0] * axis[0] + before[1] * axis[1] + before[2] * axis[2])
                 along_after = after[0] * axis[0] + after[1] * axis[1] + after[2] * axis[2]
                 change = along_after - along_before
                 for a in range(3):
-                    jacobian[a] = (axis[a] - along_before * before[a]) / was
+                    jacobian[a] = counts * (axis[a] - along_before * before[a]) / was
                     jacobian[6 + a] = (axis[a] - along_after * after[a]) / now
             else:
                 change = np.log(now / was * (t[frame - 1] - t[frame - 2]) / (t[frame] - t[frame - 1]))
