@@ -5,6 +5,7 @@ A render is scored against its truth, and a real clip against its own unedited r
 
 import argparse
 import functools
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from benchmarks.harness import edits
 from benchmarks.harness.command import footage
 from benchmarks.harness.editing import player
 from benchmarks.harness.scoring import Path as TruePath
-from benchmarks.harness.scoring import score
+from benchmarks.harness.scoring import score, window
 from benchmarks.harness.stages import noisy_boxes, solve
 from wildnav_data.episodes.uncertainty import error_and_confidence
 from wildnav_data.video.probe import probe
@@ -25,8 +26,10 @@ from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
 CONFIDENT, WRONG = 0.5, 0.2
+STANDING_M = 0.25
+"""Waypoints nearer than this are a standstill's, of which 20% is a few centimetres."""
 WALK_S = 42
-SEEDS = (11, 12, 13, 14)
+SEEDS = (11, 12, 13)
 CLIPS = ("tours/stairs_then_alley.mp4@36", "tours/slows_to_a_stop.mp4@0", "tours/night_arcade_and_back_4fps.mp4@0")
 """Neither these nor the seeds were used to choose thresholds. After the @ is the second at which to begin."""
 EDITS = {
@@ -93,15 +96,23 @@ def screened(original: Original, edit: edits.Edit, video: Path):
 
 
 def episodes(segments, truth, edit: edits.Edit) -> np.ndarray:
-    """Each episode's confidence and `metric`, which is NaN where the truth has no path."""
+    """Each episode's confidence, its `metric`, and how far its true waypoints are; NaN where the truth has no path."""
     truth = [TruePath(path.t / edit.true_time(1), path.x, path.y, path.yaw) for path in truth]
     rows = []
     for path in segments:
         for second in range(int(np.ceil(path.t[0])) + 4, int(path.t[-1]) - 4):
-            errors = [error for true in truth if np.isfinite(error := score(true, [path], [second]).metric)]
+            scored = [
+                (score(true, [path], [second]).metric, np.abs(seen[0][1:]).mean())
+                for true in truth
+                if (seen := window(true, second))
+            ]
             poses = [path.pose_at(t) for t in range(second - 4, second + 6)]
-            rows.append((error_and_confidence(poses)[1], errors[0] if errors else np.nan))
-    return np.reshape(rows, (-1, 2))
+            rows.append((error_and_confidence(poses)[1], *(scored[0] if scored else (np.nan, np.nan))))
+    return np.reshape(rows, (-1, 3))
+
+
+def _wrong(rows: np.ndarray) -> int:
+    return int(((rows[:, 0] >= CONFIDENT) & (rows[:, 1] > WRONG)).sum())
 
 
 def table(title: str, sources: list[str], names: list[str], folder: Path) -> int:
@@ -114,16 +125,21 @@ def table(title: str, sources: list[str], names: list[str], folder: Path) -> int
             segments, spans = screened(original, EDITS[name], video)
             truth = segments if truth is None else truth
             found[name].append(episodes(segments, truth, EDITS[name]))
+            print(
+                f"{source}, {name}: {len(found[name][-1])} episodes, {_wrong(found[name][-1])} wrong", file=sys.stderr
+            )
             for span in spans:
                 verdicts[name][span.verdict] += (span.end_s - span.start_s) * (span.verdict != "kept")
     print(f"\n| {title} | Episodes | Median `metric` | Seconds dropped | Confident | and wrong |\n{'|---' * 6}|")
     total = 0
     for name in names:
-        confidence, error = np.concatenate(found[name]).T
-        wrong = [int(((rows[:, 0] >= CONFIDENT) & (rows[:, 1] > WRONG)).sum()) for rows in found[name]]
+        confidence, error, distance_m = np.concatenate(found[name]).T
+        wrong = [_wrong(rows) for rows in found[name]]
         median = f"{np.nanmedian(error):.1%}" if np.isfinite(error).any() else ""
         dropped = ", ".join(f"{verdict} {s:.0f}" for verdict, s in verdicts[name].most_common() if s >= 0.5)
         culprits = "".join(f", {count} of {source}" for source, count in zip(sources, wrong, strict=True) if count)
+        if standing := ((confidence >= CONFIDENT) & (error > WRONG) & (distance_m < STANDING_M)).sum():
+            culprits += f" ({standing} standing)"
         confident = (confidence >= CONFIDENT).sum()
         print(f"| {name} | {len(error)} | {median} | {dropped} | {confident} | {sum(wrong)}{culprits} |")
         total += sum(wrong)

@@ -22,8 +22,8 @@ QUICK_PER_S, QUICK_TAIL_PER_S, MIN_QUICK_ZOOM = 0.05, 0.012, 0.1
 SLOW_TAIL_PER_S, MIN_SLOW_ZOOM = 0.004, 0.1
 MIN_SUPPORT = 40
 """Where fewer points agree with the fit, as in a blurred turn, it can find any zoom."""
-CRUISING = 0.75
-"""The quantile of a walker's speeds that corners and crowds leave alone."""
+STRIDE, SPEED_LAG = 4, 8
+"""In keyframes: over how many a speed is measured, and how far apart two are compared."""
 ZOOM_ERROR, ZOOM_ERROR_PER_S = 0.04, 0.008
 
 Solved = tuple[Scene, LensEvidence]
@@ -79,20 +79,24 @@ def find_zooms(t: np.ndarray, fit: FreeLens) -> list[slice]:
     zooms = [steps for steps in lasting(rate, QUICK_TAIL_PER_S, 0) if quick[steps].sum() > MIN_QUICK_ZOOM]
     smooth_rate = local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
     slow = lasting(smooth_rate, SLOW_TAIL_PER_S, MIN_SLOW_ZOOM)
-    # Whatever misleads the fit does so from the start, whereas a zoom is seen to begin, or at least to end.
+    # What misleads the fit, such as traffic that pulls away, does so from the start, and mostly feigns a zoom out.
     zooms = [steps for steps in zooms if steps.stop - steps.start < len(change)]
-    return zooms or [steps for steps in slow if steps.start and _speed_confirms(t, fit, steps)]
+    slow = [steps for steps in slow if steps.start or log_focal[steps.stop] > log_focal[0]]
+    return zooms or [steps for steps in slow if _speed_confirms(t, fit, steps)]
 
 
 def _speed_confirms(t: np.ndarray, fit: FreeLens, steps: slice) -> bool:
     """A stabiliser or heavy compression can feign a slow zoom. To allow for that changes the speed by twice as much."""
-    speed = np.linalg.norm(np.diff(fit.centres, axis=0), axis=1) / np.diff(t)
-    early, *_, late = np.array_split(np.arange(steps.start, steps.stop), 3)
-    if not len(late) or np.median(fit.support[steps]) < MIN_SUPPORT:
+    keys = np.arange(steps.start, steps.stop - STRIDE - SPEED_LAG + 1)
+    if not len(keys) or np.median(fit.support[steps]) < MIN_SUPPORT:
         return False
-    zoom = fit.log_focal[late].mean() - fit.log_focal[early].mean()
-    quickening = np.log(np.quantile(speed[late], CRUISING) / np.quantile(speed[early], CRUISING))
-    return bool(quickening / zoom < 1)
+    early, late = (
+        np.linalg.norm(fit.centres[at + STRIDE] - fit.centres[at], axis=1) / (t[at + STRIDE] - t[at]) + 1e-12
+        for at in (keys, keys + SPEED_LAG)
+    )
+    # The median passes over corners and stops, where the walker's speed and the fit's scale leap.
+    quickening = np.median(np.log(late / early))
+    return bool(quickening / np.mean(fit.log_focal[keys + SPEED_LAG] - fit.log_focal[keys]) < 1)
 
 
 def _change(
