@@ -33,7 +33,7 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
     afters = np.maximum(np.searchsorted(t, t[frames] + REACH_S) - 1, frames)
     spanning = tracks.spanning_each(zip(run.start + befores, run.start + afters, strict=True))
     for frame, before, after, seen in zip(frames, befores, afters, spanning, strict=True):
-        seen = seen[weights[seen] >= VEHICLE_WEIGHT]
+        seen = seen[weights[seen] > VEHICLE_WEIGHT]
         if len(seen) < 24:
             continue
         start, end = (lens.centred_rays(tracks.at(seen, run[at])) for at in (before, after))
@@ -44,7 +44,8 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
         allowed = STILL_PIXELS_PER_S * pixel_per_s + TURN_ALLOWANCE * angle
         if np.mean(errors[lowest] < allowed) > 0.45:
             still[frame : frame + 2] = True
-            spread[frame : frame + 2] = _spread(start[lowest] @ rotation.T, end[lowest]) / allowed * STILL_PIXELS_PER_S
+            slow = lowest[errors[lowest] < 4 * allowed]  # what is faster may be passing by
+            spread[frame : frame + 2] = _spread(start[slow] @ rotation.T, end[slow]) / allowed * STILL_PIXELS_PER_S
     for stop in stretches(still):
         drifting = window_mean(t[stop], np.clip(spread[stop] / SPREAD_PIXELS_PER_S, -2, 2), SPREAD_REACH_S)
         still[stop] = np.abs(drifting) < 1
