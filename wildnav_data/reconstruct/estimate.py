@@ -121,7 +121,8 @@ def run_motion(
         "focal_error": shot.focal_error,
         "ground_error": np.minimum(ground.height_error, 1),
         "step_length_error": step_length_error,
-        "tracking_error": refined.tracking_error * (1 - STEPS_VOUCH * np.clip(2 * window_mean(t, cadence_hz > 0, 2) - 0.4, 0, 1)),
+        "tracking_error": refined.tracking_error
+        * (1 - STEPS_VOUCH * np.clip(2 * window_mean(t, cadence_hz > 0, 2) - 0.4, 0, 1)),
         "depth_error": refined.landmarks.mean_depth_error(t),
         "flat_ahead": ground.flat_ahead,
         "rough_underfoot": ground.rough_underfoot,

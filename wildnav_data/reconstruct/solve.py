@@ -41,7 +41,7 @@ TURNING_RAD = 0.02
 LENS_STIFFNESS = np.diag([2e4, 2e5, 1e9, 1e9])
 
 WEAK = 0.55
-"""The agreement of a frame's observations, relative to the run's usual, below which it is solved again."""
+"""The agreement of a frame's observations, relative to the run's better ones, below which it is solved again."""
 MARGIN_S = 1.5
 JOINT = 4
 """The steps at each end whose lengths set the scale of the splice."""
@@ -147,7 +147,7 @@ def repair(
     # A whole run can settle on a wrong heading, and then no frame of it stands out.
     facing = (unit(local_line(t, scene.centres, 0.4)[1]) * scene.world_from_camera[:, :, 2]).sum(1)
     is_astray = np.mean(~scene.still & (facing < OFF_COURSE_COSINE)) > 0.6
-    weak = misjudged | is_astray | (agreement < WEAK * np.median(agreement))
+    weak = misjudged | is_astray | (agreement < WEAK * np.quantile(agreement, 0.75))
     to_beat = agreement * (1.02 if is_astray else 1.1)
     backward, repaired = None, False
     for stretch in stretches(window_sum(t, weak, MARGIN_S) > 0):

@@ -15,6 +15,7 @@ MIN_TRAVEL = 1.0
 """In camera heights, like the speed below."""
 MIN_SPEED = 0.2
 SIDESTEP_S = 1.5
+SWERVE_S, MAX_SWERVE_RAD = 0.2, 1.0
 STANDING_REACH_S = 2
 """A frame counts as standing if most of those within this time do."""
 MAX_GROUND_ERROR = 0.12
@@ -47,12 +48,24 @@ def travel_masks(shot: Motion, settings: ScreenSettings) -> Masks:
         "backward": off_course & (aside_deg > 120),
         "looking_away": off_course | lasting(shot.t, tilted, 1),
         "no_ground": ~shot.still & (shot.ground_error > MAX_GROUND_ERROR),
-        "unreliable": (error > settings.max_error) | (shot.tracking_error > MAX_TRACKING_ERROR),
+        "unreliable": (error > settings.max_error) | (shot.tracking_error > MAX_TRACKING_ERROR) | _swerves(shot),
     }
+
+
+def _swerves(shot: Motion) -> np.ndarray:
+    """Where travel changes its direction at once. The odometry has then taken up with something that crosses the view."""
+    times = shot.t + SWERVE_S * np.array([[-1], [0], [1]])
+    before, after = np.diff(np.interp(times, shot.t, _path(shot, shot.steps)), axis=0) / SWERVE_S
+    return (np.minimum(np.abs(before), np.abs(after)) > MIN_SPEED) & (
+        np.abs(np.angle(after * before.conj())) > MAX_SWERVE_RAD
+    )
+
+
+def _path(shot: Motion, steps: np.ndarray) -> np.ndarray:
+    return np.cumsum(steps * np.exp(1j * (np.cumsum(shot.step_yaw_rad) - shot.step_yaw_rad)))
 
 
 def goes_nowhere(stretch: Motion) -> bool:
     """Whether the camera mostly stands and never travels. If it also travels, standing is a wait."""
-    headings = np.cumsum(stretch.step_yaw_rad) - stretch.step_yaw_rad
-    path = np.cumsum(stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR) * np.exp(1j * headings))
+    path = _path(stretch, stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR))
     return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < MIN_TRAVEL)
