@@ -1,7 +1,7 @@
 """Whether episodes' error bars hold: python -m benchmarks.error_bars [renders] [references] [speeds]
 
 A bar should cover the true error of 80 to 95% of episodes. No episode should mislead, by being over 20% wrong at a
-confidence of 0.5 or more. The constants were chosen on seeds 500 to 547 and on kitti_03.
+confidence of 0.5 or more. The constants were chosen on seeds 500 to 639 and on kitti_03.
 """
 
 import sys
@@ -23,8 +23,8 @@ from wildnav_sim.encode import write_video
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
-SEEDS = range(600, 640)
-RETIMED_SEEDS = range(600, 606)
+SEEDS = range(700, 740)
+RETIMED_SEEDS = range(700, 706)
 PLAYBACKS = [
     *(Playback(speed) for speed in (0.5, 0.75, 1.25, 1.5)),
     *(Playback(speed, from_s=12) for speed in (0.75, 1.5)),

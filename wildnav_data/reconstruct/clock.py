@@ -1,11 +1,13 @@
 """Whether a walk is played at the speed at which it was filmed.
 
 Playback that is k times too fast multiplies two things by k: the walker's speed, and the camera height that gait
-implies. People differ in both, by a tenth and a fifth, so a change by half is plain and one by a quarter often is not.
+implies. People differ in these by a fifth and a tenth, so a change by half is plain. A change by a quarter is not,
+unless the edit left a trace: a stutter, or a moment at which both jump.
 """
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,21 +18,34 @@ from wildnav_data.reconstruct.trajectory import NINE_IN_TEN, Height
 
 LOG_SPEEDS = np.linspace(-1.5, 1.5, 101)
 """The playback speeds that are weighed. The middle one is the true speed."""
-RETIMED_SHARE, STUTTERING_RETIMED_SHARE = 0.1, 0.5
-"""Of all walks, and of those that stutter, which a mere change of frame rate does too."""
+RETIMED_SHARE, TRACED_RETIMED_SHARE = 0.1, 0.5
+"""The prior chances of an edit without a trace and with one. A mere change of frame rate stutters too."""
 RETIMED_SPREAD = 0.45
-PACES = ((0.85, 1.25, 0.2), (0.15, 0.7, 0.45))
-"""Walking and dawdling: the share of the time, the usual speed in m/s, and the spread of its logarithm."""
 SCALE_SLIPS = ((0.97, 0.0), (0.03, 0.4))
-"""Now and then the distances are further off than their errors admit, which is no fault of the clock."""
+"""Chances and sizes. Now and then distances are further off than their errors admit, through no fault of the clock."""
+REACH_S = 4
+SURE = 0.95
+
 STUTTER_CYCLES = np.linspace(0.3, 0.5, 21)
-"""In each frame. Slower rhythms may be the walker's, and so may these where frames are further apart than this."""
+"""Per frame."""
 MAX_STUTTER_STEP_S = 0.125
+"""With frames further apart, such rhythms may be the walker's."""
 MIN_STUTTER = 0.04
 """As a share of the speed. Unedited walks have up to 0.02, and one that skips every fifth frame has 0.07."""
 MIN_STUTTER_PURITY = 0.15
-REACH_S = 4
-SURE = 0.95
+MIN_JUMP = 0.15
+
+
+class Pace(NamedTuple):
+    """The spreads are of logarithms."""
+
+    share_of_time: float
+    speed_mps: float
+    speed_spread: float
+    walk_ratio_spread: float
+
+
+WALKING, DAWDLING = Pace(0.85, 1.25, 0.2, WALK_RATIO_ERROR), Pace(0.15, 0.7, 0.45, 0.18)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,32 +59,35 @@ class Clock:
 
 def check_clock(shot: Motion, height: Height | None) -> Clock:
     """`height` must owe nothing to gait. Without one, the clock is trusted."""
-    if height is None:
+    walks = np.isfinite(speed := _walking_speed(shot, REACH_S))
+    if height is None or not walks.any():
         return Clock(np.zeros(len(shot.t)), np.zeros(len(shot.t), bool))
+    gait_height_m = local_gait_height(shot, REACH_S)
     _, seconds, second_of = np.unique(shot.t // 1, return_index=True, return_inverse=True)
-    retimed_shares = np.where(_stutters(shot), STUTTERING_RETIMED_SHARE, RETIMED_SHARE)
-    chances = _likelihoods(shot, height, seconds) * _priors(retimed_shares[seconds])
+    evidence = speed * height.metres, gait_height_m / height.metres, _scale_variance(shot, height)
+    retimed_shares = np.where(_stutters(shot) | _jumps(shot), TRACED_RETIMED_SHARE, RETIMED_SHARE)
+    chances = _priors(retimed_shares[seconds]) * _likelihoods(*(values[seconds, None] for values in evidence))
     chances /= chances.sum(axis=1, keepdims=True)
     middle = len(LOG_SPEEDS) // 2
-    # The chance of being at least so far off, either way.
-    beyond = np.cumsum((chances[:, :middle] + chances[:, :middle:-1]), axis=1)[:, ::-1]
-    bound = (beyond > 0.1).sum(axis=1) * (LOG_SPEEDS[1] - LOG_SPEEDS[0])
+    # The chance of being at least one step of speed off, either way, then two steps, and so on.
+    beyond = np.cumsum(chances[:, :middle] + chances[:, :middle:-1], axis=1)[:, ::-1]
+    error = (beyond > 0.1).sum(axis=1)[second_of] * (LOG_SPEEDS[1] - LOG_SPEEDS[0]) / NINE_IN_TEN
     retimed = beyond[second_of, 0]
     # Without steps, a wrong pace is as likely to be a ride as an edit.
-    is_sure = lasting(shot.t, (retimed > SURE) & np.isfinite(local_gait_height(shot, REACH_S)), REACH_S)
+    is_sure = lasting(shot.t, (retimed > SURE) & np.isfinite(gait_height_m), REACH_S)
     is_wrong = np.zeros(len(shot.t), bool)
     for likely in stretches(retimed > 0.5):
         is_wrong[likely] = is_sure[likely].any()
-    return Clock(bound[second_of] * _walks(shot) / NINE_IN_TEN, is_wrong)
+    # Most edits are of a whole shot, so a doubt about most of it is one about the rest.
+    return Clock(np.maximum(error * walks, np.median(error[walks])), is_wrong)
 
 
 def local_gait_height(shot: Motion, reach_s: float) -> np.ndarray:
     """The camera's height in metres according to the steps around each frame; NaN where there are too few."""
-    speed = window_mean(shot.t, np.abs(shot.steps), 0.5)
+    length = window_mean(shot.t, np.abs(shot.steps), 0.5)
     # A cadence is measured over some seconds, so it lags where the walker brakes or sets off.
-    slowest = np.minimum(*(np.interp(shot.t + shift_s, shot.t, speed) for shift_s in (-1, 1)))
-    fastest = np.maximum(*(np.interp(shot.t + shift_s, shot.t, speed) for shift_s in (-1, 1)))
-    stepping = (shot.cadence_hz > 0) & (np.minimum(slowest, speed) > 0.75 * fastest)
+    around = np.array([np.interp(shot.t + shift_s, shot.t, length) for shift_s in (-1, 0, 1)])
+    stepping = (shot.cadence_hz > 0) & (around.min(axis=0) > 0.75 * around.max(axis=0))
     seconds, metres, heights = (
         window_sum(shot.t, values * stepping, reach_s)
         for values in (shot.step_s, STEP_M_PER_HZ * shot.cadence_hz**2 * shot.step_s, np.abs(shot.steps))
@@ -77,8 +95,21 @@ def local_gait_height(shot: Motion, reach_s: float) -> np.ndarray:
     return np.where(seconds > 0.75 * reach_s, metres, np.nan) / np.maximum(heights, 1e-9)
 
 
-def _walks(shot: Motion) -> np.ndarray:
-    return window_sum(shot.t, shot.step_s * ~shot.still, REACH_S) > REACH_S / 2
+def _walking_speed(shot: Motion, reach_s: float) -> np.ndarray:
+    """In camera heights a second; NaN in a wait."""
+    walks = window_sum(shot.t, shot.step_s * ~shot.still, reach_s) > reach_s / 2
+    speed = _mean_by_distance(shot, np.abs(shot.steps) / np.maximum(shot.step_s, 1e-3), reach_s)
+    return np.where(walks, np.maximum(speed, 0.01), np.nan)
+
+
+def _scale_variance(shot: Motion, height: Height) -> np.ndarray:
+    return height.error**2 + shot.focal_error**2 + _mean_by_distance(shot, shot.ground_error, REACH_S) ** 2
+
+
+def _mean_by_distance(shot: Motion, values: np.ndarray, reach_s: float) -> np.ndarray:
+    """This leaves out the waits, and most of the braking."""
+    lengths = np.abs(shot.steps)
+    return window_sum(shot.t, lengths * values, reach_s) / (window_sum(shot.t, lengths, reach_s) + 1e-9)
 
 
 def _stutters(shot: Motion) -> np.ndarray:
@@ -88,9 +119,21 @@ def _stutters(shot: Motion) -> np.ndarray:
     rhythms = (np.abs(window_mean(shot.t, pulse * np.exp(phase * cycles), REACH_S)) for cycles in STUTTER_CYCLES)
     strongest = functools.reduce(np.maximum, rhythms)
     is_pure = strongest**2 > MIN_STUTTER_PURITY * window_mean(shot.t, pulse**2, REACH_S)
-    return (
-        is_pure & (shot.step_s < MAX_STUTTER_STEP_S) & (strongest > MIN_STUTTER * window_mean(shot.t, speed, REACH_S))
+    is_strong = strongest > MIN_STUTTER * window_mean(shot.t, speed, REACH_S)
+    return is_pure & is_strong & (shot.step_s < MAX_STUTTER_STEP_S)
+
+
+def _jumps(shot: Motion) -> np.ndarray:
+    """Within half a minute of where speed and gait's height jump the same way.
+
+    A change of pace moves only the first. Stairs, or a fault of the scale, move them opposite ways.
+    """
+    speed, gait = (
+        np.interp(shot.t + 3.5, shot.t, logs) - np.interp(shot.t - 3.5, shot.t, logs)
+        for logs in np.log([_walking_speed(shot, 2), local_gait_height(shot, 2)])
     )
+    jumps = (np.minimum(speed, gait) > MIN_JUMP) | (np.maximum(speed, gait) < -MIN_JUMP)
+    return window_sum(shot.t, lasting(shot.t, jumps, 1), 30) > 0
 
 
 def _priors(retimed_shares: np.ndarray) -> np.ndarray:
@@ -100,29 +143,23 @@ def _priors(retimed_shares: np.ndarray) -> np.ndarray:
     return chances
 
 
-def _likelihoods(shot: Motion, height: Height, frames: np.ndarray) -> np.ndarray:
-    """For these frames by `LOG_SPEEDS`."""
-    lengths = np.abs(shot.steps)
-    travel = window_sum(shot.t, lengths, REACH_S)
-    # Weighing speeds by distance leaves out the waits, and most of the braking.
-    speed = window_sum(shot.t, lengths**2 / np.maximum(shot.step_s, 1e-3), REACH_S) / (travel + 1e-9)
-    speed_mps = np.where(_walks(shot), np.maximum(speed * height.metres, 0.01), np.nan)
-    ground_error = window_sum(shot.t, lengths * shot.ground_error, REACH_S) / (travel + 1e-9)
-    scale_variance = height.error**2 + window_mean(shot.t, shot.focal_error, REACH_S) ** 2 + ground_error**2
-    gait_miss, gait_weight = _miss(local_gait_height(shot, REACH_S)[frames] / height.metres, WALK_RATIO_ERROR)
-    total = np.full((len(frames), len(LOG_SPEEDS)), 1e-300)
-    for pace_share, usual_mps, spread in PACES:
-        pace_miss, pace_weight = _miss(speed_mps[frames] / usual_mps, spread)
+def _likelihoods(speed_mps: np.ndarray, gait_ratio: np.ndarray, scale_variance: np.ndarray) -> np.ndarray:
+    """From columns of evidence, one column for each of `LOG_SPEEDS`. A NaN is no evidence."""
+    total = np.full((len(speed_mps), len(LOG_SPEEDS)), 1e-300)
+    for pace in (WALKING, DAWDLING):
+        pace_miss, pace_weight = _miss(speed_mps / pace.speed_mps, pace.speed_spread)
+        gait_miss, gait_weight = _miss(gait_ratio, pace.walk_ratio_spread)
+        peak = pace.share_of_time * np.sqrt(np.maximum(pace_weight, 1) * np.maximum(gait_weight, 1))
         for slip_share, slip in SCALE_SLIPS:
             # Distances that are too long raise the speed and lower gait's height; this integrates over them.
-            variance = scale_variance[frames, None] + slip**2
+            variance = scale_variance + slip**2
             slack = 1 + variance * (gait_weight + pace_weight)
             explained = variance * (pace_weight * pace_miss - gait_weight * gait_miss) ** 2 / slack
             misfit = gait_weight * gait_miss**2 + pace_weight * pace_miss**2 - explained
-            total += pace_share * slip_share / spread * np.exp(-misfit / 2) / np.sqrt(slack)
+            total += peak * slip_share * np.exp(-misfit / 2) / np.sqrt(slack)
     return total
 
 
 def _miss(ratio: np.ndarray, spread: float) -> tuple[np.ndarray, np.ndarray]:
-    """What each playback speed leaves unexplained of a ratio that should be 1, and its weight: none where it is NaN."""
-    return np.nan_to_num(np.log(ratio))[:, None] - LOG_SPEEDS, np.isfinite(ratio)[:, None] / spread**2
+    """What each playback speed leaves unexplained of a ratio that should be 1, and its weight."""
+    return np.nan_to_num(np.log(ratio)) - LOG_SPEEDS, np.isfinite(ratio) / spread**2
