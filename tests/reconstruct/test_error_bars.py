@@ -1,13 +1,17 @@
 """Error bars, physical sense, and videos that are played at another speed."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 
 from benchmarks.harness.retiming import Playback
 from benchmarks.harness.scoring import check, episodes_of
-from benchmarks.harness.stages import noisy_boxes, solve
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk
+from wildnav_data.reconstruct.confidence import HALVING_ERROR
+from wildnav_data.reconstruct.gait import STEP_M_PER_HZ
+from wildnav_data.reconstruct.motion import Motion, ScaleReference
+from wildnav_data.reconstruct.scale import estimate_height
 from wildnav_sim.degrade import degrade
 
 SMALL = {"width": 384, "height": 216, "stops": False}
@@ -17,19 +21,13 @@ def ordinary(duration_s, **spec):
     return make_walk(1, duration_s, **SMALL | {"speed_mps": 1.3, "camera_height_m": 1.5, "people_per_100m": 25} | spec)
 
 
-def played(folder, walk, playback):
-    segments, spans = playback.solve(folder / "walk.mp4", walk).screened()
+def played(folder, walk, playback, fov_deg=None):
+    segments, spans = playback.solve(folder / "walk.mp4", walk).screened(fov_deg)
     return check(walk.truth(walk.frame_times), episodes_of(segments), playback.true_time), spans
 
 
-@pytest.fixture(scope="module")
-def clean(tmp_path_factory):
-    folder, walk = tmp_path_factory.mktemp("clean"), ordinary(16)
-    return walk, folder / "walk.mp4", *solve_walk(folder, walk)
-
-
-def test_an_ordinary_walk_is_confident_and_its_bar_holds_and_narrows_with_what_is_given(clean):
-    walk, _, truth, solved = clean
+def test_an_ordinary_walk_is_confident_and_its_bar_holds_and_narrows_with_what_is_given(tmp_path):
+    truth, solved = solve_walk(tmp_path, walk := ordinary(16))
     camera = walk.mount.lens.fov_deg, walk.mount.height_m
     guessed, given = (check(truth, episodes_of(solved.screened(*values).segments)) for values in ((), camera))
     assert len(guessed.confidence) == 7
@@ -39,18 +37,18 @@ def test_an_ordinary_walk_is_confident_and_its_bar_holds_and_narrows_with_what_i
     assert given.error_m.mean() < given.expected_error_m.mean() < 0.1
 
 
-def test_people_who_contradict_the_gait_cost_the_confidence(clean):
-    """Boxes that are half as large again put the camera far too low."""
-    walk, video, truth, _ = clean
+def test_the_further_people_and_gait_disagree_the_wider_is_the_heights_error():
+    frames = np.ones(200)
+    nothing = Motion(*(0 * frames for _ in fields(Motion)))
+    cadence_hz, step = 1.8 * frames, 0.1 * STEP_M_PER_HZ * 1.8**2 / 1.5 * frames
+    walk = replace(nothing, still=frames < 0, step_s=0.1 * frames, cadence_hz=cadence_hz, step_forward=step)
 
-    def enlarged(found):
-        left, top, right, bottom = found.box
-        return replace(found, box=(left, top - 0.5 * (bottom - top), left + 1.5 * (right - left), bottom))
+    def error(people_say_m):
+        people = [ScaleReference(t, "person", people_say_m, 0.1, 3 + t % 5) for t in range(20)]
+        return estimate_height(walk, people, "walk").error
 
-    boxes = {second: list(map(enlarged, seen)) for second, seen in noisy_boxes(walk).items()}
-    checked = check(truth, episodes_of(solve(video, boxes).screened().segments))
-    assert checked.relative_error.min() > 0.2
-    assert checked.confidence.max() < 0.5
+    assert error(1.5) < 0.05
+    assert error(1.5) < error(1.2) < HALVING_ERROR < error(0.95)
 
 
 def test_metres_from_nothing_but_the_usual_height_are_not_confident(tmp_path):
@@ -69,7 +67,7 @@ def test_a_camera_at_knee_height_is_no_walkers_unless_the_user_says_so(tmp_path)
 
 
 def test_a_walk_slowed_by_half_is_dropped_for_its_clock(tmp_path):
-    checked, spans = played(tmp_path, ordinary(14), Playback(0.5, source_fps=None))
+    checked, spans = played(tmp_path, ordinary(14, fov_deg=75), Playback(0.5, source_fps=None), 75)
     assert not len(checked.confidence)
     assert seconds_of(spans, "wrong_clock") > 10
 

@@ -24,7 +24,7 @@ RETIMED_SPREAD = 0.45
 SCALE_SLIPS = ((0.97, 0.0), (0.03, 0.4))
 """Chances and sizes. Now and then distances are further off than their errors admit, through no fault of the clock."""
 REACH_S = 4
-SURE = 0.95
+DROPPING_CHANCE = 0.75
 
 STUTTER_CYCLES = np.linspace(0.3, 0.5, 21)
 """Per frame."""
@@ -74,7 +74,7 @@ def check_clock(shot: Motion, height: Height | None) -> Clock:
     error = (beyond > 0.1).sum(axis=1)[second_of] * (LOG_SPEEDS[1] - LOG_SPEEDS[0]) / NINE_IN_TEN
     retimed = beyond[second_of, 0]
     # Without steps, a wrong pace is as likely to be a ride as an edit.
-    is_sure = lasting(shot.t, (retimed > SURE) & np.isfinite(gait_height_m), REACH_S)
+    is_sure = lasting(shot.t, (retimed > DROPPING_CHANCE) & np.isfinite(gait_height_m), REACH_S)
     is_wrong = np.zeros(len(shot.t), bool)
     for likely in stretches(retimed > 0.5):
         is_wrong[likely] = is_sure[likely].any()
