@@ -45,8 +45,8 @@ def gps_evidence(motion: Motion, clean: np.ndarray, gps: Gps, seen: Height | Non
     if gps.embedded:
         wrong_clock = _off_clock(motion.t, gps.embedded)
         track = GpsTrack.of(gps.embedded)
-        found = (_synchronised(piece, track, gps.embedded) for piece in pieces(motion, usable & ~wrong_clock))
-        references = [reference for reference in found if reference]
+        measured = (_synchronised(piece, track, gps.embedded) for piece in pieces(motion, usable & ~wrong_clock))
+        references = [reference for reference in measured if reference]
         height = height_from_gps(references)
         if height and not (seen and seen.source != "assumed" and seen.contradicts(height)):
             return GpsEvidence(references, wrong_clock)

@@ -10,8 +10,8 @@ from wildnav_data.video.files import open_file
 from wildnav_format.errors import SourceError
 
 MAX_MB = 64
-MAX_DAYS = 7
-"""From the middle of the track. A receiver without a lock may write any date."""
+MAX_DAYS = 1
+"""From the middle of the track. A receiver without a lock may write any date, and every second is searched."""
 
 
 def read_gpx(path: Location) -> list[Fix]:
