@@ -28,7 +28,8 @@ def during(start_s, end_s):
 def shot(still=None, **values):
     """Straight on at 0.8 camera heights a second, with steps and without sway."""
     still = np.zeros(len(T), bool) if still is None else still
-    usual = {"t": T, "step_s": 0.1, "step_forward": 0.08 * ~still, "cadence_hz": 1.8 * ~still, "flat_ahead": 1}
+    usual = {"t": T, "step_s": 0.1, "step_forward": 0.08 * ~still, "flat_ahead": 1}
+    usual |= {"cadence_hz": 1.8 * ~still, "bob": 0.008}
     columns = {field.name: np.zeros(len(T)) + (usual | values).get(field.name, 0) for field in fields(Motion)}
     return replace(Motion(**columns), still=still, lens=np.tile(Lens.from_fov(16 / 9, 70).parameters, (len(T), 1)))
 
@@ -59,7 +60,7 @@ def test_stairs_count_only_where_the_path_goes_and_when_it_gets_there():
     assert not flagged(shot(), stairs_in(slice(None), slice(0, 2)))
     assert not flagged(shot(), stairs_in(slice(0, 4), slice(None)))
     ((start_s, end_s),) = flagged(shot(), stairs_in(slice(4, None), 3))["stairs"]
-    assert 10 < start_s < 14 and 19 < end_s < 23
+    assert 10 < start_s < 14 and 19 < end_s < 25
 
 
 def test_a_slope_needs_the_sight_of_stairs_and_then_carries_them_over_a_landing():
@@ -70,9 +71,10 @@ def test_a_slope_needs_the_sight_of_stairs_and_then_carries_them_over_a_landing(
     assert level_walk_masks(hill, "walk", ScreenSettings(), None, False)["stairs"][during(14, 22)].all()
 
 
-def test_a_steep_path_is_stairs_whatever_the_model_sees():
+def test_a_steep_path_is_dropped_whatever_the_model_sees():
     steep = shot(slope_rad=np.radians(30) * during(14, 22), cadence_hz=0, flat_ahead=0)
-    assert flagged(steep) == {"stairs": [(14, 22)]}
+    assert flagged(steep)["stairs"] == [(14, 22)]
+    assert flagged(shot(slope_rad=np.radians(30) * during(14, 16))) == {"unreliable": [(14, 16)]}
 
 
 def test_rough_or_hidden_ground_is_dropped_only_without_the_model():
@@ -92,6 +94,11 @@ def test_a_hint_of_a_ride_is_enough_for_a_camera_that_glides_with_no_known_scale
     assert flagged(gliding, off_ground=0.2) == {"no_ground": [(0, 40)]}
     assert not flagged(gliding, off_ground=0.2, has_scale=True)
     assert not flagged(shot(cadence_hz=0, step_left=0.005 * np.sin(2 * np.pi * 0.9 * T)), off_ground=0.2)
+
+
+def test_the_jitter_of_a_ride_that_creeps_is_neither_steps_nor_sway():
+    jitter = np.random.default_rng(0).normal(0, 0.0004, len(T))
+    assert flagged(shot(step_forward=0.007, step_left=jitter, bob=0.001), vehicle=0.3) == {"wrong_motion": [(0, 40)]}
 
 
 def test_a_door_is_a_change_between_indoors_and_outdoors_that_lasts():

@@ -68,6 +68,15 @@ PROMPTS = [prompt for question in (VIEWPOINT, PLACE, SURFACE) for prompts in que
 
 
 @dataclass(frozen=True, slots=True)
+class SceneCard:
+    """Of the converted model, which takes `rgb` (size, size, 3) and embeds the whole image, then each cell."""
+
+    size_px: int
+    prompts: dict[str, list[float]]
+    """Each one's embedding, scaled so that its product with an image's is a logit."""
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
     embedding: np.ndarray
     """Of the whole image: float16, of unit length."""

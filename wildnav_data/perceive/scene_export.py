@@ -9,8 +9,7 @@ from torch.nn.functional import normalize
 from wildnav_data.perceive.onnx_export import ImageNetwork, converting
 from wildnav_data.perceive.pretrained import load_siglip
 from wildnav_data.perceive.quantise import quantise_transformer
-from wildnav_data.perceive.scene import GRID_CELLS, PROMPTS
-from wildnav_data.perceive.scene_model import SceneCard
+from wildnav_data.perceive.scene import GRID_CELLS, PROMPTS, SceneCard
 
 WINDOW_CELLS = (2, 3)
 """The height and width of what a cell's embedding covers. Smaller windows take stripes and kerbs for stairs."""

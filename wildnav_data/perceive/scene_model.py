@@ -2,21 +2,12 @@
 
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from wildnav_data.perceive.converted import converted, open_converted
 from wildnav_data.perceive.resize import resized
-from wildnav_data.perceive.scene import GRID_CELLS, PLACE, PROMPTS, SURFACE, VIEWPOINT, Question, Scene
+from wildnav_data.perceive.scene import GRID_CELLS, PLACE, PROMPTS, SURFACE, VIEWPOINT, Question, Scene, SceneCard
 from wildnav_data.perceive.settings import SCENE_CONVERSION_VERSION, model_identity
-
-
-class SceneCard(msgspec.Struct, frozen=True):
-    """The graph takes `rgb` (size, size, 3) and gives embeddings: the whole image's, then each grid cell's."""
-
-    size_px: int
-    prompts: dict[str, list[float]]
-    """Each one's embedding, scaled so that its product with an image's is a logit."""
 
 
 class SceneModel:

@@ -29,6 +29,8 @@ FIRST_STEPS = 2
 """In camera heights. The first steps down are hidden by the edge, so a flight begins this far before it is seen to."""
 MIN_SWAY_S = 0.0015
 """The camera's sway over its speed. Walkers have 0.002 to 0.012, and vehicles under 0.0012."""
+MIN_SWAY, MIN_BOB = 0.0008, 0.0025
+"""In camera heights. Less may be the odometry's noise, which outweighs the steps of a ride that creeps."""
 RIDE_REACH_S = 5
 PASSER_BY_S = 5
 """Someone who overtakes fills the image for less than this."""
@@ -68,7 +70,8 @@ def level_walk_masks(
         masks["close_up"] = lasting(shot.t, selfie, 1.5) | lasting(shot.t, filled, PASSER_BY_S)
         masks["wrong_motion"] |= by_road
         masks["no_ground"] = off_ground
-        masks["stairs"] = (steep | _stairs(shot, seen, sloping)) & ~by_road & ~off_ground
+        masks["stairs"] = (lasting(shot.t, steep, 3) | _stairs(shot, seen, sloping)) & ~by_road & ~off_ground
+        masks["unreliable"] = steep  # a moment of it, with no stairs in sight, is a fault of the path
         masks["elevator"] = lasting(shot.t, seen.shows["elevator"] > np.where(is_stepping(shot), SURE, LIKELY), 2)
         masks["doorway"] = seen.in_doorway & ~by_road & ~off_ground
     else:
@@ -86,12 +89,13 @@ def _glides(shot: Motion) -> np.ndarray:
     course, travel = local_line(shot.t, path, 0.35)
     # Twice, since the path also leaves the fitted line in a bend.
     wander = path - course - local_line(shot.t, path - course, 0.35)[0]
-    sways = np.abs(wander[:, 0] * travel[:, 1] - wander[:, 1] * travel[:, 0]) > MIN_SWAY_S * (travel**2).sum(axis=1)
-    return (_while_moving(shot, sways) < 0.5) & ~_walks(shot)
+    speed = np.linalg.norm(travel, axis=1) + 1e-9
+    sway = np.abs(wander[:, 0] * travel[:, 1] - wander[:, 1] * travel[:, 0]) / speed
+    return (_while_moving(shot, sway > np.maximum(MIN_SWAY_S * speed, MIN_SWAY)) < 0.5) & ~_walks(shot)
 
 
 def _walks(shot: Motion) -> np.ndarray:
-    return _while_moving(shot, shot.cadence_hz > 0) > 0.2
+    return _while_moving(shot, (shot.cadence_hz > 0) & (shot.bob > MIN_BOB)) > 0.2
 
 
 def _while_moving(shot: Motion, values: np.ndarray) -> np.ndarray:
@@ -113,8 +117,8 @@ def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
     uneven = _is_uneven(shot)
     enough = np.select([sloping & uneven, sloping, uneven], [POSSIBLE, PLAUSIBLE, LIKELY], SURE)
     stairs = lasting(shot.t, seen.stairs_underfoot > enough, 1.5)
-    # The last steps are hidden from below, so a flight goes on, over its landings, for as long as the path rises.
-    flights = stairs | sloping
+    # The last steps are hidden from below, so a flight goes on, over its landings, while any sign of it lasts.
+    flights = (seen.stairs_underfoot > PLAUSIBLE) | stairs | sloping
     for landing in stretches(~flights):
         if landing.start and landing.stop < len(shot.t):
             flights[landing] = shot.t[landing.stop] - shot.t[landing.start] < LANDING_S
