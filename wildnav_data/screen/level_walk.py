@@ -116,7 +116,7 @@ def _rides(shot: Motion, seen: Seen, suspect: np.ndarray) -> tuple[np.ndarray, n
 def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
     uneven = _is_uneven(shot)
     enough = np.select([sloping & uneven, sloping, uneven], [POSSIBLE, PLAUSIBLE, LIKELY], SURE)
-    stairs = lasting(shot.t, seen.stairs_underfoot > enough, 1.5)
+    stairs = lasting(shot.t, (seen.stairs_underfoot > enough) & (shot.ground_error <= MAX_GROUND_ERROR), 1.5)
     # The last steps are hidden from below, so a flight goes on, over its landings, while any sign of it lasts.
     flights = (seen.stairs_underfoot > PLAUSIBLE) | stairs | sloping
     for landing in stretches(~flights):
