@@ -52,6 +52,8 @@ class Survey:
     """Of every image, since a copy may have had any of them for its whole seconds."""
     scenarios: dict[int, list[Scenario]] | None = None
     """For each whole second, if the recording has its own."""
+    pose_error: float = 0.02
+    """As a share of the distance. Nothing checks a log's poses, so this is assumed: it is usual for wheel odometry."""
 
 
 class Identity(NamedTuple):

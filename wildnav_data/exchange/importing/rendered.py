@@ -56,7 +56,8 @@ class RenderedWalk:
         pitch_rad, roll_rad = (np.interp(t, seconds, angles) for angles in attitudes)
         path = CameraPath(t, x, y, np.zeros(len(t)), yaw, pitch_rad, roll_rad)
         keys: Keys = {second: [] for second in seconds}
-        return Survey(path, walk.mount.lens, walk.mount.height_m, (spec.width, spec.height), 1, spec.duration_s, keys)
+        size_px = spec.width, spec.height
+        return Survey(path, walk.mount.lens, walk.mount.height_m, size_px, 1, spec.duration_s, keys, pose_error=0)
 
     def images(self, keys: Keys, decode: Decode) -> Iterator[tuple[int, np.ndarray]]:
         from PIL import Image

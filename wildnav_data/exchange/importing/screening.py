@@ -11,6 +11,7 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.scenarios import scenarios_detail
 from wildnav_data.exchange.importing.recording import CameraPath, Survey
+from wildnav_data.reconstruct.confidence import confidence_of
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.rules import MAX_PITCH_DEG
@@ -89,7 +90,7 @@ def _at(path: CameraPath, seconds: np.ndarray) -> CameraPath:
 def _segment(poses: CameraPath, survey: Survey) -> Segment:
     moved = (poses.x - poses.x[0] + 1j * (poses.y - poses.y[0])) * np.exp(-1j * poses.yaw[0])
     attitude = poses.yaw - poses.yaw[0], poses.pitch_rad, poses.roll_rad
-    confidence = np.ones(len(moved))
+    confidence = confidence_of(np.full(len(moved), survey.pose_error))
     return Segment(poses.t, moved.real, moved.imag, *attitude, confidence, survey.lens, survey.camera_height_m, "given")
 
 
