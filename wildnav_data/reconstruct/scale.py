@@ -69,9 +69,11 @@ def find_scale_references(t: float, detections: list[Detection], camera: Camera)
 
 
 def estimate_height(motion: Motion, references: Sequence[ScaleReference], platform: Platform) -> Height | None:
-    """Poses in metres decide it, unless they are a model's and a surer cue clearly says otherwise."""
+    """Poses in metres decide it, unless they are a model's and a surer cue is GPS or clearly says otherwise."""
     posed, seen = _from_poses(motion), _from_cues(motion, references, platform)
-    return seen if not posed or (seen and seen.error < posed.error and seen.contradicts(posed)) else posed
+    if posed and seen and seen.error < posed.error and (seen.source == "gps" or seen.contradicts(posed)):
+        return seen
+    return posed or seen
 
 
 def _from_cues(motion: Motion, references: Sequence[ScaleReference], platform: Platform) -> Height | None:

@@ -7,9 +7,11 @@ import numpy as np
 
 from wildnav_data.reconstruct.clock import check_clock
 from wildnav_data.reconstruct.confidence import confidence_of, step_error
+from wildnav_data.reconstruct.gps import GpsEvidence, gps_evidence
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.scale import estimate_height, height_without_gait, refutes, shot_height, video_height
 from wildnav_data.reconstruct.trajectory import Height, Segment
+from wildnav_data.telemetry.fixes import Gps
 from wildnav_format.camera import Lens
 from wildnav_format.vocabulary import Platform
 
@@ -50,6 +52,20 @@ def shot_heights(
         error = step_error(motion[shot], height, clock.error, clean[shot])
         heights.append(ShotHeight(shot, height, is_refuted, clock.is_wrong, confidence_of(error)))
     return heights
+
+
+def with_gps(
+    motion: Motion,
+    references: list[ScaleReference],
+    clean: np.ndarray,
+    platform: Platform,
+    given_m: float | None,
+    gps: Gps,
+) -> GpsEvidence:
+    """The references together with those of the GPS, if the video bears it out."""
+    seen = estimate_height(*_evidence(motion, references, clean, slice(0, len(clean))), platform)
+    found = gps_evidence(motion, clean, gps, seen or (Height(given_m, 0.0, "given") if given_m else None))
+    return found._replace(references=sorted([*references, *found.references], key=lambda reference: reference.t))
 
 
 def _evidence(

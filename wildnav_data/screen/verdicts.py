@@ -15,9 +15,10 @@ from wildnav_data.screen.level_walk import level_walk_masks
 from wildnav_data.screen.plausibility import speed_masks
 from wildnav_data.screen.rules import STANDING_REACH_S, Masks, goes_nowhere, travel_masks
 from wildnav_data.screen.seen import seen_in
-from wildnav_data.screen.segments import ShotHeight, segment, shot_heights
+from wildnav_data.screen.segments import ShotHeight, segment, shot_heights, with_gps
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import DUPLICATE, KEPT, REASONS, Span
+from wildnav_data.telemetry.fixes import Gps
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, Platform
 
 # Frames carry indices into this list, so that the lowest is the verdict that takes precedence.
@@ -49,9 +50,10 @@ def screen_video(
     settings: ScreenSettings,
     dropped: Sequence[Span] = (),
     scenes: Scenes | None = None,
+    gps: Gps | None = None,
 ) -> tuple[list[Segment], list[Span]]:
     """The spans that tile the video, and the segment of each one that is kept. Nothing in `dropped` is kept."""
-    screened = _screen_frames(clips, platform, given_height_m, settings, dropped, scenes or {})
+    screened = _screen_frames(clips, platform, given_height_m, settings, dropped, scenes or {}, gps)
     t, verdicts = screened.motion.t, screened.verdicts
     if len(t) < 2:
         return [], [_dropped(0.0, duration_s, "too_short" if duration_s < 1 else "missing_frames")]
@@ -112,6 +114,7 @@ def _screen_frames(
     settings: ScreenSettings,
     dropped: Sequence[Span],
     scenes: Scenes,
+    gps: Gps | None,
 ) -> _Screened:
     motion = Motion.join([clip.motion for clip in clips])
     references = [reference for clip in clips for reference in clip.scale_references]
@@ -127,13 +130,18 @@ def _screen_frames(
         return level_walk_masks(shot, platform, settings, seen_in(shot, clips[0].aspect, scenes), has_scale)
 
     verdicts = _content_verdicts(motion, [(shot, level_walk(motion[shot])) for shot in shots], settings, dropped)
+    wrong_clock = np.zeros(len(motion.t), bool)
+    if gps and (gps.embedded or gps.logged) and len(motion.t):
+        references, wrong_clock = with_gps(motion, references, verdicts == CLEAN, platform, given_m, gps)
     # Only what passed may say how high the camera is: a drone shot or a staircase would mislead.
-    clean = verdicts == CLEAN
+    clean = (verdicts == CLEAN) & ~wrong_clock
     heights = shot_heights(motion, references, shots, clean, platform, given_m)
     for measured in heights:
         shot = measured.frames
         _mark(verdicts[shot], {"unreliable": clean[shot] & measured.is_refuted})
         _mark(verdicts[shot], speed_masks(motion[shot], platform, measured))
+    # It is why a time-lapse seems to cut, to lose track or to ride.
+    verdicts[wrong_clock & (verdicts > VERDICTS.index("missing_frames"))] = VERDICTS.index("wrong_clock")
     return _Screened(clips[0].aspect, motion, verdicts, heights)
 
 

@@ -11,6 +11,7 @@ from wildnav_data.stages.read_gps import ReadGps
 from wildnav_data.stages.read_poses import ReadPoses
 from wildnav_data.stages.scene import DescribeScene, load_scenes
 from wildnav_data.stages.track import Track
+from wildnav_data.telemetry.fixes import Gps
 from wildnav_format.errors import SourceError
 from wildnav_format.schema import PoseFile, Video
 
@@ -45,9 +46,8 @@ class Screen(Stage):
         if video.given_poses:
             _refuse_mismatch(footage, video.given_poses, motions)
         values = video.platform, video.given_camera_height_m, self.settings.screen
-        return Screened(
-            *screen_video(motions, footage.info.duration_s, *values, footage.dropped(), load_scenes(footage))
-        )
+        evidence = footage.dropped(), load_scenes(footage), footage.load(ReadGps, Gps)
+        return Screened(*screen_video(motions, footage.info.duration_s, *values, *evidence))
 
 
 def _refuse_mismatch(footage: Footage, given: PoseFile, motions: list["ClipMotion"]) -> None:
