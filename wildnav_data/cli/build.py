@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @camera_options
 @click.option("--split", type=click.Choice(SPLITS), help="Put all these videos' episodes in one split.")
 @click.option("--goal", type=click.Choice(["far", "paper"]), help="6 to 50 s ahead (default), or the fifth waypoint.")
-@click.option("--detect/--no-detect", default=None, help="Detect objects (default). Blurring needs it.")
+@click.option("--detect/--no-detect", default=None, help="Detect objects and scenes (default). Blurring needs it.")
 @click.option("--keep-faces/--blur-faces", default=None, help="Publish heads as they are, or blur them (default).")
 @teacher_options
 @running_options

@@ -33,7 +33,7 @@ NO_TEACHER = {"vlm_screen": {"enabled": False}}
 @one_video_argument
 @click.option("--out", required=True, metavar="POSES.csv", help="Gets the columns t,x,y,yaw,segment.")
 @camera_options
-@click.option("--detect/--no-detect", default=None, help="Use pedestrians for the scale (default).")
+@click.option("--detect/--no-detect", default=None, help="Use pedestrians and scenes (default).")
 @running_options
 def track(**values: Any) -> int:
     """Write a video's trajectory, as build finds it, in metres and radians."""
@@ -74,7 +74,7 @@ def track(**values: Any) -> int:
 @click.option(
     "--fps", type=click.IntRange(1, 60), metavar="N", help="Images a second (default: 1, or 10 with --keep-faces)."
 )
-@click.option("--detect/--no-detect", default=None, help="Use pedestrians for the scale (default). Blurring needs it.")
+@click.option("--detect/--no-detect", default=None, help="Use pedestrians and scenes (default). Blurring needs it.")
 @click.option("--keep-faces/--blur-faces", default=None, help="Show heads as they are, or blur them (default).")
 @running_options
 def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | None, **values: Any) -> int:

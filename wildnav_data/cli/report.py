@@ -48,7 +48,7 @@ def report(dataset: str, out: str, predictions: Sequence[str], tail: str | None,
 
 @click.command()
 @click.option("--out", default="demo", type=FOLDER, metavar="FOLDER", show_default=True)
-@click.option("--no-detect", is_flag=True, help="Skip the detector, and so its download.")
+@click.option("--no-detect", is_flag=True, help="Skip the detector and the scene model (1 GB to download).")
 @click.pass_context
 def demo(context: click.Context, out: Path, no_detect: bool) -> int:
     """Render a walk, build a dataset from it, and write its report."""
