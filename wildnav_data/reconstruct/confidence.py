@@ -34,6 +34,7 @@ def step_error(shot: Motion, height: Height, clock_error: np.ndarray, clean: np.
         odometry * np.minimum(odometry / LASTING_ERROR, 1) ** 2,
         _unsteady_error(shot, clean),
         _stride_error(shot, clean) * (shot.metres_given == 0),
+        shot.step_length_error,
         height.error,
         shot.focal_error * max(1 - height.distance_share, MIN_LENS_SHARE),
         # A fast clock crowds more steps into a second, and gait then takes each for a longer one.
