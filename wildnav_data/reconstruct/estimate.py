@@ -16,6 +16,7 @@ from wildnav_data.reconstruct.series import window_mean
 from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.reconstruct.trajectory import Height
+from wildnav_data.reconstruct.upright import quarter_turns
 from wildnav_data.video.clips import Clip
 from wildnav_format.camera import Camera
 from wildnav_format.objects import PERSON, Detections
@@ -55,6 +56,7 @@ def motion_from_runs(
     references = []
     for posed in runs:
         run, (own, seen) = posed.frames, run_motion(tracks, posed, detections, walker)
+        own.breaks[:] = Break.STRETCHED if posed.shot.is_stretched else Break.NONE
         own.breaks[0] = motion.breaks[run.start]
         for field in fields(Motion):
             getattr(motion, field.name)[run.start : run.stop] = getattr(own, field.name)
@@ -91,6 +93,7 @@ def run_motion(
     forward = unit(scene.world_from_camera[:, :, 2] - ahead[:, None] * ground.up)
     left = np.cross(ground.up, forward)
     pitch_rad, roll_rad = -np.arcsin(np.clip(ahead, -1, 1)), np.arctan2(-right, -down)
+    roll_rad += quarter_turns(tracks, posed, ground) * np.pi / 2
     walking_hz = walking_cadence(t, scene, ground) if walker else None
     levelled, references = walking_hz is not None or ground.height_error.min() < LEVELLED_ERROR, []
     for second, found in detections.items() if levelled else ():

@@ -20,7 +20,7 @@ def compile_kernels() -> None:
     texture = cv2.resize(np.random.default_rng(0).integers(0, 255, (30, 30), np.uint8), (300, 300))
     for frame in range(8):
         stretch = np.array([[1, 0.04 * frame, 0], [0, 1, 0]])
-        tracker.add(frame / 10, cv2.warpAffine(texture, stretch, tracker.size), False)
+        tracker.add(frame / 3, cv2.warpAffine(texture, stretch, tracker.size), False)
     tracks = tracker.tracks()
     solution = solve_clip(tracks, {})
-    estimate_motion(tracks, solution, calibrate([], tracks.aspect, None), {}, Clip(0, 0, 1, 0, 1))
+    estimate_motion(tracks, solution, calibrate([], tracks.aspect, None), {}, Clip(0, 0, 3, 0, 3))

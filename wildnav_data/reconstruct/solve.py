@@ -9,15 +9,15 @@ import numpy as np
 
 from wildnav_data.perceive.vocabulary import URBAN, Vocabulary
 from wildnav_data.reconstruct.bundle import Fit, adjust, fit_rotation
-from wildnav_data.reconstruct.calibration import USUAL_LENS
 from wildnav_data.reconstruct.features import nearby_median
 from wildnav_data.reconstruct.ground_plane import unit
+from wildnav_data.reconstruct.lens_changes import solve_by_lens
 from wildnav_data.reconstruct.narrow_lens import lens_from_steps
 from wildnav_data.reconstruct.normal_equations import PIXEL
 from wildnav_data.reconstruct.numerics import local_line
 from wildnav_data.reconstruct.points import Points, cut_points, track_weights
 from wildnav_data.reconstruct.series import stretches, window_sum
-from wildnav_data.reconstruct.shots import find_breaks, runs_between
+from wildnav_data.reconstruct.shots import find_breaks
 from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensEvidence, Scene
 from wildnav_data.reconstruct.stillness import still_frames
 from wildnav_data.reconstruct.tracks import Tracks
@@ -51,19 +51,19 @@ def solve_clip(
     tracks: Tracks, detections: Detections, vocabulary: Vocabulary = URBAN, on_foot: bool = False
 ) -> ClipSolution:
     weights = track_weights(tracks, detections, vocabulary)
-    breaks = find_breaks(tracks, weights)
-    solved = []
-    for run in runs_between(breaks):
-        scene, evidence = _solve_run(tracks, weights, run, USUAL_LENS)
+
+    def solve(run: range, usual: LensBelief) -> tuple[Scene, LensEvidence]:
+        scene, evidence = _solve_run(tracks, weights, run, usual)
         if on_foot and detections and (steps := lens_from_steps(tracks, weights, run, scene, evidence, detections)):
             # Under too wide a lens turns were taken for sideways steps, which no adjustment undoes.
-            information = USUAL_LENS.information + steps.information
+            information = usual.information + steps.information
             pull = steps.information @ steps.mean
-            mean = np.linalg.solve(information, USUAL_LENS.information @ USUAL_LENS.mean + pull)
+            mean = np.linalg.solve(information, usual.information @ usual.mean + pull)
             scene, own = _solve_run(tracks, weights, run, LensBelief(mean, information))
             evidence = replace(own, information=own.information + steps.information, pull=own.pull + pull)
-        solved.append((scene, evidence))
-    return ClipSolution(breaks, weights, [scene for scene, _ in solved], [evidence for _, evidence in solved])
+        return scene, evidence
+
+    return solve_by_lens(tracks, weights, find_breaks(tracks, weights), solve)
 
 
 def _solve_run(tracks: Tracks, weights: np.ndarray, run: range, belief: LensBelief) -> tuple[Scene, LensEvidence]:
