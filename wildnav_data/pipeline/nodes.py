@@ -25,6 +25,7 @@ from wildnav_data.io.store import Store
 from wildnav_data.pipeline.executor import Status, execute, unpack
 from wildnav_data.pipeline.worker import ONE_THREAD_EACH
 from wildnav_data.video.files import file_version, open_file
+from wildnav_data.video.sources import is_folder
 from wildnav_format.errors import SourceError, UsageError
 
 AUTO = "auto"
@@ -314,8 +315,11 @@ def _file_heads(paths: list[Location]) -> list[object]:
     """Each file's version, and a digest of its start."""
 
     def head(path: Location) -> object:
-        with suppress(SourceError), open_file(path) as file:
-            return file_version(path), hashlib.sha256(file.read(HEAD_BYTES)).digest()
+        with suppress(SourceError):
+            if is_folder(path):  # of images
+                return file_version(path)
+            with open_file(path) as file:
+                return file_version(path), hashlib.sha256(file.read(HEAD_BYTES)).digest()
         return None
 
     return list(map(head, paths))

@@ -10,6 +10,7 @@ import numpy as np
 from wildnav_data.perceive.scene import Scenes
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion, level_waits
 from wildnav_data.reconstruct.series import stretches
+from wildnav_data.reconstruct.shots import MAX_GAP_S
 from wildnav_data.reconstruct.trajectory import Segment
 from wildnav_data.screen.level_walk import level_walk_masks
 from wildnav_data.screen.plausibility import speed_masks
@@ -117,6 +118,7 @@ def _screen_frames(
     gps: Gps | None,
 ) -> _Screened:
     motion = Motion.join([clip.motion for clip in clips])
+    motion.breaks[1:][np.diff(motion.t) > MAX_GAP_S] = Break.GAP  # no clip sees both ends of a long gap
     references = [reference for clip in clips for reference in clip.scale_references]
     shots = [slice(max(run.start - 1, 0), run.stop) for run in stretches(motion.breaks == Break.NONE)]
     for shot in shots:
