@@ -45,7 +45,7 @@ class Pace(NamedTuple):
     walk_ratio_spread: float
 
 
-WALKING, DAWDLING = Pace(0.85, 1.25, 0.2, WALK_RATIO_ERROR), Pace(0.15, 0.7, 0.45, 0.18)
+WALKING, DAWDLING = Pace(0.85, 1.25, 0.23, WALK_RATIO_ERROR), Pace(0.15, 0.7, 0.45, 0.18)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,8 @@ from wildnav_data.reconstruct.trajectory import Height
 
 HALVING_ERROR = 0.15
 LEAST_ERROR = 0.002
-LASTING_ERROR = 0.08
-"""The odometry's errors below this are mostly noise, which cancels within a few steps. Larger ones last."""
+LASTING_GROUND_ERROR, LASTING_TRACKING_ERROR = 0.035, 0.05
+"""The odometry's errors below these are mostly noise, which cancels within a few steps. Larger ones last."""
 UNSTEADY_ERROR = 0.03
 UNSTEADY_RAD = 0.003
 """A camera whose tilt against the ground wanders by this much has half that error: its height wanders too."""
@@ -27,11 +27,9 @@ def local_error(motion: Motion) -> np.ndarray:
 
 def step_error(shot: Motion, height: Height, clock_error: np.ndarray, clean: np.ndarray) -> np.ndarray:
     """For each frame of a shot, of which the `clean` ones are a level walk."""
-    # Blur and noise bias all depths alike, which no number of points averages away.
-    odometry = np.hypot(local_error(shot), shot.depth_error / 2)
     errors = np.broadcast_arrays(
         LEAST_ERROR,
-        odometry * np.minimum(odometry / LASTING_ERROR, 1) ** 2,
+        _odometry_error(shot),
         _unsteady_error(shot, clean),
         _stride_error(shot, clean) * (shot.metres_given == 0),
         shot.step_length_error,
@@ -50,6 +48,16 @@ def confidence_of(relative_error: np.ndarray) -> np.ndarray:
 
 def relative_error_of(confidence: np.ndarray) -> np.ndarray:
     return HALVING_ERROR * np.log2(1 / np.clip(confidence, 1e-9, 1))
+
+
+def _odometry_error(shot: Motion) -> np.ndarray:
+    ground = window_mean(shot.t, np.where(shot.still, 0, shot.ground_error), 1.0)
+    # Blur and noise bias all depths alike, which no number of points averages away.
+    tracking = np.hypot(window_mean(shot.t, shot.tracking_error, 1.0), shot.depth_error / 2)
+    return np.hypot(
+        ground * np.minimum(ground / LASTING_GROUND_ERROR, 1) ** 2,
+        tracking * np.minimum(tracking / LASTING_TRACKING_ERROR, 1) ** 2,
+    )
 
 
 def _unsteady_error(shot: Motion, clean: np.ndarray) -> np.ndarray:
