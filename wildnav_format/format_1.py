@@ -1,4 +1,4 @@
-"""Format 1, which releases up to 0.5 wrote. It is read as it is, and the first write migrates it.
+"""Format 1, which releases up to 0.4 wrote. It is read as it is, and the first write migrates it.
 
 Format 2 only adds tables, and columns of episodes and videos. A migrated file of episodes names the file that it was
 made from, so a reader that expects that one can go on with it.
