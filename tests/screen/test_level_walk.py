@@ -115,7 +115,7 @@ def test_standing_in_what_moves_is_no_wait(answer, verdict):
 def test_a_passer_by_is_no_close_up_and_a_selfie_is():
     passed = shot(subject_share=0.6 * during(10, 13))
     assert not flagged(passed)
-    assert flagged(passed, selfie=0.5) == {"close_up": [(10, 13)]}
+    assert flagged(passed, selfie=0.2) == {"close_up": [(10, 13)]}
     assert flagged(shot(), selfie=0.9) == {"close_up": [(0, 40)]}
 
 

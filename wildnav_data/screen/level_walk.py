@@ -66,7 +66,7 @@ def level_walk_masks(
         masks["wrong_motion"] |= gliding & ~no_ground
     elif on_foot:
         by_road, off_ground = _rides(shot, seen, gliding | (_while_moving(shot, unsupported) > 0.5))
-        selfie = seen.shows["selfie"] > np.where(filled, PLAUSIBLE, SURE)
+        selfie = seen.shows["selfie"] > np.where(filled, POSSIBLE, LIKELY)
         masks["close_up"] = lasting(shot.t, selfie, 1.5) | lasting(shot.t, filled, PASSER_BY_S)
         masks["wrong_motion"] |= by_road
         masks["no_ground"] = off_ground
@@ -127,7 +127,7 @@ def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
         if stairs[flight].any():
             stairs[np.searchsorted(travelled, travelled[flight.start] - FIRST_STEPS) : flight.stop] = True
     # An escalator's steps move with the camera, which may then seem to stand.
-    return stairs | lasting(shot.t, (seen.shows["escalator"] > LIKELY) & ~is_stepping(shot), 2)
+    return stairs | lasting(shot.t, (seen.shows["escalator"] > PLAUSIBLE) & ~is_stepping(shot), 2)
 
 
 def _slopes(shot: Motion, min_deg: float) -> np.ndarray:
