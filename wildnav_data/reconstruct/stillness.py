@@ -12,7 +12,7 @@ from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_format.camera import Lens
 
 REACH_S = 0.25
-MIN_STOP_S = 0.4
+MIN_STOP_S, MIN_MOVE_S = 0.4, 0.65
 STILL_PIXELS_PER_S = 2.5
 # An error of the focal length grows with the turn. Any more, and a slow walk round a corner would count as standing.
 TURN_ALLOWANCE = 0.008
@@ -48,10 +48,17 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
             spread[frame : frame + 2] = _spread(start[slow] @ rotation.T, end[slow]) / allowed * STILL_PIXELS_PER_S
     for stop in stretches(still):
         drifting = window_mean(t[stop], np.clip(spread[stop] / SPREAD_PIXELS_PER_S, -2, 2), SPREAD_REACH_S)
-        still[stop] = np.abs(drifting) < 1
+        # The same shows the braking before a stop and the first step after it.
+        calm = np.abs(spread[stop]) < SPREAD_PIXELS_PER_S
+        calm[[0, -1]] |= [stop.start == 1, stop.stop == len(run)]
+        still[stop] = (np.abs(drifting) < 1) & (np.cumsum(calm) > 0) & (np.cumsum(calm[::-1])[::-1] > 0)
     # Over blank ground, the codec's noise can stand still for a moment. A real stop lasts.
     for stop in stretches(still):
         still[stop] = t[stop.stop - 1] - t[stop.start] >= MIN_STOP_S
+    # So does a walk between two stops. Anything briefer passed in front of the camera.
+    for move in stretches(~still):
+        if move.start and move.stop < len(run):
+            still[move] = t[move.stop] - t[move.start] < MIN_MOVE_S
     return still
 
 
