@@ -66,7 +66,7 @@ class Edit:
             for index, t in enumerate(np.arange(round(duration_s * fps / self.speed)) * self.speed / fps):
                 frame = av.VideoFrame.from_ndarray(self.frame(frame_at(t), t), format="rgb24")
                 if not index:
-                    stream.width, stream.height = frame.width, frame.height
+                    stream.codec_context.width, stream.codec_context.height = frame.width, frame.height
                 frame.pts = index
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())

@@ -1,8 +1,11 @@
+import math
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.solution import LensEvidence
+from wildnav_data.reconstruct.solution import LensChange, LensEvidence
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 
@@ -38,3 +41,30 @@ def test_a_given_angle_is_refused_only_on_clear_evidence():
     assert fovs([evidence(0, 20, 45, error=0.5)], [1], given=75) == pytest.approx([75])
     with pytest.raises(SourceError, match=r"given as 75°.*about 45°"):
         calibrate([evidence(0, 20, 45)], ASPECT, 75)
+
+
+def zoomed(run, from_deg, to_deg):
+    zoom = math.log(Lens.from_fov(ASPECT, to_deg).focal / Lens.from_fov(ASPECT, from_deg).focal)
+    return replace(run, change=LensChange(zoom, 0.04))
+
+
+@pytest.mark.parametrize("switch_s", [10, 50])
+def test_a_straight_part_gets_its_lens_from_the_zoom_that_leads_to_a_turn(switch_s):
+    runs = [evidence(0, switch_s, 70, error=5), zoomed(evidence(switch_s + 1, 60, 60), 90, 60)]
+    assert fovs(runs, [5, 55]) == pytest.approx([90, 60], abs=2)
+    assert calibrate(runs, ASPECT, None).at(5).focal_error < 0.15
+
+
+def test_a_given_angle_goes_to_the_side_of_a_zoom_that_it_fits():
+    runs = [evidence(0, 15, 90), zoomed(evidence(16, 60, 60), 90, 60)]
+    assert fovs(runs, [5, 55], given=92) == pytest.approx([92, 60], abs=1)
+
+
+def test_a_borrowed_lens_is_doubted_unless_the_shot_bears_it_out():
+    runs = [evidence(0, 50, 95), evidence(51, 70, 70, error=5), evidence(71, 90, 95)]
+    main, straight, turning = (calibrate(runs, ASPECT, None).at(t).focal_error for t in (10, 60, 80))
+    assert straight > 1.5 * max(main, turning)
+
+
+def test_a_zoom_that_is_only_suspected_counts_as_an_error():
+    assert calibrate([replace(evidence(0, 60, 80), wander=0.2)], ASPECT, None).at(5).focal_error > 0.15
