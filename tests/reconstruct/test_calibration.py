@@ -68,3 +68,8 @@ def test_a_borrowed_lens_is_doubted_unless_the_shot_bears_it_out():
 
 def test_a_zoom_that_is_only_suspected_counts_as_an_error():
     assert calibrate([replace(evidence(0, 60, 80), wander=0.2)], ASPECT, None).at(5).focal_error > 0.15
+
+
+def test_no_lens_is_borrowed_across_a_zoom_of_unknown_size():
+    runs = [evidence(0, 50, 95), replace(evidence(70, 90, 70, error=5), change=LensChange(0, math.inf))]
+    assert calibrate(runs, ASPECT, None).at(80).focal_error > 0.2

@@ -52,8 +52,10 @@ def calibrate(evidence: Sequence[LensEvidence], aspect: float, given_fov_deg: fl
     # One shot stands for its take, with all of the take's evidence.
     leads = [_lead(take, aspect, given_fov_deg) for take in takes]
     heard = [_heard_by(take, lead) for take, lead in zip(takes, leads, strict=True)]
+    # After a zoom of unknown size, the lens is none that the video has had.
+    apart = {index for index, take in enumerate(takes) if any(run.change for run in take[0])}
     lenses = []
-    for rank, group in enumerate(_groups(heard)):
+    for rank, group in enumerate(_groups(heard, apart)):
         runs = [run for index in group for run in heard[index]]
         belief, shape = _pool(runs), _shape(runs)
         lens, error = _lens(belief, aspect, given_fov_deg, main=not rank)
@@ -133,23 +135,23 @@ def _focal_evidence(log_focal: float, error: float) -> LensEvidence:
     return LensEvidence(0, 0, information, information[0] * log_focal)
 
 
-def _groups(takes: list[list[LensEvidence]]) -> list[list[int]]:
+def _groups(takes: list[list[LensEvidence]], apart: set[int]) -> list[list[int]]:
     """The takes that share a lens. The longest found the groups, so that the video's main camera comes first."""
     groups: list[list[int]] = []
-    beliefs: list[LensBelief] = []
-    shapes: list[Shape] = []
+    beliefs: dict[int, LensBelief] = {}
+    shapes: dict[int, Shape] = {}
     for index in sorted(range(len(takes)), key=lambda index: -_seconds(takes[index])):
         own, shape = _pool(takes[index]), _shape(takes[index]).kind
-        alike = (
-            i for i, belief in enumerate(beliefs) if not _differ(own, belief) and shape in (shapes[i], Shape.USUAL)
-        )
-        if (at := next(alike, len(groups))) == len(groups):
-            groups.append([])
-            beliefs.append(own)
-            shapes.append(shape)
-        groups[at].append(index)
-        if _focal_error(beliefs[at]) > 0.03:
-            beliefs[at] = _pool([run for member in groups[at] for run in takes[member]])
+        alike = (at for at in beliefs if not _differ(own, beliefs[at]) and shape in (shapes[at], Shape.USUAL))
+        if index in apart:
+            groups.append([index])
+        elif (at := next(alike, None)) is None:
+            beliefs[len(groups)], shapes[len(groups)] = own, shape
+            groups.append([index])
+        else:
+            groups[at].append(index)
+            if _focal_error(beliefs[at]) > 0.03:
+                beliefs[at] = _pool([run for member in groups[at] for run in takes[member]])
     return groups
 
 
@@ -175,9 +177,8 @@ def _take_lenses(take: Take, lead: int, lens: Lens, error: float, shape: ShapeBe
 def _borrowing_error(own: LensBelief, lens: Lens) -> float:
     """For a take that is given the lens of another, though its own evidence may not be able to tell."""
     gap, error = own.mean[0] - lens.parameters[0], _focal_error(own)
-    chance = 1 / (
-        1 + math.exp(-0.5 * (gap / error) ** 2) / (OTHER_LENS_ODDS * error * USUAL_LENS.information[0, 0] ** 0.5)
-    )
+    odds = OTHER_LENS_ODDS * error * math.sqrt(USUAL_LENS.information[0, 0])
+    chance = odds / (odds + math.exp(-0.5 * (gap / error) ** 2))
     return math.sqrt(chance) * math.hypot(gap, error)
 
 

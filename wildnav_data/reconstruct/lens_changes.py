@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -39,7 +38,9 @@ def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solve
     while waiting := [run for run in runs_between(breaks) if run not in solved]:
         for run in waiting:
             solved[run], fit = _solve_and_check(tracks, weights, run, solver)
-            for steps in find_zooms(tracks.t, fit) if fit else ():
+            if not fit:
+                continue
+            for steps in find_zooms(tracks.t, fit):
                 first = fit.frames[steps.start] + 1 if steps.start else run.start
                 last = fit.frames[steps.stop] if steps.stop < len(fit.frames) - 1 else run[-1]
                 breaks[first : last + 1] = Break.ZOOM
@@ -47,7 +48,7 @@ def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solve
     runs = runs_between(breaks)
     evidence = [
         replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run))
-        for before, run in pairwise([None, *runs])
+        for before, run in zip([None, *runs], runs, strict=False)
     ]
     return ClipSolution(breaks, weights, [solved[run][0] for run in runs], evidence)
 

@@ -59,7 +59,7 @@ def find_switches(tracks: Tracks, breaks: np.ndarray) -> Iterator[tuple[int, int
     # A switch need not break the tracks, but it loses many more than the steps on either side.
     jolts = np.flatnonzero((lost > np.maximum(around[:-2], around[2:]) + 0.15) & (breaks[1:] == Break.NONE))
     gaps = [(before[-1], after.start) for before, after in pairwise(runs_between(breaks))]
-    for last, first in [*gaps, *zip(jolts, jolts + 1, strict=True)]:
+    for last, first in gaps + [(int(frame), int(frame) + 1) for frame in jolts]:
         is_brief = tracks.t[first] - tracks.t[last] < MAX_SWITCH_S
         if is_brief and (factor := _magnification(tracks.thumbnails[last], tracks.thumbnails[first])):
             yield last, first, factor
