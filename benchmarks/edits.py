@@ -97,13 +97,15 @@ def screened(original: Original, edit: edits.Edit, video: Path):
 
 def episodes(segments, truth, edit: edits.Edit) -> np.ndarray:
     """Each episode's confidence, its `metric`, and how far its true waypoints are; NaN where the truth has no path."""
-    truth = [TruePath(path.t / edit.true_time(1), path.x, path.y, path.yaw) for path in truth]
     rows = []
     for path in segments:
         for second in range(int(np.ceil(path.t[0])) + 4, int(path.t[-1]) - 4):
+            # Waypoints are a true second apart, however fast the file plays.
+            shift_s = second - edit.true_time(second)
+            shifted = [TruePath(true.t + shift_s, true.x, true.y, true.yaw) for true in truth]
             scored = [
                 (score(true, [path], [second]).metric, np.abs(seen[0][1:]).mean())
-                for true in truth
+                for true in shifted
                 if (seen := window(true, second))
             ]
             poses = [path.pose_at(t) for t in range(second - 4, second + 6)]

@@ -21,15 +21,24 @@ USUAL_STRETCH = 0.04
 """Standard deviations. A rolling shutter and a stabiliser make square pixels seem slightly oblong."""
 WIDESCREEN = math.log(4 / 3)
 """4:3 shown as 16:9."""
-_KINDS, _SHARES, _STRETCHES, _CENTRE_SPREADS, _STRETCH_SPREADS = zip(
-    (Shape.USUAL, 0.93, 0, USUAL_CENTRE, USUAL_STRETCH),
-    (Shape.OFF_CENTRE, 0.03, 0, ANY_CENTRE, USUAL_STRETCH),
-    (Shape.STRETCHED, 0.02, WIDESCREEN, USUAL_CENTRE, USUAL_STRETCH),
-    (Shape.STRETCHED, 0.01, -WIDESCREEN, USUAL_CENTRE, USUAL_STRETCH),
-    (Shape.STRETCHED, 0.01, 0, USUAL_CENTRE, 0.4),
-    strict=True,
+
+
+class _Hypothesis(NamedTuple):
+    kind: Shape
+    share: float
+    """Of all videos. These are assumed."""
+    stretch: float = 0.0
+    centre_spread: float = USUAL_CENTRE
+    stretch_spread: float = USUAL_STRETCH
+
+
+_HYPOTHESES = (
+    _Hypothesis(Shape.USUAL, 0.93),
+    _Hypothesis(Shape.OFF_CENTRE, 0.03, centre_spread=ANY_CENTRE),
+    _Hypothesis(Shape.STRETCHED, 0.02, WIDESCREEN),
+    _Hypothesis(Shape.STRETCHED, 0.01, -WIDESCREEN),
+    _Hypothesis(Shape.STRETCHED, 0.01, stretch_spread=0.4),
 )
-"""The hypotheses, and the assumed share of videos that each is true of."""
 
 
 class ShapeBelief(NamedTuple):
@@ -41,15 +50,15 @@ class ShapeBelief(NamedTuple):
 
 def judge_shape(information: np.ndarray, pull: np.ndarray) -> ShapeBelief:
     """The likeliest hypothesis, given evidence as in `LensEvidence`."""
-    means = np.outer(_STRETCHES, [0, 0, 1])
-    priors = np.transpose([_CENTRE_SPREADS, _CENTRE_SPREADS, _STRETCH_SPREADS]) ** -2.0
+    means = np.array([(0, 0, each.stretch) for each in _HYPOTHESES])
+    priors = np.array([(each.centre_spread, each.centre_spread, each.stretch_spread) for each in _HYPOTHESES]) ** -2.0
     covariances = np.linalg.inv(information + priors[:, None] * np.eye(3))
     pulls = pull + priors * means
     found = np.einsum("nij,nj->ni", covariances, pulls)
     fit = (found * pulls - priors * means**2 + np.log(priors)).sum(1) + np.linalg.slogdet(covariances)[1]
-    chances = _SHARES * np.exp((fit - fit.max()) / 2)
-    best = int(chances.argmax())
+    chances = [each.share for each in _HYPOTHESES] * np.exp((fit - fit.max()) / 2)
+    kind = _HYPOTHESES[best := int(chances.argmax())].kind
     # Cameras are about one half-diagonal long, so a shift of the centre is about the angle by which the path is off.
     misses = ((found - found[best]) ** 2 + covariances.diagonal(axis1=1, axis2=2)).sum(1)
-    misses[best] = covariances[best, 0, 0] if _KINDS[best] is Shape.OFF_CENTRE else 0
-    return ShapeBelief(_KINDS[best], found[best, :2], math.sqrt(chances @ misses / chances.sum()))
+    misses[best] = covariances[best, 0, 0] if kind is Shape.OFF_CENTRE else 0
+    return ShapeBelief(kind, found[best, :2], math.sqrt(chances @ misses / chances.sum()))
