@@ -33,6 +33,8 @@ MIN_BOB = 0.03
 BRIGHTNESS_WEIGHT, BOB_WEIGHT, FLATNESS_WEIGHT = 0.15, 0.5, 1.5
 UPRIGHT_FAVOUR, SHORT_FAVOUR_S, GLIDING_FAVOUR = 0.1, 4.0, 0.5
 """By how much another side must win: more in a short part, and more from a vehicle, whose road is often a blur."""
+FLAT_GROUND = (0.35, 0.6)
+"""Of `flat_ahead`. Awnings and branches reach the first, and most ground the second."""
 SIDEWAYS_DOUBT = 0.3
 """A wall can be nearer than the ground."""
 
@@ -51,15 +53,16 @@ def quarter_turns(tracks: Tracks, posed: PosedRun, ground: Ground) -> np.ndarray
     frames, bearings, nearness_hz = _passing_points(tracks, run, scene, across)
     sway = (np.gradient(scene.centres, t, axis=0) * across).sum(1) / speed * moving
     overhead = find_ground(t, rotations * [-1, -1, 1], scene.centres, scene.still, refined.landmarks, refined.drift)
-    flatter = ground.flat_ahead - overhead.flat_ahead
     onward = moving & ((heading * rotations[:, :, 2]).sum(1) > ONWARD_COSINE)
     # Between two rolls the same side stays down, so each such part is judged as a whole.
     rolled = np.round(_roll(t, rotations, heading, moving) / (np.pi / 2))
     for part in (part for value in np.unique(rolled) for part in stretches(rolled == value)):
         if onward[part].mean() * (t[part.stop - 1] - t[part.start]) > MIN_MOVING_S:
             own = (frames >= part.start) & (frames < part.stop) & onward[frames]
-            scores = _side_scores(t[part], bearings[own], nearness_hz[own], thumbnails[part], sway[part])
-            scores[2] -= FLATNESS_WEIGHT * flatter[part][onward[part]].mean()
+            below, above = (side.flat_ahead[part][onward[part]].mean() for side in (ground, overhead))
+            seen = float(np.interp(max(below, above), FLAT_GROUND, (0, 1)))
+            scores = _side_scores(t[part], bearings[own], nearness_hz[own], thumbnails[part], sway[part], seen)
+            scores[2] -= FLATNESS_WEIGHT * seen * (below - above)
             turns[part] = scores.argmax()
     return (turns + 1) % 4 - 1
 
@@ -84,15 +87,18 @@ def _passing_points(tracks: Tracks, run: range, scene: Scene, across: np.ndarray
 
 
 def _side_scores(
-    t: np.ndarray, bearings: np.ndarray, nearness_hz: np.ndarray, thumbnails: np.ndarray, sway: np.ndarray
+    t: np.ndarray, bearings: np.ndarray, nearness_hz: np.ndarray, thumbnails: np.ndarray, sway: np.ndarray, seen: float
 ) -> np.ndarray:
-    """How much speaks for each of `SIDES` being down."""
+    """How much speaks for each of `SIDES` being down. `seen` is how surely ground shows above or below, 0 to 1."""
     seconds, nearness = t[-1] - t[0], np.zeros(len(SIDES))
     for index, side in enumerate(SIDES):
         # Of the plane through each point that is square to this side.
         on = (towards := (bearings / side).real) > MIN_ANGLE_RAD
         if on.sum() > MIN_SHARE * len(on):
             nearness[index] = max(np.quantile(nearness_hz[on] * np.abs(bearings[on]) / towards[on], FARTHEST), 0)
+    # Hidden ground has no points, just like the sky. Then only the brightness tells top from bottom.
+    near = np.log(nearness + MIN_NEARNESS_HZ)
+    near[::2] = seen * near[::2] + (1 - seen) * near[::2].max()
     mean = thumbnails.mean(axis=0) / (thumbnails.std() + 1)
     rows, columns = np.array_split(mean, 3), np.array_split(mean, 3, axis=1)
     brightness = np.array([third.mean() for third in (rows[2], columns[2], rows[0], columns[0])])
@@ -101,7 +107,7 @@ def _side_scores(
     bob = (np.abs(spectra[:, (rates_hz > STEP_BAND_HZ[0]) & (rates_hz < STEP_BAND_HZ[1])]) ** 2).sum(1)
     favour = UPRIGHT_FAVOUR + SHORT_FAVOUR_S / seconds + GLIDING_FAVOUR * (bob.max() < MIN_BOB**2)
     return (
-        np.log(nearness + MIN_NEARNESS_HZ)
+        near
         + BRIGHTNESS_WEIGHT * (np.roll(brightness, 2) - brightness)
         + BOB_WEIGHT * np.log(np.tile(bob, 2) + MIN_BOB**2)
         + [favour, -SIDEWAYS_DOUBT, 0, -SIDEWAYS_DOUBT]
