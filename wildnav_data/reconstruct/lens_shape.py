@@ -21,6 +21,8 @@ USUAL_STRETCH = 0.04
 """Standard deviations. A rolling shutter and a stabiliser make square pixels seem slightly oblong."""
 WIDESCREEN = math.log(4 / 3)
 """4:3 shown as 16:9."""
+STRETCHED_ODDS = 5.0
+"""What it takes to drop a video. A stretch that is less sure only adds to the error."""
 
 
 class _Hypothesis(NamedTuple):
@@ -57,7 +59,8 @@ def judge_shape(information: np.ndarray, pull: np.ndarray) -> ShapeBelief:
     found = np.einsum("nij,nj->ni", covariances, pulls)
     fit = (found * pulls - priors * means**2 + np.log(priors)).sum(1) + np.linalg.slogdet(covariances)[1]
     chances = [each.share for each in _HYPOTHESES] * np.exp((fit - fit.max()) / 2)
-    kind = _HYPOTHESES[best := int(chances.argmax())].kind
+    best = int(np.argmax(chances / [STRETCHED_ODDS if each.kind is Shape.STRETCHED else 1 for each in _HYPOTHESES]))
+    kind = _HYPOTHESES[best].kind
     # Cameras are about one half-diagonal long, so a shift of the centre is about the angle by which the path is off.
     misses = ((found - found[best]) ** 2 + covariances.diagonal(axis1=1, axis2=2)).sum(1)
     misses[best] = covariances[best, 0, 0] if kind is Shape.OFF_CENTRE else 0

@@ -14,9 +14,10 @@ MIN_LINKS = 20
 SAME_SCENE = 0.5
 """The correlation of two thumbnails above which they show one scene."""
 DISSOLVE_REACHES_S = (0.2, 0.4, 0.8, 1.4)
-MAGNIFICATIONS = np.exp(np.arange(0, 1.25, 0.04))
-MIN_MAGNIFICATION = 1.3
-"""Less could be a few frames that were lost from a walk. The tracks survive such a switch, and tell it."""
+MAGNIFICATIONS = np.exp(np.arange(0, 1.42, 0.04))
+MAGNIFICATION_RANGE = (1.3, 3.6)
+"""Less could be a few frames that were lost from a walk. The tracks survive such a switch, and tell it.
+More leaves so few pixels to compare that anything matches."""
 MAX_SWITCH_S = 1.0
 """How long tracking may be lost while the camera changes lenses."""
 SAME_VIEW = 0.87
@@ -72,7 +73,8 @@ def _magnification(before: np.ndarray, after: np.ndarray) -> float | None:
     best = likeness.argmax()
     # A blurred wall resembles itself at every scale, so the best one has to stand out.
     is_clear = likeness[best] > SAME_VIEW and 1 - likeness[best] < (1 - narrower[0]) / 4
-    return float(factors[best]) if is_clear and max(factors[best], 1 / factors[best]) > MIN_MAGNIFICATION else None
+    low, high = MAGNIFICATION_RANGE
+    return float(factors[best]) if is_clear and low < max(factors[best], 1 / factors[best]) < high else None
 
 
 def _magnified_likeness(wide: np.ndarray, narrow: np.ndarray) -> np.ndarray:
