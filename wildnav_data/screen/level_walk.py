@@ -62,7 +62,8 @@ def level_walk_masks(
         "no_ground": no_ground,
     }
     if seen is None:
-        masks["stairs"] |= lasting(shot.t, moving & is_stepping(shot) & (_is_uneven(shot) | sloping), 2)
+        masks["stairs"] |= lasting(shot.t, moving & is_stepping(shot) & _is_uneven(shot), 2)
+        masks["stairs"] |= _flights(shot, sloping, sloping, 2) & ~no_ground
         masks["wrong_motion"] |= gliding & ~no_ground
     elif on_foot:
         by_road, off_ground = _rides(shot, seen, gliding | (_while_moving(shot, unsupported) > 0.5))
@@ -116,9 +117,15 @@ def _rides(shot: Motion, seen: Seen, suspect: np.ndarray) -> tuple[np.ndarray, n
 def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
     uneven = _is_uneven(shot)
     enough = np.select([sloping & uneven, sloping, uneven], [POSSIBLE, PLAUSIBLE, LIKELY], SURE)
-    stairs = lasting(shot.t, (seen.stairs_underfoot > enough) & (shot.ground_error <= MAX_GROUND_ERROR), 1.5)
-    # The last steps are hidden from below, so a flight goes on, over its landings, while any sign of it lasts.
-    flights = (seen.stairs_underfoot > PLAUSIBLE) | stairs | sloping
+    stairs = _flights(shot, seen.stairs_underfoot > enough, (seen.stairs_underfoot > PLAUSIBLE) | sloping, 1.5)
+    # An escalator's steps move with the camera, which may then seem to stand.
+    return stairs | lasting(shot.t, (seen.shows["escalator"] > PLAUSIBLE) & ~is_stepping(shot), 2)
+
+
+def _flights(shot: Motion, proof: np.ndarray, signs: np.ndarray, min_s: float) -> np.ndarray:
+    """Whole flights of stairs. The last steps are hidden from below, so one goes on, over landings, while signs do."""
+    stairs = lasting(shot.t, proof & (shot.ground_error <= MAX_GROUND_ERROR), min_s)
+    flights = stairs | signs
     for landing in stretches(~flights):
         if landing.start and landing.stop < len(shot.t):
             flights[landing] = shot.t[landing.stop] - shot.t[landing.start] < LANDING_S
@@ -126,8 +133,7 @@ def _stairs(shot: Motion, seen: Seen, sloping: np.ndarray) -> np.ndarray:
     for flight in stretches(flights):
         if stairs[flight].any():
             stairs[np.searchsorted(travelled, travelled[flight.start] - FIRST_STEPS) : flight.stop] = True
-    # An escalator's steps move with the camera, which may then seem to stand.
-    return stairs | lasting(shot.t, (seen.shows["escalator"] > PLAUSIBLE) & ~is_stepping(shot), 2)
+    return stairs
 
 
 def _slopes(shot: Motion, min_deg: float) -> np.ndarray:
