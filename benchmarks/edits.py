@@ -31,7 +31,7 @@ STANDING_M = 0.25
 WALK_S = 42
 SEEDS = (11, 12, 13)
 CLIPS = ("tours/stairs_then_alley.mp4@36", "tours/slows_to_a_stop.mp4@0", "tours/night_arcade_and_back_4fps.mp4@0")
-"""Neither these nor the seeds were used to choose thresholds. After the @ is the second at which to begin."""
+"""After the @ is the second at which to begin. Thresholds were chosen on seeds 1 and 2 and on other tours."""
 EDITS = {
     "none": edits.Edit(),
     "switch 1.2x": edits.zoom(1.2),

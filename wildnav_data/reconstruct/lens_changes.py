@@ -80,10 +80,14 @@ def find_zooms(t: np.ndarray, fit: FreeLens) -> list[slice]:
     zooms = [steps for steps in lasting(rate, QUICK_TAIL_PER_S, 0) if quick[steps].sum() > MIN_QUICK_ZOOM]
     smooth_rate = local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
     slow = lasting(smooth_rate, SLOW_TAIL_PER_S, MIN_SLOW_ZOOM)
-    # What misleads the fit, such as traffic that pulls away, does so from the start, and mostly feigns a zoom out.
+    # A zoom that is quick all through the run is rather a vehicle's blur.
     zooms = [steps for steps in zooms if steps.stop - steps.start < len(change)]
-    slow = [steps for steps in slow if steps.start or log_focal[steps.stop] > log_focal[0]]
-    return zooms or [steps for steps in slow if _speed_confirms(t, fit, steps)]
+    return zooms or [steps for steps in slow if _begins(smooth_rate, steps) and _speed_confirms(t, fit, steps)]
+
+
+def _begins(rate: np.ndarray, steps: slice) -> bool:
+    """What feigns a zoom out, such as traffic that pulls away, does so from the first frame. A real one begins."""
+    return bool(steps.start or rate[0] > np.quantile(rate[steps], 0.25) / 2 or rate[0] > 0)
 
 
 def _speed_confirms(t: np.ndarray, fit: FreeLens, steps: slice) -> bool:
