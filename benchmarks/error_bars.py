@@ -1,7 +1,7 @@
 """Whether episodes' error bars hold: python -m benchmarks.error_bars [renders] [references] [speeds]
 
 A bar should cover the true error of 80 to 95% of episodes. No episode should mislead, by being over 20% wrong at a
-confidence of 0.5 or more. The constants were chosen on seeds 500 to 639 and on kitti_03.
+confidence of 0.5 or more. The constants were chosen on seeds 500 to 639 and on the clips.
 """
 
 import sys
@@ -24,7 +24,7 @@ from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
 
 SEEDS = range(700, 740)
-RETIMED_SEEDS = range(700, 706)
+RETIMED_SEEDS = range(710, 716)
 PLAYBACKS = [
     *(Playback(speed) for speed in (0.5, 0.75, 1.25, 1.5)),
     *(Playback(speed, from_s=12) for speed in (0.75, 1.5)),
@@ -100,6 +100,7 @@ def references(scratch: Path) -> None:
                 drives[given].append(checked)
     for given, videos in drives.items():
         show(f"All drives, {given}", videos)
+    show("All drives, both", [one for videos in drives.values() for one in videos])
 
 
 def speeds(scratch: Path) -> None:

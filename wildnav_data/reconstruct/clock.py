@@ -34,6 +34,8 @@ MIN_STUTTER = 0.04
 """As a share of the speed. Unedited walks have up to 0.02, and one that skips every fifth frame has 0.07."""
 MIN_STUTTER_PURITY = 0.15
 MIN_JUMP = 0.15
+STUTTER_ERROR = 0.16
+"""Hardly any unedited walk stutters, and a brisk one that was slowed by a quarter looks ordinary otherwise."""
 
 
 class Pace(NamedTuple):
@@ -65,13 +67,15 @@ def check_clock(shot: Motion, height: Height | None) -> Clock:
     gait_height_m = local_gait_height(shot, REACH_S)
     _, seconds, second_of = np.unique(shot.t // 1, return_index=True, return_inverse=True)
     evidence = speed * height.metres, gait_height_m / height.metres, _scale_variance(shot, height)
-    retimed_shares = np.where(_stutters(shot) | _jumps(shot), TRACED_RETIMED_SHARE, RETIMED_SHARE)
+    stutters = _stutters(shot)
+    retimed_shares = np.where(stutters | _jumps(shot), TRACED_RETIMED_SHARE, RETIMED_SHARE)
     chances = _priors(retimed_shares[seconds]) * _likelihoods(*(values[seconds, None] for values in evidence))
     chances /= chances.sum(axis=1, keepdims=True)
     middle = len(LOG_SPEEDS) // 2
     # The chance of being at least one step of speed off, either way, then two steps, and so on.
     beyond = np.cumsum(chances[:, :middle] + chances[:, :middle:-1], axis=1)[:, ::-1]
     error = (beyond > 0.1).sum(axis=1)[second_of] * (LOG_SPEEDS[1] - LOG_SPEEDS[0]) / NINE_IN_TEN
+    error = np.maximum(error, STUTTER_ERROR * stutters)
     retimed = beyond[second_of, 0]
     # Without steps, a wrong pace is as likely to be a ride as an edit.
     is_sure = lasting(shot.t, (retimed > DROPPING_CHANCE) & np.isfinite(gait_height_m), REACH_S)

@@ -12,7 +12,7 @@ LEAST_ERROR = 0.002
 LASTING_GROUND_ERROR, LASTING_TRACKING_ERROR = 0.035, 0.05
 """The odometry's errors below these are mostly noise, which cancels within a few steps. Larger ones last."""
 UNSTEADY_ERROR = 0.03
-UNSTEADY_RAD = 0.003
+UNSTEADY_RAD = 0.0027
 """A camera whose tilt against the ground wanders by this much has half that error: its height wanders too."""
 STRIDE_SLACK = 0.08
 """How far one walker's gait strays from their own habit."""
