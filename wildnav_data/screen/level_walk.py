@@ -10,8 +10,8 @@ from wildnav_data.reconstruct.gait import is_stepping
 from wildnav_data.reconstruct.motion import Motion
 from wildnav_data.reconstruct.numerics import local_line
 from wildnav_data.reconstruct.series import lasting, stretches, window_mean
-from wildnav_data.screen.rules import MAX_GROUND_ERROR, Masks, velocity
-from wildnav_data.screen.seen import Seen, ground_path
+from wildnav_data.screen.rules import MAX_GROUND_ERROR, Masks, ground_path, velocity
+from wildnav_data.screen.seen import Seen
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_format.vocabulary import Platform
 
@@ -85,7 +85,7 @@ def _glides(shot: Motion) -> np.ndarray:
 
     Unlike the steps, the sway shows at three frames a second.
     """
-    places, _ = ground_path(shot)
+    places = ground_path(shot, shot.steps)
     path = np.stack([places.real, places.imag], axis=1)
     course, travel = local_line(shot.t, path, 0.35)
     # Twice, since the path also leaves the fitted line in a bend.

@@ -53,19 +53,20 @@ def travel_masks(shot: Motion, settings: ScreenSettings) -> Masks:
 
 
 def _swerves(shot: Motion) -> np.ndarray:
-    """Where travel changes its direction at once. The odometry has then taken up with something that crosses the view."""
+    """Where travel changes its direction at once. The odometry then follows something that crosses the view."""
     times = shot.t + SWERVE_S * np.array([[-1], [0], [1]])
-    before, after = np.diff(np.interp(times, shot.t, _path(shot, shot.steps)), axis=0) / SWERVE_S
+    before, after = np.diff(np.interp(times, shot.t, ground_path(shot, shot.steps)), axis=0) / SWERVE_S
     return (np.minimum(np.abs(before), np.abs(after)) > MIN_SPEED) & (
         np.abs(np.angle(after * before.conj())) > MAX_SWERVE_RAD
     )
 
 
-def _path(shot: Motion, steps: np.ndarray) -> np.ndarray:
+def ground_path(shot: Motion, steps: np.ndarray) -> np.ndarray:
+    """Where these steps lead at each frame, as x plus y times i."""
     return np.cumsum(steps * np.exp(1j * (np.cumsum(shot.step_yaw_rad) - shot.step_yaw_rad)))
 
 
 def goes_nowhere(stretch: Motion) -> bool:
     """Whether the camera mostly stands and never travels. If it also travels, standing is a wait."""
-    path = _path(stretch, stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR))
+    path = ground_path(stretch, stretch.steps * (stretch.ground_error < MAX_GROUND_ERROR))
     return bool(stretch.still.mean() > 0.5 and np.abs(path).max() < MIN_TRAVEL)

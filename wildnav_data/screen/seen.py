@@ -6,6 +6,7 @@ import numpy as np
 
 from wildnav_data.perceive.scene import SCENE_STRIDE_S, Scenes
 from wildnav_data.reconstruct.motion import Motion
+from wildnav_data.screen.rules import ground_path
 from wildnav_format.camera import Camera, Lens
 
 IMAGE_OFFSET_S = 0.05
@@ -29,12 +30,6 @@ class Seen:
     in_doorway: np.ndarray
 
 
-def ground_path(shot: Motion) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's position, as x plus y times i in camera heights, and its yaw."""
-    yaw = np.cumsum(shot.step_yaw_rad)
-    return np.cumsum(shot.steps * np.exp(1j * (yaw - shot.step_yaw_rad))), yaw
-
-
 def seen_in(shot: Motion, aspect: float, scenes: Scenes) -> Seen | None:
     """None if the model saw nothing of the shot."""
     seconds = range(int(np.ceil(shot.t[0] - IMAGE_OFFSET_S)), int(shot.t[-1] + IMAGE_OFFSET_S) + 1)
@@ -51,7 +46,7 @@ def seen_in(shot: Motion, aspect: float, scenes: Scenes) -> Seen | None:
 
 def _stairs_underfoot(shot: Motion, aspect: float, scenes: Scenes) -> np.ndarray:
     """What earlier images showed at the place where each frame stands. The nearest view counts the most."""
-    path, yaw = ground_path(shot)
+    path, yaw = ground_path(shot, shot.steps), np.cumsum(shot.step_yaw_rad)
     travelled, moving = np.cumsum(np.abs(shot.steps)), np.flatnonzero(~shot.still)
     moved = travelled[moving]
     total, weights = np.zeros((2, len(shot.t)))
