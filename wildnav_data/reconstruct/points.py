@@ -16,6 +16,8 @@ from wildnav_format.objects import PERSON, Detection, Detections
 PERSON_WEIGHT = 0.008
 # Most vehicles are parked, and they are among a street's best landmarks.
 VEHICLE_WEIGHT = 0.3
+BLOCKING_RATIO = 6
+"""Of tracks on vehicles to others. Beside a tram or a parked car it reaches 3."""
 HEAD_WIDTH, HEAD_HEIGHT = 0.54, 0.35
 """As shares of the width of a person's box."""
 
@@ -94,6 +96,18 @@ def _weigh_between_detections(tracks: Tracks, movers: Detections, weights: np.nd
         known, new = seen[judged[seen]], seen[(boxed[seen] < 1) & (middle[seen] == frame)]
         if len(known) and len(new):
             weights[new] = nearby_median(tracks.at(new, frame), tracks.at(known, frame), weights[known, None])[:, 0]
+
+
+def blocked_frames(tracks: Tracks, weights: np.ndarray) -> np.ndarray:
+    """Where vehicles are nearly all that ties a frame to the one before. If they move, so would the camera seem to."""
+    on_vehicles, on_world = (
+        np.cumsum(
+            np.bincount(tracks.first_frame[own] + 1, minlength=len(tracks.t) + 1)
+            - np.bincount(tracks.last_frame[own] + 1, minlength=len(tracks.t) + 1)
+        )[:-1]
+        for own in (np.isclose(weights, VEHICLE_WEIGHT), weights == 1)
+    )
+    return on_vehicles > BLOCKING_RATIO * on_world
 
 
 def _overlays(tracks: Tracks) -> np.ndarray:

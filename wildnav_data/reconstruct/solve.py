@@ -12,10 +12,11 @@ from wildnav_data.reconstruct.bundle import Fit, adjust, fit_rotation
 from wildnav_data.reconstruct.features import nearby_median
 from wildnav_data.reconstruct.ground_plane import unit
 from wildnav_data.reconstruct.lens_changes import solve_by_lens
+from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.narrow_lens import lens_from_steps
 from wildnav_data.reconstruct.normal_equations import PIXEL
 from wildnav_data.reconstruct.numerics import local_line
-from wildnav_data.reconstruct.points import Points, cut_points, track_weights
+from wildnav_data.reconstruct.points import Points, blocked_frames, cut_points, track_weights
 from wildnav_data.reconstruct.series import stretches, window_sum
 from wildnav_data.reconstruct.shots import find_breaks
 from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensEvidence, Scene
@@ -63,7 +64,9 @@ def solve_clip(
             evidence = replace(own, information=own.information + steps.information, pull=own.pull + pull)
         return scene, evidence
 
-    return solve_by_lens(tracks, weights, find_breaks(tracks, weights), solve)
+    breaks = find_breaks(tracks, weights)
+    breaks[blocked_frames(tracks, weights) & (breaks == Break.NONE)] = Break.LOST
+    return solve_by_lens(tracks, weights, breaks, solve)
 
 
 def _solve_run(tracks: Tracks, weights: np.ndarray, run: range, belief: LensBelief) -> tuple[Scene, LensEvidence]:
