@@ -11,6 +11,7 @@ from benchmarks.harness.scoring import score
 from benchmarks.harness.stages import solve
 from tests.reconstruct.walks import make_walk, seconds_of, verdict_at
 from wildnav_data.settings import resolve_settings
+from wildnav_sim.spec import Wait
 
 HEIGHT_M = 1.5
 
@@ -59,6 +60,14 @@ def test_a_switch_that_two_clips_see_is_counted_once(tmp_path, at_s):
     settings = resolve_settings({"video": {"clip_s": 12}})
     truth, segments, _ = edited(tmp_path, edits.zoom(1.5, at_s=at_s + 0.5), settings=settings)
     assert_parts_have_their_lenses(truth, segments, 1.5)
+
+
+@pytest.mark.slow
+def test_a_small_switch_during_a_stop_is_found(tmp_path):
+    walk = make_walk(2, 30, fov_deg=80, camera_height_m=HEIGHT_M, stops=False, script=(Wait(12, 5),))
+    video = edits.zoom(1.2, at_s=14).write(tmp_path / "edited.mp4", walk.render, 30)
+    segments, _ = solve(video).screened(height_m=HEIGHT_M)
+    assert_parts_have_their_lenses(walk.truth(walk.frame_times), segments, 1.2)
 
 
 def test_an_off_centre_crop_keeps_its_optical_axis(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from wildnav_data.reconstruct.calibration import OFF_CENTRE_LENS, USUAL_LENS
-from wildnav_data.reconstruct.free_lens import FreeLens, fit_free_lens
+from wildnav_data.reconstruct.free_lens import KEYFRAME_S, FreeLens, fit_free_lens
 from wildnav_data.reconstruct.lens_shape import Shape, judge_shape
 from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.numerics import local_line
@@ -75,7 +75,8 @@ def find_zooms(t: np.ndarray, fit: FreeLens) -> list[slice]:
         return [steps for steps in found if abs(log_focal[steps.stop] - log_focal[steps.start]) > min_zoom]
 
     change = np.diff(log_focal)
-    rate = change / np.diff(t)
+    # A stop has no keyframes, and what changed during it may have been quick.
+    rate = change / np.minimum(np.diff(t), 2 * KEYFRAME_S)
     quick = np.abs(change) * (np.abs(rate) > QUICK_PER_S) * (fit.support > MIN_SUPPORT)
     zooms = [steps for steps in lasting(rate, QUICK_TAIL_PER_S, 0) if quick[steps].sum() > MIN_QUICK_ZOOM]
     smooth_rate = local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
