@@ -21,7 +21,7 @@ USUAL_STRETCH = 0.04
 """Standard deviations. A rolling shutter and a stabiliser make square pixels seem slightly oblong."""
 WIDESCREEN = math.log(4 / 3)
 """4:3 shown as 16:9."""
-STRETCHED_ODDS = 5.0
+STRETCHED_ODDS = 2.0
 """What it takes to drop a video. A stretch that is less sure only adds to the error."""
 
 
