@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wildnav_data.reconstruct.gait import STEP_M_PER_HZ, WALK_RATIO_ERROR, gait
+from wildnav_data.reconstruct.gait import STEP_M_PER_HZ, gait
 from wildnav_data.reconstruct.ground_plane import Ground, HeightEvidence, find_ground
 from wildnav_data.reconstruct.numerics import local_line, local_sum, random_walk
 from wildnav_data.reconstruct.refinement import Refinement
@@ -30,6 +30,8 @@ MIN_WALKING_S = 3
 MAX_GAP_S = 2
 PACE_ERROR, PACE_MEMORY_S = 0.08, 4.0
 """How far a walker's speed strays from what their cadence implies, and for how long at a time."""
+STEP_LENGTH_ERROR = 0.14
+"""How far gait and people disagree about the scale of real walks."""
 DRIFT_FACTORS = (1, 4, 16, 64)
 """Noise biases the depths of far points, so that the scale can drift much faster than their errors say."""
 MAX_BIASED_DRIFT = 0.003
@@ -74,7 +76,7 @@ def carry_height(
     steady = (cadence_hz > 0) & (local_sum(t, scene.still * np.gradient(t), 0.7) < 0.05)
     log_metre = np.log(_speed(t, scene.centres) / (STEP_M_PER_HZ * np.where(steady, cadence_hz, 1) ** 2))
     paced = steady * np.gradient(t) / (PACE_MEMORY_S * PACE_ERROR**2)
-    camera = replace(camera, error=math.hypot(camera.error, WALK_RATIO_ERROR))
+    camera = replace(camera, error=math.hypot(camera.error, STEP_LENGTH_ERROR))
     biased = np.minimum(refined.drift, MAX_BIASED_DRIFT * np.diff(t))
 
     def likeliest(seen: HeightEvidence) -> _Estimate:
