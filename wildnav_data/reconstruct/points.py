@@ -14,8 +14,8 @@ from wildnav_format.camera import Lens
 from wildnav_format.objects import PERSON, Detection, Detections
 
 PERSON_WEIGHT = 0.008
-# Most vehicles are parked, and they are among a street's best landmarks.
-VEHICLE_WEIGHT = 0.3
+# Most vehicles are parked, and are good landmarks. But a bus that crosses must not outweigh the street behind it.
+VEHICLE_WEIGHT = 0.08
 BLOCKING_RATIO = 6
 """Of tracks on vehicles to others. Beside a tram or a parked car it reaches 3."""
 HEAD_WIDTH, HEAD_HEIGHT = 0.54, 0.35
