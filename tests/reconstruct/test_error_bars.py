@@ -78,6 +78,11 @@ def test_skipped_frames_give_away_a_slight_change_of_speed(tmp_path):
     assert checked.confidence.max() < 0.5
 
 
+def test_a_change_of_frame_rate_is_no_change_of_speed(tmp_path):
+    checked, _ = played(tmp_path, ordinary(11, people_per_100m=0), Playback(source_fps=24))
+    assert checked.confidence.min() > 0.5
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("playback", [Playback(1.5, source_fps=None), Playback(0.75)], ids=str)
 def test_no_episode_of_a_retimed_walk_is_confident(tmp_path, playback):

@@ -19,15 +19,17 @@ from wildnav_data.reconstruct.trajectory import NINE_IN_TEN, Height
 LOG_SPEEDS = np.linspace(-1.5, 1.5, 101)
 """The playback speeds that are weighed. The middle one is the true speed."""
 RETIMED_SHARE, TRACED_RETIMED_SHARE = 0.1, 0.5
-"""The prior chances of an edit without a trace and with one. A mere change of frame rate stutters too."""
+"""The prior chances of an edit without a trace and with one."""
 RETIMED_SPREAD = 0.45
 SCALE_SLIPS = ((0.97, 0.0), (0.03, 0.4))
 """Chances and sizes. Now and then distances are further off than their errors admit, through no fault of the clock."""
 REACH_S = 4
 DROPPING_CHANCE = 0.75
 
-STUTTER_CYCLES = np.linspace(0.3, 0.5, 21)
-"""Per frame."""
+# A change between usual frame rates stutters too, but at a whole number of hertz: 30 to 24 at 6, which shows as 4.
+RETIMING_HZ = (2.5, 2.6, 2.7, 3.3, 3.4, 3.5, 3.6, 3.7, 4.3, 4.4, 4.5, 4.6, 4.7)
+AMBIGUOUS_HZ = (5.0,)
+"""Of half the speed and of one and a half times, but also of a change between 25 and 30 frames a second."""
 MAX_STUTTER_STEP_S = 0.125
 """With frames further apart, such rhythms may be the walker's."""
 MIN_STUTTER = 0.04
@@ -35,7 +37,7 @@ MIN_STUTTER = 0.04
 MIN_STUTTER_PURITY = 0.15
 MIN_JUMP = 0.15
 STUTTER_ERROR = 0.16
-"""Hardly any unedited walk stutters, and a brisk one that was slowed by a quarter looks ordinary otherwise."""
+"""The least error of a walk that stutters at `RETIMING_HZ`. A brisk one that was slowed looks ordinary otherwise."""
 
 
 class Pace(NamedTuple):
@@ -67,8 +69,9 @@ def check_clock(shot: Motion, height: Height | None) -> Clock:
     gait_height_m = local_gait_height(shot, REACH_S)
     _, seconds, second_of = np.unique(shot.t // 1, return_index=True, return_inverse=True)
     evidence = speed * height.metres, gait_height_m / height.metres, _scale_variance(shot, height)
-    stutters = _stutters(shot)
-    retimed_shares = np.where(stutters | _jumps(shot), TRACED_RETIMED_SHARE, RETIMED_SHARE)
+    stutters = _stutters(shot, RETIMING_HZ)
+    has_trace = stutters | _stutters(shot, AMBIGUOUS_HZ) | _jumps(shot)
+    retimed_shares = np.where(has_trace, TRACED_RETIMED_SHARE, RETIMED_SHARE)
     chances = _priors(retimed_shares[seconds]) * _likelihoods(*(values[seconds, None] for values in evidence))
     chances /= chances.sum(axis=1, keepdims=True)
     middle = len(LOG_SPEEDS) // 2
@@ -116,15 +119,15 @@ def _mean_by_distance(shot: Motion, values: np.ndarray, reach_s: float) -> np.nd
     return window_sum(shot.t, lengths * values, reach_s) / (window_sum(shot.t, lengths, reach_s) + 1e-9)
 
 
-def _stutters(shot: Motion) -> np.ndarray:
-    """Where the speed pulses with the count of frames: an editor retimes a video by skipping or repeating some."""
+def _stutters(shot: Motion, rhythms_hz: tuple[float, ...]) -> np.ndarray:
+    """Where the speed pulses at one of these rates: an editor retimes a video by skipping or repeating frames."""
     speed = np.abs(shot.steps) / np.maximum(shot.step_s, 1e-3)
-    pulse, phase = speed - window_mean(shot.t, speed, 0.3), 2j * np.pi * np.arange(len(speed))
-    rhythms = (np.abs(window_mean(shot.t, pulse * np.exp(phase * cycles), REACH_S)) for cycles in STUTTER_CYCLES)
+    pulse, phase = speed - window_mean(shot.t, speed, 0.3), 2j * np.pi * shot.t
+    rhythms = (np.abs(window_mean(shot.t, pulse * np.exp(phase * hz), REACH_S)) for hz in rhythms_hz)
     strongest = functools.reduce(np.maximum, rhythms)
     is_pure = strongest**2 > MIN_STUTTER_PURITY * window_mean(shot.t, pulse**2, REACH_S)
     is_strong = strongest > MIN_STUTTER * window_mean(shot.t, speed, REACH_S)
-    return is_pure & is_strong & (shot.step_s < MAX_STUTTER_STEP_S)
+    return is_pure & is_strong & (window_mean(shot.t, shot.step_s, 1) < MAX_STUTTER_STEP_S)
 
 
 def _jumps(shot: Motion) -> np.ndarray:
