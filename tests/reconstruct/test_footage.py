@@ -23,7 +23,7 @@ def test_kitti_is_metric(footage, name):
 def test_tours_have_the_shape_of_their_references(footage):
     names = "city_sidewalk", "crowd_sidewalk", "night_rain_alley", "stone_alley"
     # Without a detector or a height, a walk as smooth as crowd_sidewalk would be taken for a ride.
-    results = [scored(footage, name, None, 1.5) for name in names]
+    results = [scored(footage, name, None, 1.3) for name in names]
     assert min(result.coverage for result in results) == 1
     assert np.median([result.shape for result in results]) < 0.03
     assert max(result.shape for result in results) < 0.08
