@@ -102,8 +102,8 @@ def rerun(before, after):
     ("layer", "values", "stages"),
     [
         ({"episodes": {"goal": "paper"}}, {"source": "b", "city": "Oslo", "given_split": "val"}, set()),
-        ({}, {"given_camera_height_m": 1.2}, {"screen"}),
-        ({}, {"platform": "drive"}, {"screen"}),
+        ({}, {"given_camera_height_m": 1.2}, {"motion", "screen"}),
+        ({}, {"platform": "drive"}, {*GEOMETRY}),
         ({}, {"given_gpx": "0123"}, {"read_gps", "screen"}),
         ({}, {"given_fov_deg": 70}, {"calibrate", "motion", "screen"}),
         ({"screen": {"max_error": 0.2}}, {}, {"screen"}),
