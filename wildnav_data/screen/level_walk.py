@@ -110,7 +110,9 @@ def _while_moving(shot: Motion, values: np.ndarray) -> np.ndarray:
 def _rides(shot: Motion, seen: Seen, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The frames in a vehicle, and those off the ground. A road looks the same on foot, so steps outrank the model."""
     vehicle, off_ground = (_while_moving(shot, seen.shows[answer]) for answer in ("vehicle", "off_ground"))
-    riding = ~_walks(shot) & (vehicle + off_ground > np.where(suspect, POSSIBLE, LIKELY))
+    # A faint sign must last, since nobody rides for a second or two.
+    possible = lasting(shot.t, suspect & (vehicle + off_ground > POSSIBLE), 2)
+    riding = ~_walks(shot) & (possible | (vehicle + off_ground > LIKELY))
     return riding & (vehicle >= off_ground), riding & (vehicle < off_ground)
 
 
