@@ -108,6 +108,13 @@ def test_gpx_as_apps_write_it(tmp_path, data):
     assert fixes.position_m == pytest.approx(1.4 * np.arange(8), abs=0.03)
 
 
+@pytest.mark.parametrize(("creator", "error_m"), [("OsmAnd+ 4.2.7", 8), ("Locus Map, Android", 8), ("GPSLogger", 20)])
+def test_some_apps_hdop_is_in_metres(tmp_path, creator, error_m):
+    text = GPX.replace("<gpx ", f'<gpx creator="{creator}" ').replace("</time>", "</time><hdop>8</hdop>")
+    (path := tmp_path / "walk.gpx").write_text(text, encoding="utf-8")
+    assert {fix.error_m for fix in read_gpx(path)} == {error_m}
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

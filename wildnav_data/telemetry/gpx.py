@@ -12,6 +12,8 @@ from wildnav_format.errors import SourceError
 MAX_MB = 64
 MAX_DAYS = 1
 """From the middle of the track. A receiver without a lock may write any date, and every second is searched."""
+HDOP_IN_METRES = ("osmand", "locus")
+"""These apps write the phone's accuracy where the dilution of precision belongs."""
 
 
 def read_gpx(path: Location) -> list[Fix]:
@@ -43,12 +45,14 @@ def _fixes(data: bytes) -> list[Fix]:
     timed = [(number, point) for number, point in enumerate(points, 1) if point.findtext("{*}time", "").strip()]
     if not timed:
         raise SourceError("its track points have no times")
-    fixes = [_fix(number, point) for number, point in timed if point.findtext("{*}fix", "").strip() != "none"]
+    metres_per_dop = 1 if root.get("creator", "").lower().startswith(HDOP_IN_METRES) else METRES_PER_DOP
+    locked = ((number, point) for number, point in timed if point.findtext("{*}fix", "").strip() != "none")
+    fixes = [_fix(number, point, metres_per_dop) for number, point in locked]
     middle_s = sorted(fix.t for fix in fixes)[len(fixes) // 2] if fixes else 0
     return [fix for fix in fixes if abs(fix.t - middle_s) < MAX_DAYS * 86400]
 
 
-def _fix(number: int, point: ElementTree.Element) -> Fix:
+def _fix(number: int, point: ElementTree.Element, metres_per_dop: float) -> Fix:
     def value(name: str, text: str, limit: float) -> float:
         try:
             if abs(found := float(text)) <= limit:
@@ -62,5 +66,5 @@ def _fix(number: int, point: ElementTree.Element) -> Fix:
     except (ValueError, OverflowError):
         raise SourceError(f"the time of track point {number} is not written like 2024-05-06T18:15:07Z") from None
     dop = point.findtext("{*}hdop", "").strip()
-    error_m = value("hdop", dop, 10000) * METRES_PER_DOP if dop else math.nan
+    error_m = value("hdop", dop, 10000) * metres_per_dop if dop else math.nan
     return Fix(t, value("lat", point.get("lat", ""), 90), value("lon", point.get("lon", ""), 180), error_m)
