@@ -63,6 +63,8 @@ def test_a_declared_speed_is_undone(tmp_path, name, filmed_hz, played_hz, sound_
 REAL_TIME = {
     "converted to a lower rate": (np.arange(120) / 30, 60, 4),
     "converted to a higher rate": (np.arange(240) / 60, 30, 4),
+    "converted for the cinema, without sound": (np.arange(96) / 24, 30, 0),
+    "short of a high rate": (np.arange(400) / 100, 120, 4),
     "slower in poor light": (np.r_[np.arange(30) / 30, 1 + np.arange(45) / 15], 30, 0),
     "nonsense": (np.arange(120) / 30, "nan", 0),
     "zero": (np.arange(120) / 30, "0.0", 0),

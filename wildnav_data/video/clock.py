@@ -19,6 +19,8 @@ ANDROID_CAPTURE_RATE = "com.android.capture.fps"
 SONY_RATES = tuple(re.compile(rb'<VideoFrame [^>]*%bFps="(\d+\.?\d*)' % name) for name in (b"capture", b"format"))
 CAPTURE_RANGE_HZ = (0.001, 20_000)
 SAME_RATE = 0.05
+MIN_ANDROID_CHANGE = 1.3
+"""No phone changes the speed by less. Such a rate comes of poor light, or a conversion such as from 30 to 24."""
 HIGH_SPEED_HZ = 90
 """Phones state a lower rate for ordinary videos too, and fall short of it in poor light."""
 MIN_STEADY_SHARE = 0.95
@@ -46,16 +48,17 @@ def _android_time_scale(stream: av.VideoStream, timeline: Timeline, played_fps: 
         return 1.0
     assert stream.time_base
     steps_s = np.diff(timeline.timestamps) * float(stream.time_base)
+    scale = played_fps / filmed_hz if max(played_fps / filmed_hz, filmed_hz / played_fps) > MIN_ANDROID_CHANGE else 1.0
     if filmed_hz >= HIGH_SPEED_HZ:
         slowing = steps_s * filmed_hz
         if _lasts(slowing < MIN_PART_SLOWING / 2) and _lasts(slowing > MIN_PART_SLOWING):
             raise SourceError(
                 "only part of it is in slow motion, and it does not say how much; give the camera's own file"
             )
-        return played_fps / filmed_hz
+        return scale
     # The tag also outlives a conversion to another rate, which leaves the sound as long as the images.
     is_steady = np.mean(abs(steps_s * played_fps - 1) < 0.25) >= MIN_STEADY_SHARE
-    return played_fps / filmed_hz if is_steady and not _has_sound_for(stream, steps_s.sum()) else 1.0
+    return scale if is_steady and not _has_sound_for(stream, steps_s.sum()) else 1.0
 
 
 def _rate_hz(text: str | bytes) -> float | None:
