@@ -68,6 +68,22 @@ def test_names_that_leave_the_times_in_doubt_are_refused(tmp_path, name, message
         content_id(write(tmp_path, name, range(20)))
 
 
+@pytest.mark.parametrize(
+    "name", [lambda n: f"{1305031102.17 + n / 10:.2f}.jpg", lambda n: f"{17 * 10**11 + 100 * n}.jpg"]
+)
+def test_a_rate_that_the_timestamps_contradict_is_refused(tmp_path, name):
+    with pytest.raises(SourceError, match="come 10 a second, and not 15"):
+        probe_images(write(tmp_path, name), 15)
+
+
+def test_a_folders_gpx_has_its_whole_name(tmp_path):
+    for name in "run.1", "run.2":
+        write(tmp_path / name)
+    for name in "run.gpx", "run.2.gpx":
+        (tmp_path / name).touch()
+    assert [source.gpx for source in find_sources([str(tmp_path)])] == [None, tmp_path / "run.2.gpx"]
+
+
 def test_a_bad_image_costs_only_its_own_time_and_a_turned_one_is_upright(tmp_path):
     write(tmp_path, numbers=range(12))
     (tmp_path / "frame1.jpg").write_bytes(b"not an image")

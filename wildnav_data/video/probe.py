@@ -28,7 +28,7 @@ from wildnav_data.video.info import (
     check_size,
     too_long,
 )
-from wildnav_data.video.sequences import list_images, read_image
+from wildnav_data.video.sequences import check_rate, list_images, read_image
 from wildnav_data.video.timeline import Timeline, check_claimed_duration, read_timeline
 from wildnav_data.video.views import Declared, find_view
 from wildnav_format.errors import SourceError
@@ -69,7 +69,7 @@ def probe_file(path: Location) -> tuple[VideoInfo, av.VideoFrame, Timeline]:
 
 def probe_images(folder: Location, rate_hz: float) -> VideoInfo:
     with explained():
-        images = list_images(folder)
+        check_rate(images := list_images(folder), rate_hz)
         readable = ((each.steps, image) for each in images if (image := read_image(each.path)))
         if not (found := next(readable, None)):
             raise SourceError("none of its images can be read; copy them again")

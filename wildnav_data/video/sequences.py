@@ -23,6 +23,7 @@ MIN_IMAGES = 10
 NUMBER = re.compile(r"[0-9]{9,}\.[0-9]+|[0-9]+")
 MIN_TIMESTAMP = 1e8
 """A larger number is a clock's reading, as in the names that robots and the SLAM benchmarks give."""
+UNIX_TIMES_S, TICKS_PER_S = (1e9, 2e9), (1, 10**3, 10**6, 10**9)
 NO_RATE = (
     "it is a folder of images, whose rate sets every speed; give the images a second with --image-rate, "
     "or in a manifest's image_rate_hz column"
@@ -33,6 +34,8 @@ class NumberedImage(NamedTuple):
     steps: float
     """Since the first image. They follow its number, so that a gap in the numbers is a gap in time."""
     path: Location
+    unix_s: float | None
+    """If its number is such a time."""
 
 
 def numbered_names(names: Iterable[str]) -> list[list[str]]:
@@ -80,7 +83,22 @@ def list_images(folder: Location) -> list[NumberedImage]:
             f"its images' numbers go up by {min(steps)} or more, so a rate could count images or numbers; "
             "number them 1, 2, 3 and so on, and give the images a second"
         )
-    return [NumberedImage(float((number - first) / step), folder / name) for number, name in ordered]
+    ticks = next((each for each in TICKS_PER_S if UNIX_TIMES_S[0] < first / each < UNIX_TIMES_S[1]), None)
+    return [
+        NumberedImage(float((number - first) / step), folder / name, ticks and float(number / ticks))
+        for number, name in ordered
+    ]
+
+
+def check_rate(images: list[NumberedImage], rate_hz: float) -> None:
+    """One rate is given to every folder of a call, and a wrong one would change every speed."""
+    first, last = images[0], images[-1]
+    if first.unix_s and last.unix_s:
+        named_hz = last.steps / (last.unix_s - first.unix_s)
+        if abs(rate_hz / named_hz - 1) > 0.05:
+            raise SourceError(
+                f"the times in its images' names come {named_hz:.3g} a second, and not {rate_hz:g}; give that rate"
+            )
 
 
 def _usual_step(steps: list[Decimal]) -> Decimal:

@@ -5,7 +5,7 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from wildnav_data.io.paths import Location, RemotePath, canonical, locate
 from wildnav_data.video.files import file_version
-from wildnav_data.video.gpx_files import gpx_files
+from wildnav_data.video.gpx_files import gpx_files, unmatched_gpx_files
 from wildnav_data.video.manifest import Row, read_manifest
 from wildnav_data.video.sequences import MIN_IMAGES, numbered_names
 from wildnav_format.errors import SourceError, UsageError, store_errors_as_usage
@@ -88,8 +88,17 @@ def find_sources(arguments: Sequence[str], with_images: bool = False) -> list[So
                     plain.setdefault(canonical(source.path), source)
         described = _described(rows, with_images)
     sources = sorted((plain | described).values(), key=lambda source: (source.name, str(source.path)))
-    beside = gpx_files(source.path for source in sources if not source.address)
+    beside = gpx_files({source.path: _stem(source) for source in sources if not source.address})
     return [replace(source, gpx=beside.get(source.path)) for source in sources]
+
+
+def misnamed_gpx_files(sources: Iterable[Source]) -> list[str]:
+    """Apps call them Morning_Walk.gpx and the like."""
+    return unmatched_gpx_files({source.path: source.gpx for source in sources if not source.address}, VIDEO_SUFFIXES)
+
+
+def _stem(source: Source) -> str:
+    return source.path.name.removesuffix("" if source.is_images else source.path.suffix)
 
 
 def web_name(address: str) -> str:
