@@ -12,6 +12,7 @@ FIELDS = {
     "platform": '"Platform"',
     "fov": '"Field of view"',
     "camera-height": '"Camera height"',
+    "image-rate": '"Image rate"',
     "split": '"Split"',
     "profile": '"Profile"',
     "goal": '"Goal"',
@@ -35,7 +36,7 @@ FIELDS = {
 }
 """The words for each option."""
 GROUPS = {
-    **dict.fromkeys(["city", "platform", "fov", "camera-height", "split"], "videos"),
+    **dict.fromkeys(["city", "platform", "fov", "camera-height", "image-rate", "split"], "videos"),
     **dict.fromkeys(["profile", "goal", "detect", "blur-faces", "keep-faces", "no-detect"], "settings"),
 }
 """A form without the group sends its user to build-city, which has both."""

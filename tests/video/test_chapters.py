@@ -174,6 +174,12 @@ def test_in_an_inbox_a_chapter_waits_for_the_one_before(on_card, monkeypatch):
     assert [source.path.name for source in found.cities["card"]] == [ONE]
 
 
+def test_in_an_inbox_a_chapter_waits_for_one_whose_copy_failed(on_card):
+    (on_card.folder / ONE).write_bytes(b"")
+    found = inbox.read_inbox(str(on_card.folder.parent), 0)
+    assert not found.cities and [each.source for each in found.failures] == [f"card/{ONE}"]
+
+
 @pytest.mark.slow
 def test_a_late_chapter_gives_the_episodes_of_the_whole_walk(tmp_path):
     def episodes(project):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from io import FileIO
+from itertools import chain
 from pathlib import Path
 
 from wildnav_data.builder.build import make_plan
@@ -101,7 +102,8 @@ def _add_city(inbox: Inbox, city: str, folder: Location, manifest: str | None, s
         # With the folder in its name, a copy in a second city is a duplicate, and does not move the video there.
         source = replace(found, name=found.name if found.address else f"{city}/{found.name}", default_city=city)
         # Published before the chapter that it follows, it would stay a video of its own.
-        if at in previous and any(each.source == f"{city}/{sources[previous[at]].name}" for each in inbox.waiting):
+        held_back = (each.source for each in chain(inbox.waiting, inbox.failures))
+        if at in previous and f"{city}/{sources[previous[at]].name}" in held_back:
             inbox.waiting.append(Failure(source.name, "it waits for the chapter before it"))
         elif source.is_images and _has_new_images(source.path, settle_s):
             inbox.waiting.append(Failure(source.name, f"it changed in the last {settle_s / 60:g} minutes"))
