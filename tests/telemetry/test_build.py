@@ -16,7 +16,7 @@ from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.telemetry.written import camm_packets, gpmf_packets, gpx_text, with_track
 from wildnav_data.io.store import Store
 from wildnav_data.settings import resolve_settings
-from wildnav_data.video.sources import find_sources
+from wildnav_data.video.sources import find_sources, misnamed_gpx_files
 from wildnav_sim.encode import write_video
 
 NO_MODELS = {"perceive": {"detect": False, "keep_faces": True}}
@@ -77,6 +77,11 @@ def test_a_gpx_rebuilds_only_the_metres_and_leaves_no_coordinate(walk, video, tm
     (sources, by_gait), before = built(walk, tmp_path / "data"), snapshot(stages)
     assert sources == {"gait"}
 
+    gpx.with_stem("Morning_Walk").write_text(gpx_text(fixes_of(walk, 1)), encoding="utf-8")
+    assert "needs its video's name (walk.gpx): Morning_Walk.gpx." in wildnav(*build)
+    gpx.write_text(gpx_text(fixes_of(walk, 1)[:3]), encoding="utf-8")
+    assert "The GPX file did not give the scale" in wildnav(*build)
+
     gpx.write_text(gpx_text(fixes_of(walk, 1))[:999], encoding="utf-8")
     printed = wildnav(*build, status=1)
     assert "its GPX file walk.gpx: it is not well-formed XML" in printed
@@ -85,6 +90,7 @@ def test_a_gpx_rebuilds_only_the_metres_and_leaves_no_coordinate(walk, video, tm
     printed += wildnav(*build)
     sources, by_gps = built(walk, tmp_path / "data")
     assert sources == {"gps"} and by_gps < 0.7 * by_gait
+    assert "did not give the scale" not in printed and "Not read" not in printed
     changed = [path for path, time in snapshot(stages).items() if before.get(path) != time]
     assert {path.relative_to(stages).parts[1].partition("-")[0] for path in changed} == {"read_gps", "screen"}
     assert holds_coordinates(gpx.read_bytes())
@@ -127,3 +133,4 @@ def test_the_gpx_of_a_video_has_its_name(request, tmp_path, is_remote):
         store.put(name, b"x", via="part")
     for given, expected in (root, ["b.gpx", "a.1.gpx", None, None]), (f"{root}/a.1.mp4", ["a.1.gpx"]):
         assert [source.gpx and source.gpx.name.lower() for source in find_sources([given])] == expected
+    assert misnamed_gpx_files(find_sources([root])) == ["other.gpx"]

@@ -10,6 +10,7 @@ from wildnav_data.builder.teacher import estimate
 from wildnav_data.cli.terminal import Block, Line, Table, count, waiting
 from wildnav_data.pipeline.job import NEW, Job
 from wildnav_data.screen.spans import KEPT, REASONS
+from wildnav_data.video.sources import misnamed_gpx_files
 from wildnav_format.dataset import video_id_of
 from wildnav_format.schema import FIRST_ATTEMPT, RETRY, Seconds, VideoRecord
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, SPLITS
@@ -39,6 +40,7 @@ def of_outcome(plan: Plan, outcome: Outcome, location: str) -> Iterator[Block]:
         yield from (*video_table(records), Line(), footage_table(records), Line(), *episode_lines(records))
         for name, seconds in main_drop_reasons(records):
             yield Line(f"  {name} ({clock(seconds)}): {REASONS[name].meaning}. {REASONS[name].advice}")
+    yield from source_lines(plan, records)
     yield from teacher_lines(plan, records, outcome.teacher_usage)
     yield from _timing_lines(outcome)
     everything = plan.dataset.records()
@@ -117,6 +119,22 @@ def main_drop_reasons(records: Records) -> list[tuple[str, float]]:
     return list(_totals(part for part in parts if part.name in REASONS).items())[:MAX_ADVICE]
 
 
+def source_lines(plan: Plan, records: Records) -> Iterator[Line]:
+    """Where a file's metadata or a GPX file did other than the user may expect."""
+    if retimed := [f"{record.source} ({record.time_scale:.3g}x)" for record in records if record.time_scale != 1]:
+        yield Line(f"Undid the speed that the metadata states, as slow motion or time-lapse: {_listed(retimed)}.")
+    scales = ((record, _totals(record.seconds_by_scale_source)) for record in records if record.given_gpx)
+    if unused := [record.source for record, sources in scales if sources and "gps" not in sources]:
+        yield Line(
+            f"The GPX file did not give the scale, since it is imprecise, does not fit the path, or is less sure than "
+            f"another cue: {_listed(unused)}.",
+            "yellow",
+        )
+    sources = (copy.source for copies in plan.copies.values() for copy in copies if not copy.item.recording)
+    if misnamed := misnamed_gpx_files(sources):
+        yield Line(f"Not read, since a GPX file needs its video's name (walk.gpx): {_listed(misnamed)}.", "yellow")
+
+
 def teacher_lines(plan: Plan, records: Records, usage: "Usage | None") -> Iterator[Line]:
     if not plan.settings.uses_teacher:
         return
@@ -166,10 +184,9 @@ def warning_lines(plan: Plan, records: dict[str, VideoRecord]) -> Iterator[Line]
 
 def old_row_lines(plan: Plan, records: Iterable[VideoRecord]) -> Iterator[Line]:
     if names := [record.source for record in by_source(filter(plan.has_old_rows, records))]:
-        more = f" and {len(names) - MAX_VIDEO_ROWS:,} more" if len(names) > MAX_VIDEO_ROWS else ""
         yield Line(
             f"Another version of wildnav made the rows of {count(len(names), 'video')}, and they are kept. Building "
-            f"from the source with --reprocess renews them: {', '.join(names[:MAX_VIDEO_ROWS])}{more}.",
+            f"from the source with --reprocess renews them: {_listed(names)}.",
             "yellow",
         )
 
@@ -221,6 +238,11 @@ def _totals(parts: Iterable[Seconds]) -> dict[str, float]:
     for part in parts:
         totals[part.name] += part.seconds
     return dict(sorted(totals.items(), key=lambda pair: -pair[1]))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - MAX_VIDEO_ROWS:,} more" if len(names) > MAX_VIDEO_ROWS else ""
+    return ", ".join(names[:MAX_VIDEO_ROWS]) + more
 
 
 def _episodes(record: VideoRecord) -> int:

@@ -1,6 +1,9 @@
 """Give every second its verdict, and turn what is kept into paths in metres."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from wildnav_data.pipeline.stage import Filter, Footage, Stage
 from wildnav_data.reconstruct.trajectory import Segment
@@ -47,7 +50,19 @@ class Screen(Stage):
             _refuse_mismatch(footage, video.given_poses, motions)
         values = video.platform, video.given_camera_height_m, self.settings.screen
         evidence = footage.dropped(), load_scenes(footage), footage.load(ReadGps, Gps)
-        return Screened(*screen_video(motions, footage.info.duration_s, *values, *evidence))
+        segments, spans = screen_video(motions, footage.info.duration_s, *values, *evidence)
+        if video.platform != "walk" and not video.given_poses:
+            segments = [_with_unchecked_speed(segment, footage.info.time_scale) for segment in segments]
+        return Screened(segments, spans)
+
+
+def _with_unchecked_speed(segment: Segment, time_scale: float) -> Segment:
+    """A file's word that it is slow motion outlives a conversion. Only a walker's pace, poses or GPS can check it."""
+    from wildnav_data.reconstruct.confidence import confidence_of
+
+    if segment.scale_source == "gps":
+        return segment
+    return replace(segment, confidence=segment.confidence.clip(max=confidence_of(np.abs(np.log(time_scale)))))
 
 
 def _refuse_mismatch(footage: Footage, given: PoseFile, motions: list["ClipMotion"]) -> None:

@@ -26,7 +26,7 @@ from wildnav_format.errors import SourceError, UsageError
 from wildnav_format.folder import thread_map
 from wildnav_format.overlay import TRUE_WIDTH_M, project_path
 from wildnav_format.parquet import rows_at
-from wildnav_format.schema import Row, Video
+from wildnav_format.schema import Chapter, Row, Video
 from wildnav_format.snapshot import Shard, Snapshot
 
 LABELS = {
@@ -34,6 +34,7 @@ LABELS = {
     "platform": FIELDS["platform"],
     "given_fov_deg": FIELDS["fov"],
     "given_camera_height_m": FIELDS["camera-height"],
+    "given_image_rate_hz": FIELDS["image-rate"],
     "given_split": FIELDS["split"],
     "given_poses": "poses",
     "given_gpx": "GPX file",
@@ -132,6 +133,7 @@ def _own_work(plan: Plan, outcome: Outcome) -> Iterator[Block]:
         yield from summary.episode_lines(records)
         for code, seconds in summary.main_drop_reasons(records):
             yield Line(f"Dropped {summary.clock(seconds)}, because {REASONS[code].meaning}. {REASONS[code].advice}")
+    yield from summary.source_lines(plan, records)
     yield from summary.teacher_lines(plan, records, outcome.teacher_usage)
     yield from summary.change_lines(plan, outcome, partial(reason_for, plan=plan))
 
@@ -166,6 +168,8 @@ def _duration(seconds: float) -> str:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, tuple) and all(isinstance(each, Chapter) for each in value):
+        return str(1 + len(value))
     return "not given" if value is None else str(value)
 
 
