@@ -13,7 +13,7 @@ from wildnav_sim.encode import write_video
 from wildnav_sim.spec import Wait, WalkSpec
 from wildnav_sim.walk import Walk
 
-SEEDS = range(730, 735)
+SEEDS = range(740, 745)
 DURATION_S = 24
 WAIT = {"script": (Wait(8, 8),), "stops": False}
 CASES = {

@@ -4,7 +4,7 @@ import numpy as np
 
 from wildnav_data.reconstruct.bundle import fit_rotation
 from wildnav_data.reconstruct.normal_equations import PIXEL
-from wildnav_data.reconstruct.points import VEHICLE_WEIGHT
+from wildnav_data.reconstruct.points import PERSON_WEIGHT
 from wildnav_data.reconstruct.series import stretches, window_mean
 from wildnav_data.reconstruct.shots import runs_between
 from wildnav_data.reconstruct.solution import ClipSolution
@@ -16,6 +16,7 @@ MIN_STOP_S, MIN_MOVE_S = 0.4, 0.65
 STILL_PIXELS_PER_S = 2.5
 # An error of the focal length grows with the turn. Any more, and a slow walk round a corner would count as standing.
 TURN_ALLOWANCE = 0.008
+TURNING_RAD = 0.05
 SPREAD_PIXELS_PER_S = 1.0
 SPREAD_REACH_S = 2.0
 """Someone who stands sways to and fro within this time."""
@@ -33,13 +34,16 @@ def still_frames(tracks: Tracks, weights: np.ndarray, run: range, lens: Lens) ->
     afters = np.maximum(np.searchsorted(t, t[frames] + REACH_S) - 1, frames)
     spanning = tracks.spanning_each(zip(run.start + befores, run.start + afters, strict=True))
     for frame, before, after, seen in zip(frames, befores, afters, spanning, strict=True):
-        seen = seen[weights[seen] > VEHICLE_WEIGHT]
-        if len(seen) < 24:
+        seen = seen[weights[seen] > 2 * PERSON_WEIGHT]
+        if (fixed := weights[seen] == 1).sum() < 24:
             continue
         start, end = (lens.centred_rays(tracks.at(seen, run[at])) for at in (before, after))
-        lowest, rotation = np.argsort(start[:, 1])[-len(seen) // 3 :], np.eye(3)
+        rotation = np.eye(3)
         errors = fit_rotation(start, end, weights[seen], rotation, PIXEL)
         angle = np.arccos(min((np.trace(rotation) - 1) / 2, 1))
+        # Traffic passes those who wait. But in a turn, a parked car may be all that is near enough to show a slow walk.
+        judges = np.flatnonzero(fixed | (angle > TURNING_RAD))
+        lowest = judges[np.argsort(start[judges, 1])[-len(judges) // 3 :]]
         pixel_per_s = PIXEL * (t[after] - t[before]) / lens.focal
         allowed = STILL_PIXELS_PER_S * pixel_per_s + TURN_ALLOWANCE * angle
         if np.mean(errors[lowest] < allowed) > 0.45:
