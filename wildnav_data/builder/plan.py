@@ -266,8 +266,8 @@ class Plan:
             footage = new_footage(video, media, self.settings, self.cache)
             decision = self._least_work(video, old, files, footage, winner.origin if winner else None)
         if isinstance(decision, Job) and decision.footage and (missing := video.chapters[len(best.chapters) :]):
-            why = f"building it again needs its chapter {missing[0].source}; give every chapter, with the same values"
-            decision = Failure(video.source, why)
+            remedy = "give every chapter, with the same values and no pose file"
+            decision = Failure(video.source, f"building it again needs its chapter {missing[0].source}; {remedy}")
         if isinstance(decision, Job) and decision.footage and not best.has_file and self._needs_file(decision):
             self.copies[video_id].remove(wanted := winner or best)
             self._decisions.pop(video_id, None)
