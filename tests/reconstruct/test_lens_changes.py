@@ -9,7 +9,7 @@ import pytest
 from benchmarks.harness import edits
 from benchmarks.harness.scoring import score
 from benchmarks.harness.stages import solve
-from tests.reconstruct.walks import make_walk, seconds_of, verdict_at
+from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, verdict_at
 from wildnav_data.settings import resolve_settings
 from wildnav_sim.spec import Wait
 
@@ -52,6 +52,14 @@ def test_a_slow_zoom_is_cut_out(tmp_path, factor):
     truth, segments, spans = edited(tmp_path, edits.zoom(factor, 20, at_s=14), 48)
     assert {verdict_at(spans, t) for t in range(16, 33)} == {"zoom"}
     assert_parts_have_their_lenses(truth, segments, factor)
+
+
+@pytest.mark.slow
+def test_a_straight_glide_behind_a_walker_is_no_zoom(tmp_path):
+    walk = make_walk(33, 24, stops=False, turns=False, gait=0, camera_height_m=1.4)
+    segments, spans = solve_frames(tmp_path, walk.frames()).screened(height_m=1.4)
+    assert seconds_of(spans, "kept") > 23
+    assert np.median(segments[0].confidence) > 0.5
 
 
 @pytest.mark.slow

@@ -18,7 +18,11 @@ from wildnav_data.reconstruct.tracks import Tracks
 
 # Zooms are changes of the log focal length.
 QUICK_PER_S, QUICK_TAIL_PER_S, MIN_QUICK_ZOOM = 0.05, 0.012, 0.1
-SLOW_TAIL_PER_S, MIN_SLOW_ZOOM = 0.004, 0.1
+SLOW_TAIL_PER_S = 0.004
+MIN_SLOW_ZOOMS = (-0.16, 0.1)
+"""Out and in. Any travel can hide a zoom out, so noise feigns one more easily. A lesser one lowers the confidence."""
+STEADY = 0.3
+"""Of `_quickening`. A zoom that the odometry knows nothing of gives about 2."""
 MIN_SUPPORT = 40
 """Where fewer points agree with the fit, as in a blurred turn, it can find any zoom."""
 STRIDE, SPEED_LAG = 4, 8
@@ -61,6 +65,7 @@ def _solve_and_check(tracks: Tracks, weights: np.ndarray, run: range, solver: So
         scene, evidence = solver(run, replace(OFF_CENTRE_LENS, mean=mean))
         fit = fit_free_lens(tracks, weights, run, scene)
     if fit:
+        fit = _without_feigned_zooms(tracks.t, fit, scene.centres[fit.frames - run.start])
         wander = float(np.ptp(fit.log_focal)) / 2
         evidence = replace(evidence, shape_information=fit.shape_information, shape_pull=fit.shape_pull, wander=wander)
     return (scene, evidence), fit
@@ -69,18 +74,13 @@ def _solve_and_check(tracks: Tracks, weights: np.ndarray, run: range, solver: So
 def find_zooms(t: np.ndarray, fit: FreeLens) -> list[slice]:
     """The steps between keyframes in which the lens zooms. Quick zooms mislead about slow ones, so they come alone."""
     t, log_focal = t[fit.frames], fit.log_focal
-
-    def lasting(rate: np.ndarray, min_rate: float, min_zoom: float) -> list[slice]:
-        found = stretches(rate > min_rate) + stretches(rate < -min_rate)
-        return [steps for steps in found if abs(log_focal[steps.stop] - log_focal[steps.start]) > min_zoom]
-
     change = np.diff(log_focal)
     # A stop has no keyframes, and what changed during it may have been quick.
     rate = change / np.minimum(np.diff(t), 2 * KEYFRAME_S)
     quick = np.abs(change) * (np.abs(rate) > QUICK_PER_S) * (fit.support > MIN_SUPPORT)
-    zooms = [steps for steps in lasting(rate, QUICK_TAIL_PER_S, 0) if quick[steps].sum() > MIN_QUICK_ZOOM]
-    smooth_rate = local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
-    slow = lasting(smooth_rate, SLOW_TAIL_PER_S, MIN_SLOW_ZOOM)
+    zooms = [steps for steps in _lasting(rate, QUICK_TAIL_PER_S) if quick[steps].sum() > MIN_QUICK_ZOOM]
+    smooth_rate, (out, into) = _smooth_rate(t, log_focal), MIN_SLOW_ZOOMS
+    slow = [steps for steps in _lasting(smooth_rate, SLOW_TAIL_PER_S) if not out < change[steps].sum() < into]
     # A zoom that is quick all through the run is rather a vehicle's blur.
     zooms = [steps for steps in zooms if steps.stop - steps.start < len(change)]
     return zooms or [steps for steps in slow if _begins(smooth_rate, steps) and _speed_confirms(t, fit, steps)]
@@ -93,16 +93,40 @@ def _begins(rate: np.ndarray, steps: slice) -> bool:
 
 def _speed_confirms(t: np.ndarray, fit: FreeLens, steps: slice) -> bool:
     """A stabiliser or heavy compression can feign a slow zoom. To allow for that changes the speed by twice as much."""
+    quickening = _quickening(t, fit.centres, fit.log_focal, steps)
+    # The median passes over corners and stops, where the walker's speed and the fit's scale leap.
+    return bool(len(quickening) and np.median(fit.support[steps]) >= MIN_SUPPORT and np.median(quickening) < 1)
+
+
+def _without_feigned_zooms(t: np.ndarray, fit: FreeLens, centres: np.ndarray) -> FreeLens:
+    """On a straight glide, the images cannot tell a slow zoom from a change of speed, and the fit may stray either way.
+
+    Where the speed is steady under one fixed lens, whose path these `centres` are, that lens is the true one.
+    """
+    t, change = t[fit.frames], np.diff(fit.log_focal)
+    for steps in _lasting(_smooth_rate(t, fit.log_focal), SLOW_TAIL_PER_S):
+        quickening = _quickening(t, centres, fit.log_focal, steps)
+        if len(quickening) and np.median(np.abs(quickening)) < STEADY:
+            change[steps] *= np.abs(change[steps]) > QUICK_PER_S * 2 * KEYFRAME_S
+    return replace(fit, log_focal=fit.log_focal[0] + np.append(0, np.cumsum(change)))
+
+
+def _quickening(t: np.ndarray, centres: np.ndarray, log_focal: np.ndarray, steps: slice) -> np.ndarray:
+    """The changes of the log speed along these steps, over the mean zoom in as long a time."""
     keys = np.arange(steps.start, steps.stop - STRIDE - SPEED_LAG + 1)
-    if not len(keys) or np.median(fit.support[steps]) < MIN_SUPPORT:
-        return False
     early, late = (
-        np.linalg.norm(fit.centres[at + STRIDE] - fit.centres[at], axis=1) / (t[at + STRIDE] - t[at]) + 1e-12
+        np.linalg.norm(centres[at + STRIDE] - centres[at], axis=1) / (t[at + STRIDE] - t[at]) + 1e-12
         for at in (keys, keys + SPEED_LAG)
     )
-    # The median passes over corners and stops, where the walker's speed and the fit's scale leap.
-    quickening = np.median(np.log(late / early))
-    return bool(quickening / np.mean(fit.log_focal[keys + SPEED_LAG] - fit.log_focal[keys]) < 1)
+    return np.log(late / early) * len(keys) / (np.sum(log_focal[keys + SPEED_LAG] - log_focal[keys]) + 1e-12)
+
+
+def _smooth_rate(t: np.ndarray, log_focal: np.ndarray) -> np.ndarray:
+    return local_line(t, log_focal[:, None], 1.0)[1][1:, 0]
+
+
+def _lasting(rate: np.ndarray, min_rate: float) -> list[slice]:
+    return stretches(rate > min_rate) + stretches(rate < -min_rate)
 
 
 def _change(
