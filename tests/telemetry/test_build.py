@@ -78,7 +78,7 @@ def test_a_gpx_rebuilds_only_the_metres_and_leaves_no_coordinate(walk, video, tm
     assert sources == {"gait"}
 
     gpx.with_stem("Morning_Walk").write_text(gpx_text(fixes_of(walk, 1)), encoding="utf-8")
-    assert "needs its video's name (walk.gpx): Morning_Walk.gpx." in wildnav(*build)
+    assert "its video or first chapter: Morning_Walk.gpx." in wildnav(*build)
     gpx.write_text(gpx_text(fixes_of(walk, 1)[:3]), encoding="utf-8")
     assert "The GPX file did not give the scale" in wildnav(*build)
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from wildnav_flows.factory import inbox
+from wildnav_flows.factory import inbox, summary
 
 from tests.builder.support import whole_plan
 from tests.builder.tour import Project
@@ -17,6 +17,7 @@ from tests.video.test_views import walk
 from tests.video.traits import write_with_trait
 from wildnav_data.builder.chapters import Chapters
 from wildnav_data.builder.removal import find_video, remove
+from wildnav_data.cli.summary import source_lines
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.stages.ingest import Item, identify
 from wildnav_data.video.chapters import continues, previous_chapters
@@ -145,6 +146,20 @@ def test_a_recording_is_not_rebuilt_without_its_chapters(on_card):
     on_card.publish(*NAMES)
     assert on_card.work(ONE, TWO, fov_deg=80.0) == []
     assert f"needs its chapter {THREE}" in on_card.plan.failures[0].text
+
+
+def test_a_flow_says_how_many_chapters_there_are_now(on_card, monkeypatch):
+    monkeypatch.setattr(summary, "in_form_words", str)
+    on_card.publish(ONE)
+    on_card.work(*NAMES)
+    assert summary.reason_for(*on_card.plan.jobs, on_card.plan) == "changed chapters from 1 to 3"
+
+
+def test_a_later_chapters_gpx_is_named_as_unread(on_card):
+    for name in ONE, TWO:
+        (on_card.folder / name).with_suffix(".gpx").write_text(name)
+    (line,) = source_lines(whole_plan(find_sources([str(on_card.folder)]), on_card.dataset, on_card.cache), [])
+    assert line.text.endswith(f"first chapter: {TWO[:-4]}.gpx.")
 
 
 def test_a_copy_of_the_first_chapter_does_not_cost_the_others(on_card):

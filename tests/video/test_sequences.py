@@ -12,6 +12,7 @@ from tests.s3_server import s3, s3_server  # noqa: F401
 from tests.video.card import HEIGHT, WIDTH, card, shown_time
 from tests.video.test_views import walk
 from wildnav_data.builder.removal import remove
+from wildnav_data.cli.one_video import _default_name
 from wildnav_data.io.store import Store
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.video.decode import decode
@@ -76,12 +77,14 @@ def test_a_rate_that_the_timestamps_contradict_is_refused(tmp_path, name):
         probe_images(write(tmp_path, name), 15)
 
 
-def test_a_folders_gpx_has_its_whole_name(tmp_path):
+def test_a_folders_gpx_and_plans_have_its_whole_name(tmp_path):
     for name in "run.1", "run.2":
         write(tmp_path / name)
     for name in "run.gpx", "run.2.gpx":
         (tmp_path / name).touch()
-    assert [source.gpx for source in find_sources([str(tmp_path)])] == [None, tmp_path / "run.2.gpx"]
+    sources = find_sources([str(tmp_path)])
+    assert [source.gpx for source in sources] == [None, tmp_path / "run.2.gpx"]
+    assert list(map(_default_name, sources)) == ["./run.1.plans.mp4", "./run.2.plans.mp4"]
 
 
 def test_a_bad_image_costs_only_its_own_time_and_a_turned_one_is_upright(tmp_path):

@@ -120,7 +120,8 @@ def predict(policy_url: str, goal_at_m: tuple[float, float] | None, fps: int | N
 
 def _default_name(source: Source) -> str:
     """In the current folder. A web video's name is its address, which no file can be called."""
-    return "./" + re.sub(r'[\\:*?"<>|]', "_", PurePosixPath(source.name).stem) + ".plans.mp4"
+    name = PurePosixPath(source.name)
+    return "./" + re.sub(r'[\\:*?"<>|]', "_", name.name if source.is_images else name.stem) + ".plans.mp4"
 
 
 def _print_plan_counts(counts: Counter["Reason | None"], out: Path, keeps_faces: bool) -> None:

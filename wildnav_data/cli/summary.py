@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from wildnav_data.builder.build import Outcome
@@ -9,6 +10,7 @@ from wildnav_data.builder.plan import Failure, Plan
 from wildnav_data.builder.teacher import estimate
 from wildnav_data.cli.terminal import Block, Line, Table, count, waiting
 from wildnav_data.pipeline.job import NEW, Job
+from wildnav_data.pipeline.stage import VideoFile
 from wildnav_data.screen.spans import KEPT, REASONS
 from wildnav_data.video.sources import misnamed_gpx_files
 from wildnav_format.dataset import video_id_of
@@ -130,9 +132,13 @@ def source_lines(plan: Plan, records: Records) -> Iterator[Line]:
             f"another cue: {_listed(unused)}.",
             "yellow",
         )
-    sources = (copy.source for copies in plan.copies.values() for copy in copies if not copy.item.recording)
-    if misnamed := misnamed_gpx_files(sources):
-        yield Line(f"Not read, since a GPX file needs its video's name (walk.gpx): {_listed(misnamed)}.", "yellow")
+    files = [(copy.source, copy.media) for copy in chain(*plan.copies.values()) if isinstance(copy.media, VideoFile)]
+    misnamed = misnamed_gpx_files(source for source, _ in files)
+    misnamed += [each.gpx_path.name for _, file in files for each in file.later_chapters if each.gpx_path]
+    if misnamed:
+        yield Line(
+            f"Not read, since a GPX file needs the name of its video or first chapter: {_listed(misnamed)}.", "yellow"
+        )
 
 
 def teacher_lines(plan: Plan, records: Records, usage: "Usage | None") -> Iterator[Line]:
