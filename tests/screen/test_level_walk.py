@@ -5,6 +5,8 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
+from benchmarks.harness.editing import player
+from benchmarks.harness.edits import upside_down
 from benchmarks.harness.stages import Solved
 from benchmarks.screening import slowed
 from tests.reconstruct.walks import seconds_of, verdict_at
@@ -36,7 +38,7 @@ def shot(still=None, **values):
 
 def flagged(motion, stairs=lambda second: NO_STAIRS, has_scale=False, platform="walk", **shows):
     """Each verdict's intervals, in whole seconds. `shows` holds probabilities, for the shot or for each frame."""
-    answers = {answer: np.zeros(len(T)) + shows.get(answer, 0) for answer in (*VIEWPOINT, *PLACE)}
+    answers = {answer: np.zeros(len(T)) + shows.get(answer, 0) for answer in (*VIEWPOINT, *PLACE, "rotated")}
     scenes = {
         second: Scene(np.zeros(1), {answer: p[10 * second] for answer, p in answers.items()}, stairs(second))
         for second in range(0, 40, SCENE_STRIDE_S)
@@ -119,6 +121,11 @@ def test_a_passer_by_is_no_close_up_and_a_selfie_is():
     assert flagged(shot(), selfie=0.9) == {"close_up": [(0, 40)]}
 
 
+def test_a_rotated_image_counts_when_it_lasts():
+    assert flagged(shot(), rotated=during(21, 40)) == {"not_upright": [(21, 40)]}
+    assert not flagged(shot(), rotated=during(9, 11))
+
+
 def screened(video):
     return Solved(video, {}, resolve_settings()).screened().spans
 
@@ -128,6 +135,13 @@ def test_city_stairs_are_dropped_and_the_alley_above_them_is_kept(footage):
     spans = screened(footage / "tours/stairs_then_alley.mp4")
     assert [t for t in (*range(3, 35), *range(74, 84)) if verdict_at(spans, t) == "kept"] == []
     assert {verdict_at(spans, t) for t in range(39, 68)} == {"kept"}
+
+
+@pytest.mark.slow
+def test_an_upside_down_walk_that_shows_no_ground_is_not_published_mirrored(footage, tmp_path):
+    frame_at, _ = player(footage / "tours/dense_crowd.mp4", length_s=12)
+    spans = screened(upside_down().write(tmp_path / "flipped.mp4", frame_at, 12))
+    assert seconds_of(spans, "not_upright") > 11
 
 
 @pytest.mark.slow

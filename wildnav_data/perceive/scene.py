@@ -64,7 +64,13 @@ SURFACE: Question = {
         "water, a bench",
     ),
 }
-PROMPTS = [prompt for question in (VIEWPOINT, PLACE, SURFACE) for prompts in question.values() for prompt in prompts]
+ORIENTATION: Question = {
+    answer: _each(template, "a street, people walking, a path, a room")
+    for answer, template in {"upright": "a photo of {}.", "rotated": "an upside-down photo of {}."}.items()
+}
+"""An image on its side also passes for upside down, more so than for sideways."""
+QUESTIONS = (VIEWPOINT, PLACE, SURFACE, ORIENTATION)
+PROMPTS = [prompt for question in QUESTIONS for prompts in question.values() for prompt in prompts]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +87,7 @@ class Scene:
     embedding: np.ndarray
     """Of the whole image: float16, of unit length."""
     shows: dict[str, float]
-    """The probability of each answer about the viewpoint and the place."""
+    """The probability of each answer about the viewpoint and the place, and of `rotated`."""
     stairs: np.ndarray
     """The probability of stairs around each cell of a grid over the image, by row and column."""
 

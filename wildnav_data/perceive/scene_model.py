@@ -6,8 +6,22 @@ import numpy as np
 
 from wildnav_data.perceive.converted import converted, open_converted
 from wildnav_data.perceive.resize import resized
-from wildnav_data.perceive.scene import GRID_CELLS, PLACE, PROMPTS, SURFACE, VIEWPOINT, Question, Scene, SceneCard
+from wildnav_data.perceive.scene import (
+    GRID_CELLS,
+    ORIENTATION,
+    PLACE,
+    PROMPTS,
+    SURFACE,
+    VIEWPOINT,
+    Question,
+    Scene,
+    SceneCard,
+)
 from wildnav_data.perceive.settings import SCENE_CONVERSION_VERSION, model_identity
+
+SUSPECT_LOG_ODDS = 0.5
+"""Of `rotated`. About one upright image in twenty is above it, and nearly all that are upside down."""
+UPRIGHT_FAVOUR = 1.0
 
 
 class SceneModel:
@@ -26,13 +40,34 @@ class SceneModel:
 
     def describe(self, rgb: np.ndarray) -> Scene:
         """The image is squeezed into a square, as in training."""
-        (embeddings,) = self._session.run(None, {"rgb": resized(rgb, (self._size_px, self._size_px))})
+        square = resized(rgb, (self._size_px, self._size_px))
+        embeddings = self._embed(square)
         whole, cells = embeddings[0], embeddings[1:].reshape(GRID_CELLS, GRID_CELLS, -1)
-        shows = self._answers(VIEWPOINT, whole) | self._answers(PLACE, whole)
+        shows = (
+            self._answers(VIEWPOINT, whole) | self._answers(PLACE, whole) | {"rotated": self._rotated(square, whole)}
+        )
         stairs = self._answers(SURFACE, cells)["stairs"].astype(np.float16)
         return Scene(whole.astype(np.float16), {answer: float(p) for answer, p in shows.items()}, stairs)
 
-    def _answers(self, question: Question, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+    def _embed(self, square: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {"rgb": np.ascontiguousarray(square)})[0]
+
+    def _rotated(self, square: np.ndarray, embedding: np.ndarray) -> np.ndarray:
+        """Some upright scenes look odd too, so one that does is compared with its own three quarter turns."""
+
+        def log_odds(embedding: np.ndarray) -> np.ndarray:
+            upright, rotated = self._logits(ORIENTATION, embedding)
+            return rotated - upright
+
+        if (own := log_odds(embedding)) < SUSPECT_LOG_ODDS:
+            return np.zeros(())
+        best = min(log_odds(self._embed(np.rot90(square, turns))[0]) for turns in (1, 2, 3))
+        return 1 / (1 + np.exp(best - own + UPRIGHT_FAVOUR))
+
+    def _logits(self, question: Question, embeddings: np.ndarray) -> np.ndarray:
         logits = (embeddings @ np.stack([self._prompts[each] for each in own], axis=1) for own in question.values())
-        totals = np.array([np.logaddexp.reduce(own, axis=-1) for own in logits])
+        return np.array([np.logaddexp.reduce(own, axis=-1) for own in logits])
+
+    def _answers(self, question: Question, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+        totals = self._logits(question, embeddings)
         return dict(zip(question, np.exp(totals - np.logaddexp.reduce(totals)), strict=True))

@@ -31,7 +31,7 @@ MIN_SWAY_S = 0.0015
 """The camera's sway over its speed. Walkers have 0.002 to 0.012, and vehicles under 0.0012."""
 MIN_SWAY, MIN_BOB = 0.0008, 0.0025
 """In camera heights. Less may be the odometry's noise, which outweighs the steps of a ride that creeps."""
-RIDE_REACH_S = 5
+RIDE_REACH_S, ROTATED_REACH_S = 5, 3
 PASSER_BY_S = 5
 """Someone who overtakes fills the image for less than this."""
 
@@ -61,6 +61,9 @@ def level_walk_masks(
         "stairs": steep & ~no_ground,
         "no_ground": no_ground,
     }
+    if seen is not None:
+        # Geometry cannot tell up from down where the ground is hidden, and the path would be mirrored.
+        masks["not_upright"] = window_mean(shot.t, seen.shows["rotated"], ROTATED_REACH_S) > LIKELY
     if seen is None:
         masks["stairs"] |= lasting(shot.t, moving & is_stepping(shot) & _is_uneven(shot), 2)
         masks["stairs"] |= _flights(shot, sloping, sloping, 2) & ~no_ground

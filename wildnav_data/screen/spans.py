@@ -50,10 +50,10 @@ REASONS: dict[str, Reason] = {
     "elevator": Reason("the camera is in an elevator", "Film outdoors, on level ground."),
     "doorway": Reason("the camera passes through a door or gate", "Film outdoors, on level ground."),
     "close_up": Reason("one person fills the picture", "Point the camera at the way ahead, not at a person."),
-    "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
     "not_upright": Reason(
         "the image is on its side or upside down", "Rotate the video, and do not roll the camera while filming."
     ),
+    "static_camera": Reason("the camera goes nowhere", "Walk forward while filming."),
     "backward": Reason("the camera moves backwards", "Face the way you are going."),
     "looking_away": Reason("the camera faces away from where it is going", "Keep the camera on the way ahead."),
     "wrong_motion": Reason(
