@@ -55,7 +55,9 @@ def quarter_turns(tracks: Tracks, posed: PosedRun, ground: Ground) -> np.ndarray
     overhead = find_ground(t, rotations * [-1, -1, 1], scene.centres, scene.still, refined.landmarks, refined.drift)
     onward = moving & ((heading * rotations[:, :, 2]).sum(1) > ONWARD_COSINE)
     # Between two rolls the same side stays down, so each such part is judged as a whole.
-    rolled = np.round(_roll(t, rotations, heading, moving) / (np.pi / 2))
+    # They count from the usual roll, since a run may begin in the middle of one.
+    roll_rad = _roll(t, rotations, heading, moving)
+    rolled = np.round((roll_rad - np.angle(np.exp(4j * roll_rad).sum()) / 4) / (np.pi / 2))
     for part in (part for value in np.unique(rolled) for part in stretches(rolled == value)):
         if onward[part].mean() * (t[part.stop - 1] - t[part.start]) > MIN_MOVING_S:
             own = (frames >= part.start) & (frames < part.stop) & onward[frames]
