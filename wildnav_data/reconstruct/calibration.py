@@ -23,6 +23,7 @@ USUAL_WANDER = 0.02
 """How far the log focal length of a fixed lens seems to stray."""
 OTHER_LENS_ODDS = 0.1
 """That a shot has another lens than the one it is pooled with, before its own evidence is heard."""
+UNSEEN_ZOOM_ERROR, UNSEEN_ZOOM_S = 0.2, 15
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,12 @@ class ShotLens:
     focal_error: float
     """What doubt about the lens adds to the path's error, as a share of its length."""
     is_stretched: bool = False
+    slow_zoom_ends_s: tuple[float, ...] = ()
+
+    def zoom_error(self, t: np.ndarray) -> np.ndarray:
+        """A slow zoom shows only where the view suits, so it may go on unseen beyond the ends that were found."""
+        gaps_s = np.abs(t[:, None] - np.array(self.slow_zoom_ends_s)).min(axis=1, initial=math.inf)
+        return UNSEEN_ZOOM_ERROR * np.exp(-((gaps_s / UNSEEN_ZOOM_S) ** 2))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +69,8 @@ def calibrate(evidence: Sequence[LensEvidence], aspect: float, given_fov_deg: fl
         for index in group:
             doubt = _borrowing_error(_pool(heard[index]), lens) if error and index != group[0] else 0.0
             lenses += _take_lenses(takes[index], leads[index], lens, math.hypot(error, doubt), shape)
+    ends_s = tuple(sorted({end_s for run in evidence for end_s in run.slow_zoom_ends_s}))
+    lenses = [replace(shot, slow_zoom_ends_s=ends_s) for shot in lenses]
     return Calibration(sorted(lenses, key=lambda shot: shot.start_s))
 
 

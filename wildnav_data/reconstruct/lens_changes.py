@@ -49,9 +49,9 @@ def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solve
                 last = fit.frames[steps.stop] if steps.stop < len(fit.frames) - 1 else run[-1]
                 breaks[first : last + 1] = Break.ZOOM
                 zooms[last] += fit.log_focal[steps.stop] - fit.log_focal[steps.start]
-    runs = runs_between(breaks)
+    runs, ends_s = runs_between(breaks), _slow_zoom_ends(tracks.t, breaks, zooms)
     evidence = [
-        replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run))
+        replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run), slow_zoom_ends_s=ends_s)
         for before, run in zip([None, *runs], runs, strict=False)
     ]
     return ClipSolution(breaks, weights, [solved[run][0] for run in runs], evidence)
@@ -127,6 +127,15 @@ def _smooth_rate(t: np.ndarray, log_focal: np.ndarray) -> np.ndarray:
 
 def _lasting(rate: np.ndarray, min_rate: float) -> list[slice]:
     return stretches(rate > min_rate) + stretches(rate < -min_rate)
+
+
+def _slow_zoom_ends(t: np.ndarray, breaks: np.ndarray, zooms: np.ndarray) -> tuple[float, ...]:
+    ends_s: list[float] = []
+    for frames in stretches(breaks == Break.ZOOM):
+        start_s, end_s = float(t[frames.start]), float(t[frames.stop - 1])
+        if np.abs(zooms[frames]).sum() < QUICK_PER_S * (end_s - start_s):
+            ends_s += [start_s, end_s]
+    return tuple(ends_s)
 
 
 def _change(

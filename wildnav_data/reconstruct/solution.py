@@ -56,6 +56,8 @@ class LensEvidence:
     """How far the log focal length seems to stray either way within the run."""
     change: LensChange | None = None
     """Since the run before, if the lens zoomed or was switched."""
+    slow_zoom_ends_s: tuple[float, ...] = ()
+    """Where the clip's slow zooms were seen to begin and to end."""
 
 
 @dataclass(frozen=True, slots=True)
