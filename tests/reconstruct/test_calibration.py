@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.reconstruct.calibration import calibrate
-from wildnav_data.reconstruct.solution import LensChange, LensEvidence
+from wildnav_data.reconstruct.solution import LensChange, LensEvidence, Zoom
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 
@@ -67,7 +67,18 @@ def test_a_borrowed_lens_is_doubted_unless_the_shot_bears_it_out():
 
 
 def test_a_zoom_that_is_only_suspected_counts_as_an_error():
-    assert calibrate([replace(evidence(0, 60, 80), wander=0.2)], ASPECT, None).at(5).focal_error > 0.15
+    suspect, usual = (calibrate([replace(evidence(0, 60, 80), wander=by)], ASPECT, None).at(5) for by in (0.2, 0.03))
+    assert suspect.focal_error > 0.15
+    assert suspect.zoom_error(np.array([5])) > 0.15 > 0.01 > usual.zoom_error(np.array([5]))
+
+
+def test_a_slower_zoom_is_doubted_further_beyond_its_end_even_in_the_next_clip():
+    def errors(rate_per_s):
+        runs = [replace(evidence(0, 40, 80), zooms=(Zoom(40, 58, rate_per_s),)), evidence(60, 120, 80)]
+        return calibrate(runs, ASPECT, None).at(90).zoom_error(np.array([65, 110]))
+
+    assert errors(0.02)[0] > 0.15
+    assert max(errors(0.02)[1], *errors(0.3)) < 0.01
 
 
 def test_no_lens_is_borrowed_across_a_zoom_of_unknown_size():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from wildnav_data.reconstruct.lens_shape import ANY_CENTRE, Shape, ShapeBelief, judge_shape
-from wildnav_data.reconstruct.solution import LensBelief, LensChange, LensEvidence
+from wildnav_data.reconstruct.solution import LensBelief, LensChange, LensEvidence, Zoom
 from wildnav_format.camera import Lens
 from wildnav_format.errors import SourceError
 
@@ -23,7 +23,10 @@ USUAL_WANDER = 0.02
 """How far the log focal length of a fixed lens seems to stray."""
 OTHER_LENS_ODDS = 0.1
 """That a shot has another lens than the one it is pooled with, before its own evidence is heard."""
-UNSEEN_ZOOM_ERROR, UNSEEN_ZOOM_S = 0.2, 15
+CLEAR_WANDER, UNSEEN_FACTOR = 0.05, 3
+"""More wander than this is a zoom too faint to be cut out, of which the fit sees only a part."""
+UNSEEN_ZOOM_ERROR, MAX_UNSEEN_ZOOM, MAX_UNSEEN_S = 0.25, 0.5, 15
+"""The error beside a zoom, and how much of one can go unseen."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +36,18 @@ class ShotLens:
     focal_error: float
     """What doubt about the lens adds to the path's error, as a share of its length."""
     is_stretched: bool = False
-    slow_zoom_ends_s: tuple[float, ...] = ()
+    wander: float = 0.0
+    zooms: tuple[Zoom, ...] = ()
+    """All of the video's, since one may reach into the next clip."""
 
     def zoom_error(self, t: np.ndarray) -> np.ndarray:
-        """A slow zoom shows only where the view suits, so it may go on unseen beyond the ends that were found."""
-        gaps_s = np.abs(t[:, None] - np.array(self.slow_zoom_ends_s)).min(axis=1, initial=math.inf)
-        return UNSEEN_ZOOM_ERROR * np.exp(-((gaps_s / UNSEEN_ZOOM_S) ** 2))
+        """A zoom shows only where the view suits, so it may be larger than it seems, and go on beyond its ends."""
+        error = np.full(len(t), np.clip(UNSEEN_FACTOR * (self.wander - CLEAR_WANDER), 0, UNSEEN_ZOOM_ERROR))
+        for zoom in self.zooms:
+            gap_s = np.abs(t - np.clip(t, zoom.start_s, zoom.end_s))
+            reach_s = min(MAX_UNSEEN_ZOOM / zoom.rate_per_s, MAX_UNSEEN_S)
+            error = np.maximum(error, UNSEEN_ZOOM_ERROR * np.exp(-((gap_s / reach_s) ** 2)))
+        return error
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +78,8 @@ def calibrate(evidence: Sequence[LensEvidence], aspect: float, given_fov_deg: fl
         for index in group:
             doubt = _borrowing_error(_pool(heard[index]), lens) if error and index != group[0] else 0.0
             lenses += _take_lenses(takes[index], leads[index], lens, math.hypot(error, doubt), shape)
-    ends_s = tuple(sorted({end_s for run in evidence for end_s in run.slow_zoom_ends_s}))
-    lenses = [replace(shot, slow_zoom_ends_s=ends_s) for shot in lenses]
-    return Calibration(sorted(lenses, key=lambda shot: shot.start_s))
+    zooms = tuple(dict.fromkeys(zoom for run in evidence for zoom in run.zooms))
+    return Calibration([replace(shot, zooms=zooms) for shot in sorted(lenses, key=lambda shot: shot.start_s)])
 
 
 def _shots(evidence: Sequence[LensEvidence]) -> list[Shot]:
@@ -178,8 +186,8 @@ def _take_lenses(take: Take, lead: int, lens: Lens, error: float, shape: ShapeBe
         # Whoever gives the angle vouches for an ordinary lens, unless the video says otherwise.
         shape_error = own_shape.error if own_error or own_shape.kind is not Shape.USUAL else 0.0
         for run in shot:
-            wander = max(run.wander - USUAL_WANDER, 0)
-            lenses.append(ShotLens(run.start_s, own, math.hypot(own_error, shape_error, wander), is_stretched))
+            focal_error = math.hypot(own_error, shape_error, max(run.wander - USUAL_WANDER, 0))
+            lenses.append(ShotLens(run.start_s, own, focal_error, is_stretched, run.wander))
     return lenses
 
 

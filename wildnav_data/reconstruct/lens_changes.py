@@ -13,7 +13,7 @@ from wildnav_data.reconstruct.motion import Break
 from wildnav_data.reconstruct.numerics import local_line
 from wildnav_data.reconstruct.series import stretches
 from wildnav_data.reconstruct.shots import find_switches, runs_between
-from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensChange, LensEvidence, Scene
+from wildnav_data.reconstruct.solution import ClipSolution, LensBelief, LensChange, LensEvidence, Scene, Zoom
 from wildnav_data.reconstruct.tracks import Tracks
 
 # Zooms are changes of the log focal length.
@@ -37,6 +37,7 @@ Solver = Callable[[range, LensBelief], Solved]
 def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solver: Solver) -> ClipSolution:
     """Solve the runs between the breaks, and again in parts where the lens turns out to change."""
     breaks, zooms, solved = breaks.copy(), np.zeros(len(breaks)), {}
+    found: list[Zoom] = []
     for last, first, factor in find_switches(tracks, breaks):
         breaks[last + 1 : first + 1], zooms[first] = Break.ZOOM, math.log(factor)
     while waiting := [run for run in runs_between(breaks) if run not in solved]:
@@ -48,10 +49,12 @@ def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solve
                 first = fit.frames[steps.start] + 1 if steps.start else run.start
                 last = fit.frames[steps.stop] if steps.stop < len(fit.frames) - 1 else run[-1]
                 breaks[first : last + 1] = Break.ZOOM
-                zooms[last] += fit.log_focal[steps.stop] - fit.log_focal[steps.start]
-    runs, ends_s = runs_between(breaks), _slow_zoom_ends(tracks.t, breaks, zooms)
+                changes = np.diff(fit.log_focal)[steps]
+                zooms[last] += changes.sum()
+                found.append(Zoom(*tracks.t[[first, last]].tolist(), float(np.abs(changes).mean()) / KEYFRAME_S))
+    runs = runs_between(breaks)
     evidence = [
-        replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run), slow_zoom_ends_s=ends_s)
+        replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run), zooms=tuple(found))
         for before, run in zip([None, *runs], runs, strict=False)
     ]
     return ClipSolution(breaks, weights, [solved[run][0] for run in runs], evidence)
@@ -127,15 +130,6 @@ def _smooth_rate(t: np.ndarray, log_focal: np.ndarray) -> np.ndarray:
 
 def _lasting(rate: np.ndarray, min_rate: float) -> list[slice]:
     return stretches(rate > min_rate) + stretches(rate < -min_rate)
-
-
-def _slow_zoom_ends(t: np.ndarray, breaks: np.ndarray, zooms: np.ndarray) -> tuple[float, ...]:
-    ends_s: list[float] = []
-    for frames in stretches(breaks == Break.ZOOM):
-        start_s, end_s = float(t[frames.start]), float(t[frames.stop - 1])
-        if np.abs(zooms[frames]).sum() < QUICK_PER_S * (end_s - start_s):
-            ends_s += [start_s, end_s]
-    return tuple(ends_s)
 
 
 def _change(

@@ -42,6 +42,16 @@ class LensChange:
 
 
 @dataclass(frozen=True, slots=True)
+class Zoom:
+    """As far as it was seen."""
+
+    start_s: float
+    end_s: float
+    rate_per_s: float
+    """Of the log focal length, either way."""
+
+
+@dataclass(frozen=True, slots=True)
 class LensEvidence:
     """What one run says about the lens. Evidence adds up; `pull` is `information` times the value it favours."""
 
@@ -56,8 +66,8 @@ class LensEvidence:
     """How far the log focal length seems to stray either way within the run."""
     change: LensChange | None = None
     """Since the run before, if the lens zoomed or was switched."""
-    slow_zoom_ends_s: tuple[float, ...] = ()
-    """Where the clip's slow zooms were seen to begin and to end."""
+    zooms: tuple[Zoom, ...] = ()
+    """All that were found in the clip."""
 
 
 @dataclass(frozen=True, slots=True)
