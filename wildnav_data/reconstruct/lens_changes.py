@@ -51,7 +51,8 @@ def solve_by_lens(tracks: Tracks, weights: np.ndarray, breaks: np.ndarray, solve
                 breaks[first : last + 1] = Break.ZOOM
                 changes = np.diff(fit.log_focal)[steps]
                 zooms[last] += changes.sum()
-                found.append(Zoom(*tracks.t[[first, last]].tolist(), float(np.abs(changes).mean()) / KEYFRAME_S))
+                rate_per_s = float(np.abs(changes).mean()) / KEYFRAME_S
+                found.append(Zoom(float(tracks.t[first]), float(tracks.t[last]), rate_per_s))
     runs = runs_between(breaks)
     evidence = [
         replace(solved[run][1], change=_change(tracks.t, breaks, zooms, before, run), zooms=tuple(found))
