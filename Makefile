@@ -36,6 +36,7 @@ bench: install
 	$(BIN)/python -m pip install --quiet $(LOCKED) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.screening
+	$(BIN)/python -m benchmarks.error_bars
 	$(BIN)/python -m benchmarks.edits
 	$(BIN)/python -m benchmarks.cost
 
