@@ -51,6 +51,10 @@ def test_each_side_of_a_switch_or_a_quick_zoom_gets_its_own_lens(tmp_path, facto
 def test_a_slow_zoom_is_cut_out(tmp_path, factor):
     truth, segments, spans = edited(tmp_path, edits.zoom(factor, 20, at_s=14), 48)
     assert {verdict_at(spans, t) for t in range(16, 33)} == {"zoom"}
+    # It may have begun earlier, or ended later, than it was seen to.
+    before, after = (segment.confidence for segment in segments)
+    assert max(before[-1], after[0]) < 0.4
+    assert min(before[0] - before[-1], after[-1] - after[0]) > 0.1
     assert_parts_have_their_lenses(truth, segments, factor)
 
 
@@ -107,7 +111,7 @@ def test_a_walk_is_kept_until_the_camera_is_rolled(tmp_path):
 @pytest.mark.slow
 def test_a_real_phone_that_is_rolled(footage):
     _, spans = solve(footage / "tours/portrait_then_rolled.mp4").screened()
-    assert [verdict_at(spans, t) for t in (5, 24)] == ["kept", "not_upright"]
+    assert [verdict_at(spans, t) for t in (5, 17, 20, 24)] == ["kept", *["not_upright"] * 3]
 
 
 @pytest.mark.slow

@@ -35,6 +35,7 @@ def step_error(shot: Motion, height: Height, clock_error: np.ndarray, clean: np.
         shot.step_length_error,
         height.error,
         shot.focal_error * max(1 - height.distance_share, MIN_LENS_SHARE),
+        shot.zoom_error,
         # A fast clock crowds more steps into a second, and gait then takes each for a longer one.
         clock_error * (1 + height.distance_share),
     )

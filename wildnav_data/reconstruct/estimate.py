@@ -122,6 +122,7 @@ def run_motion(
         "levelled": levelled,
         "lens": shot.lens.parameters,
         "focal_error": shot.focal_error,
+        "zoom_error": shot.zoom_error(t),
         "ground_error": np.minimum(ground.height_error, 1),
         "step_length_error": step_length_error,
         "tracking_error": refined.tracking_error

@@ -49,6 +49,8 @@ class Motion:
     """Rows of `Lens.parameters`."""
     focal_error: np.ndarray
     """This and the other errors are expected ones, as shares of the distance travelled."""
+    zoom_error: np.ndarray
+    """Of a focal length that may be changing, which no measured distance makes up for."""
     ground_error: np.ndarray
     step_length_error: np.ndarray
     """Where gait stands in for the ground: of the length of this walker's steps, and so alike from frame to frame."""
