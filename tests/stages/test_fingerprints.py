@@ -26,7 +26,7 @@ DEFAULTS = {
         "reconstruct.points": 500,
         "video.clip_s": 60,
     },
-    ("rough_odometry", 1): {"video.clip_s": 60},
+    ("rough_odometry", 2): {"video.clip_s": 60},
     ("prefilter", 1): {"screen.max_wait_s": 180},
     ("detect", 1): {
         "perceive.backend": "closed-set",
@@ -54,7 +54,7 @@ DEFAULTS = {
         "video.picture_px": 640,
         "reconstruct.rate_hz": 10,
     },
-    ("odometry", 1): {"perceive.label_score": 0.9, "video.clip_s": 60},
+    ("odometry", 2): {"perceive.label_score": 0.9, "video.clip_s": 60},
     ("vlm_screen", 1): {
         "vlm_screen.enabled": False,
         "vlm_screen.prompt_version": 1,
@@ -72,8 +72,8 @@ DEFAULTS = {
         "reconstruct.learned.loger.window": 128,
         "video.clip_s": 60,
     },
-    ("motion", 1): {"video.clip_s": 60},
-    ("screen", 1): {
+    ("motion", 2): {"video.clip_s": 60},
+    ("screen", 2): {
         "screen.max_error": 0.1,
         "screen.max_look_aside_deg": 45,
         "screen.max_slope_deg": 16,

@@ -17,6 +17,7 @@ class _LensPart:
 
 class Calibrate(Stage):
     name = "calibrate"
+    version = 2
     scope = "video"
     inputs = (Odometry,)
 

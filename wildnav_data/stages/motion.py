@@ -12,6 +12,7 @@ from wildnav_format.schema import Video
 
 class EstimateMotion(Stage):
     name = "motion"
+    version = 2
     inputs = (Track, Odometry, Calibrate, ReadPoses, Reconstruct)
 
     def depends_on(self, video: Video) -> object:

@@ -9,6 +9,7 @@ from wildnav_format.schema import Video
 
 class Odometry(Stage):
     name = "odometry"
+    version = 2
     inputs = (Track, Detector)
     reads = ("perceive.label_score",)
     reads_overlap = True
@@ -24,6 +25,7 @@ class RoughOdometry(Stage):
     """The same without detections, so that the filters can run before a costly detector."""
 
     name = "rough_odometry"
+    version = 2
     inputs = (Track,)
 
     def applies(self, video: Video) -> bool:

@@ -12,6 +12,7 @@ class Probe(Reader, Filter):
     """It drops a panorama, which a refusal would leave to fail again in every build."""
 
     name = "probe"
+    version = 2
 
     def depends_on(self, video: Video) -> object:
         return video.given_image_rate_hz or [chapter.content_id for chapter in video.chapters] or None

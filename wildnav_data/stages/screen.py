@@ -34,6 +34,7 @@ class Screened(NamedTuple):
 
 class Screen(Stage):
     name = "screen"
+    version = 2
     scope = "video"
     inputs: tuple[type[Stage], ...] = (EstimateMotion, DescribeScene, ReadGps, Filter)
     reads = ("screen",)
