@@ -117,7 +117,10 @@ def test_a_setting_that_a_release_did_not_have_rebuilds_nothing_of_it_without_re
     source = project.source("walk.mp4", (RELEASED / "walk.mp4").read_bytes())
     without_model = {"perceive": {"scene_model": None}}
     assert project.plan(source).jobs == project.plan(source, layer=without_model).jobs == []
-    assert work(project.plan(source, layer=without_model, reprocess=True)) == [("walk.mp4", "build")]
+    assert work(project.plan(source, layer=without_model, reprocess=True)) == [
+        ("walk.mp4", "build"),
+        ("walk-3-000", "relabel"),
+    ]
 
 
 def test_a_gpx_that_a_release_passed_over_rebuilds_nothing_without_reprocess(project):
@@ -126,5 +129,5 @@ def test_a_gpx_that_a_release_passed_over_rebuilds_nothing_without_reprocess(pro
     project.dataset = Dataset.open(str(RELEASED / "dataset"))
     source = project.source("walk.mp4", (RELEASED / "walk.mp4").read_bytes(), gpx=gpx)
     assert project.plan(source).jobs == []
-    (renewal,) = project.plan(source, reprocess=True).jobs
-    assert renewal.footage and renewal.video.given_gpx
+    (renewal,) = (job for job in project.plan(source, reprocess=True).jobs if job.footage)
+    assert renewal.video.given_gpx

@@ -83,13 +83,15 @@ def test_damaged_cache_entries_are_made_again(unbuilt, reference):
     assert unbuilt.rows() == reference.rows()
 
 
-def test_a_new_height_reruns_only_the_screening_and_scales_the_path(built, reference):
+def test_a_new_height_reruns_only_motion_and_screening_and_scales_the_path(built, reference):
     before = snapshot(built.cache / "stages")
     assert "Rebuilt long.mp4: changed given_camera_height_m" in built.build(
         built.videos / "long.mp4", "--camera-height", 1.65
     )
     after = snapshot(built.cache / "stages")
-    assert before.items() < after.items() and [path.name[:7] for path in after.keys() - before] == ["screen-"]
+    assert before.items() < after.items()
+    new = (path.relative_to(built.cache / "stages").parts[1] for path in after.keys() - before)
+    assert {name.partition("-")[0] for name in new} == {"motion", "screen"}
     speeds = [
         {row["source"]: row["median_speed_mps"] for row in table(one.rows(), "videos")} for one in (built, reference)
     ]

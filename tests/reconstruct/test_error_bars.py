@@ -8,10 +8,10 @@ import pytest
 from benchmarks.harness.retiming import Playback
 from benchmarks.harness.scoring import check, episodes_of
 from tests.reconstruct.walks import make_walk, seconds_of, solve_frames, solve_walk
-from wildnav_data.reconstruct.confidence import HALVING_ERROR
 from wildnav_data.reconstruct.gait import STEP_M_PER_HZ
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.scale import estimate_height
+from wildnav_data.reconstruct.trajectory import HALVING_ERROR
 from wildnav_sim.degrade import degrade
 
 SMALL = {"width": 384, "height": 216, "stops": False}

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wildnav_data.episodes.episode import PosedFrame
-from wildnav_data.reconstruct.confidence import confidence_of, relative_error_of
-from wildnav_data.reconstruct.trajectory import NINE_IN_TEN
+from wildnav_data.reconstruct.trajectory import NINE_IN_TEN, confidence_of, relative_error_of
 from wildnav_format.vocabulary import HISTORY_STEPS
 
 SWAY_M = 0.1

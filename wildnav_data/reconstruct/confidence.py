@@ -7,7 +7,6 @@ from wildnav_data.reconstruct.motion import Motion
 from wildnav_data.reconstruct.series import window_mean, window_sum
 from wildnav_data.reconstruct.trajectory import Height
 
-HALVING_ERROR = 0.15
 LEAST_ERROR = 0.002
 LASTING_GROUND_ERROR, LASTING_TRACKING_ERROR = 0.035, 0.05
 """The odometry's errors below these are mostly noise, which cancels within a few steps. Larger ones last."""
@@ -40,15 +39,6 @@ def step_error(shot: Motion, height: Height, clock_error: np.ndarray, clean: np.
         clock_error * (1 + height.distance_share),
     )
     return np.linalg.norm(errors, axis=0)
-
-
-def confidence_of(relative_error: np.ndarray) -> np.ndarray:
-    """1 for no expected error, halving with every `HALVING_ERROR`."""
-    return 0.5 ** (relative_error / HALVING_ERROR)
-
-
-def relative_error_of(confidence: np.ndarray) -> np.ndarray:
-    return HALVING_ERROR * np.log2(1 / np.clip(confidence, 1e-9, 1))
 
 
 def _odometry_error(shot: Motion) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A video's path in metres."""
+"""A video's path in metres, and how sure it is."""
 
 import math
 from dataclasses import dataclass
@@ -9,10 +9,20 @@ import numpy as np
 from wildnav_format.camera import Camera, Lens
 
 ScaleSource = Literal["given", "pedestrians", "gait", "gps", "model", "assumed"]
+HALVING_ERROR = 0.15
 NINE_IN_TEN = 1.645
 """Standard deviations."""
 CLEAR_DIFFERENCE = 0.3
 """How far two log heights must differ, beyond three times their error, to contradict each other."""
+
+
+def confidence_of(relative_error: np.ndarray) -> np.ndarray:
+    """1 for no expected error, halving with every `HALVING_ERROR`."""
+    return 0.5 ** (relative_error / HALVING_ERROR)
+
+
+def relative_error_of(confidence: np.ndarray) -> np.ndarray:
+    return HALVING_ERROR * np.log2(1 / np.clip(confidence, 1e-9, 1))
 
 
 @dataclass(frozen=True, slots=True)

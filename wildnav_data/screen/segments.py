@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wildnav_data.reconstruct.clock import check_clock
-from wildnav_data.reconstruct.confidence import confidence_of, step_error
+from wildnav_data.reconstruct.confidence import step_error
 from wildnav_data.reconstruct.gps import GpsEvidence, gps_evidence
 from wildnav_data.reconstruct.motion import Motion, ScaleReference
 from wildnav_data.reconstruct.scale import estimate_height, height_without_gait, refutes, shot_height, video_height
-from wildnav_data.reconstruct.trajectory import Height, Segment
+from wildnav_data.reconstruct.trajectory import Height, Segment, confidence_of
 from wildnav_data.telemetry.fixes import Gps
 from wildnav_format.camera import Lens
 from wildnav_format.vocabulary import Platform

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from wildnav_data.pipeline.stage import Filter, Footage, Stage
-from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.reconstruct.trajectory import Segment, confidence_of
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.stages.motion import EstimateMotion
 from wildnav_data.stages.odometry import Odometry
@@ -59,8 +59,6 @@ class Screen(Stage):
 
 def _with_unchecked_speed(segment: Segment, time_scale: float) -> Segment:
     """A file's word that it is slow motion outlives a conversion. Only a walker's pace, poses or GPS can check it."""
-    from wildnav_data.reconstruct.confidence import confidence_of
-
     if segment.scale_source == "gps":
         return segment
     return replace(segment, confidence=segment.confidence.clip(max=confidence_of(np.abs(np.log(time_scale)))))

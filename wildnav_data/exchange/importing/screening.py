@@ -11,9 +11,8 @@ from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.scenarios import scenarios_detail
 from wildnav_data.exchange.importing.recording import CameraPath, Survey
-from wildnav_data.reconstruct.confidence import confidence_of
 from wildnav_data.reconstruct.series import stretches
-from wildnav_data.reconstruct.trajectory import Segment
+from wildnav_data.reconstruct.trajectory import Segment, confidence_of
 from wildnav_data.screen.rules import MAX_PITCH_DEG
 from wildnav_data.screen.settings import ScreenSettings
 from wildnav_data.screen.spans import KEPT, REASONS, Span
