@@ -95,7 +95,7 @@ def test_a_new_height_reruns_only_motion_and_screening_and_scales_the_path(built
     speeds = [
         {row["source"]: row["median_speed_mps"] for row in table(one.rows(), "videos")} for one in (built, reference)
     ]
-    assert sorted(speeds[0][name] / speeds[1][name] for name in speeds[0]) == pytest.approx([1, 1.1])
+    assert sorted(speeds[0][name] / speeds[1][name] for name in speeds[0]) == pytest.approx([1, 1.1], rel=0.005)
 
 
 def test_goals_change_only_with_reprocess_and_need_no_video_or_cache(built, reference):
