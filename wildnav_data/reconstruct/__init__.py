@@ -1,6 +1,9 @@
-"""From frames to a path in metres.
+"""From frames to a path in metres, in this order.
 
-tracker (with features and optical_flow) gives tracks. solve (with shots, points, bundle and normal_equations) gives a
-solution, and calibration pools its lens over the video. refinement, external_poses or model_runs then give posed
-runs, from which estimate (with ground_plane) finds the motion in camera heights. scale turns those into metres.
+tracker (with features and optical_flow) gives tracks.
+solve (with shots, stillness, points, bundle, inertia and normal_equations) gives a solution.
+lens_changes (with free_lens and lens_shape) and narrow_lens check its lens, and calibration pools that over the video.
+refinement, external_poses or model_runs give posed runs.
+estimate (with ground_plane, hidden_ground, gait and upright) finds their motion in camera heights.
+scale (with gps and path_fit) turns those into metres, and confidence (with clock) says how far to trust them.
 """
