@@ -82,6 +82,18 @@ def test_workers_start_only_when_needed_and_use_one_thread():
         assert executor.submit(code("__import__('cv2').getNumThreads()")).result() == 1
 
 
+def test_the_worker_that_has_worked_longest_gets_the_next_task():
+    def pid_after(seconds):
+        return code(f"__import__('time').sleep({seconds}) or __import__('os').getpid()")
+
+    with LocalExecutor(2, timeout_s=60) as executor:
+        warm = executor.submit(pid_after(1.5)).result()
+        # Both end up idle, and the other one finishes last.
+        while [each.result() for each in [executor.submit(pid_after(s)) for s in (0.2, 0.3)]] == [warm, warm]:
+            pass
+        assert executor.submit(PID).result() == warm
+
+
 def test_a_task_that_is_alone_may_use_every_core():
     threads = code("__import__('wildnav_data.pipeline.worker').pipeline.worker.THREADS.get()")
     with LocalExecutor(8, timeout_s=60) as executor:

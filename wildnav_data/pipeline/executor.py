@@ -218,6 +218,7 @@ class Worker:
     setups_done: int = 0
     setup_deadline: float | None = None
     idle_since: float = field(default_factory=time.monotonic)
+    worked_s: float = 0
 
 
 class WorkerPool(Pool):
@@ -247,9 +248,9 @@ class WorkerPool(Pool):
             is_shared = worker.deadlines and any(other.runs_alone for other in (call, *worker.deadlines))
             return self._is_ready(worker) and len(worker.deadlines) < self.tasks_each and not is_shared
 
-        # Of equals, the one that has just finished, since it has its imports and models loaded.
+        # Of equals, the one that has worked longest, since it has its imports and models loaded.
         free = filter(has_room, self.workers)
-        if not (worker := min(free, key=lambda worker: (len(worker.deadlines), -worker.idle_since), default=None)):
+        if not (worker := min(free, key=lambda worker: (len(worker.deadlines), -worker.worked_s), default=None)):
             return False
         worker.deadlines[call] = time.monotonic() + call.timeout_s
         answer = worker.process.run(call.task.name, pickle.dumps(call.task.call), self.threads_for(call))
@@ -318,8 +319,8 @@ class WorkerPool(Pool):
             return
         error = answer.exception()
         if not isinstance(error, Died):
-            del worker.deadlines[call]
             worker.idle_since, self._failed_starts = time.monotonic(), 0
+            worker.worked_s += worker.idle_since - (worker.deadlines.pop(call) - call.timeout_s)
             self.finish(call, error, None if error else answer.result())
             return
         # One death is not held against a video: the system may have killed its worker for another's memory.
