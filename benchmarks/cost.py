@@ -93,17 +93,18 @@ def main(scratch: Path) -> None:
     tours = {video: float(row["fov_deg"]) for video, row in clips("posed").items() if not row["camera_height_m"]}
     first = next(iter(tours))
     write_video(scratch / "moment.mp4", (frame.rgb(160) for frame in decode(first, probe(first), 0, 0.5, 10)), 10)
-    ours(scratch, scratch / "moment.mp4")
-    start_up = np.mean([ours(scratch, scratch / "moment.mp4") for _ in range(2)], axis=0)
-    print(f"Start-up, left out below: track {start_up[0]:.1f} CPU-s, build {start_up[1]:.1f} CPU-s\n")
     print(f"| CPU-s per second | decoding | x264 split | pycolmap | `track --no-detect` | `build` |\n{'|---' * 6}|")
-    rows = []
+    rows, start_ups = [], []
     for video, fov_deg in tours.items():
         peers = timed(decode_alone, video), timed(split, video, scratch), colmap(video, fov_deg, scratch / "colmap")
-        rows.append(np.array([*peers, *ours(scratch, video) - start_up]) / probe(video).duration_s)
+        # The system may have dropped our models from memory meanwhile, and reading them again is start-up too.
+        ours(scratch, scratch / "moment.mp4")
+        start_ups.append(ours(scratch, scratch / "moment.mp4"))
+        rows.append(np.array([*peers, *ours(scratch, video) - start_ups[-1]]) / probe(video).duration_s)
         print(f"| {video.stem} | {' | '.join(f'{cost:.2f}' for cost in rows[-1])} |", flush=True)
     decoding, splitting, peer, track, build = np.sum(rows, axis=0)
-    print(f"\ntrack: {peer / track:.1f}x cheaper than pycolmap, {track / decoding:.2f}x decoding alone")
+    print("\nStart-up, left out above: track {:.1f} CPU-s, build {:.1f} CPU-s".format(*np.mean(start_ups, axis=0)))
+    print(f"track: {peer / track:.1f}x cheaper than pycolmap, {track / decoding:.2f}x decoding alone")
     print(f"build: {(splitting + peer) / build:.1f}x cheaper than splitting plus pycolmap")
 
 
