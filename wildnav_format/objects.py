@@ -35,5 +35,17 @@ class GroundedObject:
     depth: Depth
 
 
+@dataclass(frozen=True, slots=True)
+class ObjectTrack:
+    """Which object a GroundedObject is and how it moves, going only by the past."""
+
+    track_id: int
+    """The same through a video."""
+    velocity_x_mps: float | None = None
+    """Over the ground, along the axes of the object's x_m and y_m. None until it has been followed long enough."""
+    velocity_y_mps: float | None = None
+    velocity_error_mps: float | None = None
+
+
 Detections = dict[int, list[Detection]]
 """Detections by whole second of the video."""

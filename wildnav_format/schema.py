@@ -9,6 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from wildnav_format.errors import UsageError
+from wildnav_format.scene_tags import TAGS
 from wildnav_format.vocabulary import Platform
 
 FORMAT = "wildnav"
@@ -46,6 +47,7 @@ _TRACK = {
     "velocity_y_mps": pa.float64(),
     "velocity_error_mps": pa.float64(),
 }
+_TAGS = dict.fromkeys(TAGS, _TEXT)
 _FILES = pa.list_(
     pa.struct({"path": _TEXT, "rows": pa.int64(), "bytes": pa.int64(), "sha256": _TEXT, "migrated_from": _TEXT})
 )
@@ -96,11 +98,7 @@ EPISODES = _table(
     pose_confidence=pa.float64(),
     scale_source=_TEXT,
     expected_error_m=pa.float64(),
-    # These are reserved, and null so far.
-    time_of_day=_TEXT,
-    weather=_TEXT,
-    place=_TEXT,
-    surface=_TEXT,
+    **_TAGS,
     object_tracks=pa.list_(pa.struct(_TRACK)),  # one for each of `objects`
 )
 
@@ -165,10 +163,10 @@ VIDEOS = _table(
     blurring_version=pa.int32(),
 )
 
-SCENE_EMBEDDINGS = _table(t=pa.int32(), model=_TEXT, embedding=pa.list_(pa.float32()))
+SCENE_EMBEDDINGS = _table(t=pa.int32(), model=_TEXT, embedding=pa.list_(pa.float32()), **_TAGS)
 
 OBJECT_TRACKS = _table(t=pa.int32(), object_index=pa.int32(), **_TRACK)
-"""Reserved. A row is one of the `objects` of the frame at `t`."""
+"""A row is one of the `objects` of the frame at `t`."""
 
 EXCLUSIONS = _table(
     scope=_TEXT,  # video, interval or episode

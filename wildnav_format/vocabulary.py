@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-LABEL_RULES_VERSION = 3
+LABEL_RULES_VERSION = 4
 """Raise this whenever the same moments would give another episode or another rule-written rationale."""
 
 HISTORY_STEPS = 5

@@ -24,6 +24,7 @@ from wildnav_data.stages.publish import publish
 from wildnav_data.stages.rows import describe, embedding_row, frame_row, span_row
 from wildnav_format.camera import Camera, Lens
 from wildnav_format.objects import GroundedObject
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.schema import MeasuredVideo, Seconds, Video
 
 ID, OTHER_ID = "0123456789abcdef", "fedcba9876543210"
@@ -66,7 +67,9 @@ class MadeWalk:
 
     def embeddings(self):
         for t in (frame["t"] for frame in self.frames() if frame["t"] % 2 == 0):
-            yield embedding_row(self.video, t, SCENE_MODEL, np.array([math.cos(t), math.sin(t)], np.float16))
+            yield embedding_row(
+                self.video, t, SCENE_MODEL, np.array([math.cos(t), math.sin(t)], np.float16), SceneTags()
+            )
 
     def measured(self, settings):
         return MeasuredVideo(

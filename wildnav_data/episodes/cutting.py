@@ -62,6 +62,8 @@ def cut_episodes(
                 expected_error_m=expected_error_m,
                 pose_confidence=confidence,
                 scale_source=now.scale_source,
+                tracks=now.tracks,
+                tags=now.tags,
                 history_objects=tuple(frame.objects for frame in window[:HISTORY_STEPS]),
                 vocabulary=vocabulary,
             )

@@ -4,13 +4,14 @@ An episode's positions are metres on the ground, rounded to the millimetre. The 
 where it faces and y is to its left.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_data.reconstruct.trajectory import ScaleSource
-from wildnav_format.objects import GroundedObject
+from wildnav_format.objects import GroundedObject, ObjectTrack
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.vocabulary import MetaAction, Platform, Scenario
 
 
@@ -30,6 +31,10 @@ class PosedFrame:
     scale_source: ScaleSource
     objects: list[GroundedObject] | None
     """None where no detector ran, which is not the same as having seen nothing."""
+    tracks: list[ObjectTrack] | None = None
+    """One for each object, from the object_tracks table. None where they were not tracked."""
+    tags: SceneTags = field(default_factory=SceneTags)
+    """From the scene_embeddings table."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,6 +44,9 @@ class Observation:
     platform: Platform
     history: np.ndarray
     history_objects: tuple[list[GroundedObject] | None, ...]
+    tracks: list[ObjectTrack] | None
+    """Of the objects at time t."""
+    tags: SceneTags
     goal: np.ndarray
     vocabulary: Vocabulary
 
@@ -67,6 +75,9 @@ class Episode:
     """The mean error of the five future waypoints is below this about nine times in ten."""
     pose_confidence: float
     scale_source: ScaleSource
+    tracks: list[ObjectTrack] | None
+    """Of the objects at time t."""
+    tags: SceneTags
     history_objects: tuple[list[GroundedObject] | None, ...]
     """The objects of the five history frames, each in the frame of its own camera. Not a column."""
     vocabulary: Vocabulary
@@ -79,4 +90,6 @@ class Episode:
 
     @property
     def observation(self) -> Observation:
-        return Observation(self.platform, self.history, self.history_objects, self.goal, self.vocabulary)
+        return Observation(
+            self.platform, self.history, self.history_objects, self.tracks, self.tags, self.goal, self.vocabulary
+        )

@@ -15,8 +15,9 @@ from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.stages.anonymize import Anonymize
-from wildnav_data.stages.ground import frame_rows
-from wildnav_data.stages.rows import posed_frame_of, rationale_columns
+from wildnav_data.stages.ground import embedding_rows, frame_rows, kept_seconds, track_rows
+from wildnav_data.stages.rows import posed_frame_of, rationale_columns, with_tracks_and_tags
+from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_data.teacher import explanation, rules
 from wildnav_data.teacher.checks import check_rationale
@@ -36,7 +37,7 @@ class Explain(DriverStage):
     """Asks the teacher, and caches its replies. Publishing then needs no server."""
 
     name = "explain"
-    inputs = (Screen, Anonymize, Detector)
+    inputs = (Screen, Anonymize, Detector, DescribeScene)
     asks_teacher = True
 
     def applies(self, video: Video) -> bool:
@@ -51,18 +52,23 @@ class Explain(DriverStage):
             store, name = job.cache.store, job.cache.entry(job.video.video_id, "frames-to-explain").name
             with job.cache.lease(name):
                 try:
-                    run.call(partial(_write_frames, run.footage, name))
+                    tracks, scenes = run.call(partial(_write_frames, run.footage, name))
                     with store.open(name) as file:
-                        ask_teacher(run, open_conversations(job, read_rows(file)))
+                        frames = with_tracks_and_tags(read_rows(file), tracks, scenes)
+                        ask_teacher(run, open_conversations(job, frames))
                 finally:
                     store.delete(name)
         explained_mark(job).save(True)
 
 
-def _write_frames(footage: Footage, name_in_cache: str) -> None:
+def _write_frames(footage: Footage, name_in_cache: str) -> tuple[list[Row], list[Row]]:
+    """Returns the rows of the tracks, and of the scenes without their embeddings."""
+    screened = footage.load(Screen, Screened)
     with footage.cache.store.create(name_in_cache) as file, closing(RowWriter(file, FRAMES)) as writer:
-        for row in frame_rows(footage, footage.load(Screen, Screened)):
+        for row in frame_rows(footage, screened):
             writer.add(row)
+    scenes = [row | {"embedding": None} for row in embedding_rows(footage, kept_seconds(screened))]
+    return list(track_rows(footage, screened)), scenes
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,10 +140,15 @@ def explained_by_rules(episode: Episode) -> Row:
 
 
 def published_frames(job: Job) -> Iterator[Row]:
+    """With their tracks and tags."""
     record = job.dataset.record(job.video.video_id)
-    for file in published_files(job.dataset, record, "frames") if record else ():
-        with file.open(in_part=True) as frames:
-            yield from rows_of(frames)
+
+    def rows(table: str, without: str | None = None) -> Iterator[Row]:
+        for file in published_files(job.dataset, record, table) if record else ():
+            with file.open(in_part=True) as parquet:
+                yield from rows_of(parquet, without)
+
+    return with_tracks_and_tags(rows("frames"), rows("object_tracks"), rows("scene_embeddings", "embedding"))
 
 
 def _episodes(job: Job, frames: Iterable[PosedFrame]) -> Iterator[Episode]:

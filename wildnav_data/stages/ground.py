@@ -1,7 +1,7 @@
 """Put each kept second's image, pose and objects together, with the objects placed on the ground.
 
-These are the rows of the frames, spans and scene_embeddings tables. They are large, so they are streamed and
-never cached.
+These are the rows of the frames, spans, scene_embeddings and object_tracks tables. They are large, so they are
+streamed and never cached.
 """
 
 import bisect
@@ -16,10 +16,11 @@ from wildnav_data.stages.anonymize import Anonymize, Jpegs
 from wildnav_data.stages.detect import confident_detections
 from wildnav_data.stages.recordings import recording_of
 from wildnav_data.stages.rows import embedding_row, frame_row, span_row
-from wildnav_data.stages.scene import DescribeScene, load_embeddings
+from wildnav_data.stages.scene import DescribeScene, load_embeddings, load_tags
 from wildnav_data.stages.screen import Screened
 from wildnav_format.images import decode_jpeg, encode_jpeg
 from wildnav_format.objects import Detections
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.schema import Row
 
 
@@ -57,9 +58,19 @@ def span_rows(footage: Footage, spans: list[Span]) -> Iterator[Row]:
 def embedding_rows(footage: Footage, seconds: Container[int]) -> Iterator[Row]:
     """Of those seconds that the scene model embedded."""
     for stage in footage.stages(DescribeScene):
+        tags = load_tags(footage)
         for t, embedding in sorted(load_embeddings(footage).items()):
             if t in seconds:
-                yield embedding_row(footage.video, t, stage.model, embedding)
+                yield embedding_row(footage.video, t, stage.model, embedding, tags.get(t, SceneTags()))
+
+
+def track_rows(footage: Footage, screened: Screened) -> Iterator[Row]:
+    """In order of time, then of the frame's objects."""
+    yield from ()
+
+
+def kept_seconds(screened: Screened) -> set[int]:
+    return {t for _, span in screened.kept for t in whole_seconds(span)}
 
 
 def whole_seconds(span: Span) -> range:

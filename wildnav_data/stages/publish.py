@@ -22,9 +22,9 @@ from wildnav_data.stages.anonymize import Anonymize, image_prefixes
 from wildnav_data.stages.deduplicate import Deduplicate, Enter
 from wildnav_data.stages.detect import Detect
 from wildnav_data.stages.explain import Explain, explained_episodes
-from wildnav_data.stages.ground import embedding_rows, frame_rows, span_rows, whole_seconds
+from wildnav_data.stages.ground import embedding_rows, frame_rows, kept_seconds, span_rows, track_rows, whole_seconds
 from wildnav_data.stages.recordings import TrueBoxes, recording_of
-from wildnav_data.stages.rows import episode_row
+from wildnav_data.stages.rows import episode_row, with_tracks_and_tags
 from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.screen import Screen, Screened
 from wildnav_data.teacher.rules import RATIONALE_SOURCE
@@ -66,7 +66,7 @@ class Publish(DriverStage):
 
 def _publish_footage(job: Job, footage: Footage, enter: Enter | None) -> VideoRecord:
     screened = footage.load(Screen, Screened)
-    seconds = {t for _, span in screened.kept for t in whole_seconds(span)}
+    seconds = kept_seconds(screened)
     return publish(
         job,
         _measured_video(job, footage, screened),
@@ -75,6 +75,7 @@ def _publish_footage(job: Job, footage: Footage, enter: Enter | None) -> VideoRe
         {stage.name: stage.table(footage, seconds) for stage in footage.stages(Annotator)},
         partial(enter, footage, screened.spans) if enter else lambda: None,
         embedding_rows(footage, seconds),
+        track_rows(footage, screened),
     )
 
 
@@ -86,11 +87,13 @@ def publish(
     custom_tables: Mapping[str, pa.Table] = {},
     before_commit: Callable[[], object] = lambda: None,
     embeddings: Iterable[Row] = (),
+    tracks: Iterable[Row] = (),
 ) -> VideoRecord:
     with staged_write(job.dataset, job.video.video_id) as staged:
         staged.write("frames", frames)
         staged.write("spans", spans)
         staged.write("scene_embeddings", embeddings)
+        staged.write("object_tracks", tracks)
         for name, table in custom_tables.items():
             staged.write(custom_table(name), table)
         record = _label(job, staged, measured, job.settings.model_dump(mode="json"))
@@ -135,7 +138,11 @@ def _label(job: Job, staged: StagedWrite, measured: MeasuredVideo, settings: Row
 
     def episodes() -> Iterator[Row]:
         nonlocal rejected
-        frames = staged.read("frames", without=None if teacher.explain else "image")
+        frames = with_tracks_and_tags(
+            staged.read("frames", without=None if teacher.explain else "image"),
+            staged.read("object_tracks"),
+            staged.read("scene_embeddings", without="embedding"),
+        )
         for episode, explanation in explained_episodes(job, frames):
             failure, attempts = explanation["rationale_failure"], explanation["rationale_attempts"]
             rejected += bool(failure)

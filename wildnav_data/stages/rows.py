@@ -2,18 +2,23 @@
 
 import dataclasses
 import io
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from wildnav_data.episodes.episode import Episode, PosedFrame
+from wildnav_data.perceive.scene import SCENE_STRIDE_S
 from wildnav_data.screen.spans import KEPT, REASONS, Span
 from wildnav_data.teacher.rationale import Rationale
 from wildnav_format import vocabulary
 from wildnav_format.camera import Camera, camera_columns
 from wildnav_format.description import CONVENTIONS, Description
-from wildnav_format.objects import GroundedObject
+from wildnav_format.objects import GroundedObject, ObjectTrack
+from wildnav_format.scene_tags import TAGS, SceneTags
 from wildnav_format.schema import FORMAT, FORMAT_VERSION, Row, Video
 
 
@@ -34,6 +39,15 @@ def frame_row(video: Video, pose: PosedFrame, camera: Camera, jpeg: bytes) -> Ro
         "objects": _object_rows(pose.objects),
         **camera_columns(camera, *Image.open(io.BytesIO(jpeg)).size),
     }
+
+
+def with_tracks_and_tags(frames: Iterable[Row], tracks: Iterable[Row], scenes: Iterable[Row]) -> Iterator[Row]:
+    """Joins a video's rows of frames, object_tracks and scene_embeddings into all that labels are made from."""
+    tracks_at = {t: list(rows) for t, rows in groupby(tracks, itemgetter("t"))}
+    tags_at = {row["t"]: {name: row[name] for name in TAGS} for row in scenes}
+    for frame in frames:
+        t, untracked = frame["t"], [] if frame["objects"] == [] else None
+        yield frame | {"tracks": tracks_at.get(t, untracked), "tags": tags_at.get(t - t % SCENE_STRIDE_S, {})}
 
 
 def posed_frame_of(frame: Row) -> PosedFrame:
@@ -92,11 +106,19 @@ def episode_row(video: Video, episode: Episode, explanation: Row) -> Row:
         "pose_confidence": episode.pose_confidence,
         "scale_source": episode.scale_source,
         "expected_error_m": episode.expected_error_m,
+        **dataclasses.asdict(episode.tags),
+        "object_tracks": msgspec.to_builtins(episode.tracks),
     }
 
 
-def embedding_row(video: Video, t: int, model: str, embedding: np.ndarray) -> Row:
-    return {"video_id": video.video_id, "city": video.city, "t": t, "model": model, "embedding": embedding.tolist()}
+def embedding_row(video: Video, t: int, model: str, embedding: np.ndarray, tags: SceneTags) -> Row:
+    row = {"video_id": video.video_id, "city": video.city, "t": t, "model": model, "embedding": embedding.tolist()}
+    return row | dataclasses.asdict(tags)
+
+
+def track_row(video: Video, t: int, object_index: int, track: ObjectTrack) -> Row:
+    row = {"video_id": video.video_id, "city": video.city, "t": t, "object_index": object_index}
+    return row | dataclasses.asdict(track)
 
 
 def describe(settings: dict[str, Any]) -> Description:

@@ -8,6 +8,7 @@ from wildnav_data.perceive.scene import PROMPTS, SCENE_STRIDE_S, Scene, Scenes
 from wildnav_data.perceive.settings import SCENE_CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import models_folder
 from wildnav_data.pipeline.stage import Footage, Image, ImageStage
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.schema import Video
 
 
@@ -49,3 +50,8 @@ def load_scenes(footage: Footage) -> Scenes:
 def load_embeddings(footage: Footage) -> dict[int, np.ndarray]:
     """By second, for those that have one."""
     return {second: scene.embedding for second, scene in load_scenes(footage).items()}
+
+
+def load_tags(footage: Footage) -> dict[int, SceneTags]:
+    """By second, for those that have an embedding."""
+    return {}
