@@ -12,18 +12,22 @@ from wildnav_data.settings import Settings
 from wildnav_format.objects import Detection, Detections
 from wildnav_format.schema import Video
 
-MIN_PERSON_SCORE = 0.01
-"""People are cached down to this score, so that another `blur_score` redoes only the blurring."""
+MIN_PERSON_SCORE, MIN_SCORE = 0.01, 0.05
+"""People and other things are cached down to these scores, so that other thresholds redo no detection."""
 
 
 class Detect(Detector):
     name = "detect"
-    reads = ("perceive.backend", "perceive.model", "perceive.precision", "perceive.size_px", "perceive.label_score")
+    version = 2
+    reads = ("perceive.backend", "perceive.model", "perceive.precision", "perceive.size_px")
     is_thread_safe = True
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._person_score = min(settings.perceive.blur_score, MIN_PERSON_SCORE)
+        self._min_scores = {
+            "blur_score": min(settings.perceive.blur_score, MIN_PERSON_SCORE),
+            "label_score": min(settings.perceive.label_score, MIN_SCORE),
+        }
         if uses_grounding_dino(settings):
             self.resources = Resources(gpus=1)
             self.batch_size = settings.perceive.batch_pictures
@@ -35,7 +39,7 @@ class Detect(Detector):
     def depends_on(self, video: Video) -> object:
         """A category's size or role does not decide the detector's answers."""
         words = [(each.name, each.prompts, each.synonyms) for each in self.settings.perceive.vocabulary]
-        return words, self._person_score, CONVERSION_VERSION
+        return words, self._min_scores, CONVERSION_VERSION
 
     def local_files(self) -> object:
         model = self.settings.perceive.model
@@ -44,7 +48,7 @@ class Detect(Detector):
     def setup(self) -> None:
         from wildnav_data.perceive.detector import load_detector
 
-        settings = self.settings.perceive.model_copy(update={"blur_score": self._person_score})
+        settings = self.settings.perceive.model_copy(update=self._min_scores)
         self._detector = load_detector(settings, models_folder(), self.settings.device)
 
     def process(self, footage: Footage, images: Sequence[Image]) -> Sequence[object]:
