@@ -45,6 +45,7 @@ class ObjectTrack:
     """Over the ground, along the axes of the object's x_m and y_m. None until it has been followed long enough."""
     velocity_y_mps: float | None = None
     velocity_error_mps: float | None = None
+    """The true velocity is within this of the given one about nine times in ten."""
 
 
 Detections = dict[int, list[Detection]]

@@ -39,7 +39,7 @@ MetaAction = Literal[
     "sidestep_right",
     "turn_back",
 ]
-Scenario = Literal["turn", "crowd", "close_person", "crossing", "detour"]
+Scenario = Literal["turn", "crowd", "close_person", "crossing", "detour", "following", "oncoming", "yielding"]
 Split = Literal["train", "val", "test", "mine", "tail_test"]
 Platform = Literal["walk", "drive", "robot"]
 

@@ -47,7 +47,7 @@ def scenarios(
         and abs(route_end) >= limits.baseline_m
         and abs(angle_deg(end, route_end)) > DETOUR_DEG,
     }
-    return tuple(scenario for scenario in SCENARIOS if applies[scenario])
+    return tuple(scenario for scenario in SCENARIOS if applies.get(scenario))
 
 
 def scenarios_detail(by_second: Mapping[int, Sequence[Scenario]]) -> str:
