@@ -35,7 +35,8 @@ REQUIRED = {
     "frames": [name for name in FRAMES.names if name != "objects"],
     "spans": ["city", "source", "start_s", "end_s", "verdict"],
     "videos": ["city", "source", "duration_s", "settings", "build_id"],
-    "scene_embeddings": TABLES["scene_embeddings"].names,
+    "scene_embeddings": ["city", "t", "model", "embedding"],
+    "object_tracks": ["city", "t", "object_index", "track_id"],
 }
 """The columns that are never null."""
 
