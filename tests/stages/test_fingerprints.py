@@ -28,12 +28,11 @@ DEFAULTS = {
     },
     ("rough_odometry", 2): {"video.clip_s": 60},
     ("prefilter", 1): {"screen.max_wait_s": 180},
-    ("detect", 1): {
+    ("detect", 2): {
         "perceive.backend": "closed-set",
         "perceive.model": "facebook/detr-resnet-50",
         "perceive.precision": "auto",
         "perceive.size_px": None,
-        "perceive.label_score": 0.9,
         "video.clip_s": 60,
         "video.picture_px": 640,
         "reconstruct.rate_hz": 10,
@@ -110,6 +109,7 @@ def rerun(before, after):
         ({"perceive": {"keep_faces": True}}, {}, {"anonymize"}),
         ({"perceive": {"blur_score": 0.05}}, {}, {"anonymize"}),
         ({"perceive": {"blur_score": 0.6}}, {}, {"anonymize"}),
+        ({"perceive": {"label_score": 0.5}}, {}, {"anonymize", *GEOMETRY}),
         ({"video": {"jpeg_quality": 50}}, {}, {"anonymize"}),
         ({"reconstruct": {"points": 300}}, {}, {"track", *GEOMETRY}),
         ({"perceive": {"detect": False}}, {}, {"detect", "anonymize", "scene", *GEOMETRY}),
