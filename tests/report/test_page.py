@@ -62,7 +62,7 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
         "split",
         "cluster",
         "cause",
-        "rarity",
+        "scene_rarity",
         "benchmark",
         "error_1",
         "speed",

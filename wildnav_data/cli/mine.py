@@ -56,6 +56,7 @@ def mine(
         mining.mine(options, on_progress)
     tail = Tail.open(out)
     _print_tails(tail.summary)
+    _print_rare(tail)
     _print_risk(tail)
     _print_causes(tail.summary)
     _print_clusters(tail)
@@ -74,22 +75,34 @@ def _print_tails(summary: "Summary") -> None:
     worst = " or ".join(
         name + (f" (from {threshold_m:.2f} m)" if threshold_m else "") for name, threshold_m in lines.items()
     )
-    say(f"Rare: {summary.rare:,}, the top {RARE_PERCENT}% by how unusual their objects and motion are.")
+    rare, both = summary.scene_rare or 0, summary.scene_rare_and_hard or 0
+    say(f"Rare scenes: {rare:,}, the top {RARE_PERCENT}% by how unusual their look, conditions and motion are.")
     say(
         f"Hard: {summary.hard:,}, the worst {HARD_PERCENT}% by {worst}. "
         f"Overlapping ones merge into {count(summary.events, 'event')}."
     )
-    if summary.hard and summary.rare:
-        both = summary.rare_and_hard
+    if summary.hard and rare:
         say(
-            f"{both / summary.hard:.0%} of the hard are rare (chance: {summary.rare / summary.episodes:.0%}), "
-            f"and {both / summary.rare:.0%} of the rare are hard:"
+            f"{both / summary.hard:.0%} of the hard are rare (chance: {rare / summary.episodes:.0%}), "
+            f"and {both / rare:.0%} of the rare are hard:"
         )
         say(f"  {both:,} rare and hard, where more footage should help")
         say(f"  {summary.hard - both:,} common but hard, where the policy or its inputs fall short")
-        say(f"  {summary.rare - both:,} rare but not hard")
+        say(f"  {rare - both:,} rare but not hard")
+    say(f"Rare by the paper's score, which grows with clutter: {summary.rare:,} ({summary.rare_and_hard:,} hard).")
     say(
         f"Suspect labels: {summary.suspect:,}, of which {summary.suspect_hard:,} are hard and not blamed on the policy."
+    )
+
+
+def _print_rare(tail: "Tail") -> None:
+    _print_table(
+        "The rarest scenes",
+        ["Rare for", "Episodes", "Videos", "The rarest"],
+        (
+            [row["name"], f"{row['episodes']:,}", f"{row['videos']:,}", row["example_id"]]
+            for row in tail.rare_scenes()[:MAX_ROWS]
+        ),
     )
 
 
@@ -130,8 +143,22 @@ def _print_clusters(tail: "Tail") -> None:
 
 
 def _print_collect(tail: "Tail") -> None:
+    from wildnav_data.longtail.coverage import TO_FILM, evidence
+
+    conditions = tail.table("coverage").to_pylist()
     _print_table(
         "What to film next",
+        ["Condition", "In the dataset, without tail_test", "ADE"],
+        (
+            [row["condition"], evidence(row), "-" if row["ade"] is None else f"{row['ade']:.2f} m"]
+            for row in conditions
+            if row["status"] in TO_FILM
+        ),
+    )
+    if unknown := [row["condition"] for row in conditions if row["status"] == "unknown"]:
+        say(f"Too few episodes have tags, detections or tracks to judge: {', '.join(unknown)}.")
+    _print_table(
+        "What to film next, going by the policy's errors",
         ["Action, and object if it matters", "Episodes", "Hard events", "ADE", "Most seen in"],
         (
             [row["pattern"], f"{row['episodes']:,}", f"{row['events']:,}", f"{row['ade']:.2f} m", row["city"]]

@@ -67,7 +67,8 @@ def cluster(features: Features, hard: HardSet, is_scored: np.ndarray, seed: int)
     from wildnav_data.longtail.embedding import propose
 
     weights = 1 / np.bincount(hard.window)[hard.window]
-    shares = features.frequency / len(is_scored)
+    unknown = [np.count_nonzero(~features.known[name]) if name in features.known else 0 for name in features.names]
+    shares = features.frequency / np.maximum(len(is_scored) - np.array(unknown), 1)
     positions, groups = propose(
         features.matrix[hard.rows], idf(features.frequency, len(is_scored)), weights, MIN_WINDOWS, seed
     )
@@ -103,7 +104,7 @@ class SignatureSearch:
 
     def __init__(self, features: Features, hard: HardSet, is_scored: np.ndarray, weights: np.ndarray) -> None:
         self._names, self._hard, self._is_scored, self._weights = features.names, hard, is_scored, weights
-        in_hard = features.matrix[hard.rows]
+        self._known, in_hard = features.known, features.matrix[hard.rows]
         # A joint feature is a place and an action together, which a signature can say itself.
         is_plain = np.array([not name.startswith(JOINT) for name in features.names])
         self._tested = np.flatnonzero(is_plain & (np.bincount(in_hard.indices, minlength=len(is_plain)) >= MIN_WINDOWS))
@@ -125,7 +126,16 @@ class SignatureSearch:
 
         confirmed, left = {}, self._is_scored
         min_rate = MIN_LIFT * self._rate(self._is_scored)
-        for core in sorted(cores, key=lambda core: (-votes[first[core]], -cores[core], core)):
+        proposed = sorted(cores, key=lambda core: (-votes[first[core]], -cores[core], core))
+        # A condition is one feature among many of objects, so its episodes may lie in no group together.
+        strengths = {
+            column: self._strength(self._is_scored & self._has(column), self._told(column, self._is_scored))
+            for column in self._tested.tolist()
+            if self._names[column] in self._known
+        }
+        alone = [(column,) for column in sorted(strengths, key=strengths.__getitem__, reverse=True)]
+        first |= {core: self._signature(core, self._is_scored) for core in alone}
+        for core in [*proposed, *alone]:
             # Judged again, since its features may have been hard only through a pattern that is now explained.
             if signature := first[core] and self._signature(core, left):
                 matching = self._matching(signature, left)
@@ -135,14 +145,20 @@ class SignatureSearch:
         return confirmed
 
     def _signature(self, core: Signature, among: np.ndarray) -> Signature:
-        min_rate = MIN_FEATURE_LIFT * self._rate(among)
-        having = {column: among & self._has(column) for column in core}
-        predictive = [c for c in core if self._rate(having[c]) >= min_rate and self._is_significant(having[c], among)]
+        predictive = [column for column in core if self._is_predictive(column, self._told(column, among))]
         names = {self._names[column] for column in predictive}
         signature = [column for column in predictive if names.isdisjoint(implied_by(self._names[column]))]
         while (column := self._refinement(self._matching(tuple(signature), among), core)) is not None:
             signature.append(column)
         return tuple(sorted(signature))
+
+    def _is_predictive(self, column: int, among: np.ndarray) -> bool:
+        having = among & self._has(column)
+        return self._rate(having) >= MIN_FEATURE_LIFT * self._rate(among) and self._is_significant(having, among)
+
+    def _told(self, column: int, among: np.ndarray) -> np.ndarray:
+        """Those of which the feature is known. Else daylight would be blamed wherever tagged videos are the harder."""
+        return among & self._known.get(self._names[column], among)
 
     def _refinement(self, matching: np.ndarray, core: Signature) -> int | None:
         """A finer feature, or one that is harmless alone, which makes failure likelier still.
@@ -151,7 +167,7 @@ class SignatureSearch:
         """
         members = matching[self._hard.rows].astype(float)
         usual = self._tested[members @ self._in_hard > members.sum() / 2].tolist()
-        strengths = [(self._strength(matching & self._has(column), matching), column) for column in {*core, *usual}]
+        strengths = [(self._strength(matching & self._has(c), self._told(c, matching)), c) for c in {*core, *usual}]
         strength, column = max(strengths, default=(0, None))
         return column if strength >= self._min_strength else None
 

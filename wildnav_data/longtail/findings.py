@@ -14,6 +14,7 @@ from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, MINING_SPLIT, PREDICT_
 from wildnav_data.longtail.patterns import risk_by_pattern, what_to_collect
 from wildnav_data.longtail.predictions import SAME_PLACE_M
 from wildnav_data.longtail.ranking import Features, HardSet
+from wildnav_data.longtail.scene_rarity import SceneRarity
 from wildnav_data.longtail.subsets import FrozenBenchmark
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Summary, table_of
 from wildnav_data.teacher.reflection import CAUSES
@@ -25,14 +26,19 @@ from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 class Findings:
     corpus: Corpus
     features: Features
+    scene_features: Features
     patterns: Categorical
     rarity: np.ndarray
+    """The paper's."""
     is_rare: np.ndarray
+    scenes: SceneRarity
+    is_scene_rare: np.ndarray
     is_hard: np.ndarray
     suspects: Categorical
     hard: HardSet
     attribution: Attribution
     clustering: Clustering
+    coverage: pa.Table
 
     @property
     def is_suspect(self) -> np.ndarray:
@@ -43,11 +49,14 @@ class Findings:
         enriched = enrichment(self.hard, self.clustering.labels, self.attribution.causes)
         return {
             "episodes": episodes,
-            "patterns": risk_by_pattern(self.corpus, self.patterns, self.is_rare, self.is_hard),
+            "patterns": risk_by_pattern(
+                self.corpus, self.patterns, hard=self.is_hard, rare=self.is_rare, scene_rare=self.is_scene_rare
+            ),
             "clusters": self._clusters(),
             "enrichment": pa.Table.from_pylist(enriched, TABLES["enrichment"]),
             "events": self._events(episodes),
             "collect": what_to_collect(self.corpus, self.patterns, self.hard, self.is_suspect),
+            "coverage": self.coverage,
         }
 
     def _episodes(self) -> pa.Table:
@@ -56,12 +65,17 @@ class Findings:
         in_hard = pa.array(np.cumsum(self.is_hard) - 1, mask=~self.is_hard)
         explanations = pa.array(self.attribution.explanations, pa.string())
         sources = Categorical(["geometry", "teacher"], explanations.is_valid().cast(pa.int32()).to_numpy())
+        reasons = pa.array(self.scenes.reasons(np.flatnonzero(self.is_scene_rare)), pa.list_(pa.string()))
         return table_of(
             "episodes",
             episode_id=corpus.ids,
             features=self.features.to_arrow(),
             rarity=self.rarity,
             is_rare=self.is_rare,
+            scene_features=self.scene_features.to_arrow(),
+            scene_rarity=self.scenes.score,
+            is_scene_rare=self.is_scene_rare,
+            rare_for=reasons.take(pa.array(np.cumsum(self.is_scene_rare) - 1, mask=~self.is_scene_rare)),
             is_hard=self.is_hard,
             cluster=pa.array(self.clustering.labels, pa.int32()).take(in_hard).fill_null(NO_CLUSTER),
             video_id=corpus.video_id.to_arrow(),
@@ -97,6 +111,7 @@ class Findings:
             events=distinct_by_group(labels, self.hard.event[members], size),
             videos=distinct_by_group(labels, corpus.video_id.codes[rows], size),
             rare=np.bincount(labels[self.is_rare[rows]], minlength=size),
+            scene_rare=np.bincount(labels[self.is_scene_rare[rows]], minlength=size),
             suspect=np.bincount(labels[self.is_suspect[rows]], minlength=size),
             hard_rate=[cluster.hard_rate for cluster in clusters],
             ade=mean_by_group(labels, corpus.ade[rows], size),
@@ -108,7 +123,7 @@ class Findings:
 
     def _events(self, episodes: pa.Table) -> pa.Table:
         hard, t = self.hard, self.corpus.t[self.hard.rows]
-        worst = episodes.drop_columns("features").take(hard.rows[hard.worst_of_events])
+        worst = episodes.drop_columns(["features", "scene_features"]).take(hard.rows[hard.worst_of_events])
         own = ("event", "video_id", "ade", "fde", "pattern", "cluster", "causes", "suspect")
         return table_of(
             "events",
@@ -132,6 +147,8 @@ def summarise(findings: Findings, **rest: Any) -> Summary:
         rare=_count(is_rare),
         hard=_count(is_hard),
         rare_and_hard=_count(is_rare & is_hard),
+        scene_rare=_count(findings.is_scene_rare),
+        scene_rare_and_hard=_count(findings.is_scene_rare & is_hard),
         suspect=_count(findings.is_suspect),
         suspect_hard=_count(findings.is_suspect & is_hard),
         events=len(by_event),
@@ -139,6 +156,7 @@ def summarise(findings: Findings, **rest: Any) -> Summary:
         ade=float(np.nanmean(corpus.ade)),
         fde=float(np.nanmean(corpus.fde)),
         rare_from=_lowest(findings.rarity[is_rare]),
+        scene_rare_from=_lowest(findings.scenes.score[findings.is_scene_rare]),
         hard_ade_from=_lowest(corpus.ade[ranking.worst(corpus.ade)]),
         hard_fde_from=_lowest(corpus.fde[ranking.worst(corpus.fde)]),
         causes={cause: events for cause, events in zip(CAUSES, by_event.sum(axis=0).tolist(), strict=True) if events},
@@ -184,13 +202,18 @@ def _count_stale(corpus: Corpus) -> int:
 
 def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | None]:
     corpus, attribution = findings.corpus, findings.attribution
-    undetected = _count(~corpus.had_detector)
+    undetected, unseen = _count(~corpus.had_detector), _count(corpus.had_detector & ~findings.scenes.has_look)
     unanswered = _count(~np.array(attribution.explanations, bool) & ~attribution.causes[:, BAD_LABEL])
     possible = {
         "detector": (
             undetected,
             f"{undetected:,} episodes were built without the detector, so only their motion counts towards rarity. "
             "Build them with --detect.",
+        ),
+        "scenes": (
+            unseen,
+            f"{unseen:,} episodes have no scene embedding, so how they look does not count towards their scene rarity. "
+            "Videos that an older wildnav built get one from `wildnav build --reprocess`.",
         ),
         "platforms": (
             "drive" in corpus.platform.names and len(corpus.platform.names) > 1,
@@ -206,7 +229,7 @@ def findings_notes(findings: Findings, teacher: str | None) -> dict[str, str | N
         ),
         "rare": (
             not findings.is_rare.any(),
-            "Nothing is rare: more than 5% of the episodes tie for the highest score.",
+            "Nothing is rare by the paper's score: more than 5% of the episodes tie for the highest score.",
         ),
         "hard": (not findings.is_hard.any(), "Nothing is hard: the highest errors tie, or are under a millimetre."),
         "clusters": (findings.clustering.note, findings.clustering.note),

@@ -8,7 +8,9 @@ import numpy as np
 from wildnav_data.longtail import ranking
 from wildnav_data.longtail.causes import BAD_LABEL, REASONS, TRUSTED, Attribution, geometric_causes, suspect_labels
 from wildnav_data.longtail.clusters import cluster, not_clustered
-from wildnav_data.longtail.corpus import Corpus, join
+from wildnav_data.longtail.conditions import read_conditions
+from wildnav_data.longtail.corpus import BENCHMARK_SPLIT, Corpus, join
+from wildnav_data.longtail.coverage import coverage
 from wildnav_data.longtail.findings import (
     Findings,
     benchmark_note,
@@ -20,7 +22,8 @@ from wildnav_data.longtail.findings import (
 )
 from wildnav_data.longtail.patterns import patterns_of
 from wildnav_data.longtail.predictions import Predictions, read_predictions
-from wildnav_data.longtail.ranking import features_of, merge_events
+from wildnav_data.longtail.ranking import features_of, joined, merge_events, scene_features_of
+from wildnav_data.longtail.scene_rarity import scene_rarity
 from wildnav_data.longtail.subsets import FrozenBenchmark, freeze, pool_of, sample_sets
 from wildnav_data.longtail.tail import BENCHMARK, Sets, TailFolder, set_path, table_bytes, table_path
 from wildnav_data.teacher.server import Server
@@ -105,13 +108,33 @@ def _find(
         attribution = _ask_teacher(options.teacher, snapshot, predictions, corpus, hard.rows, attribution, on_progress)
         suspects.codes[hard.rows[attribution.causes[:, BAD_LABEL] & ~is_suspect]] = REASONS.index("teacher")
 
+    on_progress("comparing scenes", 0)
+    shards, videos = [shard for shard in snapshot.shards() if shard.split != BENCHMARK_SPLIT], list(snapshot.videos)
+    everywhere = read_conditions(shards, videos, corpus.settings.perceive.vocabulary)
+    conditions, is_doubted = everywhere.at(corpus.video_id, corpus.t, videos), suspects.codes != TRUSTED
+    scenes, scene_features = scene_rarity(snapshot, corpus, conditions, is_doubted), scene_features_of(conditions)
+
     on_progress("clustering (slow the first time, while UMAP is compiled)", 0)
     if options.clusters:
-        clustering = cluster(features, hard, corpus.is_scored, options.seed)
+        clustering = cluster(joined(features, scene_features), hard, corpus.is_scored, options.seed)
     else:
         clustering = not_clustered(hard, "No clusters were looked for (--no-clusters).")
-    patterns, is_rare = patterns_of(corpus), ranking.rare(rarity)
-    return Findings(corpus, features, patterns, rarity, is_rare, is_hard, suspects, hard, attribution, clustering)
+    return Findings(
+        corpus=corpus,
+        features=features,
+        scene_features=scene_features,
+        patterns=patterns_of(corpus),
+        rarity=rarity,
+        is_rare=ranking.rare(rarity),
+        scenes=scenes,
+        is_scene_rare=ranking.rare(scenes.score),
+        is_hard=is_hard,
+        suspects=suspects,
+        hard=hard,
+        attribution=attribution,
+        clustering=clustering,
+        coverage=coverage(everywhere, conditions, corpus, hard, is_doubted),
+    )
 
 
 def _ask_teacher(

@@ -25,7 +25,8 @@ def patterns_of(corpus: Corpus) -> Categorical:
     return combined("{}{}".format, corpus.meta_action, Categorical(["", ", nothing detected", *suffixes.names], codes))
 
 
-def risk_by_pattern(corpus: Corpus, patterns: Categorical, is_rare: np.ndarray, is_hard: np.ndarray) -> pa.Table:
+def risk_by_pattern(corpus: Corpus, patterns: Categorical, **counted: np.ndarray) -> pa.Table:
+    """`counted` has, for each column that counts episodes, which ones."""
     scored, size = corpus.is_scored, len(patterns.names)
     groups = patterns.codes[scored]
     episodes = np.bincount(groups, minlength=size)
@@ -34,8 +35,7 @@ def risk_by_pattern(corpus: Corpus, patterns: Categorical, is_rare: np.ndarray, 
         "patterns",
         pattern=patterns.names,
         episodes=episodes,
-        hard=np.bincount(groups[is_hard[scored]], minlength=size),
-        rare=np.bincount(groups[is_rare[scored]], minlength=size),
+        **{name: np.bincount(groups[flags[scored]], minlength=size) for name, flags in counted.items()},
         share=share,
         ade=ade,
         fde=mean_by_group(groups, corpus.fde[scored], size),

@@ -1,7 +1,7 @@
 """The paper's two tails: the rarest 5% by their features, and the union of the worst 3% by ADE and by FDE."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import sparse
 
 from wildnav_data.episodes.cutting import EPISODE_STEPS
 from wildnav_data.longtail.columns import Categorical, argmax_by_group, combined
+from wildnav_data.longtail.conditions import UNKNOWN, Conditions, feature_name, in_words
 from wildnav_data.longtail.corpus import Corpus
 from wildnav_format.vocabulary import Direction, SpeedTrend
 
@@ -54,6 +55,8 @@ class Features:
     names: list[str]
     matrix: sparse.csr_array
     """Episodes by features; true where one has the other."""
+    known: dict[str, np.ndarray] = field(default_factory=dict)
+    """For the features of conditions, the episodes of which it is known whether they have them."""
 
     @property
     def frequency(self) -> np.ndarray:
@@ -76,14 +79,29 @@ def idf(frequency: np.ndarray, episodes: int) -> np.ndarray:
 def features_of(corpus: Corpus) -> Features:
     objects, episodes = corpus.objects, len(corpus)
     place = combined("{}/{}/{}".format, objects.category, objects.position, objects.depth)
-    blocks = [
+    return joined(
         _motion(corpus.meta_action),
         _block(objects.row, combined("object:{}".format, objects.category), episodes),
         _block(objects.row, combined("place:{}".format, place), episodes),
         _block(objects.row, combined((JOINT + "{}/{}").format, place, corpus.meta_action.take(objects.row)), episodes),
-    ]
+    )
+
+
+def scene_features_of(conditions: Conditions) -> Features:
+    """The features that the paper lacks."""
+    blocks, known = [], dict[str, np.ndarray]()
+    for kind, column in conditions.columns.items():
+        if kind != "action":
+            rows, names = np.flatnonzero(column.codes >= 0), [feature_name(kind, value) for value in column.names]
+            blocks.append(_block(rows, Categorical(names, column.codes[rows]), len(column.codes)))
+            known |= dict.fromkeys(names, column.codes != UNKNOWN)
+    return replace(joined(*blocks), known=known)
+
+
+def joined(*blocks: Features) -> Features:
     names = [name for block in blocks for name in block.names]
-    return Features(names, sparse.hstack([block.matrix for block in blocks], format="csr"))
+    known = {name: episodes for block in blocks for name, episodes in block.known.items()}
+    return Features(names, sparse.hstack([block.matrix for block in blocks], format="csr"), known)
 
 
 def implied_by(name: str) -> tuple[str, ...]:
@@ -96,7 +114,8 @@ def describe(name: str) -> str:
     kind, _, value = name.partition(":")
     if kind == "place":
         return "{} ({}, {})".format(*value.rsplit("/", 2))
-    return {"direction": f"going {value}", "speed": "steady speed" if value == "keep" else value}.get(kind, value)
+    words = {"direction": f"going {value}", "speed": "steady speed" if value == "keep" else value}
+    return words.get(kind) or in_words(name)
 
 
 def _motion(actions: Categorical) -> Features:
@@ -108,7 +127,7 @@ def _motion(actions: Categorical) -> Features:
 
 
 def _block(rows: np.ndarray, column: Categorical, episodes: int) -> Features:
-    entries = np.ones(len(rows), bool), (rows, column.codes)
+    entries = np.ones(len(rows), bool), (rows.astype(np.int32, copy=False), column.codes)
     return Features(column.names, sparse.csr_array(entries, shape=(episodes, len(column.names))))
 
 

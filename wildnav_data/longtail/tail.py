@@ -1,6 +1,7 @@
 """The files that `wildnav mine` writes: schemas, reading and replacing. docs/mine.md explains every column."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from wildnav_data.io.output import OutputFolder
 from wildnav_data.io.store import Store
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import size_and_sha256
+from wildnav_format.schema import Row
 
 SUMMARY = "tail.json"
 BENCHMARK = "benchmark.parquet"
@@ -49,6 +51,10 @@ TABLES = {
         reflection=_TEXT,
         map_x=_NUMBER,
         map_y=_NUMBER,
+        scene_features=_TEXTS,
+        scene_rarity=_NUMBER,
+        is_scene_rare=_FLAG,
+        rare_for=_TEXTS,
     ),
     "patterns": _table(
         pattern=_TEXT,
@@ -60,6 +66,7 @@ TABLES = {
         fde=_NUMBER,
         risk=_NUMBER,
         risk_share=_NUMBER,
+        scene_rare=_COUNT,
     ),
     "clusters": _table(
         cluster=_COUNT,
@@ -76,6 +83,7 @@ TABLES = {
         map_x=_NUMBER,
         map_y=_NUMBER,
         example_id=_TEXT,
+        scene_rare=_COUNT,
     ),
     "enrichment": _table(
         cluster=_COUNT,
@@ -115,6 +123,17 @@ TABLES = {
         city=_TEXT,
         example_id=_TEXT,
     ),
+    "coverage": _table(
+        condition=_TEXT,
+        status=_TEXT,
+        episodes=_COUNT,
+        videos=_COUNT,
+        known=_COUNT,
+        unknown=_COUNT,
+        events=_COUNT,
+        ade=_NUMBER,
+        example_id=_TEXT,
+    ),
 }
 
 
@@ -146,6 +165,9 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     rare: int
     hard: int
     rare_and_hard: int
+    scene_rare: int | None = None
+    """None in a tail from before the scene rarity, which lacks its columns and the coverage too."""
+    scene_rare_and_hard: int | None = None
     suspect: int
     suspect_hard: int
     events: int
@@ -153,6 +175,7 @@ class Summary(msgspec.Struct, frozen=True, kw_only=True):
     ade: float
     fde: float
     rare_from: float | None
+    scene_rare_from: float | None = None
     hard_ade_from: float | None
     hard_fde_from: float | None
     teacher: str | None
@@ -206,8 +229,28 @@ class Tail:
 
     def table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         """Each of `TABLES` is always there, though it may have no rows. Most of episodes' size is its features."""
+        if name == "coverage" and self.summary.scene_rare is None:
+            return TABLES[name].empty_table()
         with self.store.open(table_path(name)) as file:
             return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
+
+    def rare_scenes(self) -> list[Row]:
+        """The rare scenes by what they are rare for, with the rarest episode of each. The rarest come first."""
+        if not self.summary.scene_rare:
+            return []
+        table = self.table("episodes", ["episode_id", "video_id", "scene_rarity", "is_scene_rare", "rare_for"])
+        groups = defaultdict(list)
+        for row in table.filter(table["is_scene_rare"]).sort_by([("scene_rarity", "descending")]).to_pylist():
+            groups[frozenset(row["rare_for"])].append(row)
+        return [
+            {
+                "name": " + ".join(rows[0]["rare_for"]),
+                "episodes": len(rows),
+                "videos": len({row["video_id"] for row in rows}),
+                "example_id": rows[0]["episode_id"],
+            }
+            for rows in groups.values()
+        ]
 
 
 def _read_summary(store: Store) -> Summary:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_data.longtail.columns import argmax_by_group
+from wildnav_data.longtail.coverage import TO_FILM, evidence
 from wildnav_data.longtail.tail import NO_CLUSTER, TABLES, Tail, table_path
 from wildnav_data.report.facets import Facet, Value, any_of, binned, label_of, one_of, rows_by_name, scene_label
 from wildnav_data.report.sql import Paths, contains, equals, last_part, listed_in, literal
@@ -17,10 +18,11 @@ from wildnav_format.errors import UsageError
 from wildnav_format.schema import Row
 
 AGAIN = "Mine this dataset, or give the one that was mined."
-LISTED_PATTERNS, WORST_EVENTS = 25, 8
+LISTED_PATTERNS, WORST_EVENTS, RAREST_SCENES = 25, 8, 8
 MAP_GRID = 600
 """Points that share a square of the cluster map at this resolution are drawn once."""
 SHOWN = ["rarity", "is_rare", "is_hard", "cluster", "ade", "pattern", "suspect", "causes", "cause_source", "reflection"]
+SHOWN_OF_SCENES = ["scene_rarity", "is_scene_rare", "rare_for"]
 WORST_IN_CLUSTER = (
     f"cluster != {NO_CLUSTER} QUALIFY row_number() OVER (PARTITION BY cluster, event ORDER BY ade DESC, episode_id) = 1"
 )
@@ -33,6 +35,11 @@ SETS = {
     "rare_easy": ("Rare, not hard", {"is_rare": True, "is_hard": False}),
     "common_easy": ("Neither rare nor hard", {"is_rare": False, "is_hard": False}),
 }
+"""In these, `is_scene_rare` stands for `is_rare` if the tail has it."""
+
+
+def _shown(tail: Tail) -> list[str]:
+    return SHOWN if tail.summary.scene_rare is None else SHOWN + SHOWN_OF_SCENES
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,8 @@ class MinedTail:
     """Each of those episodes' row in the statistics. Removed ones are in neither."""
     events: np.ndarray
     """The row of each event's worst episode, worst first."""
+    rarest: np.ndarray
+    """The row of the rarest episode of each kind of rare scene, rarest first."""
 
     @classmethod
     def read(cls, stats: Statistics, tail: Tail, location: str, paths: Paths) -> "MinedTail":
@@ -53,7 +62,7 @@ class MinedTail:
                 tail.table(name, [])
             except (pa.ArrowException, OSError) as error:
                 raise UsageError(f"{table_path(name)} in {location} cannot be read ({error}). Mine again.") from None
-        episodes = tail.table("episodes", ["episode_id", *SHOWN, "event", "map_x", "map_y"])
+        episodes = tail.table("episodes", ["episode_id", *_shown(tail), "event", "map_x", "map_y"])
         rows = stats.rows_of_own(episodes["episode_id"], location, AGAIN)
         episodes, rows = episodes.filter(pa.array(rows >= 0)), rows[rows >= 0]
         # Another build of the same videos has the same ids. A pattern begins with its episode's meta-action.
@@ -61,7 +70,20 @@ class MinedTail:
         if not actions.equals(stats.table["meta_action"].take(rows).cast(pa.string())):
             raise UsageError(f"{location} is from another build of these videos, with other meta-actions. {AGAIN}")
         events = stats.rows_of(tail.table("events", ["example_id"])["example_id"])
-        return cls(stats, tail, paths, episodes, rows, events[events >= 0])
+        rarest = stats.rows_of(pa.chunked_array([[row["example_id"] for row in tail.rare_scenes()]], pa.string()))
+        return cls(stats, tail, paths, episodes, rows, events[events >= 0], rarest[rarest >= 0][:RAREST_SCENES])
+
+    @property
+    def rarity(self) -> str:
+        """The column that the page goes by. Older tails have only the paper's."""
+        return "scene_rarity" if "scene_rarity" in self.episodes.column_names else "rarity"
+
+    @property
+    def orders(self) -> dict[str, tuple[str, np.ndarray]]:
+        labels = {"rarity": "Rarest by the paper's score"} | {self.rarity: "Rarest"}
+        return {"mined_error": ("Worst when mined", -self.measure("ade"))} | {
+            column: (label, -self.measure(column)) for column, label in reversed(labels.items())
+        }
 
     @property
     def cluster_events(self) -> np.ndarray:
@@ -75,20 +97,23 @@ class MinedTail:
         return self.stats.scatter(self.rows, self.episodes[column].to_numpy(), np.nan)
 
     def facets(self) -> list[Facet]:
-        causes = [
-            (Value(name, label_of(name), self._where(contains("causes", name))), self.rows[found])
-            for name, found in rows_by_name(self.episodes["causes"]).items()
-        ]
+        of_scenes = []
+        if self.rarity == "scene_rarity":
+            of_scenes.append(self._listed("rare_for", "Rare for", "rare_for"))
+            of_scenes.append(
+                binned(self.rarity, "Scene rarity", "", self.measure(self.rarity), self._where, self.rarity)
+            )
         patterns = [row["pattern"] for row in self._first("patterns")]
         suspect_reasons = sorted(self.episodes["suspect"].drop_null().unique().to_pylist())
         return [
             self._sets(),
             self._clusters(),
-            any_of("cause", "Cause", causes, len(self.stats)),
+            self._listed("cause", "Cause", "causes"),
             self._named("pattern", "Pattern", patterns),
             self._collect(),
             self._named("suspect", "Doubt about the label", suspect_reasons),
-            binned("rarity", "Rarity", "", self.measure("rarity"), self._where, "rarity"),
+            *of_scenes,
+            binned("rarity", "The paper's rarity", "", self.measure("rarity"), self._where, "rarity"),
             binned("mined_error", "Error (ADE) when mined", "m", self.measure("ade"), self._where, "ade"),
             *([self._benchmark()] if self.tail.summary.benchmark else []),
         ]
@@ -96,7 +121,8 @@ class MinedTail:
     def strata(self, facets: dict[str, Facet]) -> Iterator[np.ndarray]:
         """What can be clicked besides the facets' own values: the worst events, the cells and the bubbles."""
         yield from self.events[:WORST_EVENTS, None]
-        for rows in facets["rarity"].groups():
+        yield from self.rarest[:, None]
+        for rows in facets[self.rarity].groups():
             yield from facets["mined_error"].crossed(rows)
         yield from facets["cause"].crossed(self.events)
         for rows in facets["cluster"].crossed(self.cluster_events):
@@ -106,22 +132,35 @@ class MinedTail:
 
     def described(self, facets: dict[str, Facet]) -> Row:
         summary = msgspec.to_builtins(self.tail.summary)
-        return {name: summary[name] for name in ("splits", "causes", "notes", "sets", "rare_from", "hard_ade_from")} | {
+        conditions = self.tail.table("coverage").to_pylist()
+        clusters = self.tail.table("clusters").to_pylist()
+        return {name: summary[name] for name in ("splits", "causes", "notes", "sets", "hard_ade_from")} | {
+            "rarity": self.rarity,
+            "rare_from": summary["scene_rare_from" if self.rarity == "scene_rarity" else "rare_from"],
             "policy": last_part(summary["policy"]),
             "teacher": summary["teacher"] and last_part(summary["teacher"]),
             "removed": summary["episodes"] - len(self.rows),
-            "cells": self._cells(facets["rarity"], facets["mined_error"]),
+            "cells": self._cells(facets[self.rarity], facets["mined_error"]),
             "map": self._map(),
-            "clusters": [row | {"name": scene_label(row["name"])} for row in self.tail.table("clusters").to_pylist()],
+            "clusters": [
+                row | {"name": scene_label(row["name"]), "rare": row.get("scene_rare", row["rare"])} for row in clusters
+            ],
             "enrichment": self.tail.table("enrichment").to_pylist(),
             "patterns": self._first("patterns"),
             "collect": self._first("collect"),
+            "lacks": [
+                {"condition": label_of(row["condition"]), "evidence": evidence(row), "ade": row["ade"]}
+                for row in conditions
+                if row["status"] in TO_FILM
+            ],
+            "unknown": [row["condition"] for row in conditions if row["status"] == "unknown"],
+            "rarest": self.stats.table["episode_id"].take(self.rarest).to_pylist(),
             "worst": self.stats.table["episode_id"].take(self.events[:WORST_EVENTS]).to_pylist(),
         }
 
     def sampled(self, sample: np.ndarray) -> dict[int, Row]:
         chosen = np.flatnonzero(np.isin(self.rows, sample))
-        shown = self.episodes.select(SHOWN).take(chosen).to_pylist()
+        shown = self.episodes.select(_shown(self.tail)).take(chosen).to_pylist()
         found = [row | {"pattern_label": scene_label(row["pattern"])} for row in shown]
         return dict(zip(self.rows[chosen].tolist(), found, strict=True))
 
@@ -132,8 +171,14 @@ class MinedTail:
         return listed_in(self.paths.table(self.tail.store.root, f"/{table_path(table)}"), condition, column)
 
     def _sets(self) -> Facet:
-        members = []
-        for name, (label, flags) in SETS.items():
+        members, sets = [], SETS
+        if self.rarity == "scene_rarity":
+            sets = {
+                name: (label, {key.replace("is_rare", "is_scene_rare"): value for key, value in flags.items()})
+                for name, (label, flags) in SETS.items()
+            }
+            sets["paper_rare"] = ("Rare by the paper's score", {"is_rare": True})
+        for name, (label, flags) in sets.items():
             holds = np.ones(len(self.rows), bool)
             for column, wanted in flags.items():
                 holds &= self.episodes[column].to_numpy() == wanted
@@ -169,6 +214,13 @@ class MinedTail:
                 Value(str(NO_CLUSTER), "Hard, in no cluster", self._where(f"is_hard AND cluster = {NO_CLUSTER}"))
             )
         return one_of("cluster", "Cluster", values, self.stats.scatter(self.rows, numbers, -1))
+
+    def _listed(self, key: str, title: str, column: str) -> Facet:
+        members = [
+            (Value(name, label_of(name), self._where(contains(column, name))), self.rows[found])
+            for name, found in rows_by_name(self.episodes[column]).items()
+        ]
+        return any_of(key, title, members, len(self.stats))
 
     def _named(self, column: str, title: str, names: list[str]) -> Facet:
         values = [Value(name, scene_label(name), self._where(equals(column, name))) for name in names]

@@ -139,10 +139,7 @@ def _write_statistics(
         **{policy.error_key: (f"Worst for {policy.name}", -policy.ade) for policy in policies},
     }
     if mined:
-        orders |= {
-            "mined_error": ("Worst when mined", -mined.measure("ade")),
-            "rarity": ("Rarest", -mined.measure("rarity")),
-        }
+        orders |= mined.orders
     ranks = np.transpose([keys[sample].argsort(kind="stable").argsort() for _, keys in orders.values()]).tolist()
     ids = stats.table["episode_id"].take(sample).to_pylist()
     columns = {key: facet.column for key, facet in facets.items()} | {"t": stats["t"].astype(np.uint32)}

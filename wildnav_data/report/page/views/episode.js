@@ -158,14 +158,17 @@ function labelsPanel(episode) {
 
 function episodeTailPanel(tail) {
   const { rarity, is_rare, is_hard, cluster, pattern, pattern_label, suspect, causes, cause_source, reflection } = tail;
-  const set = `${is_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
+  const { scene_rarity, is_scene_rare = is_rare, rare_for } = tail;
+  const set = `${is_scene_rare ? "rare" : "common"}_${is_hard ? "hard" : "easy"}`;
   const judge = html("small", cause_source === "teacher" ? "as judged by the teacher" : "from geometric checks alone");
   return panel(
     "In the long tail",
     null,
     facts([
       ["Kind", facetLink("set", set)],
-      ["Rarity", number(rarity, 2)],
+      ["Scene rarity", scene_rarity !== undefined && number(scene_rarity, 2)],
+      ["Rare for", rare_for && rare_for.join(", ")],
+      ["The paper's rarity", number(rarity, 2)],
       ["Pattern", facetValue("pattern", pattern) ? facetLink("pattern", pattern) : pattern_label],
       ["Cluster", cluster >= 0 && facetLink("cluster", String(cluster))],
       [

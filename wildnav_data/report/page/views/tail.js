@@ -9,7 +9,9 @@ async function tailView() {
   if (!summary.tail) return [heading("Long tail"), noTail()];
   const tail = await load("tail");
   const lead =
-    "Rare episodes have the 5% least usual mixes of objects and motion. " +
+    (tail.rarity === "rarity"
+      ? "Rare episodes have the 5% least usual mixes of objects and motion. "
+      : "Rare episodes are the 5% least usual in their look, conditions and motion. ") +
     `Hard ones are the worst 3% by ADE or by FDE, for the policy ${tail.policy}.`;
   const removed = `${counted(tail.removed, "mined episode")} left the dataset since. The tables still count them.`;
   return [
@@ -18,10 +20,11 @@ async function tailView() {
     Object.entries(tail.notes).map(([topic, text]) => !PLACED_NOTES.includes(topic) && notice(text)),
     tailTiles(tail),
     columns(rarityPanel(tail), clusterMapPanel(tail)),
+    tail.rarest.length > 0 && (await rarestScenes(tail)),
     tail.worst.length > 0 && (await worstEvents(tail)),
     tail.clusters.length > 0 && [clustersPanel(tail), enrichmentPanel(tail)],
     columns(causesPanel(tail), html("div.stack", doubtsPanel(), benchmarkPanel(tail))),
-    columns(patternsPanel(tail), collectPanel(tail)),
+    columns(html("div.stack", patternsPanel(tail), collectPanel(tail)), lacksPanel(tail)),
   ];
 }
 
@@ -50,10 +53,13 @@ function hardTile() {
   return { ...setTile("hard", "Hard episodes", `${number(setSize("rare_hard"))} of them rare`), href: address("tail") };
 }
 
-function tailTiles({ splits, rare_from }) {
+function tailTiles({ splits, rarity, rare_from }) {
   return tiles([
     setTile("mined", "Episodes mined", Object.keys(splits).join(", "), {}),
-    setTile("rare", "Rare", rare_from !== null && `rarity of ${number(rare_from, 1)} or more`, { order: "rarity" }),
+    setTile("rare", "Rare", rare_from !== null && `${words(rarity).toLowerCase()} of ${number(rare_from, 1)} or more`, {
+      order: rarity,
+    }),
+    rarity !== "rarity" && setTile("paper_rare", "Rare by the paper", "grows with clutter", { order: "rarity" }),
     setTile("hard", "Hard", `${percent(setSize("rare_hard"), setSize("hard"))} of them rare`),
     setTile("events", "Hard events", "overlapping episodes, merged"),
     setTile("doubted", "Hard, label doubted", "perhaps not the policy's fault"),
@@ -98,6 +104,19 @@ function clusterMapPanel(tail) {
     clusterMap(tail),
     html("div.legend", tail.clusters.slice(0, CLUSTER_COLOURS.length).map(clusterName)),
   );
+}
+
+async function rarestScenes({ rarest }) {
+  const choices = { set: "rare", order: "scene_rarity" };
+  const more = link(episodesAddress(choices), `All ${counted(setSize("rare"), "rare episode")} →`);
+  const reason = ({ id, label, count }) =>
+    link(episodesAddress({ rare_for: id, order: choices.order }), `${label}: ${number(count)}`);
+  const reasons = facetOf("rare_for").values.toSorted((one, other) => other.count - one.count);
+  return [
+    html("div.spread.under", html("h2", "The rarest scenes, one of each kind"), more),
+    html("p.tags", "Rare for", reasons.map(reason)),
+    await episodeCards(rarest, choices),
+  ];
 }
 
 async function worstEvents({ worst }) {

@@ -4,8 +4,8 @@
 const CLUSTER_COLOURS = ["#12a38d", "#e0663f", "#4f8ae8", "#c45fc0", "#c9a019", "#7c6be0", "#6ba53a", "#e2557f"];
 const ENRICHMENT_SCALE = [0.25, 0.5, 1, 2, 4];
 
-function rarityGrid({ cells, rare_from, hard_ade_from }) {
-  const [across, up] = [facetOf("rarity"), facetOf("mined_error")];
+function rarityGrid({ cells, rarity: key, rare_from, hard_ade_from }) {
+  const [across, up] = [facetOf(key), facetOf("mined_error")];
   const most = largest(cells.map(({ count }) => count));
   const cell = ({ x, y, count, hard }) => {
     const [rarity, error] = [across.values[x], up.values[y]];
@@ -17,7 +17,7 @@ function rarityGrid({ cells, rare_from, hard_ade_from }) {
     const title = `Rarity ${rarity.label}, ADE ${error.label}: ${counted(count, "episode")}, ${number(hard)} hard`;
     // Hundreds of stops would trap the keyboard. The four counts below lead to the same episodes.
     return html("a", {
-      href: episodesAddress({ rarity: rarity.id, mined_error: error.id }),
+      href: episodesAddress({ [key]: rarity.id, mined_error: error.id }),
       title,
       style,
       tabindex: -1,

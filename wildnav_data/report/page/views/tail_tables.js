@@ -56,8 +56,26 @@ function patternsPanel({ patterns }) {
   );
 }
 
+function lacksPanel({ lacks, unknown }) {
+  const tableColumns = [
+    ["Condition", ({ condition }) => condition, "text"],
+    ["In the dataset", ({ evidence }) => evidence, "text"],
+    ["ADE (m)", ({ ade }) => ade !== null && number(ade, 2), "number"],
+  ];
+  return (
+    lacks.length + unknown.length > 0 &&
+    panel(
+      "What to film next",
+      "What is missing, hard or scarce in all splits but tail_test.",
+      lacks.length > 0 && table(tableColumns, lacks),
+      unknown.length > 0 &&
+        html("p", `Too few episodes have tags, detections or tracks to judge: ${unknown.join(", ")}.`),
+    )
+  );
+}
+
 function collectPanel({ collect }) {
-  const title = "What to film next";
+  const title = "What to film next, going by the policy's errors";
   if (!collect.length) return panel(title, "No pattern has both a high error and enough hard events to be sure of it.");
   const hard = ({ rank, events }) =>
     link(episodesAddress({ collect: rank, set: "hard", ...WORST_FIRST }), number(events));
