@@ -4,13 +4,15 @@ import cmath
 import csv
 import math
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_format.objects import GroundedObject
+from wildnav_format.objects import GroundedObject, ObjectTrack
+from wildnav_format.scene_tags import SceneTags
 
 
 def path(speeds_mps, headings_deg=0.0):
@@ -42,6 +44,15 @@ def posed_frames(points, yaws=0.0, start_s=0, segment=0, objects=lambda t: None)
 
 def cut(walk, video_id="video", city="Oslo", platform="walk", forced_split=None, **settings):
     return list(cut_episodes(walk, video_id, city, platform, forced_split, EpisodeSettings(**settings)))
+
+
+def episode_among(objects, points=None, camera_deg=0, platform="walk", tags=None):
+    """The first episode of a walk. An object may be paired with its velocity, as x + iy."""
+    pairs = [each if isinstance(each, tuple) else (each, None) for each in objects or ()]
+    tracks = [ObjectTrack(n) if v is None else ObjectTrack(n, v.real, v.imag, 0.15) for n, (_, v) in enumerate(pairs)]
+    known = {} if objects is None else {"objects": [thing for thing, _ in pairs], "tracks": tracks}
+    walk = posed_frames(path([1.3] * 9) if points is None else points, math.radians(camera_deg))
+    return cut([replace(frame, tags=tags or SceneTags(), **known) for frame in walk], platform=platform)[0]
 
 
 def wander(seed, seconds, speed_mps=1.3):

@@ -161,15 +161,13 @@ def test_own_categories_are_located_by_their_height(read):
 
 
 def test_own_categories_reach_tags_and_rationales(read):
-    objects = [seen("tactile strip", 3), seen("lantern", 4), seen("tuk-tuk", 6, 1.2)]
+    objects = [seen("tactile strip", 3), seen("lantern", 4), seen("tuk-tuk", 6, 0.8)]
     walk = posed_frames(path([1.3] * 9), objects=lambda t: objects)
     (episode,) = cut_episodes(walk, "video", "Oslo", "walk", None, EpisodeSettings(), read(OWN))
     analysis = write_rationale(episode).analysis
     assert episode.scenarios == ("crossing",)
-    assert analysis.traversable_space == "Within 10 m I detect a tuk-tuk in my path."
-    assert analysis.interaction_rules == (
-        "I should use the tactile strip if I cross the road and watch for moving vehicles."
-    )
+    assert analysis.traversable_space == "Within 10 m I detect a tuk-tuk directly ahead."
+    assert analysis.interaction_rules == "I should use the tactile strip if I cross the road."
 
 
 def test_the_odometry_distrusts_what_the_user_says_moves(read):

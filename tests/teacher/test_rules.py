@@ -1,37 +1,61 @@
 import math
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import get_args
 
 import pytest
 
-from tests.episodes.walks import cut, path, posed_frames, seen, wander
+from tests.episodes.walks import cut, episode_among, path, seen, wander
 from wildnav_data.perceive.vocabulary import URBAN
-from wildnav_data.teacher.rules import counted, write_rationale
+from wildnav_data.teacher.rules import write_rationale
+from wildnav_format.scene_tags import SceneTags
 
 STRAIGHT = path([1.3] * 9)
 
 
-def rationale(objects, points=STRAIGHT, camera_deg=0, platform="walk"):
-    walk = posed_frames(points, math.radians(camera_deg), objects=objects if callable(objects) else lambda t: objects)
-    return write_rationale(cut(walk, platform=platform)[0])
+def rationale(objects, points=STRAIGHT, **options):
+    return write_rationale(episode_among(objects, points, **options))
 
 
 def test_a_whole_rationale():
-    def objects(t):
-        return [seen("person", 11 - 2 * t), seen("bench", 6, -2), seen("traffic light", 20, 4)]
-
-    assert rationale(objects, path([1.3] * 40, [0] * 5 + [40] * 35)).text().splitlines() == [
-        "Perception: person (center, near); bench (right, mid); traffic light (left, far).",
-        "Analysis: I am walking at about 1.3 m/s. I see a person. "
-        "The distance to the nearest person has shrunk from about 11 m to about 3 m. "
+    objects = [(seen("person", 3), -1.2), seen("bench", 6, -2), (seen("car", 7, 3), 0), seen("traffic light", 20, 4)]
+    tags = SceneTags("night", "rain", "street", "sidewalk")
+    assert rationale(objects, path([1.3] * 40, [0] * 5 + [40] * 35), tags=tags).text().splitlines() == [
+        "Perception: person (center, near); bench (right, mid); car (left, mid); traffic light (left, far).",
+        "Analysis: I am walking at about 1.3 m/s. I am on a sidewalk in a street, at night in the rain. "
+        "A person directly ahead is coming towards me. A car on my left is parked or waiting. "
         "The goal is about 18 m away, ahead and to the left. "
-        "Within 10 m I detect a person in my path, and a bench to the right of my path. "
+        "Within 10 m I detect a person directly ahead, a car on my left, and a bench on my right. "
         "I should check the traffic light before crossing a road and leave room when passing people. "
-        "The first thing in my path is a person, about 3 m ahead. "
-        "At this speed I would reach that spot in about 2 seconds, so there is a risk of collision.",
+        "A person is about 3 m ahead. If I kept straight on, we would meet in a second or so, "
+        "so there is a risk of collision.",
         "Planning: I will bear left at a steady speed. In five seconds I will be about 6 m from here "
-        "(ahead and to the left) and about 12 m from the goal. Action: left_keep.",
+        "and about 12 m from the goal. Action: left_keep.",
     ]
+
+
+@pytest.mark.parametrize("tag", fields(SceneTags), ids=lambda tag: tag.name)
+def test_each_tag_has_words_of_its_own(tag):
+    values = get_args(get_args(tag.type)[0])
+    said = {rationale(None, tags=SceneTags(**{tag.name: value})).analysis.scene_evolution for value in (None, *values)}
+    assert len(said) == len(values) + 1
+
+
+def test_only_moving_vehicles_are_traffic():
+    parked, passing = (rationale([(seen("car", 6, -1.5), velocity)]).analysis for velocity in (0, 8))
+    assert "A car on my right is parked" in parked.scene_evolution
+    assert "traffic" not in parked.interaction_rules
+    assert parked.collision_risk == "Nothing that I detect nearby is directly ahead."
+    assert "A car on my right is going my way" in passing.scene_evolution
+    assert "moving traffic" in passing.interaction_rules
+
+
+def test_a_plan_never_names_both_sides():
+    for camera_deg in (-20, 0, 20):
+        walk = [replace(frame, yaw=frame.yaw + math.radians(camera_deg)) for frame in wander(4, 300)]
+        for episode in cut(walk):
+            sides = set(re.findall("left|right", write_rationale(episode).planning.text))
+            assert sides == set(re.findall("left|right", episode.meta_action))
 
 
 def test_what_happens_next_changes_only_the_plan():
@@ -49,7 +73,7 @@ def test_not_looking_differs_from_seeing_nothing():
     blind, empty = rationale(None).analysis, rationale([]).analysis
     assert blind.traversable_space == "The space ahead was not checked for obstacles."
     assert blind.collision_risk == "The risk of a collision is unknown."
-    assert empty.traversable_space == "Within 10 m I detect no obstacle on the ground."
+    assert empty.traversable_space == "I detect no obstacle, though I do not look for walls or kerbs."
 
 
 def test_the_plan_gives_no_cause():
@@ -63,16 +87,23 @@ def test_the_plan_gives_no_cause():
 def test_my_path_is_where_i_go_and_not_where_the_camera_looks():
     in_image_centre, on_course = seen("bench", 6, 0), seen("person", 5.8, -1.55)
     analysis = rationale([in_image_centre, on_course], camera_deg=15).analysis
-    assert analysis.traversable_space == "Within 10 m I detect a person in my path, and a bench to the left of my path."
+    assert analysis.traversable_space == "Within 10 m I detect a person directly ahead, and a bench on my left."
+    assert "looking to the right of where I am going" in rationale(None, camera_deg=-30).analysis.scene_evolution
 
 
 @pytest.mark.parametrize(
     ("thing", "words"),
     [
         (seen("bollard", 2), "risk of collision"),
-        (seen("bollard", 8), "reach that spot in about 6 seconds."),
-        (seen("bus", 6, 1.2), "first thing in my path is a bus"),
-        (seen("dog", 2, 1.2), "A dog is about 2 m away and could move into my path."),
+        (seen("bollard", 5), "I would get there in about 4 seconds."),
+        (seen("bollard", 8), "About 8 m ahead is a bollard."),
+        (seen("bus", 6, 0.7), "About 6 m ahead is a bus, whose motion I cannot tell."),
+        (seen("dog", 2, 1.2), "A dog is close on my left"),
+        ((seen("person", 2), 0), "risk of collision"),
+        ((seen("person", 2), 1.2), "I am following a person about 2 m ahead, and need only keep my distance."),
+        ((seen("person", 2), 0.6), "I am catching up with a person"),
+        ((seen("person", 4, 4), -1.3j), "is crossing to the right, and may come close in about 3 seconds."),
+        ((seen("person", 4, 4), 1.3j), "Nothing that I detect nearby"),
         (seen("bench", 2, 1.2), "Nothing that I detect nearby"),
         (seen("traffic light", 3), "Nothing that I detect nearby"),
     ],
@@ -106,8 +137,3 @@ def test_sentences_are_well_formed_and_claim_only_what_was_seen(platform):
         assert [one.category for one in written.perception] == [one.category for one in episode.objects]
         in_history = {one.category for frame in episode.history_objects for one in frame}
         assert {one.name for one in URBAN if re.search(rf"\b{one.name}\b", written.text())} <= in_history
-
-
-def test_counting():
-    cases = [("person", 0), ("animal", 1), ("bus", 2), ("bench", 3), ("person", 12)]
-    assert [counted(*case) for case in cases] == ["no people", "an animal", "two buses", "three benches", "12 people"]

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from wildnav_data.episodes.episode import Episode
 from wildnav_data.teacher.checks import check_rationale, hindsight_failures
+from wildnav_data.teacher.claims import fact_failures
 from wildnav_data.teacher.conversation import (
     PLATFORM_NOUNS,
     Conversation,
@@ -21,9 +22,10 @@ from wildnav_data.teacher.conversation import (
     prompt,
 )
 from wildnav_data.teacher.rationale import DISTANCES_M, SIDES_DEG, Analysis, Planning, Rationale
-from wildnav_data.teacher.rules import perceive
+from wildnav_data.teacher.rules import analyse, perceive
 from wildnav_data.teacher.settings import TeacherSettings
 from wildnav_format.objects import GroundedObject
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.vocabulary import HISTORY_STEPS
 
 RATIONALE_SOURCE = "teacher"
@@ -56,7 +58,10 @@ class RationaleRequest:
             prompt("rationale", version).substitute(_meanings(episode)),
             *self.images[:HISTORY_STEPS],
             prompt("rationale_observed", version).substitute(
-                history=path_text(episode.history), goal=point_text(episode.goal), objects=objects_text(episode.objects)
+                history=path_text(episode.history),
+                goal=point_text(episode.goal),
+                objects=objects_text(episode.objects),
+                facts=_facts(episode, version),
             ),
             *self.images[HISTORY_STEPS:],
             prompt("rationale_evidence", version).substitute(meta_action=episode.meta_action),
@@ -77,10 +82,20 @@ class RationaleRequest:
             *(f"schema: {name}: not a sentence" for name, text in texts if len(_WORD.findall(text)) < 2),
             *failures,
             *hindsight_failures(rationale, self.episode.history_objects, self.future_objects, self.episode.vocabulary),
+            *dict.fromkeys(fact_failures(rationale, self.episode)),
         ]
 
     def _with_perception(self, answer: dict[str, Any]) -> dict[str, Any]:
         return answer | {"perception": perceive(self.episode.observation)}
+
+
+def _facts(episode: Episode, version: int) -> str:
+    """Empty without tracks and tags. So a question about older footage stays the same, and its answer is kept."""
+    if not episode.tracks and episode.tags == SceneTags():
+        return ""
+    analysis = analyse(episode.observation)
+    facts = analysis.scene_evolution, analysis.goal_location, analysis.traversable_space, analysis.collision_risk
+    return "\n" + prompt("rationale_facts", version).substitute(facts=" ".join(facts)).rstrip()
 
 
 def _meanings(episode: Episode) -> dict[str, object]:

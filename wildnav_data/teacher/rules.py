@@ -1,31 +1,19 @@
-"""Writes rationales by rule, putting the observed facts into words.
+"""Writes rationales by rule, putting the facts into words.
 
-The analysis is given only an Observation, so it cannot know what happened next. A detector misses things, knows no
-walls or kerbs, and does not track people. So it says what was detected, never that a way is clear or that someone is
-approaching. The plan says what was done and where it led. It gives no cause, since none was observed.
+The analysis is given only an Observation, so it cannot know what happened next. A detector misses things and knows no
+walls or kerbs, so nothing is counted, and no way is called clear. The plan says what was done and where it led. It
+gives no cause, since none was observed.
 """
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from wildnav_data.episodes.episode import Episode, Observation
-from wildnav_data.episodes.geometry import (
-    FORWARD,
-    THRESHOLDS,
-    Thresholds,
-    angle_deg,
-    as_points,
-    camera_faces,
-    relative_to,
-    speeds_mps,
-    travel_direction,
-)
-from wildnav_data.episodes.meta_actions import speed_trend
+from wildnav_data.episodes.geometry import FORWARD, THRESHOLDS, angle_deg, as_points
+from wildnav_data.episodes.object_motion import ObjectMotion, is_moving
 from wildnav_data.episodes.sampling import has_arrived
 from wildnav_data.episodes.scenarios import CROWD_PEOPLE
-from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_data.teacher.facts import BODIES, Facts, Obstacle, Side, facts_of
 from wildnav_data.teacher.rationale import (
     DISTANCES_M,
     SIDES_DEG,
@@ -35,18 +23,51 @@ from wildnav_data.teacher.rationale import (
     Planning,
     Rationale,
 )
-from wildnav_format.objects import PERSON, GroundedObject
+from wildnav_format.objects import PERSON
+from wildnav_format.scene_tags import SceneTags
 from wildnav_format.vocabulary import FUTURE_STEPS, MetaAction, Platform
 
 RATIONALE_SOURCE = "rules"
 
-_VEHICLE_EXTRA_HALF_WIDTH_M = 0.75
 _MAX_RULES = 3
-_NOTABLE_CHANGE_IN_PEOPLE = 2
-"""A change of one is as often the detector's as the street's."""
+_MAX_MOTIONS = 3
 _IMMINENT_S = 2.5
 
-_IN_PATH, _LEFT, _RIGHT = "in my path", "to the left of my path", "to the right of my path"
+_VERBS: dict[Platform, str] = {"walk": "walking", "robot": "moving", "drive": "driving"}
+_SIDES: dict[Side, str] = {"ahead": "directly ahead", "left": "on my left", "right": "on my right"}
+_MOTIONS: dict[ObjectMotion, str] = {
+    "standing": "not moving",
+    "moving": "moving",
+    "same_way": "going my way",
+    "oncoming": "coming towards me",
+    "crossing_left": "crossing to the left",
+    "crossing_right": "crossing to the right",
+}
+_SURFACES = {
+    "sidewalk": "on a sidewalk",
+    "road": "on a road",
+    "crosswalk": "at a pedestrian crossing",
+    "paving": "on paving",
+    "unpaved": "on unpaved ground",
+    "snow": "on snow",
+}
+_PLACES = {
+    "street": "in a street",
+    "alley": "in an alley",
+    "square": "in a square",
+    "market": "in a market",
+    "park": "in a park",
+    "waterfront": "by the water",
+    "indoors": "indoors",
+}
+_TIMES = {"day": "by day", "dusk": "at dusk", "night": "at night"}
+_WEATHERS = {
+    "clear": "in clear weather",
+    "overcast": "under clouds",
+    "rain": "in the rain",
+    "snow": "in snowy weather",
+    "fog": "in fog",
+}
 _DIRECTIONS = {
     "sharp_left": "turn sharply left",
     "left": "bear left",
@@ -63,36 +84,12 @@ _ACTIONS: dict[str, str] = {
     "sidestep_right": "move over to the right",
     "turn_back": "turn back",
 }
-_NUMBERS = {0: "no", 2: "two", 3: "three", 4: "four", 5: "five", 6: "six", 7: "seven", 8: "eight", 9: "nine"}
 _PLURALS = {PERSON: "people"}
-
-
-class _Body(NamedTuple):
-    verb: str
-    half_width_m: float
-    """Something as wide as a person is in the way if its centre is this near the line of travel."""
-    close_m: float
-    look_ahead_m: float
-    """At least; farther where five seconds cover more."""
-
-
-_BODIES: dict[Platform, _Body] = {
-    "walk": _Body("walking", 0.75, 3, 10),
-    "robot": _Body("moving", 0.75, 3, 10),
-    "drive": _Body("driving", 1.25, 6, 30),
-}
-
-
-class _Obstacle(NamedTuple):
-    seen: GroundedObject
-    along_m: float
-    where: str
-    moves: bool
 
 
 def write_rationale(episode: Episode) -> Rationale:
     observation = episode.observation
-    return Rationale(perception=perceive(observation), analysis=_analyse(observation), planning=_plan(episode))
+    return Rationale(perception=perceive(observation), analysis=analyse(observation), planning=_plan(episode))
 
 
 def perceive(observation: Observation) -> list[PerceivedObject]:
@@ -104,52 +101,55 @@ def perceive(observation: Observation) -> list[PerceivedObject]:
     ]
 
 
-def _analyse(observation: Observation) -> Analysis:
-    limits, body = THRESHOLDS[observation.platform], _BODIES[observation.platform]
-    history, objects = as_points(observation.history), observation.history_objects[-1]
-    speeds = speeds_mps(history, limits)
-    speed_mps = speeds[-1] if speeds[-1] >= limits.standing_mps else 0.0
-    evolution = [_own_motion(speeds, body, limits), *_people_over_time(observation.history_objects)]
-
-    if objects is None:
-        space = "The space ahead was not checked for obstacles."
-        risk = "The risk of a collision is unknown."
-    else:
-        reach_m = 5 * math.ceil(max(body.look_ahead_m, FUTURE_STEPS * speed_mps) / 5)
-        obstacles = _obstacles(objects, _line_of_travel(history, limits), reach_m, body, observation.vocabulary)
-        space, risk = _traversable_space(obstacles, reach_m), _collision_risk(obstacles, speed_mps, body)
+def analyse(observation: Observation) -> Analysis:
+    facts = facts_of(observation)
     return Analysis(
-        scene_evolution=" ".join(evolution),
+        scene_evolution=" ".join([*_own_motion(facts, observation), *_others_motion(facts)]),
         goal_location=_goal_location(observation),
-        traversable_space=space,
-        interaction_rules=_interaction_rules(
-            objects or [], limits.crossing_m, observation.platform, observation.vocabulary
-        ),
-        collision_risk=risk,
+        traversable_space=_traversable_space(facts),
+        interaction_rules=_interaction_rules(facts, observation),
+        collision_risk=_collision_risk(facts, observation.platform),
     )
 
 
-def _own_motion(speeds: Sequence[float], body: _Body, limits: Thresholds) -> str:
-    trend = speed_trend(speeds[0], speeds[-1:], limits)
-    if speeds[-1] < limits.standing_mps:
-        return "I have just come to a stop." if trend == "slow_down" else "I am standing still."
-    change = {"keep": "", "slow_down": ", slower than a moment ago", "speed_up": ", faster than a moment ago"}[trend]
-    return f"I am {body.verb} at about {speeds[-1]:.1f} m/s{change}."
-
-
-def _people_over_time(frames: Sequence[list[GroundedObject] | None]) -> list[str]:
-    if frames[0] is None or frames[-1] is None:
-        return []
-    before, now = ([seen.distance_m for seen in frame if seen.category == PERSON] for frame in (frames[0], frames[-1]))
-    if abs(len(now) - len(before)) >= _NOTABLE_CHANGE_IN_PEOPLE:
-        said = [f"Four seconds ago I saw {counted(PERSON, len(before))}; now I see {counted(PERSON, len(now))}."]
+def _own_motion(facts: Facts, observation: Observation) -> Iterator[str]:
+    if facts.speed_mps:
+        change = {"keep": "", "slow_down": ", slower than a moment ago", "speed_up": ", faster than a moment ago"}
+        yield f"I am {_VERBS[observation.platform]} at about {facts.speed_mps:.1f} m/s{change[facts.trend]}."
     else:
-        said = [f"I see {counted(PERSON, len(now))}."] if now else []
-    if before and now and min(before) - min(now) >= max(2, min(before) / 3):
-        said.append(
-            f"The distance to the nearest person has shrunk from {_metres(min(before))} to {_metres(min(now))}."
-        )
-    return said
+        yield "I have just come to a stop." if facts.trend == "slow_down" else "I am standing still."
+    if facts.looks != "ahead":
+        yield f"I am looking to the {facts.looks} of where I am going."
+    if scene := _scene(observation.tags):
+        yield f"I am {scene}."
+
+
+def _scene(tags: SceneTags) -> str:
+    where = _SURFACES.get(tags.surface or ""), _PLACES.get(tags.place or "")
+    when = _TIMES.get(tags.time_of_day or ""), _WEATHERS.get(tags.weather or "")
+    return ", ".join(filter(None, (" ".join(filter(None, words)) for words in (where, when))))
+
+
+def _others_motion(facts: Facts) -> Iterator[str]:
+    movers = [each for each in facts.obstacles or () if each.category.moves and each.distance_m <= 2 * facts.reach_m]
+    if _is_crowd(movers):
+        yield "There are many people around."
+    groups: dict[tuple[str, ObjectMotion], list[Obstacle]] = {}
+    for each in movers:
+        if each.motion != "unknown":
+            groups.setdefault((each.category.name, each.motion), []).append(each)
+    for (name, motion), group in list(groups.items())[:_MAX_MOTIONS]:
+        sides = {each.side for each in group}
+        where = f" {_SIDES[group[0].side]}" if len(sides) == 1 else ""
+        # Others of its kind may do otherwise, unseen.
+        subject = f"some {_named(name, 2)}{where} are" if len(group) > 1 else f"{_named(name)}{where} is"
+        # A few seconds do not tell parking from a red light.
+        is_parked = motion == "standing" and group[0].category.role in ("vehicle", "two_wheeler")
+        yield _sentence(f"{subject} {'parked or waiting' if is_parked else _MOTIONS[motion]}")
+
+
+def _is_crowd(obstacles: Iterable[Obstacle]) -> bool:
+    return sum(each.category.name == PERSON for each in obstacles) >= CROWD_PEOPLE
 
 
 def _goal_location(observation: Observation) -> str:
@@ -159,78 +159,80 @@ def _goal_location(observation: Observation) -> str:
     return f"The goal is {_metres(abs(goal))} away, {_bearing(goal)}."
 
 
-def _line_of_travel(history: Sequence[complex], limits: Thresholds) -> complex:
-    """The direction of travel, or the camera's just after a corner, when the former still points the old way."""
-    direction = travel_direction(history, limits)
-    return direction if camera_faces(direction) else FORWARD
-
-
-def _obstacles(
-    objects: Sequence[GroundedObject], line: complex, reach_m: int, body: _Body, vocabulary: Vocabulary
-) -> list[_Obstacle]:
-    """What stands on the ground within reach, in the order in which it would be passed."""
-    obstacles = []
-    for seen in objects:
-        category = vocabulary[seen.category]
-        if seen.distance_m <= reach_m and category.placement == "standing":
-            point = relative_to(complex(seen.x_m, seen.y_m), line)
-            half_width_m = body.half_width_m + (_VEHICLE_EXTRA_HALF_WIDTH_M if category.role == "vehicle" else 0)
-            in_path = point.real > 0 and abs(point.imag) <= half_width_m
-            where = _IN_PATH if in_path else _LEFT if point.imag > 0 else _RIGHT
-            obstacles.append(_Obstacle(seen, point.real, where, category.moves))
-    return sorted(obstacles, key=lambda obstacle: obstacle.along_m)
-
-
-def _traversable_space(obstacles: Sequence[_Obstacle], reach_m: int) -> str:
+def _traversable_space(facts: Facts) -> str:
+    if facts.obstacles is None:
+        return "The space ahead was not checked for obstacles."
+    if not facts.obstacles:
+        return "I detect no obstacle, though I do not look for walls or kerbs."
+    near = [each for each in facts.obstacles if each.distance_m <= facts.reach_m]
+    if not near:
+        first = facts.obstacles[0]
+        return f"The nearest thing that I detect is {_named(first.category.name)}, {_metres(first.distance_m)} away."
     found = [
-        f"{_tally(categories)} {where}"
-        for where in (_IN_PATH, _LEFT, _RIGHT)
-        if (categories := [obstacle.seen.category for obstacle in obstacles if obstacle.where == where])
+        f"{_listed([_named(*pair) for pair in counts.items()])} {words}"
+        for side, words in _SIDES.items()
+        if (counts := Counter(each.category.name for each in near if each.side == side))
     ]
     if len(found) > 1:
         found[-1] = f"and {found[-1]}"
-    return f"Within {reach_m} m I detect {', '.join(found) or 'no obstacle on the ground'}."
+    return f"Within {facts.reach_m} m I detect {', '.join(found)}."
 
 
-def _collision_risk(obstacles: Sequence[_Obstacle], speed_mps: float, body: _Body) -> str:
-    if first := next((obstacle for obstacle in obstacles if obstacle.where == _IN_PATH), None):
-        what = f"The first thing in my path is {counted(first.seen.category)}, {_metres(first.along_m)} ahead"
-        if not speed_mps:
-            return f"{what}, which matters once I move off."
-        seconds = first.along_m / speed_mps
-        when = "a second or so" if seconds < 1.5 else f"about {round(seconds)} seconds"
-        warning = ", so there is a risk of collision" if seconds <= _IMMINENT_S else ""
-        return f"{what}. At this speed I would reach that spot in {when}{warning}."
-    movers = [obstacle.seen for obstacle in obstacles if obstacle.moves]
-    nearest = min(movers, key=lambda seen: seen.distance_m, default=None)
-    if nearest and nearest.distance_m <= body.close_m:
-        return _sentence(
-            f"{counted(nearest.category)} is {_metres(nearest.distance_m)} away and could move into my path"
-        )
-    return "Nothing that I detect nearby is in my path."
+def _collision_risk(facts: Facts, platform: Platform) -> str:
+    if facts.obstacles is None:
+        return "The risk of a collision is unknown."
+    meetings = [(each.meets_in_s, each) for each in facts.obstacles if each.meets_in_s is not None]
+    if soon := [pair for pair in meetings if pair[0] <= FUTURE_STEPS]:
+        return _meeting(*min(soon, key=lambda pair: pair[0]))
+    near = [each for each in facts.obstacles if each.distance_m <= facts.reach_m]
+    if first := next((each for each in near if each.side == "ahead"), None):
+        what, distance = _named(first.category.name), _metres(first.distance_m)
+        if first.motion == "same_way" and facts.speed_mps:
+            return f"I am following {what} {distance} ahead, and need only keep my distance."
+        motion = ", whose motion I cannot tell" if first.motion == "unknown" else f", {_MOTIONS[first.motion]}"
+        return _sentence(f"{distance} ahead is {what}{motion if first.category.moves else ''}")
+    for close in near:
+        if close.distance_m <= BODIES[platform].close_m and close.motion != "standing":
+            return _sentence(f"{_named(close.category.name)} is close {_SIDES[close.side]}, so I should leave room")
+    return "Nothing that I detect nearby is directly ahead."
 
 
-def _interaction_rules(
-    objects: Sequence[GroundedObject], reach_m: float, platform: Platform, vocabulary: Vocabulary
-) -> str:
+def _meeting(seconds: float, obstacle: Obstacle) -> str:
+    what, distance = _named(obstacle.category.name), _metres(obstacle.distance_m)
+    when = "a second or so" if seconds < 1.5 else f"about {round(seconds)} seconds"
+    if obstacle.motion == "same_way":
+        return f"I am catching up with {what} {distance} ahead."
+    if obstacle.motion in ("crossing_left", "crossing_right"):
+        return _sentence(f"{what} {distance} away is {_MOTIONS[obstacle.motion]}, and may come close in {when}")
+    outcome = "we would meet" if obstacle.motion == "oncoming" else "I would get there"
+    warning = ", so there is a risk of collision" if seconds <= _IMMINENT_S else ""
+    return _sentence(f"{what} is {distance} ahead. If I kept straight on, {outcome} in {when}{warning}")
+
+
+def _interaction_rules(facts: Facts, observation: Observation) -> str:
     """The customs that something in view calls for, out of those that hold in every country."""
-    categories = [seen.category for seen in objects if seen.distance_m <= reach_m]
+    platform, reach_m = observation.platform, THRESHOLDS[observation.platform].crossing_m
+    names = [seen.category for seen in observation.history_objects[-1] or () if seen.distance_m <= reach_m]
+    nearest = {observation.vocabulary[name].role: name for name in reversed(names)}
+    obstacles = [each for each in facts.obstacles or () if each.distance_m <= reach_m]
+    moving = {each.category.role for each in obstacles if is_moving(each.motion)}
     driving, rules = platform == "drive", []
-    nearest = {vocabulary[name].role: name for name in reversed(categories)}
     if "signal" in nearest:
         rules.append(f"check the {nearest['signal']} before {'passing it' if driving else 'crossing a road'}")
     if crosswalk := nearest.get("crosswalk"):
         rules.append(f"be ready to stop at the {crosswalk}" if driving else f"use the {crosswalk} if I cross the road")
-    if PERSON in categories:
-        crowded = categories.count(PERSON) >= CROWD_PEOPLE
-        if platform == "walk":
-            rules.append("be ready to slow down in the crowd" if crowded else "leave room when passing people")
-        else:
-            rules.append("give way to people")
-    if "vehicle" in nearest:
-        rules.append("keep a safe distance from other vehicles" if driving else "watch for moving vehicles")
-    if "two_wheeler" in nearest:
-        rules.append("watch for anything on two wheels")
+    elif observation.tags.surface == "crosswalk":
+        rules.append("be ready to stop at the crossing" if driving else "watch the traffic at the crossing")
+    if PERSON in names and platform == "walk":
+        rules.append("be ready to slow down in the crowd" if _is_crowd(obstacles) else "leave room when passing people")
+    elif PERSON in names:
+        rules.append("give way to people")
+    if "vehicle" in nearest and driving:
+        rules.append("keep a safe distance from other vehicles")
+    elif "vehicle" in moving:
+        rules.append("watch the moving traffic")
+    if "two_wheeler" in moving:
+        rules.append("leave room for riders")
     if "sign" in nearest:
         rules.append(f"heed the {nearest['sign']} if it applies to me")
     return f"I should {_listed(rules[:_MAX_RULES] or ['give way to anyone who comes close'])}."
@@ -258,12 +260,13 @@ def _side(end: complex) -> EndSide:
 
 
 def _plan_text(action: MetaAction, end: complex | None, goal: complex, arrival_m: float) -> str:
+    """It gives no bearing: the action goes by the direction of travel, and a bearing by the camera's."""
     opening = f"I will {_ACTIONS[action]}."
     if end is None:
         return opening if action == "wait" else f"{opening} In five seconds I will be about where I am now."
     remaining_m = abs(goal - end)
     progress = "at the goal" if remaining_m <= arrival_m else f"{_metres(remaining_m)} from the goal"
-    return f"{opening} In five seconds I will be {_metres(abs(end))} from here ({_bearing(end)}) and {progress}."
+    return f"{opening} In five seconds I will be {_metres(abs(end))} from here and {progress}."
 
 
 def _metres(distance_m: float) -> str:
@@ -286,20 +289,15 @@ def _bearing(point: complex) -> str:
     return next((words for limit_deg, words in sectors if abs(bearing_deg) <= limit_deg), "directly behind")
 
 
-def counted(category: str, count: int = 1) -> str:
+def _named(category: str, count: int = 1) -> str:
+    """Such as "a bench", or "benches"."""
     if count == 1:
         return f"{'an' if category[0] in 'aeiou' else 'a'} {category}"
-    plural = _PLURALS.get(category, category + ("es" if category.endswith(("s", "x", "ch", "sh")) else "s"))
-    return f"{_NUMBERS.get(count, count)} {plural}"
+    return _PLURALS.get(category, category + ("es" if category.endswith(("s", "x", "ch", "sh")) else "s"))
 
 
 def _listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
-
-
-def _tally(categories: Iterable[str]) -> str:
-    """Counts categories in words, such as "three people, a car and a bench"."""
-    return _listed([counted(category, count) for category, count in Counter(categories).most_common()])
 
 
 def _sentence(words: str) -> str:
