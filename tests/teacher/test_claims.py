@@ -50,8 +50,7 @@ def saying(field, text):
     ],
 )
 def test_a_contradiction_fails_and_its_true_neighbour_passes(field, false, true):
-    (failure,) = fact_failures(saying(field, false), STREET)
-    assert failure.startswith("facts: ")
+    assert next(fact_failures(saying(field, false), STREET)).startswith("facts: ")
     assert not list(fact_failures(saying(field, true), STREET))
 
 

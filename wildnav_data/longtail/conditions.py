@@ -130,7 +130,9 @@ def _traffic(table: pa.Table, shard: Shard, movers: Sequence[str], marks_crossin
 
     seen = objects.filter(tracks.is_valid()).flatten()
     category, rows = _codes(pa.chunked_array([seen.field("category")]), movers), pc.list_parent_indices(tracks)
-    is_near = seen.field("distance_m").to_numpy(False) <= NEAR_SHARE * THRESHOLDS[cast(Platform, shard.platform)].crossing_m
+    is_near = (
+        seen.field("distance_m").to_numpy(False) <= NEAR_SHARE * THRESHOLDS[cast(Platform, shard.platform)].crossing_m
+    )
     moves = is_near & (category >= 0) & (np.hypot(x_mps, y_mps) - MOVING_ERRORS * error_mps >= MIN_MOVING_MPS)
     rows, nearest = np.unique(rows.to_numpy()[moves], return_index=True)
     codes[MOVING][rows] = category[moves][nearest]

@@ -11,7 +11,7 @@ from wildnav_data.episodes.episode import Episode
 from wildnav_data.episodes.object_motion import is_moving
 from wildnav_data.teacher.facts import Facts, Obstacle, facts_of
 from wildnav_data.teacher.rationale import Rationale
-from wildnav_data.teacher.words import mentions, plain
+from wildnav_data.teacher.words import RIDDEN, mentions, plain
 from wildnav_format.objects import PERSON
 
 GOAL_ASIDE_DEG = 8
@@ -93,6 +93,7 @@ def _others_motion(clause: str, facts: Facts, episode: Episode) -> Iterator[str]
     if len(named) != 1:  # or it is unclear which of them does it
         return
     word, categories = named[0]
+    categories = {RIDDEN[word]} if word in RIDDEN else categories  # a rider moves as what is ridden does
     alike = [each for each in facts.obstacles or () if each.category.name in categories]
     for side, other in (("left", "right"), ("right", "left")):
         if re.search(rf"\bon (?:the|my) {side}\b", clause):

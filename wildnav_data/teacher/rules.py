@@ -50,6 +50,7 @@ _SURFACES = {
     "paving": "on paving",
     "unpaved": "on unpaved ground",
     "snow": "on snow",
+    "floor": "on a floor",
 }
 _PLACES = {
     "street": "in a street",
