@@ -122,6 +122,15 @@ class GroundTruth(NamedTuple):
     yaw: np.ndarray
 
 
+class TrueObject(NamedTuple):
+    """In the axes of the camera's ground, as x + iy."""
+
+    detection: Detection
+    identity: bytes
+    position_m: complex
+    velocity_mps: complex
+
+
 @dataclass(frozen=True, slots=True)
 class Walk:
     """A simulated walk, which gives the frame, the boxes and the true pose at any time."""
@@ -155,6 +164,19 @@ class Walk:
 
     def boxes(self, t: float) -> list[Detection]:
         return self._view(t).boxes()
+
+    def objects(self, t: float) -> list[TrueObject]:
+        """What each of `boxes` shows."""
+        _, x, y, yaw = map(float, self.truth(t))
+        now, before = (self.town.around(x, y, when).props for when in (t, t - STEP_S))
+        here, there = ((props["x"] - x + 1j * (props["y"] - y)) * np.exp(-1j * yaw) for props in (now, before))
+        return [
+            # Nothing else has the same size and colours.
+            TrueObject(
+                box, now["scale"][i].tobytes() + now["paints"][i].tobytes(), here[i], (here[i] - there[i]) / STEP_S
+            )
+            for i, box in self._view(t).boxes_by_prop().items()
+        ]
 
     def truth(self, times: ArrayLike) -> GroundTruth:
         return self._pose(np.asarray(times, dtype=float))[0]

@@ -40,21 +40,25 @@ def noisy_boxes(walk: Walk, times=None):
 class Solved:
     """A video whose cache holds everything that does not depend on what the user gives."""
 
-    def __init__(self, video, detections, settings):
+    def __init__(self, video, detections, settings, cache_folder=None):
+        """With None for detections, the detector runs."""
         self._folder, self._settings = TemporaryDirectory(), settings
-        self._cache = Cache.at(self._folder.name)
+        self._cache = Cache.at(str(cache_folder or self._folder.name))
         self._video_id, version = self._cache.identify(video)
         self._file = VideoFile(video, version)
         probed = _run_until(Probe, footage := self._footage())
         self.info, self.clips = probed.info, probed.clips
-        for clip in self.clips if footage.stages(Detect) else ():
+        for clip in self.clips if footage.stages(Detect) and detections is not None else ():
             owned = {second: found for second, found in detections.items() if clip.start_s <= second < clip.end_s}
             footage.entry(Detect, clip).save(owned)
         _run_until(Odometry, footage)
 
     def screened(self, fov_deg=None, height_m=None, platform="walk") -> Screened:
+        return self.screened_footage(fov_deg, height_m, platform).load(Screen, Screened)
+
+    def screened_footage(self, fov_deg=None, height_m=None, platform="walk"):
         footage = self._footage(given_fov_deg=fov_deg, given_camera_height_m=height_m, platform=platform)
-        return _run_until(Screen, footage).load(Screen, Screened)
+        return _run_until(Screen, footage)
 
     def _footage(self, **values):
         video = Video(video_id=self._video_id, source=self._file.path.name, **values)

@@ -9,9 +9,14 @@ import numpy as np
 from wildnav_data.perceive.closed_set import ModelCard, OnnxDetector
 from wildnav_data.perceive.converted import converted
 from wildnav_data.perceive.settings import CONVERSION_VERSION, GROUNDING_DINO, PerceiveSettings, model_identity
-from wildnav_format.objects import PERSON, Detection
+from wildnav_format.objects import PERSON, Box, Detection
 
 SAME_OBJECT_OVERLAP, SAME_BOX_OVERLAP = 0.4, 0.8
+LIKELY_SHARE, POSSIBLE_SHARE = 0.83, 0.55
+"""Of `label_score`. A detector doubts what the image cuts off, and people who hide each other."""
+MIN_LIKELY_HEIGHT = 0.12
+MIN_COMPANY = 3
+MAX_COVERED = 0.65
 
 
 class Detector(Protocol):
@@ -37,6 +42,32 @@ def confident(detections: Iterable[Detection], settings: PerceiveSettings) -> li
     return kept
 
 
+def candidates(detections: Iterable[Detection], settings: PerceiveSettings) -> tuple[list[Detection], list[Detection]]:
+    """Those that are labelled in any case, and those that are if they continue a track. Each object is there once.
+
+    The first are the confident ones, with likely vehicles that are near and likely people among others.
+    """
+    min_score, vocabulary = POSSIBLE_SHARE * settings.label_score, settings.vocabulary
+    ranked = sorted((one for one in detections if one.score >= min_score), key=lambda one: -one.score)
+    labelled = confident(ranked, settings)
+    possible: list[Detection] = []
+    people = [one for one in labelled if one.category == PERSON]
+    for one in ranked:
+        category, kept = vocabulary[one.category], [*labelled, *possible]
+        if one.score >= settings.label_score or not category.moves or any(_same_object(one, other) for other in kept):
+            continue
+        # A part of something, or a box around two.
+        alike = [other for other in kept if vocabulary[other.category].kind == category.kind]
+        if any(max(_covered(one, other), _covered(other, one)) > MAX_COVERED for other in alike):
+            continue
+        is_large = one.score >= LIKELY_SHARE * settings.label_score and one.box[3] - one.box[1] >= MIN_LIKELY_HEIGHT
+        # What shows between people is often taken for a truck.
+        is_vehicle = category.role == "vehicle" and sum(_covered(one, other) for other in people) < MAX_COVERED / 2
+        is_in_company = one.category == PERSON and len(people) >= MIN_COMPANY
+        (labelled if is_large and (is_vehicle or is_in_company) else possible).append(one)
+    return labelled, possible
+
+
 def _same_object(first: Detection, second: Detection) -> bool:
     if first.category == second.category:
         return overlap(first, second) >= SAME_OBJECT_OVERLAP
@@ -46,9 +77,21 @@ def _same_object(first: Detection, second: Detection) -> bool:
 
 def overlap(first: Detection, second: Detection) -> float:
     """Intersection over union of two boxes."""
-    a, b = first.box, second.box
-    shared = max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
-    return shared and shared / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared)
+    shared = _shared_area(first.box, second.box)
+    return shared and shared / (_area(first.box) + _area(second.box) - shared)
+
+
+def _covered(one: Detection, by: Detection) -> float:
+    shared = _shared_area(one.box, by.box)
+    return shared and shared / _area(one.box)
+
+
+def _shared_area(a: Box, b: Box) -> float:
+    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+
+
+def _area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
 
 
 def prepared_model(settings: PerceiveSettings, cache_dir: Path) -> tuple[Path, ModelCard]:

@@ -28,21 +28,51 @@ class _Cue(NamedTuple):
     """The standard deviation of the distance's logarithm."""
 
 
+class Outline(NamedTuple):
+    """A box as seen from the camera. Slopes are rise over distance."""
+
+    bearing_rad: float
+    foot_slope: float
+    top_slope: float
+    width_rad: float
+    feet_seen: bool
+    top_seen: bool
+    sides_seen: bool
+
+
 def locate(detections: Sequence[Detection], camera: Camera, vocabulary: Vocabulary) -> list[GroundedObject]:
     """Every detection with its place on the ground, nearest first."""
-    # Someone on a crosswalk has their feet inside its box, and in plain view.
-    upright = [one for one in detections if vocabulary[one.category].placement != "flat"]
-    placed = [_place(one, vocabulary[one.category], _feet_hidden(one.box, upright), camera) for one in detections]
+    outlined = zip(detections, outlines(detections, detections, camera, vocabulary), strict=True)
+    placed = [place(one, outline, vocabulary[one.category], camera.height_m) for one, outline in outlined]
     return sorted(placed, key=lambda one: one.distance_m)
 
 
-def _place(detection: Detection, category: Category, feet_hidden: bool, camera: Camera) -> GroundedObject:
-    left, top, right, bottom = detection.box
+def outlines(
+    detections: Sequence[Detection], others: Sequence[Detection], camera: Camera, vocabulary: Vocabulary
+) -> list[Outline]:
+    """`others` may hide their feet."""
+    # Someone on a crosswalk has their feet inside its box, and in plain view.
+    upright = [one for one in others if vocabulary[one.category].placement != "flat"]
+    left, top, right, bottom = np.array([one.box for one in detections]).reshape(-1, 4).T
     column, row = (left + right) / 2, (top + bottom) / 2
-    rays = camera.directions(np.array([[column, bottom], [column, top], [left, row], [right, row]]))
-    distance_m = _distance_m(category, detection.box, rays, feet_hidden, camera.height_m)
+    edges = np.array([[column, bottom], [column, top], [left, row], [right, row]]).transpose(0, 2, 1)
+    rays = camera.directions(edges)
+    reach = np.maximum(np.hypot(rays[..., 0], rays[..., 1]), 1e-6)
+    columns = (
+        np.arctan2(rays[0, :, 1], rays[0, :, 0]),
+        *rays[:2, :, 2] / reach[:2],
+        # A box is drawn in the image's plane, so off-centre things look wider by the same factor as their rays.
+        np.linalg.norm(rays[2] - rays[3], axis=1) / reach[2:].mean(axis=0) ** 2,
+        (bottom < 1 - EDGE) & ~np.array([_feet_hidden(one.box, upright) for one in detections], bool),
+        top > EDGE,
+        (left > EDGE) & (right < 1 - EDGE),
+    )
+    return [Outline(*values) for values in zip(*(values.tolist() for values in columns), strict=True)]
+
+
+def place(detection: Detection, outline: Outline, category: Category, camera_height_m: float) -> GroundedObject:
+    distance_m, bearing_rad = _distance_m(category, outline, camera_height_m), outline.bearing_rad
     distance_m = min(max(distance_m, NEAREST_M), FARTHEST_M)
-    bearing_rad = math.atan2(rays[0, 1], rays[0, 0])
     x_m, y_m = distance_m * math.cos(bearing_rad), distance_m * math.sin(bearing_rad)
     position: Position = "left" if y_m > 0 else "right"
     if abs(y_m) <= CENTER_HALF_WIDTH_M or abs(bearing_rad) <= CENTER_HALF_ANGLE_RAD:
@@ -51,17 +81,13 @@ def _place(detection: Detection, category: Category, feet_hidden: bool, camera: 
     return GroundedObject(detection.category, detection.score, detection.box, x_m, y_m, distance_m, position, depth)
 
 
-def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: bool, camera_height_m: float) -> float:
-    """`rays` pass through the middle of the box's bottom, top, left and right edges."""
-    left, top, right, bottom = box
-    reach = np.maximum(np.hypot(rays[:, 0], rays[:, 1]), 1e-6)
-    foot_slope, top_slope = (rays[:2, 2] / reach[:2]).tolist()
+def _distance_m(category: Category, outline: Outline, camera_height_m: float) -> float:
+    _, foot_slope, top_slope, width_rad, feet_seen, top_seen, sides_seen = outline
     if category.placement == "flat":
         # To its near edge, or to where the image cuts it off.
         return camera_height_m / -foot_slope if foot_slope < 0 else FARTHEST_M
     by_height = _Cue(category.typical_height_m / max(abs(top_slope - foot_slope), 1e-6), category.height_spread)
     by_feet = _level_cue(-camera_height_m, 0.0, foot_slope) if category.placement == "standing" else []
-    top_seen, feet_seen = top > EDGE, bottom < 1 - EDGE and not feet_hidden
 
     if feet_seen and top_seen:
         return _agreed_m([by_height, *by_feet])
@@ -73,9 +99,7 @@ def _distance_m(category: Category, box: Box, rays: np.ndarray, feet_hidden: boo
     if top_seen and category.placement == "standing":
         height_error_m = category.typical_height_m * category.height_spread
         cues += _level_cue(category.typical_height_m - camera_height_m, height_error_m, top_slope)
-    if category.typical_width_m and left > EDGE and right < 1 - EDGE:
-        # A box is drawn in the image's plane, so off-centre things look wider by the same factor as their rays.
-        width_rad = float(np.linalg.norm(rays[2] - rays[3]) / reach[2:].mean() ** 2)
+    if category.typical_width_m and sides_seen:
         cues.append(_Cue(category.typical_width_m / max(width_rad, 1e-6), WIDTH_SPREAD))
     return min(_agreed_m(cues), limit_m)
 
@@ -95,7 +119,8 @@ def _agreed_m(cues: list[_Cue]) -> float:
         for cue in cues
         if abs(math.log(cue.distance_m / best.distance_m)) <= 3 * math.hypot(cue.spread, best.spread)
     ]
-    return math.exp(np.average([math.log(c.distance_m) for c in agreeing], weights=[c.spread**-2 for c in agreeing]))
+    weighted = sum(math.log(cue.distance_m) / cue.spread**2 for cue in agreeing)
+    return math.exp(weighted / sum(cue.spread**-2 for cue in agreeing))
 
 
 def _feet_hidden(box: Box, detections: Sequence[Detection]) -> bool:

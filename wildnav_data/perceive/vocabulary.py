@@ -87,6 +87,11 @@ class Category(StageSettings):
     def phrases(self) -> tuple[str, ...]:
         return self.prompts or (self.name,)
 
+    @property
+    def kind(self) -> str:
+        """Categories of one kind are taken for each other, as a van is for a car and for a truck."""
+        return self.role if self.role and self.moves else self.name
+
 
 _PERSON = Category(name=PERSON, moves=True, typical_height_m=1.7, height_spread=0.1, typical_width_m=0.55)
 

@@ -37,6 +37,11 @@ class Tracks:
         rows = np.repeat(self.offsets[:-1] + self.offsets[1:] - 1, self.lengths) - np.arange(len(self.xy))
         return replace(self, t=-self.t[::-1], first_frame=len(self.t) - 1 - self.last_frame, xy=self.xy[rows])
 
+    def only(self, wanted: np.ndarray) -> "Tracks":
+        """The tracks that a mask picks."""
+        offsets, xy = np.append(0, np.cumsum(self.lengths[wanted])), self.xy[np.repeat(wanted, self.lengths)]
+        return replace(self, first_frame=self.first_frame[wanted], offsets=offsets, xy=xy)
+
     def spanning(self, first: int, last: int) -> np.ndarray:
         """The tracks that are seen in both frames."""
         return np.flatnonzero((self.first_frame <= first) & (self.last_frame >= last))

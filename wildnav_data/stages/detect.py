@@ -66,10 +66,16 @@ def confident_detections(footage: Footage, start_s: float, end_s: float) -> Dete
     """Those of all detectors that are fit for labels, from the clips that own a second of the range."""
     from wildnav_data.perceive.detector import confident
 
+    found = all_detections(footage, start_s, end_s)
+    return {second: confident(detections, footage.settings.perceive) for second, detections in found.items()}
+
+
+def all_detections(footage: Footage, start_s: float, end_s: float) -> Detections:
+    """However doubtful, and often several for one object."""
     found: Detections = {}
     for clip in footage.clips:
         for stage in footage.stages(Detector) if clip.start_s < end_s and clip.end_s > start_s else ():
             for second, detections in footage.entry(type(stage), clip).load(Detections).items():
                 if start_s <= second < end_s:
                     found.setdefault(second, []).extend(detections)
-    return {second: confident(found[second], footage.settings.perceive) for second in sorted(found)}
+    return dict(sorted(found.items()))

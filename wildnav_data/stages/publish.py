@@ -22,7 +22,15 @@ from wildnav_data.stages.anonymize import Anonymize, image_prefixes
 from wildnav_data.stages.deduplicate import Deduplicate, Enter
 from wildnav_data.stages.detect import Detect
 from wildnav_data.stages.explain import Explain, explained_episodes
-from wildnav_data.stages.ground import embedding_rows, frame_rows, kept_seconds, span_rows, track_rows, whole_seconds
+from wildnav_data.stages.ground import (
+    embedding_rows,
+    frame_rows,
+    kept_seconds,
+    span_rows,
+    track_rows,
+    tracked_objects,
+    whole_seconds,
+)
 from wildnav_data.stages.recordings import TrueBoxes, recording_of
 from wildnav_data.stages.rows import episode_row, with_tracks_and_tags
 from wildnav_data.stages.scene import DescribeScene
@@ -66,16 +74,16 @@ class Publish(DriverStage):
 
 def _publish_footage(job: Job, footage: Footage, enter: Enter | None) -> VideoRecord:
     screened = footage.load(Screen, Screened)
-    seconds = kept_seconds(screened)
+    seconds, tracked = kept_seconds(screened), tracked_objects(footage, screened)
     return publish(
         job,
         _measured_video(job, footage, screened),
-        frame_rows(footage, screened),
+        frame_rows(footage, screened, tracked),
         span_rows(footage, screened.spans),
         {stage.name: stage.table(footage, seconds) for stage in footage.stages(Annotator)},
         partial(enter, footage, screened.spans) if enter else lambda: None,
         embedding_rows(footage, seconds),
-        track_rows(footage, screened),
+        track_rows(footage, screened, tracked),
     )
 
 

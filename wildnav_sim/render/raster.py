@@ -291,6 +291,9 @@ class View:
         return cv2.cvtColor(packed[..., None].view(np.uint8), cv2.COLOR_RGBA2RGB)
 
     def boxes(self) -> list[Detection]:
+        return list(self.boxes_by_prop().values())
+
+    def boxes_by_prop(self) -> dict[int, Detection]:
         """Boxes clipped to the image, with hidden parts included. Tiny and mostly hidden things are left out."""
         boxes = np.tile([1e9, 1e9, -1e9, -1e9], (len(self._props), 1))
         whole, visible = np.zeros((2, len(self._props)))
@@ -298,8 +301,8 @@ class View:
         sizes = boxes[:, 2:] - boxes[:, :2]
         large = (sizes.min(axis=1) >= MIN_BOX_PIXELS) & (sizes[:, 1] >= MIN_BOX_HEIGHT * self._optics.height)
         boxes /= (self._optics.width, self._optics.height) * 2
-        return [
-            Detection(category, 1.0, tuple(boxes[index].tolist()))
+        return {
+            int(index): Detection(category, 1.0, tuple(boxes[index].tolist()))
             for index in np.flatnonzero(large & (visible >= MIN_VISIBLE_SHARE * whole))
             if (category := CATEGORIES[self._props["model"][index]])
-        ]
+        }

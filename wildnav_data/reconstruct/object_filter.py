@@ -1,0 +1,139 @@
+"""The Kalman filter of an object on the ground, and what a box or a flow tells it.
+
+The state is position and velocity in the segment's axes, and the bias of each cue to the log of the distance.
+Someone short always seems too far away by their height, yet the change in that height says well how they move.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wildnav_data.perceive.locate import WIDTH_SPREAD, Outline
+from wildnav_data.perceive.vocabulary import Category
+from wildnav_data.reconstruct.object_flow import Flow
+from wildnav_data.reconstruct.trajectory import Pose
+from wildnav_format.objects import GroundedObject
+
+CUES = 4
+"""Height, feet, width, and the guess that `locate` makes without the feet."""
+SIZE = 4 + CUES
+POSITION, VELOCITY = slice(0, 2), slice(2, 4)
+EDGE_ERROR_RAD, EDGE_ERROR = 0.006, 0.04
+"""Of a box's edge: as an angle, and as a share of the box."""
+GROUND_ERROR_RAD, GROUND_BIAS = 0.012, 0.08
+WIDTH_ERROR, GUESS_ERROR, GUESS_BIAS = 0.14, 0.25, 0.3
+UNKNOWN = 1e6
+"""The variance of what was not measured."""
+TAIL = 6
+"""Degrees of freedom of the errors' distribution: now and then a box holds half an object, or two."""
+
+
+class Dynamics(NamedTuple):
+    speed_mps: float
+    """The spread of each component of the velocity, before anything is known."""
+    change_mps: float
+    """The same of its change in a second."""
+    extent_m: float
+    """How far the middle of its box wanders over it."""
+    spacing_m: float
+    """About how far apart new ones appear."""
+
+
+STILL = Dynamics(0.05, 0.02, 0.2, 5)
+ON_FOOT = Dynamics(1.3, 0.25, 0.07, 4)
+RIDDEN = Dynamics(3.5, 0.5, 0.25, 8)
+DRIVEN = Dynamics(6, 0.8, 0.6, 12)
+
+
+class Gaussian(NamedTuple):
+    """Any leading axes are a batch."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+
+class Measurement(NamedTuple):
+    """`value` is `design @ state`, with an error of that covariance."""
+
+    design: np.ndarray
+    value: np.ndarray
+    covariance: np.ndarray
+
+
+class Sighting(NamedTuple):
+    newborn: Gaussian
+    """The belief before this sighting, if it is the object's first."""
+    box: Measurement
+    flow: Measurement
+
+
+def sighting(
+    seen: GroundedObject, outline: Outline, flow: Flow | None, category: Category, dynamics: Dynamics, pose: Pose
+) -> Sighting:
+    distance_m, bearing_rad = seen.distance_m, pose.yaw + outline.bearing_rad
+    along = np.array([math.cos(bearing_rad), math.sin(bearing_rad)])
+    camera = np.array([pose.x, pose.y])
+    position = camera + distance_m * along
+    offsets, errors = _cues(distance_m, outline, category, pose.camera.height_m)
+
+    design = np.zeros((1 + CUES, SIZE))
+    design[0, POSITION], design[1:, POSITION] = (-along[1], along[0]), along
+    design[1:, 4:] = distance_m * np.eye(CUES)
+    width_m = outline.width_rad * distance_m
+    aside_m = math.hypot(
+        dynamics.extent_m * (1 if outline.sides_seen else 3), EDGE_ERROR_RAD * distance_m, 2 * EDGE_ERROR * width_m
+    )
+    covariance = np.diag(np.append(aside_m, errors * distance_m) ** 2)
+    covariance[1:, 1:] += dynamics.extent_m**2
+    box = Measurement(design, design[:, POSITION] @ position + np.append(0, offsets * distance_m), covariance)
+
+    # A cue that contradicts the others, as a child's height does, has a bias to match.
+    biases = np.maximum([category.height_spread, GROUND_BIAS, WIDTH_SPREAD, GUESS_BIAS], np.abs(offsets) / 1.5)
+    spacing_m = math.hypot(dynamics.spacing_m, 0.4 * distance_m)
+    spreads = np.array([spacing_m, spacing_m, dynamics.speed_mps, dynamics.speed_mps, *biases])
+    newborn = Gaussian(np.append(position, np.zeros(SIZE - 2)), np.diag(spreads**2))
+
+    design = np.zeros((2, SIZE))
+    if flow is None:
+        return Sighting(newborn, box, Measurement(design, np.zeros(2), np.eye(2)))
+    # The relative velocity grows with the true distance.
+    design[:, POSITION], design[:, VELOCITY] = -np.outer(flow.relative_mps, along) / distance_m, np.eye(2)
+    return Sighting(newborn, box, Measurement(design, flow.camera_mps + design[:, POSITION] @ camera, flow.covariance))
+
+
+def _cues(distance_m: float, outline: Outline, category: Category, height_m: float) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithm of each cue's distance over `distance_m`, and its error apart from its bias."""
+    cues = [(distance_m, math.sqrt(UNKNOWN))] * CUES
+    tall_rad = abs(outline.top_slope - outline.foot_slope)
+    if outline.feet_seen and outline.top_seen and category.typical_height_m and tall_rad:
+        cues[0] = category.typical_height_m / tall_rad, math.hypot(EDGE_ERROR, EDGE_ERROR_RAD / tall_rad)
+    if outline.feet_seen and category.placement != "raised" and outline.foot_slope < -2 * GROUND_ERROR_RAD:
+        cues[1] = height_m / -outline.foot_slope, math.hypot(EDGE_ERROR, GROUND_ERROR_RAD / outline.foot_slope)
+    if outline.sides_seen and category.typical_width_m and outline.width_rad:
+        error = math.hypot(WIDTH_ERROR, 2 * EDGE_ERROR_RAD / outline.width_rad)
+        cues[2] = category.typical_width_m / outline.width_rad, error
+    if min(cues[0][1], cues[1][1]) > 1:
+        cues[3] = distance_m, GUESS_ERROR
+    distances_m, errors = np.array(cues).T
+    return np.log(distances_m / distance_m), errors
+
+
+def predicted(belief: Gaussian, change_mps: np.ndarray, step_s: float) -> Gaussian:
+    """`belief` is a batch, with a `change_mps` for each."""
+    move, noise = np.eye(SIZE), np.zeros((SIZE, SIZE))
+    move[POSITION, VELOCITY] = step_s * np.eye(2)
+    noise[:4, :4] = np.kron([[step_s**3 / 3, step_s**2 / 2], [step_s**2 / 2, step_s]], np.eye(2))
+    return Gaussian(belief.mean @ move.T, move @ belief.covariance @ move.T + change_mps[:, None, None] ** 2 * noise)
+
+
+def updated(belief: Gaussian, measured: Measurement) -> tuple[Gaussian, np.ndarray, np.ndarray]:
+    """With the measurement's log likelihood and its squared Mahalanobis distance. The two batches broadcast."""
+    surprise = measured.value[..., None] - measured.design @ belief.mean[..., None]
+    cross = measured.design @ belief.covariance
+    spread = cross @ measured.design.swapaxes(-1, -2) + measured.covariance
+    inverse = np.linalg.inv(spread)
+    gain = (inverse @ cross).swapaxes(-1, -2)
+    misfit = (surprise * (inverse @ surprise)).sum(axis=(-1, -2))
+    likelihood = -0.5 * (np.linalg.slogdet(spread)[1] + (TAIL + 3) * np.log1p(misfit / TAIL))
+    return Gaussian(belief.mean + (gain @ surprise)[..., 0], belief.covariance - gain @ cross), likelihood, misfit

@@ -1,0 +1,213 @@
+"""Follow objects over the ground from second to second, and give each an id and a velocity from its past alone."""
+
+import cmath
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from wildnav_data.perceive.detector import candidates, overlap
+from wildnav_data.perceive.locate import Outline, outlines, place
+from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.reconstruct import object_filter as kalman
+from wildnav_data.reconstruct.object_filter import VELOCITY, Dynamics, Gaussian, Sighting
+from wildnav_data.reconstruct.object_flow import Features, Flow
+from wildnav_data.reconstruct.tracks import Tracks
+from wildnav_data.reconstruct.trajectory import Pose, Segment, relative_error_of
+from wildnav_format.objects import PERSON, Detection, GroundedObject, ObjectTrack
+
+MAX_UNSEEN_S = 3
+MAX_DOUBTFUL_S = 2
+"""For so long can doubtful boxes alone keep an object among the labels."""
+SEEN_AGAIN_ODDS, ODDS_PER_UNSEEN_S = 3.0, 0.25
+MIN_MATCH, MIN_DOUBTFUL_MATCH = 0.5, 0.8
+STRAY_FLOW = 0.1
+"""The share of flows that are the background's, or another object's."""
+RIDER_OVERLAP = 0.15
+MIN_FIRST_POINTS = 8
+"""With so many points, a vehicle has a velocity when it is first seen."""
+NINE_IN_TEN = 1.9
+"""Standard deviations along the longest axis of the error."""
+OWN_SPEED_ERROR = 0.03
+MAX_ERROR_SHARE = 1.0
+"""Of the speeds that such things have. A velocity with a larger error says nothing."""
+
+Batch = TypeVar("Batch", bound=tuple[Any, ...])
+
+
+class _Seen(NamedTuple):
+    detection: Detection
+    placed: GroundedObject
+    outline: Outline
+    is_doubtful: bool
+
+
+@dataclass(slots=True)
+class _Track:
+    id: int
+    last: GroundedObject
+    dynamics: Dynamics
+    belief: Gaussian
+    seen_t: int
+    sure_t: int
+    sightings: int = 1
+    doubt: float = 0.0
+    """How likely it is that its velocity comes from mixing up two objects."""
+    misfit: float = 0.0
+
+
+class ObjectTracker:
+    """For one segment, whose seconds it is given in order."""
+
+    def __init__(self, segment: Segment, settings: PerceiveSettings, ids: Iterator[int]) -> None:
+        self._segment, self._settings, self._vocabulary, self._ids = segment, settings, settings.vocabulary, ids
+        self._tracks: list[_Track] = []
+        self._t = 0
+
+    def add(
+        self, t: int, detections: Sequence[Detection], feature_tracks: Tracks | None
+    ) -> list[tuple[GroundedObject, ObjectTrack]]:
+        """The objects of this second, nearest first. `detections` include the doubtful ones."""
+        pose = self._segment.pose_at(t)
+        self._predict(t)
+        if not (seen := self._placed(detections, pose)):
+            return []
+        dynamics = [self._dynamics(one.detection, seen) for one in seen]
+        flows, odds = self._follow_points(seen, feature_tracks)
+        sightings = [
+            kalman.sighting(one.placed, one.outline, flow, self._vocabulary[one.placed.category], own, pose)
+            for one, flow, own in zip(seen, flows, dynamics, strict=True)
+        ]
+        beliefs, likelihood, misfit = self._try_all(sightings)
+        matches = _match_probabilities(odds * self._prior_odds(seen) * np.exp(likelihood[:-1] - likelihood[-1]))
+
+        earlier, found = list(self._tracks), []
+        for column, one in enumerate(seen):
+            min_match = MIN_DOUBTFUL_MATCH if one.is_doubtful else MIN_MATCH
+            row = next(iter(np.flatnonzero(matches[:, column] > min_match)), -1)
+            belief, placed = Gaussian(beliefs.mean[row, column], beliefs.covariance[row, column]), one.placed
+            if row >= 0:
+                track = earlier[row]
+                if one.detection.score < self._settings.label_score:  # it may well have the wrong name too
+                    named = replace(one.detection, category=track.last.category)
+                    placed = place(named, one.outline, self._vocabulary[named.category], pose.camera.height_m)
+                track.last, track.belief, track.seen_t = placed, belief, t
+                track.sure_t = track.sure_t if one.is_doubtful else t
+                track.dynamics = max(track.dynamics, dynamics[column])
+                track.sightings += 1
+                track.doubt = 0.4 * track.doubt + 1 - matches[row, column]
+                track.misfit = misfit[row, column]
+            elif one.is_doubtful:
+                continue
+            else:
+                self._tracks.append(track := _Track(next(self._ids), placed, dynamics[column], belief, t, t))
+            found.append((placed, self._published(track, flows[column], pose)))
+        return sorted(found, key=lambda pair: pair[0].distance_m)
+
+    def _predict(self, t: int) -> None:
+        self._tracks = [track for track in self._tracks if t - track.seen_t <= MAX_UNSEEN_S]
+        if self._tracks:
+            changes = np.array([track.dynamics.change_mps for track in self._tracks])
+            beliefs = kalman.predicted(_stacked([track.belief for track in self._tracks]), changes, t - self._t)
+            for track, mean, covariance in zip(self._tracks, *beliefs, strict=True):
+                track.belief = Gaussian(mean, covariance)
+        self._t = t
+
+    def _placed(self, detections: Sequence[Detection], pose: Pose) -> list[_Seen]:
+        labelled, possible = candidates(detections, self._settings)
+        both, camera = [*labelled, *possible], pose.camera
+        seen = []
+        for one, outline in zip(both, outlines(both, labelled, camera, self._vocabulary), strict=True):
+            placed = place(one, outline, self._vocabulary[one.category], camera.height_m)
+            seen.append(_Seen(one, placed, outline, is_doubtful=len(seen) >= len(labelled)))
+        return sorted(seen, key=lambda one: one.placed.distance_m)
+
+    def _dynamics(self, detection: Detection, seen: list[_Seen]) -> Dynamics:
+        category = self._vocabulary[detection.category]
+        if not category.moves:
+            return kalman.STILL
+        if category.role == "vehicle":
+            return kalman.DRIVEN
+        wheels = (one.detection for one in seen if self._vocabulary[one.detection.category].role == "two_wheeler")
+        rides = category.name == PERSON and any(overlap(detection, each) > RIDER_OVERLAP for each in wheels)
+        return kalman.RIDDEN if rides or category.role == "two_wheeler" else kalman.ON_FOOT
+
+    def _follow_points(self, seen: list[_Seen], feature_tracks: Tracks | None) -> tuple[list[Flow | None], np.ndarray]:
+        """Each object's flow, and the odds (tracks, objects) that its points give for its being each track."""
+        if feature_tracks is None:
+            return [None] * len(seen), np.ones((len(self._tracks), len(seen)))
+        features = Features(feature_tracks, self._segment, self._t)
+        owners = features.owners([one.placed for one in seen])
+        flows = [
+            features.flow(one.placed, own, self._vocabulary) if self._vocabulary[one.placed.category].moves else None
+            for one, own in zip(seen, owners, strict=True)
+        ]
+        shared, lasting = features.came_from(owners, np.array([one.last.box for one in self._tracks]).reshape(-1, 4))
+        evidence = (2 * shared - lasting) / np.maximum(lasting, 3)
+        evidence[[track.seen_t != self._t - 1 for track in self._tracks]] = 0
+        return flows, 20.0**evidence
+
+    def _try_all(self, sightings: list[Sighting]) -> tuple[Gaussian, np.ndarray, np.ndarray]:
+        """The belief, log likelihood and misfit for each track and sighting. The last row is for a new track."""
+        newborn, box, flow = (_stacked(parts) for parts in zip(*sightings, strict=True))
+        before = Gaussian(*(np.repeat(part[None], len(self._tracks) + 1, axis=0) for part in newborn))
+        for row, track in enumerate(self._tracks):
+            before.mean[row], before.covariance[row] = track.belief
+        boxed, likelihood, misfit = kalman.updated(before, box)
+        flowed, flow_likelihood, flow_misfit = kalman.updated(boxed, flow)
+        own, stray = math.log(1 - STRAY_FLOW) + flow_likelihood, math.log(STRAY_FLOW) + flow_likelihood[-1]
+        is_own = own > stray
+        after = Gaussian(
+            np.where(is_own[..., None], flowed.mean, boxed.mean),
+            np.where(is_own[..., None, None], flowed.covariance, boxed.covariance),
+        )
+        return after, likelihood + np.logaddexp(own, stray), misfit + flow_misfit
+
+    def _prior_odds(self, seen: list[_Seen]) -> np.ndarray:
+        kinds = np.array([self._vocabulary[one.placed.category].kind for one in seen])
+        is_sure = np.array([not one.is_doubtful for one in seen])
+        odds = np.zeros((len(self._tracks), len(seen)))
+        for row, track in enumerate(self._tracks):
+            may_be = kinds == self._vocabulary[track.last.category].kind
+            may_be &= is_sure | (self._t - track.sure_t <= MAX_DOUBTFUL_S)
+            odds[row, may_be] = SEEN_AGAIN_ODDS * ODDS_PER_UNSEEN_S ** (self._t - track.seen_t - 1)
+        return odds
+
+    def _published(self, track: _Track, flow: Flow | None, pose: Pose) -> ObjectTrack:
+        has_flow = track.dynamics is kalman.DRIVEN and flow is not None and flow.points >= MIN_FIRST_POINTS
+        if track.dynamics is kalman.STILL or (track.sightings < 2 and not has_flow):
+            return ObjectTrack(track.id)
+        velocity = complex(*track.belief.mean[VELOCITY]) * cmath.exp(-1j * pose.yaw)
+        (xx, xy), (_, yy) = track.belief.covariance[VELOCITY, VELOCITY].tolist()
+        variance = ((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)) * max(1, track.misfit / 5)
+        before = self._segment.pose_at(self._t - 1)
+        error_mps = math.hypot(
+            NINE_IN_TEN * math.sqrt(variance + track.doubt * track.dynamics.speed_mps**2 / 2),
+            NINE_IN_TEN * OWN_SPEED_ERROR * math.hypot(pose.x - before.x, pose.y - before.y),
+            float(relative_error_of(np.array(pose.confidence))) * abs(velocity),
+        )
+        if not error_mps <= max(MAX_ERROR_SHARE * track.dynamics.speed_mps, abs(velocity) / 2):
+            return ObjectTrack(track.id)
+        return ObjectTrack(track.id, round(velocity.real, 3), round(velocity.imag, 3), round(error_mps, 3))
+
+
+def _stacked(items: Sequence[Batch]) -> Batch:
+    """Named tuples of arrays as one of batches."""
+    return type(items[0])(*map(np.array, zip(*items, strict=True)))
+
+
+def _match_probabilities(odds: np.ndarray) -> np.ndarray:
+    """That each track is each object, where each is at most one of the other, by belief propagation.
+
+    `odds` are against the track's being unseen and the object's being new.
+    """
+    to_tracks = np.ones_like(odds)
+    for _ in range(20):
+        weighted = odds * to_tracks
+        to_objects = odds / (1 + np.maximum(weighted.sum(axis=1, keepdims=True) - weighted, 0))
+        to_tracks = 1 / (1 + np.maximum(to_objects.sum(axis=0) - to_objects, 0))
+    weighted = odds * to_tracks
+    # The two agree once it has converged. The smaller one never gives a track or an object two likely matches.
+    return np.minimum(weighted / (1 + weighted.sum(axis=1, keepdims=True)), to_objects / (1 + to_objects.sum(axis=0)))
