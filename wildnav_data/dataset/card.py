@@ -23,7 +23,10 @@ the ground: x forward, y left. `dataset.json` has the conventions, vocabularies 
 | `spans` | an interval of a video, kept or dropped with a reason |
 | `videos` | a video: where it came from and how it was built |
 """
-_OPTIONAL_ROWS = {"scene_embeddings": "the scene model's embedding of the frame at `t`, for some of the frames"}
+_OPTIONAL_ROWS = {
+    "scene_embeddings": "the scene model's embedding and tags of the frame at `t`, for some of the frames",
+    "object_tracks": "the id and velocity of one of the `objects` of the frame at `t`",
+}
 
 
 def card_is_current(dataset: Dataset) -> bool:

@@ -1,11 +1,13 @@
 """Check a dataset's tables against the format, one video at a time: schemas, hashes, and episodes against frames."""
 
 import cmath
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import pairwise
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,7 +20,9 @@ from wildnav_format.dataset import table_path, video_id_of
 from wildnav_format.description import Description
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import size_and_sha256
+from wildnav_format.objects import ObjectTrack
 from wildnav_format.parquet import FRAMES_PER_GROUP, open_parquet, rows_of
+from wildnav_format.scene_tags import TAGS, SceneTags
 from wildnav_format.schema import FORMAT_VERSION, FRAMES, TABLES, Row, TableFile, VideoRecord, table_of
 from wildnav_format.snapshot import missing_record
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS, META_ACTIONS, ROUTE_STEPS, SCENARIOS
@@ -137,6 +141,9 @@ def _verify_video(
     else:
         further, notices = check_video(VideoRows(record, frames, spans, episodes, is_well_formed=not faults))
         faults += [*further, *_embedding_faults(record, frames, embeddings)]
+        tracks = rows.get(table_path("object_tracks", video_id), [])
+        labelled = [episode for own in episodes.values() for episode in own]
+        faults += [*_track_faults(record, frames, tracks, labelled), *_tag_faults([*embeddings, *labelled])]
         faults += _changed_files(dataset, record, list(rows))
         if description and description.format_version != record.format_version:
             notices.append("is still in format 1; `wildnav build --out DATASET` migrates it")
@@ -162,14 +169,16 @@ def _read_sound_file(dataset: Dataset, path: str, schemas: dict[str, pa.Schema])
                 schemas[path] = parquet.schema_arrow
                 return []
             _check_layout(parquet, table)
-            for row in rows_of(parquet, without="objects"):
+            for row in rows_of(parquet, without=None if table == "frames" else "objects"):
                 if row["video_id"] != video_id:
                     raise _Broken("holds rows of another video")
                 if table == "frames" and not _is_jpeg(row["image"]):
                     raise _Broken(f"has no whole JPEG at t={row['t']}")
                 if missing := [name for name in REQUIRED.get(table, ()) if row[name] is None]:
                     raise _Broken(f"has a row without {missing[0]}")
-                row.pop("image", None)
+                if table == "frames":
+                    del row["image"]
+                    row["object_count"] = len(row.pop("objects") or ())
                 if table == "scene_embeddings":
                     row["embedding"] = np.array(row["embedding"], np.float32)
                 rows.append(row)
@@ -241,6 +250,39 @@ def _embedding_faults(record: VideoRecord, frames: list[Row], rows: list[Row]) -
         yield "its scene embeddings do not all have its city and its scene model"
     if len(set(map(len, vectors))) > 1 or not all(abs(np.linalg.norm(each) - 1) < 0.01 for each in vectors):
         yield "its scene embeddings are not unit vectors of one size"
+
+
+def _track_faults(record: VideoRecord, frames: list[Row], rows: list[Row], episodes: list[Row]) -> Iterator[str]:
+    """A video that was built before objects were tracked has no rows."""
+    objects = [(frame["t"], index) for frame in frames for index in range(frame["object_count"])]
+    if rows and [(row["t"], row["object_index"]) for row in rows] != objects:
+        yield "its object tracks are not one for each object of its frames, in order"
+        return
+    if any(row["city"] != record.city for row in rows):
+        yield "its object tracks do not all have its city"
+    if len({(row["t"], row["track_id"]) for row in rows}) < len(rows):
+        yield "two objects of one frame have the same track_id"
+    tracks_at: dict[int, list[Row]] = defaultdict(list)
+    for row in rows:
+        tracks_at[row["t"]].append({column.name: row[column.name] for column in fields(ObjectTrack)})
+    if not all(_has_sound_velocity(row) for row in rows):
+        yield "an object's velocity and its error are not all null or all finite, or the error is negative"
+    elif wrong := [row["t"] for row in episodes if (row.get("object_tracks") or []) != tracks_at[row["t"]]]:
+        yield f"the episode at t={wrong[0]} has object_tracks that are not those of its frame"
+
+
+def _has_sound_velocity(track: Row) -> bool:
+    values = [track[f"velocity_{part}_mps"] for part in ("x", "y", "error")]
+    return values == [None] * 3 or (None not in values and math.isfinite(sum(values)) and values[-1] >= 0)
+
+
+def _tag_faults(rows: list[Row]) -> Iterator[str]:
+    for tags in {tuple(row.get(name) for name in TAGS) for row in rows}:
+        try:
+            msgspec.convert(dict(zip(TAGS, tags, strict=True)), SceneTags)
+        except msgspec.ValidationError:
+            yield "it has a scene tag outside the vocabularies"
+            return
 
 
 def _frame_and_episode_faults(frames: list[Row], episodes: Episodes) -> Iterator[str]:

@@ -58,7 +58,7 @@ def cut_episodes(
                 goal_horizon_s=horizon_s,
                 arrived=has_arrived(goal, platform),
                 meta_action=meta_action(history, future, platform),
-                scenarios=scenarios(history, route, now.objects, platform, vocabulary),
+                scenarios=scenarios(history, route, window[:HISTORY_STEPS], platform, vocabulary),
                 expected_error_m=expected_error_m,
                 pose_confidence=confidence,
                 scale_source=now.scale_source,
