@@ -20,8 +20,8 @@ from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.object_motion import is_moving, object_motion, velocity
 from wildnav_data.exchange.importing.rendered import RenderedWalk
 from wildnav_data.exchange.importing.screening import screen
+from wildnav_data.object_tracking.tracker import ObjectTracker
 from wildnav_data.perceive.detector import overlap
-from wildnav_data.reconstruct.object_tracker import ObjectTracker
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.ground import tracked_objects, whole_seconds
 from wildnav_data.stages.screen import Screen, Screened

@@ -36,7 +36,7 @@ Tracked = dict[int, list[tuple[GroundedObject, ObjectTrack]]]
 
 def tracked_objects(footage: Footage, screened: Screened) -> Tracked:
     """Of each kept second at which a detector looked. Tracks end with their segment."""
-    from wildnav_data.reconstruct.object_tracker import ObjectTracker
+    from wildnav_data.object_tracking.tracker import ObjectTracker
 
     evidence_around = _by_time(footage, lambda clip: (all_detections(clip, *clip.interval_s), _feature_tracks(clip)))
     tracked: Tracked = {}

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from wildnav_data.object_tracking import kalman
+from wildnav_data.object_tracking.flow import Features, Flow
+from wildnav_data.object_tracking.kalman import VELOCITY, Dynamics, Gaussian, Sighting
 from wildnav_data.perceive.detector import candidates, overlap
 from wildnav_data.perceive.locate import Outline, outlines, place
 from wildnav_data.perceive.settings import PerceiveSettings
-from wildnav_data.reconstruct import object_filter as kalman
-from wildnav_data.reconstruct.object_filter import VELOCITY, Dynamics, Gaussian, Sighting
-from wildnav_data.reconstruct.object_flow import Features, Flow
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.reconstruct.trajectory import Pose, Segment, relative_error_of
 from wildnav_format.objects import PERSON, Detection, GroundedObject, ObjectTrack

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wildnav_data.object_tracking.flow import Flow
 from wildnav_data.perceive.locate import WIDTH_SPREAD, Outline
 from wildnav_data.perceive.vocabulary import Category
-from wildnav_data.reconstruct.object_flow import Flow
 from wildnav_data.reconstruct.trajectory import Pose
 from wildnav_format.objects import GroundedObject
 

@@ -1,0 +1,1 @@
+"""Ids and velocities of detected objects. Start at tracker.py."""
