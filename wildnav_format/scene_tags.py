@@ -21,3 +21,5 @@ class SceneTags:
 
 TAGS = tuple(field.name for field in fields(SceneTags))
 """The names of their columns."""
+UNKNOWN = "unknown"
+"""Names the episodes whose tag is null, in scores and in the report."""

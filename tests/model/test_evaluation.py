@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pytest
 import sklearn.metrics
 import torch
 
+from tests.dataset.tagged import tagged_dataset
 from tests.model.support import model, publish
 from wildnav_model.evaluation.ground_truth import GroundTruth
 from wildnav_model.evaluation.metrics import errors, macro_f1
@@ -61,6 +63,12 @@ def test_the_scenario_mean_weighs_scenarios_alike():
     assert (overall["maoe"], overall["maoe_scenario_mean"]) == pytest.approx((45 / 4, 45 / 2))
 
 
+def test_the_scenario_mean_stays_citywalkers_beside_other_scenarios():
+    rows = {"turn": [0], "following": [0, 1], "other": [2, 3]}
+    overall, *_ = scores_of([0, 1, 0, 0], [0, 1, 2, 3], {("scenario", name): np.array(rows[name]) for name in rows})
+    assert overall["maoe_scenario_mean"] == pytest.approx((0 + 45 / 3) / 2)
+
+
 @pytest.mark.parametrize("formula", BASELINES.values())
 def test_each_formula_walks_on_towards_a_goal_ahead_and_stands_without_one(formula):
     assert formula(HISTORY, torch.tensor([[20.0, 0]]), "far").numpy() == pytest.approx(AHEAD, abs=1e-5)
@@ -110,6 +118,27 @@ def test_a_baseline_is_scored_as_a_plain_computation_scores_it(walks, tmp_path):
     assert scores(out, "city")["constant-velocity", "[red]Lyon"]["ade"] == pytest.approx(np.mean(in_lyon))
     assert {policy for policy, _ in scores(out)} == {"constant-velocity", "straight-to-goal", "arc-to-goal"}
     assert all(text in printed for text in ("[red]Lyon", "東京", "arc-to-goal", "MAOE leaves out"))
+
+
+def test_scores_are_broken_down_by_the_tags_that_some_episode_has(tmp_path):
+    data, out = tagged_dataset(tmp_path / "data"), tmp_path / "p.parquet"
+    printed = model("eval", "constant-velocity", data, "--split", "all", "--out", out)
+    ade = {row["episode_id"]: row["ade"] for row in pq.read_table(out).to_pylist()}
+    episodes = pq.read_table(data / "episodes").to_pylist()
+    for tag, names in {"time_of_day": ["day", "night", "unknown"], "weather": ["rain", "unknown"], "place": []}.items():
+        found = {name: row for (policy, name), row in scores(out, tag).items() if policy == "constant-velocity"}
+        assert sorted(found) == names
+        for name, row in found.items():
+            own = [ade[episode["episode_id"]] for episode in episodes if (episode[tag] or "unknown") == name]
+            assert (row["episodes"], row["ade"]) == (len(own), pytest.approx(np.mean(own)))
+    assert "Time of day" in printed and "Place" not in printed
+
+
+def test_a_dataset_of_format_1_is_scored_without_tags(tmp_path):
+    released = Path(__file__).parents[1] / "released/0.3.0/dataset"
+    model("eval", "constant-velocity", released, "--split", "all", "--out", tmp_path / "p.parquet")
+    groups = {row["group"] for row in summary(tmp_path / "p.parquet")["scores"]}
+    assert groups == {"all", "city", "meta_action", "scenario"}
 
 
 def test_splits_can_be_repeated_or_all(walks, tmp_path):

@@ -14,10 +14,12 @@ import pytest
 
 from tests.browser import browser, watched_page  # noqa: F401
 from tests.dataset.made import CAMERA, ID, OTHER_ID, MadeWalk, jpeg, new_dataset, walk
+from tests.dataset.tagged import tagged_dataset
 from tests.report.conftest import EPISODES
 from tests.report.reports import MARKUP, TABS, data_file, drawn, go, opened, report
 from wildnav_data.screen.spans import Span
 from wildnav_data.stages.rows import span_row
+from wildnav_model.evaluation import evaluate
 
 # For each link to episodes: the number that it shows, and what the page behind it would say.
 LINKS = """async () => {
@@ -76,6 +78,22 @@ def test_every_number_leads_to_as_many_episodes_some_of_them_sampled_and_a_query
     others = {link["sql"]: link for link in links.values() if link not in cells}
     for link in [*others.values(), *cells[::20]]:
         assert count(link["sql"], study.root) == link["all"], link
+
+
+def test_scene_tags_are_counted_filtered_by_and_shown_with_their_scores(window, tmp_path):
+    data, scores = tagged_dataset(tmp_path / "data"), tmp_path / "scores.parquet"
+    evaluate.evaluate(evaluate.Request("constant-velocity", str(data), scores, ("all",)))
+    report(data, "--out", tmp_path / "report", "--predictions", scores, "--sample", 10)
+    with opened(window, tmp_path / "report") as page:
+        for address in "labels", "evaluation?group=time_of_day":
+            assert "Place" not in go(page, address)
+            links = [link for link in page.evaluate(LINKS) if "time_of_day=" in link["href"]]
+            assert {re.search(r"time_of_day=(\w+)", link["href"])[1] for link in links} == {"day", "night", "unknown"}
+            assert all(link["held"] and count(link["sql"], tmp_path) == link["all"] for link in links)
+        go(page, "episodes")
+        page.select_option("#choose-weather", "rain")
+        drawn(page).locator(".card").first.click()
+        assert re.search(r"Time of day\s+Night\s+Weather\s+Rain\s+Surface\s+Road", drawn(page).inner_text("main"))
 
 
 def test_an_action_has_one_name_everywhere_and_a_baseline_leads_to_no_other_policys_errors(window, study):

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from wildnav_data.report.sql import contains, equals
 from wildnav_data.report.statistics import Statistics, numbers_in
+from wildnav_format.scene_tags import TAGS, UNKNOWN
 from wildnav_format.schema import Row
 from wildnav_format.vocabulary import FUTURE_STEPS, META_ACTIONS, SCENARIOS, SPLITS
 
@@ -145,12 +146,17 @@ def label_facets(stats: Statistics) -> list[Facet]:
         _named(stats, "scale", "Source of the scale", "scale_source"),
         _named(stats, "writer", "Rationale by", "rationale_source"),
         _scenarios(stats),
+        *(_named(stats, tag, label_of(tag), tag, null=UNKNOWN) for tag in TAGS if _has_any(stats, tag)),
         _objects(stats),
         measure("speed", "Speed", "m/s", stats["speed_mps"], _length("future[1]")),
         measure("shift", "Shift to the right", "m", -stats["end_y_m"], f"-future[{FUTURE_STEPS}][2]::DOUBLE"),
         measure("goal", "Distance to the goal", "m", stats["goal_m"], _length("goal")),
         measure("confidence", "Pose confidence", "", stats["pose_confidence"], "pose_confidence"),
     ]
+
+
+def _has_any(stats: Statistics, column: str) -> bool:
+    return stats.table[column].null_count < len(stats)
 
 
 def _length(point: str) -> str:
@@ -176,11 +182,12 @@ def _named(
     column: str,
     usual: Sequence[str] = (),
     label: Callable[[str], str] = label_of,
+    null: str = "none",
 ) -> Facet:
     """The usual names are listed even where no episode has them."""
     found = set(pc.unique(stats.table[column]).to_pylist()) - set(usual)
     names = [*usual, *sorted(found, key=lambda name: (name is None, name))]
-    values = [Value(name or "none", label(name or "none"), equals(column, name)) for name in names]
+    values = [Value(name or null, label(name or null), equals(column, name)) for name in names]
     return one_of(key, title, values, numbers_in(names, stats.table[column]))
 
 

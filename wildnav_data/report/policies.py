@@ -16,6 +16,7 @@ from wildnav_data.report.facets import Facet, Value, any_of, binned
 from wildnav_data.report.sql import Paths, last_part, listed_in
 from wildnav_data.report.statistics import Statistics
 from wildnav_format.errors import UsageError
+from wildnav_format.scene_tags import TAGS
 from wildnav_format.schema import Row
 
 WORST = 12
@@ -64,7 +65,7 @@ class Policy:
     def strata(self, facets: dict[str, Facet]) -> Iterator[np.ndarray]:
         """Its very worst episodes, and the rows of its tables."""
         yield from np.argsort(-self.ade)[: min(WORST, len(self.own_rows)), None]
-        for key in facets.keys() & {"city", "action", "scenario", "benchmark"}:
+        for key in facets.keys() & {"city", "action", "scenario", "benchmark", *TAGS}:
             yield from facets[key].crossed(self.own_rows)
 
     def described(self) -> Row:

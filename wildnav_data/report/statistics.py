@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_format.errors import UsageError
+from wildnav_format.scene_tags import TAGS
 from wildnav_format.schema import EPISODES, VideoRecord
 from wildnav_format.snapshot import Snapshot
 from wildnav_format.vocabulary import FUTURE_STEPS
 
-NAMES = ["split", "meta_action", "scale_source", "rationale_source"]
+NAMES = ["split", "meta_action", "scale_source", "rationale_source", *TAGS]
 COPIED = ["episode_id", "t", "pose_confidence", "scenarios"]
 
 

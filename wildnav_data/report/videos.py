@@ -18,6 +18,7 @@ from wildnav_data.screen.spans import KEPT, REASONS, Reason
 from wildnav_format.camera import camera_of
 from wildnav_format.overlay import PREDICTED_WIDTH_M, TRUE_WIDTH_M, project_path, project_points
 from wildnav_format.parquet import rows_at
+from wildnav_format.scene_tags import TAGS
 from wildnav_format.schema import SPANS, Row, VideoRecord
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 
@@ -25,6 +26,7 @@ PATHS = ["history", "future", "route", "goal"]
 LABELS = [
     *("video_id", "source", "city", "t", "split", "goal_horizon_s", "arrived", "meta_action", "scenarios", "objects"),
     *("rationale", "rationale_source", "rationale_failure", "pose_confidence", "expected_error_m", "scale_source"),
+    *TAGS,
 ]
 FACTS = [
     *("width_px", "height_px", "fps", "fov_deg", "given_fov_deg", "camera_height_m", "seconds_by_scale_source"),

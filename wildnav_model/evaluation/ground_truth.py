@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from wildnav_format.errors import UsageError
 from wildnav_format.folder import Folder
 from wildnav_format.parquet import open_parquet
+from wildnav_format.scene_tags import TAGS, UNKNOWN
 from wildnav_format.schema import METADATA_KEY
 from wildnav_format.vocabulary import FUTURE_STEPS, HISTORY_STEPS
 from wildnav_model.data.dataset import Dataset, Episodes, points, with_ids
@@ -36,7 +37,7 @@ class GroundTruth:
     @classmethod
     def of(cls, episodes: Episodes, task: Task) -> "GroundTruth":
         columns = ("episode_id", "video_id", "city", "history", "goal", "future", "meta_action", "arrived", "scenarios")
-        table = pa.concat_tables(table for _, table in episodes.tables(*columns)).combine_chunks()
+        table = pa.concat_tables(table for _, table in episodes.tables(*columns, *TAGS)).combine_chunks()
         rows = np.arange(len(table))
         scenarios = table["scenarios"].chunk(0)
         groups = {("all", "all"): rows}
@@ -45,6 +46,9 @@ class GroundTruth:
         groups |= _grouped("scenario", scenarios.flatten(), scenarios.value_parent_indices().to_numpy())
         if len(plain := np.flatnonzero(scenarios.value_lengths().to_numpy() == 0)):
             groups["scenario", NO_SCENARIO] = plain
+        for tag in TAGS:
+            if table[tag].null_count < len(table):
+                groups |= _grouped(tag, table[tag].chunk(0).fill_null(UNKNOWN), rows)
         return cls(
             ids=table["episode_id"].chunk(0),
             video=table["video_id"].chunk(0).dictionary_encode().indices.to_numpy(),

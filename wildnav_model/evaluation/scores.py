@@ -10,6 +10,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from wildnav_format.scene_tags import TAGS
 from wildnav_model.evaluation.ground_truth import GroundTruth
 from wildnav_model.evaluation.metrics import MIN_DISTANCE_M, errors, macro_f1
 from wildnav_model.evaluation.predictions import Predictions
@@ -24,6 +25,9 @@ Score = dict[str, Any]
 MIN_WIDTH = 120
 """Of a table in a log, where numbers would otherwise be cut short."""
 TITLES = {"benchmark": "Benchmark", "scenario": "Scenario", "meta_action": "Meta-action", "city": "City"}
+TITLES |= {tag: tag.replace("_", " ").capitalize() for tag in TAGS}
+CITYWALKER_SCENARIOS = ("turn", "crowd", "close_person", "crossing", "detour")
+"""Its MAOE by scenario is the mean over these and the episodes in none of them, whatever other scenarios we have."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +48,8 @@ def score(candidates: list[Candidate], truth: GroundTruth) -> list[Score]:
 def _scores(candidate: Candidate, truth: GroundTruth, draws: np.ndarray) -> Iterator[Score]:
     predictions = candidate.predictions
     all_errors = errors(predictions.waypoints, truth.future)
-    scenarios = [rows for (kind, _), rows in truth.groups.items() if kind == "scenario"]
+    scenarios = [truth.groups.get(("scenario", name), np.zeros(0, int)) for name in CITYWALKER_SCENARIOS]
+    scenarios.append(np.delete(np.arange(len(truth.video)), np.concatenate(scenarios)))
     for (kind, name), rows in truth.groups.items():
         row: Score = {"policy": candidate.name, "role": candidate.role, "group": kind, "name": name}
         # Only the group's own videos, or the cost would grow with cities times videos.

@@ -7,6 +7,8 @@ const requests = new Map();
 /** data/summary.js, which main.js loads before any view is drawn. */
 let summary;
 const NO_CITY = "unknown";
+/** A tag that no episode has is no facet. */
+const SCENE_TAGS = ["time_of_day", "weather", "place", "surface"];
 
 function receive(name, value) {
   received.set(name, value);

@@ -146,6 +146,7 @@ function labelsPanel(episode) {
             )
           : "None",
       ],
+      ...SCENE_TAGS.filter((tag) => episode[tag]).map((tag) => [facetOf(tag).title, facetLink(tag, episode[tag])]),
       ["Goal", goal + (episode.arrived ? "; counts as arrived" : "")],
       ["Split", facetLink("split", episode.split)],
       ["Confidence", number(episode.pose_confidence, 2)],

@@ -2,7 +2,10 @@
 "use strict";
 
 const EPISODES_A_PAGE = 24;
-const MENU_FACETS = ["city", "split", "action", "scenario", "object", "policy", "set", "cluster", "cause"];
+const MENU_FACETS = [
+  ...["city", "split", "action", "scenario", ...SCENE_TAGS],
+  ...["object", "policy", "set", "cluster", "cause"],
+];
 
 async function episodesView(choices) {
   if (!summary.totals.episodes) return [heading("Episodes"), noEpisodes()];

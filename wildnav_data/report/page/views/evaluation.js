@@ -6,8 +6,17 @@ const SCORE_GROUPS = [
   ["scenario", "Scenario"],
   ["meta_action", "Meta-action"],
   ["city", "City"],
+  ["time_of_day", "Time of day"],
+  ["weather", "Weather"],
+  ["place", "Place"],
+  ["surface", "Surface"],
 ];
-const GROUP_FACETS = { city: "city", meta_action: "action", scenario: "scenario" };
+const GROUP_FACETS = {
+  city: "city",
+  meta_action: "action",
+  scenario: "scenario",
+  ...Object.fromEntries(SCENE_TAGS.map((tag) => [tag, tag])),
+};
 const ROLES = { baseline: "baseline that sees no image", swapped: "shown another episode's images" };
 
 function evaluationView(choices) {

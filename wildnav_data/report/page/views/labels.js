@@ -17,6 +17,7 @@ function labelsView() {
         panel("Rationales", "Who wrote them.", facetBars("writer")),
       ),
     ),
+    scenePanels(),
     columns(
       panel("Speed", "Over the second that follows.", histogram("speed")),
       panel("Sideways shift", "After five seconds. Left is negative here.", histogram("shift")),
@@ -36,6 +37,12 @@ function labelsView() {
       ),
     ),
   ];
+}
+
+function scenePanels() {
+  const facets = SCENE_TAGS.map(facetOf).filter(Boolean);
+  const caption = "Unknown where the scene model was unsure, or did not run.";
+  return facets.length > 0 && columns(...facets.map(({ key, title }) => panel(title, caption, facetBars(key))));
 }
 
 function actionGrid() {
