@@ -1,7 +1,7 @@
 """What kind of scene an episode is in."""
 
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Literal, get_args
 
 TimeOfDay = Literal["day", "dusk", "night"]
 Weather = Literal["clear", "overcast", "rain", "snow", "fog"]
@@ -21,5 +21,8 @@ class SceneTags:
 
 TAGS = tuple(field.name for field in fields(SceneTags))
 """The names of their columns."""
+TAG_VALUES: dict[str, tuple[str, ...]] = dict(
+    zip(TAGS, map(get_args, (TimeOfDay, Weather, Place, Surface)), strict=True)
+)
 UNKNOWN = "unknown"
 """Names the episodes whose tag is null, in scores and in the report."""

@@ -46,7 +46,7 @@ DEFAULTS = {
         "video.picture_px": 640,
         "reconstruct.rate_hz": 10,
     },
-    ("scene", 1): {
+    ("scene", 2): {
         "perceive.scene_model": "google/siglip-base-patch16-224",
         "perceive.precision": "auto",
         "video.clip_s": 60,

@@ -6,7 +6,7 @@ neither make their episodes rare nor show that the dataset lacks something.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast, get_args
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,14 +17,13 @@ from wildnav_data.episodes.object_motion import MIN_MOVING_MPS, MOVING_ERRORS
 from wildnav_data.longtail.columns import Categorical
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_format.folder import thread_map
-from wildnav_format.scene_tags import TAGS, Place, Surface, TimeOfDay, Weather
+from wildnav_format.scene_tags import TAG_VALUES, TAGS
 from wildnav_format.snapshot import Shard
 from wildnav_format.vocabulary import META_ACTIONS, Platform
 
 UNKNOWN, ABSENT = -2, -1
 """The codes of a condition that has no value."""
 
-TAG_VALUES = dict(zip(TAGS, map(get_args, (TimeOfDay, Weather, Place, Surface)), strict=True))
 SEEN_SCENARIOS = ("crowd", "close_person")
 TRACKED_SCENARIOS = ("crossing", "following", "oncoming", "yielding")
 MOVING = "moving"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wildnav_data.perceive.scene import PROMPTS, SCENE_STRIDE_S, Scene, Scenes
+from wildnav_data.perceive.scene_tags import steady_tags
 from wildnav_data.perceive.settings import SCENE_CONVERSION_VERSION, model_identity
 from wildnav_data.pipeline.cache import models_folder
 from wildnav_data.pipeline.stage import Footage, Image, ImageStage
@@ -14,6 +15,7 @@ from wildnav_format.schema import Video
 
 class DescribeScene(ImageStage):
     name = "scene"
+    version = 2
     reads = ("perceive.scene_model", "perceive.precision")
     value_type = Scene | None
     is_thread_safe = True
@@ -54,4 +56,4 @@ def load_embeddings(footage: Footage) -> dict[int, np.ndarray]:
 
 def load_tags(footage: Footage) -> dict[int, SceneTags]:
     """By second, for those that have an embedding."""
-    return {}
+    return steady_tags(load_scenes(footage))
