@@ -10,7 +10,7 @@ import numpy as np
 
 from wildnav_data.object_tracking import kalman
 from wildnav_data.object_tracking.flow import Features, Flow
-from wildnav_data.object_tracking.kalman import VELOCITY, Dynamics, Gaussian, Sighting
+from wildnav_data.object_tracking.kalman import MOVING, STANDING, VELOCITY, Belief, Dynamics, Measurement, Sighting
 from wildnav_data.perceive.detector import candidates, overlap
 from wildnav_data.perceive.locate import Outline, outlines, place
 from wildnav_data.perceive.settings import PerceiveSettings
@@ -30,7 +30,10 @@ MIN_FIRST_POINTS = 8
 """With so many points, a vehicle has a velocity when it is first seen."""
 NINE_IN_TEN = 1.9
 """Standard deviations along the longest axis of the error."""
-OWN_SPEED_ERROR = 0.03
+SURELY_STANDING, SURELY_MOVING = 0.95, 0.9
+MAX_STANDING_DOUBT = 0.3
+CREEPING_MPS = 0.3
+"""What is taken to stand may be as fast as this."""
 MAX_ERROR_SHARE = 1.0
 """Of the speeds that such things have. A velocity with a larger error says nothing."""
 
@@ -49,7 +52,7 @@ class _Track:
     id: int
     last: GroundedObject
     dynamics: Dynamics
-    belief: Gaussian
+    belief: Belief
     seen_t: int
     sure_t: int
     sightings: int = 1
@@ -87,7 +90,7 @@ class ObjectTracker:
         for column, one in enumerate(seen):
             min_match = MIN_DOUBTFUL_MATCH if one.is_doubtful else MIN_MATCH
             row = next(iter(np.flatnonzero(matches[:, column] > min_match)), -1)
-            belief, placed = Gaussian(beliefs.mean[row, column], beliefs.covariance[row, column]), one.placed
+            belief, placed = Belief(*(part[row, column] for part in beliefs)), one.placed
             if row >= 0:
                 track = earlier[row]
                 if one.detection.score < self._settings.label_score:  # it may well have the wrong name too
@@ -110,9 +113,12 @@ class ObjectTracker:
         self._tracks = [track for track in self._tracks if t - track.seen_t <= MAX_UNSEEN_S]
         if self._tracks:
             changes = np.array([track.dynamics.change_mps for track in self._tracks])
-            beliefs = kalman.predicted(_stacked([track.belief for track in self._tracks]), changes, t - self._t)
-            for track, mean, covariance in zip(self._tracks, *beliefs, strict=True):
-                track.belief = Gaussian(mean, covariance)
+            beliefs = _stacked([track.belief for track in self._tracks])
+            for second in range(self._t + 1, t + 1):
+                before, now = self._segment.pose_at(second - 1), self._segment.pose_at(second)
+                beliefs = kalman.predicted(beliefs, changes, math.hypot(now.x - before.x, now.y - before.y))
+            for track, *parts in zip(self._tracks, *beliefs, strict=True):
+                track.belief = Belief(*parts)
         self._t = t
 
     def _placed(self, detections: Sequence[Detection], pose: Pose) -> list[_Seen]:
@@ -149,21 +155,24 @@ class ObjectTracker:
         evidence[[track.seen_t != self._t - 1 for track in self._tracks]] = 0
         return flows, 20.0**evidence
 
-    def _try_all(self, sightings: list[Sighting]) -> tuple[Gaussian, np.ndarray, np.ndarray]:
+    def _try_all(self, sightings: list[Sighting]) -> tuple[Belief, np.ndarray, np.ndarray]:
         """The belief, log likelihood and misfit for each track and sighting. The last row is for a new track."""
-        newborn, box, flow = (_stacked(parts) for parts in zip(*sightings, strict=True))
-        before = Gaussian(*(np.repeat(part[None], len(self._tracks) + 1, axis=0) for part in newborn))
+        newborn, *measurements = (_stacked(parts) for parts in zip(*sightings, strict=True))
+        box, flow = (Measurement(*(part[:, None] for part in measured)) for measured in measurements)
+        before = Belief(*(np.repeat(part[None], len(self._tracks) + 1, axis=0) for part in newborn))
         for row, track in enumerate(self._tracks):
-            before.mean[row], before.covariance[row] = track.belief
-        boxed, likelihood, misfit = kalman.updated(before, box)
-        flowed, flow_likelihood, flow_misfit = kalman.updated(boxed, flow)
-        own, stray = math.log(1 - STRAY_FLOW) + flow_likelihood, math.log(STRAY_FLOW) + flow_likelihood[-1]
-        is_own = own > stray
-        after = Gaussian(
-            np.where(is_own[..., None], flowed.mean, boxed.mean),
-            np.where(is_own[..., None, None], flowed.covariance, boxed.covariance),
+            before.mean[row], before.covariance[row], before.log_weight[row] = track.belief
+        boxed, misfit = kalman.updated(before, box)
+        flowed, flow_misfit = kalman.updated(boxed, flow)
+        own = math.log(1 - STRAY_FLOW) + flowed.log_weight
+        stray = math.log(STRAY_FLOW) + boxed.log_weight + (flowed.log_total - boxed.log_total)[-1]
+        after = Belief(
+            np.where((own > stray)[..., None], flowed.mean, boxed.mean),
+            np.where((own > stray)[..., None, None], flowed.covariance, boxed.covariance),
+            np.logaddexp(own, stray),
         )
-        return after, likelihood + np.logaddexp(own, stray), misfit + flow_misfit
+        total = after.log_total
+        return after._replace(log_weight=after.log_weight - total), total[..., 0], (misfit + flow_misfit)[..., MOVING]
 
     def _prior_odds(self, seen: list[_Seen]) -> np.ndarray:
         kinds = np.array([self._vocabulary[one.placed.category].kind for one in seen])
@@ -179,15 +188,20 @@ class ObjectTracker:
         has_flow = track.dynamics is kalman.DRIVEN and flow is not None and flow.points >= MIN_FIRST_POINTS
         if track.dynamics is kalman.STILL or (track.sightings < 2 and not has_flow):
             return ObjectTrack(track.id)
-        velocity = complex(*track.belief.mean[VELOCITY]) * cmath.exp(-1j * pose.yaw)
-        (xx, xy), (_, yy) = track.belief.covariance[VELOCITY, VELOCITY].tolist()
+        chances = np.exp(track.belief.log_weight)
+        velocity = complex(*track.belief.mean[MOVING, VELOCITY]) * cmath.exp(-1j * pose.yaw)
+        if track.sightings > 1 and chances[STANDING] >= SURELY_STANDING and track.doubt < MAX_STANDING_DOUBT:
+            return ObjectTrack(track.id, 0.0, 0.0, CREEPING_MPS)
+        (xx, xy), (_, yy) = track.belief.covariance[MOVING, VELOCITY, VELOCITY].tolist()
         variance = ((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)) * max(1, track.misfit / 5)
-        before = self._segment.pose_at(self._t - 1)
         error_mps = math.hypot(
             NINE_IN_TEN * math.sqrt(variance + track.doubt * track.dynamics.speed_mps**2 / 2),
-            NINE_IN_TEN * OWN_SPEED_ERROR * math.hypot(pose.x - before.x, pose.y - before.y),
             float(relative_error_of(np.array(pose.confidence))) * abs(velocity),
         )
+        if chances[MOVING] < SURELY_MOVING:
+            # The error covers both, and is too large for anyone to conclude that it stands or that it moves.
+            error_mps = max(error_mps, abs(velocity))
+            velocity *= float(chances[MOVING])
         if not error_mps <= max(MAX_ERROR_SHARE * track.dynamics.speed_mps, abs(velocity) / 2):
             return ObjectTrack(track.id)
         return ObjectTrack(track.id, round(velocity.real, 3), round(velocity.imag, 3), round(error_mps, 3))
