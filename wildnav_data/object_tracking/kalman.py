@@ -25,13 +25,13 @@ POSITION, VELOCITY = slice(0, 2), slice(2, 4)
 STANDING, MOVING = range(2)
 STANDING_MPS = 0.08
 """The spread of the velocity of what stands."""
-STARTING, STOPPING = 0.03, 0.3
+STARTING, STOPPING = 0.03, 0.15
 """Chances in a second. Only what is slow can stop."""
 OWN_SPEED_ERROR = 0.04
 EDGE_ERROR_RAD, EDGE_ERROR = 0.006, 0.04
 """Of a box's edge: as an angle, and as a share of the box."""
 GROUND_ERROR_RAD, GROUND_BIAS = 0.012, 0.08
-WIDTH_ERROR, GUESS_ERROR, GUESS_BIAS = 0.14, 0.25, 0.3
+WIDTH_ERROR, GUESS_ERROR, GUESS_BIAS = 0.12, 0.5, 0.3
 UNKNOWN = 1e6
 """The variance of what was not measured."""
 TAIL = 6
@@ -51,7 +51,7 @@ class Dynamics(NamedTuple):
 
 
 STILL = Dynamics(0.3, 0.1, 0.2, 5, 0.9)
-ON_FOOT = Dynamics(1.1, 0.2, 0.07, 4, 0.2)
+ON_FOOT = Dynamics(1.1, 0.2, 0.07, 4, 0.15)
 RIDDEN = Dynamics(3.5, 0.5, 0.25, 8, 0.5)
 DRIVEN = Dynamics(6, 0.8, 0.6, 12, 0.5)
 
@@ -150,7 +150,8 @@ def predicted(belief: Belief, change_mps: np.ndarray, own_m: float) -> Belief:
         standing.log_weight + math.log(STARTING),
     )
     mean, covariance, log_weight = (
-        np.concatenate(parts, axis=1) for parts in zip(_merged(standing, stopped), _merged(moving, started), strict=True)
+        np.concatenate(parts, axis=1)
+        for parts in zip(_merged(standing, stopped), _merged(moving, started), strict=True)
     )
 
     move, noise = np.array([np.eye(SIZE)] * 2), np.zeros_like(covariance)

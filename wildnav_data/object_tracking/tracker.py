@@ -26,15 +26,15 @@ MIN_MATCH, MIN_DOUBTFUL_MATCH = 0.5, 0.8
 STRAY_FLOW = 0.1
 """The share of flows that are the background's, or another object's."""
 RIDER_OVERLAP = 0.15
-MIN_FIRST_POINTS = 8
-"""With so many points, a vehicle has a velocity when it is first seen."""
 NINE_IN_TEN = 1.9
 """Standard deviations along the longest axis of the error."""
-SURELY_STANDING, SURELY_MOVING = 0.95, 0.9
-MAX_STANDING_DOUBT = 0.3
+SURELY_STANDING, SURELY_WALKING, SURELY_MOVING = 0.95, 0.9, 0.98
+"""A street has far more parked cars to get wrong than people who stand."""
+MAX_STANDING_DOUBT = 0.2
 CREEPING_MPS = 0.3
 """What is taken to stand may be as fast as this."""
-MAX_ERROR_SHARE = 1.0
+MIN_UNDECIDED_MPS = 0.9
+MAX_ERROR_SHARE = 1.2
 """Of the speeds that such things have. A velocity with a larger error says nothing."""
 
 Batch = TypeVar("Batch", bound=tuple[Any, ...])
@@ -59,6 +59,7 @@ class _Track:
     doubt: float = 0.0
     """How likely it is that its velocity comes from mixing up two objects."""
     misfit: float = 0.0
+    stands: bool = False
 
 
 class ObjectTracker:
@@ -102,11 +103,12 @@ class ObjectTracker:
                 track.sightings += 1
                 track.doubt = 0.4 * track.doubt + 1 - matches[row, column]
                 track.misfit = misfit[row, column]
+                track.stands = _stands(track, one.outline)
             elif one.is_doubtful:
                 continue
             else:
                 self._tracks.append(track := _Track(next(self._ids), placed, dynamics[column], belief, t, t))
-            found.append((placed, self._published(track, flows[column], pose)))
+            found.append((placed, _published(track, pose)))
         return sorted(found, key=lambda pair: pair[0].distance_m)
 
     def _predict(self, t: int) -> None:
@@ -184,27 +186,34 @@ class ObjectTracker:
             odds[row, may_be] = SEEN_AGAIN_ODDS * ODDS_PER_UNSEEN_S ** (self._t - track.seen_t - 1)
         return odds
 
-    def _published(self, track: _Track, flow: Flow | None, pose: Pose) -> ObjectTrack:
-        has_flow = track.dynamics is kalman.DRIVEN and flow is not None and flow.points >= MIN_FIRST_POINTS
-        if track.dynamics is kalman.STILL or (track.sightings < 2 and not has_flow):
-            return ObjectTrack(track.id)
-        chances = np.exp(track.belief.log_weight)
-        velocity = complex(*track.belief.mean[MOVING, VELOCITY]) * cmath.exp(-1j * pose.yaw)
-        if track.sightings > 1 and chances[STANDING] >= SURELY_STANDING and track.doubt < MAX_STANDING_DOUBT:
-            return ObjectTrack(track.id, 0.0, 0.0, CREEPING_MPS)
-        (xx, xy), (_, yy) = track.belief.covariance[MOVING, VELOCITY, VELOCITY].tolist()
-        variance = ((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)) * max(1, track.misfit / 5)
-        error_mps = math.hypot(
-            NINE_IN_TEN * math.sqrt(variance + track.doubt * track.dynamics.speed_mps**2 / 2),
-            float(relative_error_of(np.array(pose.confidence))) * abs(velocity),
-        )
-        if chances[MOVING] < SURELY_MOVING:
-            # The error covers both, and is too large for anyone to conclude that it stands or that it moves.
-            error_mps = max(error_mps, abs(velocity))
-            velocity *= float(chances[MOVING])
-        if not error_mps <= max(MAX_ERROR_SHARE * track.dynamics.speed_mps, abs(velocity) / 2):
-            return ObjectTrack(track.id)
-        return ObjectTrack(track.id, round(velocity.real, 3), round(velocity.imag, 3), round(error_mps, 3))
+
+def _stands(track: _Track, outline: Outline) -> bool:
+    if math.exp(track.belief.log_weight[STANDING]) < SURELY_STANDING or track.doubt > MAX_STANDING_DOUBT:
+        return False
+    # Without a good distance, someone who comes towards us is like someone nearer who stands.
+    is_measured = track.sightings > 2 and outline.feet_seen and outline.top_seen
+    return track.stands or is_measured or track.last.category != PERSON
+
+
+def _published(track: _Track, pose: Pose) -> ObjectTrack:
+    if track.dynamics is kalman.STILL or track.sightings < 2:
+        return ObjectTrack(track.id)
+    if track.stands:
+        return ObjectTrack(track.id, 0.0, 0.0, CREEPING_MPS)
+    velocity = complex(*track.belief.mean[MOVING, VELOCITY]) * cmath.exp(-1j * pose.yaw)
+    (xx, xy), (_, yy) = track.belief.covariance[MOVING, VELOCITY, VELOCITY].tolist()
+    variance = ((xx + yy) / 2 + math.hypot((xx - yy) / 2, xy)) * max(1, track.misfit / 5)
+    error_mps = math.hypot(
+        NINE_IN_TEN * math.sqrt(variance + track.doubt * track.dynamics.speed_mps**2 / 2),
+        float(relative_error_of(np.array(pose.confidence))) * abs(velocity),
+    )
+    chance = math.exp(track.belief.log_weight[MOVING])
+    if chance < (SURELY_WALKING if track.dynamics is kalman.ON_FOOT else SURELY_MOVING):
+        # It may stand or move, and the error must cover both.
+        velocity, error_mps = chance * velocity, max(error_mps, abs(velocity), MIN_UNDECIDED_MPS)
+    if not error_mps <= max(MAX_ERROR_SHARE * track.dynamics.speed_mps, abs(velocity) / 2):
+        return ObjectTrack(track.id)
+    return ObjectTrack(track.id, round(velocity.real, 3), round(velocity.imag, 3), round(error_mps, 3))
 
 
 def _stacked(items: Sequence[Batch]) -> Batch:
