@@ -13,7 +13,7 @@ ObjectMotion = Literal["unknown", "standing", "moving", "same_way", "oncoming", 
 """`moving` goes in no sure direction. `crossing_left` goes towards our left, wherever it is now."""
 
 MAX_STANDING_PERSON_MPS, MAX_STANDING_MPS = 0.5, 0.8
-MIN_MOVING_MPS = 0.25
+MIN_MOVING_MPS = 0.3
 MOVING_ERRORS = 1.0
 """One velocity in ten is beyond its error, which would set too many of a street's parked cars in motion."""
 MAX_OFF_COURSE_DEG, MAX_DOUBTFUL_OFF_COURSE_DEG = 35, 60

@@ -149,10 +149,8 @@ def predicted(belief: Belief, change_mps: np.ndarray, own_m: float) -> Belief:
         standing.covariance + step * (of_velocity.T @ of_velocity),
         standing.log_weight + math.log(STARTING),
     )
-    mean, covariance, log_weight = (
-        np.concatenate(parts, axis=1)
-        for parts in zip(_merged(standing, stopped), _merged(moving, started), strict=True)
-    )
+    mixed = zip(_merged(standing, stopped), _merged(moving, started), strict=True)
+    mean, covariance, log_weight = (np.concatenate(parts, axis=1) for parts in mixed)
 
     move, noise = np.array([np.eye(SIZE)] * 2), np.zeros_like(covariance)
     move[STANDING, VELOCITY, VELOCITY], move[MOVING, POSITION, VELOCITY] = 0, np.eye(2)
