@@ -20,7 +20,7 @@ from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.episodes.object_motion import is_moving, object_motion, velocity
 from wildnav_data.exchange.importing.rendered import RenderedWalk
 from wildnav_data.exchange.importing.screening import screen
-from wildnav_data.object_tracking.tracker import ObjectTracker
+from wildnav_data.object_tracking.tracker import Second, track_objects
 from wildnav_data.perceive.detector import overlap
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.ground import tracked_objects, whole_seconds
@@ -53,8 +53,8 @@ def with_true_poses(walk, detections):
     tracked, ids = {}, itertools.count()
     survey = RenderedWalk("", walk.spec).survey()
     for segment, span in Screened(*screen(survey, list(detections), "walk", SETTINGS.screen)).kept:
-        tracker = ObjectTracker(segment, SETTINGS.perceive, ids)
-        tracked |= {t: tracker.add(t, detections[t], None) for t in whole_seconds(span)}
+        seconds = (Second(t, detections[t]) for t in whole_seconds(span))
+        tracked |= track_objects(segment, seconds, SETTINGS.perceive, ids)
     return tracked
 
 

@@ -19,7 +19,8 @@ from wildnav_data.reconstruct.trajectory import Pose
 from wildnav_format.objects import GroundedObject
 
 CUES = 4
-"""Height, feet, width, and the guess that `locate` makes without the feet."""
+HEIGHT, FEET, WIDTH, GUESS = range(CUES)
+"""The guess is what `locate` makes of a box without feet."""
 SIZE = 4 + CUES
 POSITION, VELOCITY = slice(0, 2), slice(2, 4)
 STANDING, MOVING = range(2)
@@ -105,6 +106,10 @@ def sighting(
 
     # A cue that contradicts the others, as a child's height does, has a bias to match.
     biases = np.maximum([category.height_spread, GROUND_BIAS, WIDTH_SPREAD, GUESS_BIAS], np.abs(offsets) / 1.5)
+    if errors[HEIGHT] < 1:
+        # A large statue far away keeps its place in the image as does a person who walks ahead, but not its feet.
+        nearest_m = pose.camera.height_m / (max(-outline.foot_slope, 0) + 2 * GROUND_ERROR_RAD)
+        biases[[HEIGHT, WIDTH]] = np.maximum(biases[[HEIGHT, WIDTH]], math.log(nearest_m / distance_m))
     spacing_m = math.hypot(dynamics.spacing_m, 0.4 * distance_m)
     spreads = np.array([spacing_m, spacing_m, dynamics.speed_mps, dynamics.speed_mps, *biases])
     covariances = np.array([np.diag(spreads**2)] * 2)
@@ -126,14 +131,14 @@ def _cues(distance_m: float, outline: Outline, category: Category, height_m: flo
     cues = [(distance_m, math.sqrt(UNKNOWN))] * CUES
     tall_rad = abs(outline.top_slope - outline.foot_slope)
     if outline.feet_seen and outline.top_seen and category.typical_height_m and tall_rad:
-        cues[0] = category.typical_height_m / tall_rad, math.hypot(EDGE_ERROR, EDGE_ERROR_RAD / tall_rad)
+        cues[HEIGHT] = category.typical_height_m / tall_rad, math.hypot(EDGE_ERROR, EDGE_ERROR_RAD / tall_rad)
     if outline.feet_seen and category.placement != "raised" and outline.foot_slope < -2 * GROUND_ERROR_RAD:
-        cues[1] = height_m / -outline.foot_slope, math.hypot(EDGE_ERROR, GROUND_ERROR_RAD / outline.foot_slope)
+        cues[FEET] = height_m / -outline.foot_slope, math.hypot(EDGE_ERROR, GROUND_ERROR_RAD / outline.foot_slope)
     if outline.sides_seen and category.typical_width_m and outline.width_rad:
         error = math.hypot(WIDTH_ERROR, 2 * EDGE_ERROR_RAD / outline.width_rad)
-        cues[2] = category.typical_width_m / outline.width_rad, error
-    if min(cues[0][1], cues[1][1]) > 1:
-        cues[3] = distance_m, GUESS_ERROR
+        cues[WIDTH] = category.typical_width_m / outline.width_rad, error
+    if min(cues[HEIGHT][1], cues[FEET][1]) > 1:
+        cues[GUESS] = distance_m, GUESS_ERROR
     distances_m, errors = np.array(cues).T
     return np.log(distances_m / distance_m), errors
 

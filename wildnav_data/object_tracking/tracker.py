@@ -2,7 +2,7 @@
 
 import cmath
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,6 +11,7 @@ import numpy as np
 from wildnav_data.object_tracking import kalman
 from wildnav_data.object_tracking.flow import Features, Flow
 from wildnav_data.object_tracking.kalman import MOVING, STANDING, VELOCITY, Belief, Dynamics, Measurement, Sighting
+from wildnav_data.object_tracking.phantoms import Tracked, floats, is_carrier, without_lone_vehicles
 from wildnav_data.perceive.detector import candidates, overlap
 from wildnav_data.perceive.locate import Outline, outlines, place
 from wildnav_data.perceive.settings import PerceiveSettings
@@ -30,7 +31,7 @@ NINE_IN_TEN = 1.9
 """Standard deviations along the longest axis of the error."""
 SURELY_STANDING, SURELY_WALKING, SURELY_MOVING = 0.95, 0.9, 0.98
 """A street has far more parked cars to get wrong than people who stand."""
-MAX_STANDING_DOUBT = 0.2
+MAX_STANDING_DOUBT, MAX_STANDING_MISFIT = 0.2, 10
 CREEPING_MPS = 0.3
 """What is taken to stand may be as fast as this."""
 MIN_UNDECIDED_MPS = 0.9
@@ -38,6 +39,14 @@ MAX_ERROR_SHARE = 1.2
 """Of the speeds that such things have. A velocity with a larger error says nothing."""
 
 Batch = TypeVar("Batch", bound=tuple[Any, ...])
+
+
+class Second(NamedTuple):
+    t: int
+    detections: Sequence[Detection]
+    """With the doubtful ones."""
+    feature_tracks: Tracks | None = None
+    """Of the clip around it."""
 
 
 class _Seen(NamedTuple):
@@ -56,15 +65,22 @@ class _Track:
     seen_t: int
     sure_t: int
     sightings: int = 1
+    """Without the doubtful ones."""
     doubt: float = 0.0
     """How likely it is that its velocity comes from mixing up two objects."""
     misfit: float = 0.0
     stands: bool = False
 
 
-class ObjectTracker:
-    """For one segment, whose seconds it is given in order."""
+def track_objects(
+    segment: Segment, seconds: Iterable[Second], settings: PerceiveSettings, ids: Iterator[int]
+) -> Tracked:
+    """`seconds` are in order."""
+    tracker = _Tracker(segment, settings, ids)
+    return without_lone_vehicles({second.t: tracker.add(*second) for second in seconds}, settings)
 
+
+class _Tracker:
     def __init__(self, segment: Segment, settings: PerceiveSettings, ids: Iterator[int]) -> None:
         self._segment, self._settings, self._vocabulary, self._ids = segment, settings, settings.vocabulary, ids
         self._tracks: list[_Track] = []
@@ -73,7 +89,7 @@ class ObjectTracker:
     def add(
         self, t: int, detections: Sequence[Detection], feature_tracks: Tracks | None
     ) -> list[tuple[GroundedObject, ObjectTrack]]:
-        """The objects of this second, nearest first. `detections` include the doubtful ones."""
+        """The objects of this second, nearest first."""
         pose = self._segment.pose_at(t)
         self._predict(t)
         if not (seen := self._placed(detections, pose)):
@@ -100,10 +116,10 @@ class ObjectTracker:
                 track.last, track.belief, track.seen_t = placed, belief, t
                 track.sure_t = track.sure_t if one.is_doubtful else t
                 track.dynamics = max(track.dynamics, dynamics[column])
-                track.sightings += 1
+                track.sightings += not one.is_doubtful
                 track.doubt = 0.4 * track.doubt + 1 - matches[row, column]
-                track.misfit = misfit[row, column]
-                track.stands = _stands(track, one.outline)
+                track.misfit = misfit[row, column, MOVING]
+                track.stands = _stands(track, one.outline, flows[column], misfit[row, column, STANDING])
             elif one.is_doubtful:
                 continue
             else:
@@ -128,8 +144,10 @@ class ObjectTracker:
         both, camera = [*labelled, *possible], pose.camera
         seen = []
         for one, outline in zip(both, outlines(both, labelled, camera, self._vocabulary), strict=True):
-            placed = place(one, outline, self._vocabulary[one.category], camera.height_m)
-            seen.append(_Seen(one, placed, outline, is_doubtful=len(seen) >= len(labelled)))
+            category = self._vocabulary[one.category]
+            if not is_carrier(one.box, outline, category):
+                placed = place(one, outline, category, camera.height_m)
+                seen.append(_Seen(one, placed, outline, one in possible or floats(placed, outline, category)))
         return sorted(seen, key=lambda one: one.placed.distance_m)
 
     def _dynamics(self, detection: Detection, seen: list[_Seen]) -> Dynamics:
@@ -174,7 +192,7 @@ class ObjectTracker:
             np.logaddexp(own, stray),
         )
         total = after.log_total
-        return after._replace(log_weight=after.log_weight - total), total[..., 0], (misfit + flow_misfit)[..., MOVING]
+        return after._replace(log_weight=after.log_weight - total), total[..., 0], misfit + flow_misfit
 
     def _prior_odds(self, seen: list[_Seen]) -> np.ndarray:
         kinds = np.array([self._vocabulary[one.placed.category].kind for one in seen])
@@ -187,12 +205,17 @@ class ObjectTracker:
         return odds
 
 
-def _stands(track: _Track, outline: Outline) -> bool:
+def _stands(track: _Track, outline: Outline, flow: Flow | None, misfit: float) -> bool:
+    """It takes more to come to that verdict than to keep it."""
     if math.exp(track.belief.log_weight[STANDING]) < SURELY_STANDING or track.doubt > MAX_STANDING_DOUBT:
         return False
-    # Without a good distance, someone who comes towards us is like someone nearer who stands.
-    is_measured = track.sightings > 2 and outline.feet_seen and outline.top_seen
-    return track.stands or is_measured or track.last.category != PERSON
+    if track.last.category == PERSON:
+        # Without a good distance, someone who comes towards us is like someone nearer who stands.
+        is_measured = track.sightings > 2 and outline.feet_seen and outline.top_seen
+        is_measured &= math.hypot(*track.belief.mean[MOVING, VELOCITY]) < CREEPING_MPS
+    else:
+        is_measured = track.sightings > 2 or flow is not None
+    return misfit < 3 * MAX_STANDING_MISFIT if track.stands else is_measured and misfit < MAX_STANDING_MISFIT
 
 
 def _published(track: _Track, pose: Pose) -> ObjectTrack:

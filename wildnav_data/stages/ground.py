@@ -12,6 +12,7 @@ from collections.abc import Callable, Container, Iterator
 from typing import TypeVar
 
 from wildnav_data.episodes.episode import PosedFrame
+from wildnav_data.object_tracking.phantoms import Tracked
 from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
@@ -25,28 +26,28 @@ from wildnav_data.stages.scene import DescribeScene, load_embeddings, load_tags
 from wildnav_data.stages.screen import Screened
 from wildnav_data.stages.track import Track
 from wildnav_format.images import decode_jpeg, encode_jpeg
-from wildnav_format.objects import GroundedObject, ObjectTrack
 from wildnav_format.scene_tags import SceneTags
 from wildnav_format.schema import Row
 
 T = TypeVar("T")
-Tracked = dict[int, list[tuple[GroundedObject, ObjectTrack]]]
-"""By second, nearest first."""
 
 
 def tracked_objects(footage: Footage, screened: Screened) -> Tracked:
     """Of each kept second at which a detector looked. Tracks end with their segment."""
-    from wildnav_data.object_tracking.tracker import ObjectTracker
+    from wildnav_data.object_tracking.tracker import Second, track_objects
 
     evidence_around = _by_time(footage, lambda clip: (all_detections(clip, *clip.interval_s), _feature_tracks(clip)))
+
+    def seconds(span: Span) -> Iterator[Second]:
+        for t in whole_seconds(span):
+            detections, feature_tracks = evidence_around(t)
+            if t in detections:
+                yield Second(t, detections[t], feature_tracks)
+
     tracked: Tracked = {}
     ids = itertools.count()
     for segment, span in screened.kept if footage.stages(Detector) else ():
-        tracker = ObjectTracker(segment, footage.settings.perceive, ids)
-        for t in whole_seconds(span):
-            detections, features = evidence_around(t)
-            if t in detections:
-                tracked[t] = tracker.add(t, detections[t], features)
+        tracked |= track_objects(segment, seconds(span), footage.settings.perceive, ids)
     return tracked
 
 
