@@ -109,7 +109,7 @@ def sighting(
     if errors[HEIGHT] < 1:
         # A large statue far away keeps its place in the image as does a person who walks ahead, but not its feet.
         nearest_m = pose.camera.height_m / (max(-outline.foot_slope, 0) + 2 * GROUND_ERROR_RAD)
-        biases[[HEIGHT, WIDTH]] = np.maximum(biases[[HEIGHT, WIDTH]], math.log(nearest_m / distance_m))
+        biases[[HEIGHT, WIDTH]] = np.maximum(biases[[HEIGHT, WIDTH]], nearest_m / distance_m - 1)
     spacing_m = math.hypot(dynamics.spacing_m, 0.4 * distance_m)
     spreads = np.array([spacing_m, spacing_m, dynamics.speed_mps, dynamics.speed_mps, *biases])
     covariances = np.array([np.diag(spreads**2)] * 2)
