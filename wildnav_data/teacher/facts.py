@@ -5,6 +5,7 @@ Rules put these facts into words, the teacher is told them, and every rationale 
 
 import math
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from wildnav_data.episodes.episode import Observation
@@ -95,7 +96,7 @@ def facts_of(observation: Observation) -> Facts:
 
     obstacles = None
     if objects is not None:
-        pairs = zip(objects, observation.tracks or [None] * len(objects), strict=True)
+        pairs = zip_longest(objects, observation.tracks or ())
         obstacles = [
             obstacle(seen, track)
             for seen, track in sorted(pairs, key=lambda pair: pair[0].distance_m)
