@@ -51,6 +51,7 @@ class MadeWalk:
     objects: tuple | None = (PERSON,)
     embedded: Sequence[dict] = ()
     """Its rows of scene_embeddings."""
+    tracks: Sequence[dict] = ()
 
     def frames(self):
         for t in range(self.seconds):
@@ -104,6 +105,7 @@ class MadeWalk:
             self.frames(),
             self.spans(),
             embeddings=self.embedded,
+            tracks=self.tracks,
         )
         refresh_card(dataset)
         return record

@@ -4,6 +4,7 @@ import pytest
 
 from tests.dataset.made import ID, SCENE_MODEL, all_rows, new_dataset, walk
 from tests.dataset.test_publishing import relabel_city_and_split
+from tests.dataset.test_verify import set_first
 from wildnav_data.builder.removal import remove
 from wildnav_data.builder.verification import verify
 from wildnav_data.pipeline.cache import Cache
@@ -59,3 +60,8 @@ def test_verify_finds_a_wrong_row(dataset, change, fault):
     embedded(**change).publish(dataset)
     (found,) = verify(dataset).faults
     assert fault in found
+
+
+def test_verify_finds_an_unknown_tag(dataset, tmp_path):
+    set_first(PATH, weather="hail")(tmp_path / "data")
+    assert "a scene tag outside the vocabularies" in verify(dataset).faults[0]

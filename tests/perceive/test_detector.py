@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from wildnav_data.perceive.blur import blur_heads
-from wildnav_data.perceive.detector import confident, load_detector
+from wildnav_data.perceive.detector import candidates, confident, load_detector
 from wildnav_data.perceive.resize import input_size_px
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.video.decode import decode
@@ -103,3 +103,11 @@ def test_confident_keeps_each_sure_object_once():
     car, truck = Detection("car", 0.91, (0.5, 0.4, 0.9, 0.7)), Detection("truck", 0.9, (0.5, 0.4, 0.9, 0.72))
     found = confident([doubtful, truck, car, again, companion, bicycle, rider], SETTINGS)
     assert found == [rider, bicycle, companion, car]
+
+
+def test_a_likely_vehicle_is_labelled_if_it_is_near_and_a_likely_person_if_in_a_crowd():
+    near, far = Detection("car", 0.85, (0.8, 0.5, 1, 0.9)), Detection("car", 0.85, (0.7, 0.5, 0.75, 0.55))
+    *company, likely = (Detection("person", 0.99 - i / 17, (i / 8, 0.3, i / 8 + 0.1, 0.8)) for i in (0, 0.9, 1.5, 3))
+    hint, wheel = Detection("dog", 0.2, (0.6, 0.7, 0.65, 0.8)), Detection("car", 0.8, (0.85, 0.7, 0.95, 0.9))
+    assert candidates([near, far, likely, hint, wheel], PerceiveSettings()) == ([near], [far, likely])
+    assert candidates([*company, likely], PerceiveSettings()) == ([*company, likely], [])

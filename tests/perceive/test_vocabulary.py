@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.episodes.walks import path, posed_frames, seen
+from tests.perceive.boxes import locate
 from wildnav_data.episodes.cutting import cut_episodes
 from wildnav_data.episodes.settings import EpisodeSettings
-from wildnav_data.perceive.locate import locate
 from wildnav_data.perceive.vocabulary import URBAN, URBAN_FILE, read_vocabulary
 from wildnav_data.pipeline.graph import resolve
 from wildnav_data.reconstruct.points import track_weights

@@ -20,7 +20,7 @@ from wildnav_format.objects import GroundedObject
 
 CUES = 4
 HEIGHT, FEET, WIDTH, GUESS = range(CUES)
-"""The guess is what `locate` makes of a box without feet."""
+"""The guess is what `place` makes of a box without feet."""
 SIZE = 4 + CUES
 POSITION, VELOCITY = slice(0, 2), slice(2, 4)
 STANDING, MOVING = range(2)

@@ -40,13 +40,6 @@ class Outline(NamedTuple):
     sides_seen: bool
 
 
-def locate(detections: Sequence[Detection], camera: Camera, vocabulary: Vocabulary) -> list[GroundedObject]:
-    """Every detection with its place on the ground, nearest first."""
-    outlined = zip(detections, outlines(detections, detections, camera, vocabulary), strict=True)
-    placed = [place(one, outline, vocabulary[one.category], camera.height_m) for one, outline in outlined]
-    return sorted(placed, key=lambda one: one.distance_m)
-
-
 def outlines(
     detections: Sequence[Detection], others: Sequence[Detection], camera: Camera, vocabulary: Vocabulary
 ) -> list[Outline]:
