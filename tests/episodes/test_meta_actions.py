@@ -55,6 +55,17 @@ def test_gait_sway_is_not_a_manoeuvre(speed_mps, camera_deg):
         assert label(path([speed_mps] * 9) + sway, camera_deg) == "straight_keep"
 
 
+def test_unevenly_spaced_frames_make_no_change_of_speed_and_hide_no_braking():
+    rng = np.random.default_rng(0)
+    times = np.arange(10) + rng.uniform(-0.25, 0.25, (300, 10))
+    steady, braking = (
+        Counter(label(np.interp(own, np.arange(-1, 11), path(speeds).real) + 0j) for own in times)
+        for speeds in ([1.3] * 11, [1.6] * 5 + [1.1] + [0.5] * 5)
+    )
+    assert steady["straight_keep"] > 290
+    assert braking["straight_slow_down"] > 250
+
+
 @pytest.mark.parametrize(
     ("story", "speeds_mps", "headings_deg", "camera_deg", "action"),
     [
@@ -75,6 +86,10 @@ def test_gait_sway_is_not_a_manoeuvre(speed_mps, camera_deg):
         ("stopping right now", [1.3] * 4 + [0] * 5, 0, 0, "stop"),
         ("a pause", [1.3] * 5 + [0, 0, 1.3, 1.3], 0, 0, "stop"),
         ("easing off for a moment", [1.3] * 5 + [0.6, 0.6, 1.3, 1.3], 0, 0, "straight_slow_down"),
+        ("creeping round a corner", [1.2] * 4 + [0.7, 0.2, 0.2, 0.6, 0.9], 80 * TURNING, 0, "sharp_left_slow_down"),
+        ("creeping round a bend", [1.2] * 4 + [0.7, 0.2, 0.2, 0.6, 0.9], -45 * TURNING, 0, "right_slow_down"),
+        ("halting at a corner", [1.2] * 4 + [0.7, 0, 0, 0.6, 0.9], 80 * TURNING, 0, "stop"),
+        ("creeping to a halt", [1.2] * 4 + [0.7, 0.4, 0.2, 0.2, 0.2], 0, 0, "stop"),
         ("a slow queue", [0.2] * 9, 0, 0, "straight_keep"),
         ("a hairpin at the end", STEADY, [0] * 8 + [180], 0, "turn_back"),
         ("most of a loop", STEADY, [0] * 4 + [40, 110, 180, 250, 290], 0, "turn_back"),

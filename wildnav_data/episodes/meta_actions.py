@@ -1,6 +1,8 @@
 """The 20 meta-actions, from an episode's history and future alone. The first rule that fits names the action."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
 from typing import cast
 
 from numpy.typing import ArrayLike
@@ -23,6 +25,10 @@ SHARP_TURN_DEG = 60
 TURN_BACK_DEG = 135
 SPEED_CHANGE_SHARE = 0.2
 """At speed, a change must also be this share of the present speed."""
+ROUGHNESS_FACTOR = 1.5
+"""A change of under this many times the speed's roughness must last."""
+CREEPING_SHARE = 0.6
+"""Of the standing speed. Whoever gets round a corner no slower than this has not stopped."""
 
 
 def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> MetaAction:
@@ -31,21 +37,23 @@ def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> Me
     # The first speed ends now, the second is centred on now, and the other four lie wholly in the future.
     speeds = speeds_mps(past[-3:] + ahead, limits)
 
-    if _halts(speeds[1:], limits):
-        return _step_aside(speeds[0], ahead[-1], limits) or "stop"
-    if max(map(abs, ahead)) < limits.in_place_m:
-        return "wait"
-
     start, finish = heading(past, ahead, limits), closing_direction([0j, *ahead], limits)
     turn_deg, end = angle_deg(start, finish), relative_to(ahead[-1], start)
+    direction, stays = _direction(turn_deg, end.imag, limits), max(map(abs, ahead)) < limits.in_place_m
+
+    creeps_round = direction != "straight" and not stays and min(speeds[2:]) >= CREEPING_SHARE * limits.standing_mps
+    if _halts(speeds[1:], limits) and not creeps_round:
+        return _step_aside(speeds[0], ahead[-1], limits) or "stop"
+    if stays:
+        return "wait"
+
     ends_behind = abs(end) >= limits.in_place_m and abs(angle_deg(FORWARD, end)) >= TURN_BACK_DEG
     if abs(turn_deg) >= TURN_BACK_DEG or ends_behind:
         return "turn_back"
 
-    direction = _direction(turn_deg, end.imag, limits)
     if direction == "straight" and (sidestep := _sidestep(start, finish, ahead, limits)):
         return sidestep
-    return cast(MetaAction, f"{direction}_{speed_trend(speeds[0], speeds[2:], limits)}")
+    return cast(MetaAction, f"{direction}_{_steady_trend(past + ahead, speeds, limits)}")
 
 
 def speed_trend(first_mps: float, later_mps: Sequence[float], limits: Thresholds) -> SpeedTrend:
@@ -55,6 +63,17 @@ def speed_trend(first_mps: float, later_mps: Sequence[float], limits: Thresholds
     if not sets_off and abs(change_mps) < max(limits.speed_change_mps, SPEED_CHANGE_SHARE * first_mps):
         return "keep"
     return "speed_up" if change_mps > 0 else "slow_down"
+
+
+def _steady_trend(path: Sequence[complex], speeds: Sequence[float], limits: Thresholds) -> SpeedTrend:
+    """Unevenly spaced frames make the speed jump. A change that may be such a jump must show over four seconds."""
+    trend = speed_trend(speeds[0], speeds[2:], limits)
+    steps = [abs(end - start) for start, end in pairwise(path)]
+    accelerations = [after - before for before, after in pairwise(steps)]
+    roughness_mps = fmean(abs(after - before) for before, after in pairwise(accelerations))
+    stands_out = max(abs(speed - speeds[0]) for speed in speeds[2:]) >= ROUGHNESS_FACTOR * roughness_mps
+    lasts = speed_trend(fmean(steps[:4]), [fmean(steps[-4:])], limits) == trend
+    return trend if stands_out or lasts else "keep"
 
 
 def _halts(speeds: Sequence[float], limits: Thresholds) -> bool:
