@@ -32,20 +32,16 @@ from wildnav_sim.walk import Walk
 
 DURATION_S, NEAR_M, NEAR_VEHICLE_M, SAME_BOX = 40, 10, 20, 0.3
 SETTINGS = resolve_settings({"perceive": {"scene_model": None}})
-PARKED = {"posed/kitti_00": True, "tours/seaside_town": True, "walks/sidewalk_looking_down": True}
-"""Clips in which every vehicle within `NEAR_VEHICLE_M` is parked, and whether they were tuned on."""
-OTHERS = {
-    "posed/crowd_sidewalk": True,
-    "tours/dense_crowd": True,
-    "posed/city_sidewalk": True,
-    "walks/crosswalk_shaky": True,
-    "posed/kitti_raw_05": False,
-    "posed/kitti_raw_13": False,
-    "posed/kitti_03": False,
-    "tours/narrow_pavement_looks_across": False,
-    "tours/slows_to_a_stop": False,
-    "tours/night_arcade_and_back_4fps": False,
-}
+TUNED_ON = (
+    *("posed/kitti_00", "posed/night_rain_alley", "posed/crowd_sidewalk", "posed/city_sidewalk"),
+    *("tours/seaside_town", "tours/dense_crowd", "walks/crosswalk_shaky"),
+)
+HELD_OUT = (
+    *("posed/kitti_raw_05", "posed/kitti_raw_13", "tours/slows_to_a_stop", "tours/narrow_pavement_looks_across"),
+    "tours/night_arcade_and_back_4fps",
+)
+PARKED = ("posed/kitti_00", "posed/night_rain_alley", "tours/slows_to_a_stop")
+"""Every vehicle within `NEAR_VEHICLE_M` is."""
 
 
 def with_true_poses(walk, detections):
@@ -121,35 +117,34 @@ def rendered(seeds, folder):
 
 def real(folder):
     print(
-        f"\n| Clip | Tuned on | Vehicles within {NEAR_VEHICLE_M} m | Median speed | Standing | Moving | Episodes | "
-        f"Scenarios | CPU ms per second |\n{'|---' * 9}|"
+        f"\n| Clip | Tuned on | Vehicles within {NEAR_VEHICLE_M} m | Standing | Moving | Episodes | "
+        f"Scenarios | CPU ms per second |\n{'|---' * 8}|"
     )
-    for name, is_tuned_on in (PARKED | OTHERS).items():
-        platform, settings = "drive" if "kitti" in name else "walk", resolve_settings()
+    for name in *TUNED_ON, *HELD_OUT:
+        platform = "drive" if "kitti" in name else "walk"
         video = next(footage().glob(f"{name}.m*"))
-        solved = Solved(video, None, settings, folder / "cache").screened_footage(platform=platform)
+        solved = Solved(video, None, SETTINGS, folder / "cache").screened_footage(platform=platform)
         screened, started = solved.load(Screen, Screened), time.process_time()
         tracked = tracked_objects(solved, screened)
         cost_ms = 1000 * (time.process_time() - started) / max(len(tracked), 1)
-        frames, vehicles = [], []
+        frames, motions = [], []
         for index, (segment, span) in enumerate(screened.kept):
             for t in whole_seconds(span):
                 pose, before = segment.pose_at(t), segment.pose_at(t - 1)
                 own_mps = complex(pose.x - before.x, pose.y - before.y) * np.exp(-1j * pose.yaw)
                 objects, tracks = [seen for seen, _ in tracked[t]], [track for _, track in tracked[t]]
                 frames.append(PosedFrame(t, pose.x, pose.y, pose.yaw, index, pose.confidence, "given", objects, tracks))
-                vehicles += [
-                    (velocity(track), object_motion(seen, track, own_mps))
+                motions += [
+                    object_motion(seen, track, own_mps)
                     for seen, track in tracked[t]
-                    if settings.perceive.vocabulary[seen.category].role == "vehicle"
+                    if SETTINGS.perceive.vocabulary[seen.category].role == "vehicle"
                     and seen.distance_m < NEAR_VEHICLE_M
                 ]
-        episodes = list(cut_episodes(frames, "", "", platform, "train", settings.episodes))
+        episodes = list(cut_episodes(frames, "", "", platform, "train", SETTINGS.episodes))
         scenarios = Counter(scenario for episode in episodes for scenario in episode.scenarios)
-        speeds, motions = [abs(v) for v, _ in vehicles if v is not None], [motion for _, motion in vehicles]
         print(
-            f"| {name}{' (parked)' * (name in PARKED)} | {'yes' if is_tuned_on else 'no'} | {len(vehicles)} | "
-            f"{np.median(speeds or [np.nan]):.2f} | {motions.count('standing')} | {sum(map(is_moving, motions))} | "
+            f"| {name}{' (parked)' * (name in PARKED)} | {'yes' if name in TUNED_ON else 'no'} | {len(motions)} | "
+            f"{motions.count('standing')} | {sum(map(is_moving, motions))} | "
             f"{len(episodes)} | {', '.join(f'{key} {n}' for key, n in sorted(scenarios.items()))} | {cost_ms:.1f} |"
         )
 

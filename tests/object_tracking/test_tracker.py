@@ -106,6 +106,6 @@ def test_what_is_not_on_the_ground_is_left_out(phantom, real, pitch_rad):
 
 def test_a_vehicle_of_one_second_must_be_sure_or_at_the_side():
     ahead, aside = (replace(seen(LEVEL, 10, y_m, 1.5, 2, category="car"), score=0.92) for y_m in (0, 7))
-    assert tracked([[], [ahead], []], 0) == [[], [], []]
+    assert tracked([[], [ahead, replace(aside, score=0.85)], []], 0) == [[], [], []]
     for found in [[], [aside], []], [[], [replace(ahead, score=0.99)], []], [[], [ahead], [ahead]]:
         assert tracked(found, 0)[1]

@@ -159,3 +159,19 @@ def test_a_seed_decides_everything_and_each_value_is_drawn_apart():
 def test_impossible_walks_are_refused(values, message):
     with pytest.raises(UsageError, match=message):
         WalkSpec(**values)
+
+
+def test_true_objects_move_as_their_velocities_say():
+    walk = generate(replace(PLAIN, people_per_100m=30))
+    moves = []
+    for t in range(2, 18, 3):
+        assert [true.detection for true in walk.objects(t)] == walk.boxes(t)
+        (here, there), turn = places(walk, [t, t + 0.1]), np.exp(1j * walk.truth([t, t + 0.1]).yaw)
+        later = {true.identity: there + true.position_m * turn[1] for true in walk.objects(t + 0.1)}
+        moves += [
+            (true.velocity_mps, ((later[true.identity] - here) / turn[0] - true.position_m) / 0.1)
+            for true in walk.objects(t)
+            if true.identity in later and true.detection.category == "person"
+        ]
+    said, found = np.array(moves).T
+    assert np.median(np.abs(said)) > 0.8 and np.median(np.abs(said - found)) < 0.1

@@ -37,13 +37,12 @@ def floats(seen: GroundedObject, outline: Outline, category: Category) -> bool:
 def without_lone_vehicles(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
     """A vehicle in the middle of the view is there a second before or after. A person seen once is mostly real."""
     sightings = Counter(track.track_id for objects in tracked.values() for _, track in objects)
+    sure_score = 1 - MAX_LONE_DOUBT * (1 - settings.label_score)
 
     def is_mistake(seen: GroundedObject, track: ObjectTrack) -> bool:
-        return (
-            sightings[track.track_id] == 1
-            and settings.vocabulary[seen.category].role == "vehicle"
-            and 1 - seen.score > MAX_LONE_DOUBT * (1 - settings.label_score)
-            and EDGE < seen.box[0] <= seen.box[2] < 1 - EDGE
-        )
+        if sightings[track.track_id] > 1 or settings.vocabulary[seen.category].role != "vehicle":
+            return False
+        is_at_side = seen.box[0] <= EDGE or seen.box[2] >= 1 - EDGE
+        return seen.score < (settings.label_score if is_at_side else sure_score)
 
     return {t: [pair for pair in objects if not is_mistake(*pair)] for t, objects in tracked.items()}

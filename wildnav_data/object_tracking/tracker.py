@@ -232,7 +232,7 @@ def _published(track: _Track, pose: Pose) -> ObjectTrack:
     )
     chance = math.exp(track.belief.log_weight[MOVING])
     if chance < (SURELY_WALKING if track.dynamics is kalman.ON_FOOT else SURELY_MOVING):
-        # It may stand or move, and the error must cover both.
+        # It may stand or move, so the error covers both and allows neither verdict.
         velocity, error_mps = chance * velocity, max(error_mps, abs(velocity), MIN_UNDECIDED_MPS)
     if not error_mps <= max(MAX_ERROR_SHARE * track.dynamics.speed_mps, abs(velocity) / 2):
         return ObjectTrack(track.id)
