@@ -92,7 +92,7 @@ class Features:
 
     def flow(self, seen: GroundedObject, own: np.ndarray, vocabulary: Vocabulary) -> Flow | None:
         """`own` is the object's row of `owners`. None if its points are too few, or do not move as one."""
-        counts = [min(np.count_nonzero(own & step.points), ENOUGH_POINTS) for step in self._steps]
+        counts = [min(int((own & step.points).sum()), ENOUGH_POINTS) for step in self._steps]
         if max(counts, default=0) < MIN_POINTS:
             return None
         step = self._steps[counts.index(max(counts))]

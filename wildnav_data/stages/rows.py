@@ -46,7 +46,8 @@ def with_tracks_and_tags(frames: Iterable[Row], tracks: Iterable[Row], scenes: I
     tracks_at = {t: list(rows) for t, rows in groupby(tracks, itemgetter("t"))}
     tags_at = {row["t"]: {name: row[name] for name in TAGS} for row in scenes}
     for frame in frames:
-        t, untracked = frame["t"], [] if frame["objects"] == [] else None
+        t = frame["t"]
+        untracked: list[Row] | None = [] if frame["objects"] == [] else None
         yield frame | {"tracks": tracks_at.get(t, untracked), "tags": tags_at.get(t - t % SCENE_STRIDE_S, {})}
 
 
