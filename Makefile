@@ -4,6 +4,8 @@ LOCKED ?= --constraint constraints.txt
 SCRIPTS := $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN := $(VENV)/$(SCRIPTS)
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Checks the blurring in tests. Its dependencies are left out, as its OpenCV would overwrite the headless one.
+FACE_CHECKER := deface==1.5.0
 
 .PHONY: install demo test test-slow test-all lint bench
 
@@ -12,6 +14,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) $(LOCKED) --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) $(LOCKED) --no-deps $(FACE_CHECKER)
 	touch $@
 
 demo: install
@@ -38,6 +41,7 @@ bench: install
 	$(BIN)/python -m benchmarks.screening
 	$(BIN)/python -m benchmarks.error_bars
 	$(BIN)/python -m benchmarks.edits
+	$(BIN)/python -m benchmarks.anonymization
 	$(BIN)/python -m benchmarks.cost
 
 include mk/lock.mk mk/v100.mk mk/vllm.mk

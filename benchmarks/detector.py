@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wildnav_data.perceive.blur import blur_heads
+from wildnav_data.perceive.blur import Detected, anonymized
 from wildnav_data.perceive.detector import confident, load_detector, overlap
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_data.pipeline.cache import models_folder
@@ -41,8 +41,9 @@ def sample(path: Path, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def wiped_pixels(shape: tuple[int, ...], detections: list[Detection]) -> np.ndarray:
+    people = [one for one in detections if one.category == PERSON]
     noise = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
-    return (blur_heads(noise, detections) != noise).any(axis=-1)
+    return (anonymized(Detected(noise, people), PerceiveSettings()) != noise).any(axis=-1)
 
 
 def head_is_wiped(person: Detection, wiped: np.ndarray) -> bool:

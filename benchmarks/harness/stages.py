@@ -11,7 +11,8 @@ from wildnav_data.pipeline.local import ThreadExecutor
 from wildnav_data.pipeline.runner import Shared, VideoRun
 from wildnav_data.pipeline.stage import VideoFile
 from wildnav_data.settings import resolve_settings
-from wildnav_data.stages.detect import Detect
+from wildnav_data.stages.anonymize import Anonymize, Jpegs
+from wildnav_data.stages.detect import Detect, all_detections
 from wildnav_data.stages.odometry import Odometry
 from wildnav_data.stages.pipelines import new_footage, without_dataset
 from wildnav_data.stages.probe import Probe
@@ -68,6 +69,19 @@ class Solved:
 def _run_until(stage, footage):
     with ThreadExecutor(1) as executor:
         return VideoRun(Shared(executor, SILENT), without_dataset(footage, stage)).run()
+
+
+def stored_images(video, cache: Cache, *layers):
+    """What a build would store of every second, kept or not, and the detections."""
+    video_id, version = cache.identify(video)
+    file, settings = VideoFile(video, version), resolve_settings(*layers)
+    footage = new_footage(
+        Video(video_id=video_id, source=video.name), file, settings, cache, (Probe, Detect, Anonymize)
+    )
+    with ThreadExecutor(1) as executor:
+        footage = VideoRun(Shared(executor, SILENT), footage).run()
+    jpegs = {t: jpeg for part in footage.load_all(Anonymize, Jpegs) for t, jpeg in part.items()}
+    return jpegs, all_detections(footage, 0, footage.info.duration_s)
 
 
 def solve(video, detections=None, settings=None) -> Solved:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from wildnav_data.perceive.blur import blur_heads
+from wildnav_data.perceive.blur import Detected, anonymized
 from wildnav_data.perceive.detector import candidates, confident, load_detector
 from wildnav_data.perceive.resize import input_size_px
 from wildnav_data.perceive.settings import PerceiveSettings
@@ -53,7 +53,7 @@ def test_a_face_is_wiped_however_much_of_the_person_shows(detector, hiker):
     for left, top, right, bottom in [(0, 0, 640, 360), (240, 80, 400, 170), (319, 90, 479, 180)]:
         crop = hiker[top:bottom, left:right]
         blurred = hiker.copy()
-        blurred[top:bottom, left:right] = blur_heads(crop, detector.detect(crop))
+        blurred[top:bottom, left:right] = anonymized(Detected(crop, detector.detect(crop)), SETTINGS)
         before, after = (np.abs(np.diff(rgb[126:141, 319:330].astype(int), axis=0)).mean() for rgb in (hiker, blurred))
         assert after < before / 3
 

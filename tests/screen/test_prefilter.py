@@ -13,7 +13,7 @@ from tests.reconstruct.learned.stand_in import numbered, true_geometry, write_st
 from tests.reconstruct.walks import make_walk
 from tests.teacher.server import Teacher
 from wildnav_data.io.entry import Entry
-from wildnav_data.perceive.blur import THUMBNAIL_PX
+from wildnav_data.perceive.blur import OBSCURED_PX
 from wildnav_data.pipeline.cache import Cache
 from wildnav_data.pipeline.scan import skipped_seconds
 from wildnav_data.reconstruct.motion import Break, ClipMotion, Motion
@@ -132,7 +132,7 @@ def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
     assert {(row["video_id"], row["t"]) for row in table(rows, "frames")} == {(ids["a.mp4"], t) for t in range(15)}
     for name, seconds in ("a.mp4", 31), ("b.mp4", 14):
         widths = {t: decode_jpeg(jpeg).shape[1] for t, jpeg in cached(name, "anonymize", Jpegs).items()}
-        assert widths == {t: 384 if t in detected[name] else THUMBNAIL_PX for t in range(seconds)}
+        assert widths == {t: 384 if t in detected[name] else OBSCURED_PX for t in range(seconds)}
 
     published = {row["image"]["bytes"] for row in table(rows, "frames")}
     screenings = [request for request in teacher.requests if request.is_screening]

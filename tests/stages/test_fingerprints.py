@@ -37,7 +37,7 @@ DEFAULTS = {
         "video.picture_px": 640,
         "reconstruct.rate_hz": 10,
     },
-    ("anonymize", 1): {
+    ("anonymize", 2): {
         "video.jpeg_quality": 85,
         "perceive.keep_faces": False,
         "perceive.blur_score": 0.2,

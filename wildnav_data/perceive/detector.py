@@ -36,8 +36,8 @@ def load_detector(settings: PerceiveSettings, cache_dir: Path, device: str = "au
 def confident(detections: Iterable[Detection], settings: PerceiveSettings) -> list[Detection]:
     """The detections that are fit for labels, each object once."""
     kept: list[Detection] = []
-    for one in sorted(detections, key=lambda one: -one.score):
-        if one.score >= settings.label_score and not any(_same_object(one, other) for other in kept):
+    for one in _ranked(detections, settings.label_score, settings):
+        if not any(_same_object(one, other) for other in kept):
             kept.append(one)
     return kept
 
@@ -48,7 +48,7 @@ def candidates(detections: Iterable[Detection], settings: PerceiveSettings) -> t
     The first are the confident ones, with likely vehicles that are near and likely people among others.
     """
     min_score, vocabulary = POSSIBLE_SHARE * settings.label_score, settings.vocabulary
-    ranked = sorted((one for one in detections if one.score >= min_score), key=lambda one: -one.score)
+    ranked = _ranked(detections, min_score, settings)
     labelled = confident(ranked, settings)
     possible: list[Detection] = []
     people = [one for one in labelled if one.category == PERSON]
@@ -66,6 +66,14 @@ def candidates(detections: Iterable[Detection], settings: PerceiveSettings) -> t
         is_in_company = one.category == PERSON and len(people) >= MIN_COMPANY
         (labelled if is_large and (is_vehicle or is_in_company) else possible).append(one)
     return labelled, possible
+
+
+def _ranked(detections: Iterable[Detection], min_score: float, settings: PerceiveSettings) -> list[Detection]:
+    """Without the vehicles that were looked for only for their plates."""
+    names = {category.name for category in settings.vocabulary}
+    return sorted(
+        (one for one in detections if one.score >= min_score and one.category in names), key=lambda one: -one.score
+    )
 
 
 def _same_object(first: Detection, second: Detection) -> bool:

@@ -36,7 +36,7 @@ class PerceiveSettings(StageSettings):
     label_score: float = Field(0.9, gt=0, le=1)
     """The least score of an object that goes into labels."""
     blur_score: float = Field(0.2, gt=0, le=1)
-    """The least score of a person whose head is blurred."""
+    """The least score of a person whose head is blurred, or of a vehicle whose plate is erased."""
     scene_model: NameOrPath | None = "google/siglip-base-patch16-224"
     """A SigLIP, named like `model`. With None, or without `detect`, geometry alone says what is a level walk."""
     detect: bool = True

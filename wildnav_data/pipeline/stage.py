@@ -203,6 +203,9 @@ class Image(NamedTuple):
     """Not blurred, so it must never be stored."""
     results: dict[str, Any]
     """Of the image stages before this one, by name. A costly one has none for a second that was dropped."""
+    before: "Image | None" = None
+    after: "Image | None" = None
+    """The images a second away, for a stage that `sees_neighbours`. Outside the clip they have only detections."""
 
 
 class ImageStage(Stage):
@@ -213,13 +216,14 @@ class ImageStage(Stage):
     batch_size = 1
     is_thread_safe: ClassVar[bool] = False
     """Otherwise it gets a clip's batches one at a time, and in order."""
+    sees_neighbours = False
 
     def process(self, footage: "Footage", images: Sequence[Image]) -> Sequence[object]:
         raise NotImplementedError
 
 
 class Detector(ImageStage):
-    """Finds objects. Those of all detectors go into the labels, and their people are blurred."""
+    """Finds objects. Those of all detectors go into the labels, and their people and vehicles are anonymised."""
 
     value_type = list[Detection]
 
@@ -443,6 +447,11 @@ class Footage:
             key = fingerprint(key, self.duplicates)
         suffix = f"/{(clip or self.clip).index}" if stage.scope == "clip" else ""
         return self.cache.entry(self.video.video_id, f"{stage.name}-{key}{suffix}")
+
+    def margin_entry(self, kind: type[Stage]) -> Entry:
+        """Where a detector's results for the seconds just outside the clip are cached."""
+        entry = self.entry(kind)
+        return Entry(entry.store, f"{entry.name}-margin")
 
     def load(self, kind: type[Stage], result_type: type[T]) -> T:
         return self.entry(kind).load(result_type)

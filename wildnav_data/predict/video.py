@@ -22,7 +22,7 @@ from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.pipeline.stage import Image as StageImage
 from wildnav_data.predict.plans import Prediction, Second
 from wildnav_data.screen.spans import Reason
-from wildnav_data.stages.anonymize import blurred
+from wildnav_data.stages.anonymize import storable
 from wildnav_data.video.decode import TIE_S
 from wildnav_data.video.files import is_painted
 from wildnav_format.errors import UsageError
@@ -75,20 +75,29 @@ def resampled_frames(footage: Footage, fps: int) -> Iterator[TimedImage]:
 
 
 def _decoded(footage: Footage, fps: int) -> Iterator[TimedImage]:
-    settings = footage.settings
-    detectors = [] if settings.perceive.keep_faces else footage.stages(Detector)
+    detectors = [] if footage.settings.perceive.keep_faces else footage.stages(Detector)
+    names, before = [stage.name for stage in detectors], None
+    for own, following in itertools.pairwise(itertools.chain(_detected(footage, detectors, fps), [None])):
+        assert own
+        t, image = own
+        after = following[1] if following else None
+        yield TimedImage(t, storable(image._replace(before=before, after=after), names, footage.settings))
+        before = image
+    footage.media.check_unchanged()
+
+
+def _detected(footage: Footage, detectors: list[Detector], fps: int) -> Iterator[tuple[float, StageImage]]:
     for clip in footage.clips:
         cached = [footage.at(clip).load(type(stage), Detections) for stage in detectors]
         for frame in footage.file.decode(footage.info, clip.start_s, clip.end_s, fps):
             # No sharper than the frames that the detector saw, or faces too small for it could be made out.
-            rgb, second = frame.rgb(settings.video.picture_px), next(iter(frame.seconds), -1)
+            rgb, second = frame.rgb(footage.settings.video.picture_px), next(iter(frame.seconds), -1)
             # Heads move, so one frame's boxes never stand in for another's.
-            found = [
-                known[second] if second in known else _detect(stage, footage, second, rgb)
+            found = {
+                stage.name: known[second] if second in known else _detect(stage, footage, second, rgb)
                 for stage, known in zip(detectors, cached, strict=True)
-            ]
-            yield TimedImage(frame.t, blurred(rgb, itertools.chain(*found), settings) if detectors else rgb)
-    footage.media.check_unchanged()
+            }
+            yield frame.t, StageImage(second, rgb, found)
 
 
 def _detect(stage: Detector, footage: Footage, second: int, rgb: np.ndarray) -> list[Detection]:

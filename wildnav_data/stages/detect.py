@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wildnav_data.perceive.plated import with_vehicles
 from wildnav_data.perceive.settings import CONVERSION_VERSION, GROUNDING_DINO, model_identity
 from wildnav_data.pipeline.cache import models_folder
 from wildnav_data.pipeline.executor import Resources
@@ -24,6 +25,7 @@ class Detect(Detector):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
+        self._vocabulary = with_vehicles(settings.perceive.vocabulary)
         self._min_scores = {
             "blur_score": min(settings.perceive.blur_score, MIN_PERSON_SCORE),
             "label_score": min(settings.perceive.label_score, MIN_SCORE),
@@ -38,7 +40,7 @@ class Detect(Detector):
 
     def depends_on(self, video: Video) -> object:
         """A category's size or role does not decide the detector's answers."""
-        words = [(each.name, each.prompts, each.synonyms) for each in self.settings.perceive.vocabulary]
+        words = [(each.name, each.prompts, each.synonyms) for each in self._vocabulary]
         return words, self._min_scores, CONVERSION_VERSION
 
     def local_files(self) -> object:
@@ -48,7 +50,7 @@ class Detect(Detector):
     def setup(self) -> None:
         from wildnav_data.perceive.detector import load_detector
 
-        settings = self.settings.perceive.model_copy(update=self._min_scores)
+        settings = self.settings.perceive.model_copy(update=self._min_scores | {"vocabulary": self._vocabulary})
         self._detector = load_detector(settings, models_folder(), self.settings.device)
 
     def process(self, footage: Footage, images: Sequence[Image]) -> Sequence[object]:

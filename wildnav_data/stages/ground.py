@@ -17,7 +17,7 @@ from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.reconstruct.solution import ClipSolution
 from wildnav_data.reconstruct.tracks import Tracks
 from wildnav_data.screen.spans import DUPLICATE, KEPT, Span, is_copy_of_removed
-from wildnav_data.stages.anonymize import Anonymize, Jpegs
+from wildnav_data.stages.anonymize import Anonymize, Jpegs, span_thumbnail
 from wildnav_data.stages.detect import all_detections
 from wildnav_data.stages.odometry import Odometry
 from wildnav_data.stages.recordings import recording_of
@@ -25,7 +25,6 @@ from wildnav_data.stages.rows import embedding_row, frame_row, span_row, track_r
 from wildnav_data.stages.scene import DescribeScene, load_embeddings, load_tags
 from wildnav_data.stages.screen import Screened
 from wildnav_data.stages.track import Track
-from wildnav_format.images import decode_jpeg, encode_jpeg
 from wildnav_format.scene_tags import SceneTags
 from wildnav_format.schema import Row
 
@@ -72,8 +71,6 @@ def frame_rows(footage: Footage, screened: Screened, tracked: Tracked | None = N
 
 
 def span_rows(footage: Footage, spans: list[Span]) -> Iterator[Row]:
-    from wildnav_data.perceive.blur import thumbnail
-
     jpegs_around = _jpeg_loader(footage)
     # Shots of a removed video that are too short to be recognised may lie between those that were.
     may_show = not any(map(is_copy_of_removed, spans))
@@ -82,8 +79,7 @@ def span_rows(footage: Footage, spans: list[Span]) -> Iterator[Row]:
     for span in spans:
         middle_s, small = (span.start_s + span.end_s) / 2, None
         if may_show and span.verdict not in unshown and (jpegs := jpegs_around(middle_s)):
-            _, nearest = min((abs(t - middle_s), t) for t in jpegs)
-            small = encode_jpeg(thumbnail(decode_jpeg(jpegs[nearest])), footage.settings.video.jpeg_quality)
+            small = span_thumbnail(span, jpegs, footage.settings)
         yield span_row(footage.video, span, small)
 
 
@@ -112,7 +108,7 @@ def whole_seconds(span: Span) -> range:
 
 
 def _jpeg_loader(footage: Footage) -> Callable[[float], Jpegs]:
-    return _by_time(footage, lambda at_clip: at_clip.load(Anonymize, Jpegs))
+    return _by_time(footage, lambda at_clip: at_clip.load(Anonymize, Jpegs, span_thumbnail))
 
 
 def _by_time(footage: Footage, load: Callable[[Footage], T]) -> Callable[[float], T]:

@@ -16,6 +16,7 @@ from wildnav_data.dedup.recordings import find_duplicates, hash_published, store
 from wildnav_data.exchange.importing.recording import Identity, KnowsObjects, Recording, Survey
 from wildnav_data.pipeline.executor import WorkersLost
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
+from wildnav_data.pipeline.scan import with_margin
 from wildnav_data.pipeline.stage import Detector, Filter, Footage, Image, ImageStage, Reader, Stage
 from wildnav_data.screen.spans import Span
 from wildnav_data.settings import Settings
@@ -72,7 +73,7 @@ class RecordingMedia:
         survey, clip = footage.load(ReadRecording, Survey), footage.clip
         keys = {
             t: survey.keys[t]
-            for t in range(math.ceil(clip.start_s), math.ceil(clip.end_s))
+            for t in with_margin(clip)
             if t in survey.keys and not any(span.start_s <= t < span.end_s for span in footage.duplicates)
         }
         decode = partial(resized_rgb, long_side_px=footage.settings.video.picture_px)
