@@ -108,7 +108,7 @@ def whole_seconds(span: Span) -> range:
 
 
 def _jpeg_loader(footage: Footage) -> Callable[[float], Jpegs]:
-    return _by_time(footage, lambda at_clip: at_clip.load(Anonymize, Jpegs, span_thumbnail))
+    return _by_time(footage, lambda at_clip: at_clip.load(Anonymize, Jpegs))
 
 
 def _by_time(footage: Footage, load: Callable[[Footage], T]) -> Callable[[float], T]:
