@@ -30,7 +30,7 @@ def main(dataset: Path, folder: Path, count: int, seed: int, without: list[str])
     folder.mkdir(parents=True, exist_ok=True)
     for start in range(0, count, ROWS):
         sheet = np.vstack([strip(dataset, row, n) for n, row in enumerate(drawn[start : start + ROWS], start)])
-        cv2.imwrite(str(folder / f"{start:02}.jpg"), sheet[..., ::-1])
+        cv2.imwrite(str(folder / f"{start:02}.png"), sheet[..., ::-1])
     for number, row in enumerate(drawn):
         print(f"{number}. {Path(row['source']).stem} at {row['t']} s\n{row['rationale_text']}\n")
 

@@ -17,18 +17,23 @@ def rationale(objects, points=STRAIGHT, **options):
     return write_rationale(episode_among(objects, points, **options))
 
 
+def cut_off(thing):
+    return replace(thing, box=(0.3, 0.2, 0.5, 1.0))
+
+
 def test_a_whole_rationale():
     objects = [(seen("person", 3), -1.2), seen("bench", 6, -2), (seen("car", 7, 3), 0), seen("traffic light", 20, 4)]
     tags = SceneTags("night", "rain", "street", "sidewalk")
     assert rationale(objects, path([1.3] * 40, [0] * 5 + [40] * 35), tags=tags).text().splitlines() == [
         "Perception: person (center, near); bench (right, mid); car (left, mid); traffic light (left, far).",
-        "Analysis: I am walking at about 1.3 m/s. I am on a sidewalk in a street, at night in the rain. "
+        "Analysis: I am walking at about 1.3 m/s. I am in a street at night in the rain. "
+        "The ground just ahead is a sidewalk. "
         "A person directly ahead is coming towards me. A car on my left is parked or waiting. "
         "The goal is about 18 m away, ahead and to the left. "
         "Within 10 m I detect a person directly ahead, a car on my left, and a bench on my right. "
         "I should check the traffic light before crossing a road and leave room when passing people. "
-        "A person is about 3 m ahead. If I kept straight on, we would meet in a second or so, "
-        "so there is a risk of collision.",
+        "A person is about 3 m ahead. At this pace we would meet in a second or so, "
+        "so there is a risk of collision unless one of us makes room.",
         "Planning: I will bear left at a steady speed. In five seconds I will be about 6 m from here "
         "and about 12 m from the goal. Action: left_keep.",
     ]
@@ -48,6 +53,15 @@ def test_only_moving_vehicles_are_traffic():
     assert parked.collision_risk == "Nothing that I detect nearby is directly ahead."
     assert "A car on my right is going my way" in passing.scene_evolution
     assert "moving traffic" in passing.interaction_rules
+
+
+def test_what_is_unsure_goes_unsaid():
+    episode = episode_among([(seen("person", 15), -1.2), seen("traffic light", 20)])
+    glimpsed = replace(episode, history_objects=([],) * 4 + (episode.objects,), scale_source="assumed")
+    assert "traffic light" in write_rationale(episode).analysis.interaction_rules
+    analysis = write_rationale(glimpsed).analysis
+    assert analysis.scene_evolution == "I am walking."
+    assert "traffic light" not in analysis.interaction_rules
 
 
 def test_a_plan_never_names_both_sides():
@@ -106,6 +120,10 @@ def test_my_path_is_where_i_go_and_not_where_the_camera_looks():
         ((seen("person", 4, 4), 1.3j), "Nothing that I detect nearby"),
         (seen("bench", 2, 1.2), "Nothing that I detect nearby"),
         (seen("traffic light", 3), "Nothing that I detect nearby"),
+        ((seen("person", 8), 1.2), "I am following"),
+        (cut_off(seen("planter", 1, 0.4)), "Nothing that I detect nearby"),
+        (cut_off(seen("planter", 1, 0.1)), "Close ahead is a planter."),
+        ((cut_off(seen("person", 1, 0.4)), 0), "risk of collision"),
     ],
 )
 def test_collision_risk(thing, words):

@@ -47,6 +47,7 @@ class Observation:
     tracks: list[ObjectTrack] | None
     """Of the objects at time t."""
     tags: SceneTags
+    scale_source: ScaleSource
     goal: np.ndarray
     vocabulary: Vocabulary
 
@@ -91,5 +92,12 @@ class Episode:
     @property
     def observation(self) -> Observation:
         return Observation(
-            self.platform, self.history, self.history_objects, self.tracks, self.tags, self.goal, self.vocabulary
+            self.platform,
+            self.history,
+            self.history_objects,
+            self.tracks,
+            self.tags,
+            self.scale_source,
+            self.goal,
+            self.vocabulary,
         )

@@ -15,7 +15,7 @@ from wildnav_data.pipeline.job import Job
 from wildnav_data.pipeline.runner import DriverStage, VideoRun
 from wildnav_data.pipeline.stage import Detector, Footage
 from wildnav_data.stages.anonymize import Anonymize
-from wildnav_data.stages.ground import embedding_rows, frame_rows, kept_seconds, track_rows
+from wildnav_data.stages.ground import embedding_rows, frame_rows, kept_seconds, track_rows, tracked_objects
 from wildnav_data.stages.rows import posed_frame_of, rationale_columns, with_tracks_and_tags
 from wildnav_data.stages.scene import DescribeScene
 from wildnav_data.stages.screen import Screen, Screened
@@ -64,11 +64,12 @@ class Explain(DriverStage):
 def _write_frames(footage: Footage, name_in_cache: str) -> tuple[list[Row], list[Row]]:
     """Returns the rows of the tracks, and of the scenes without their embeddings."""
     screened = footage.load(Screen, Screened)
+    tracked = tracked_objects(footage, screened)
     with footage.cache.store.create(name_in_cache) as file, closing(RowWriter(file, FRAMES)) as writer:
-        for row in frame_rows(footage, screened):
+        for row in frame_rows(footage, screened, tracked):
             writer.add(row)
     scenes = [row | {"embedding": None} for row in embedding_rows(footage, kept_seconds(screened))]
-    return list(track_rows(footage, screened)), scenes
+    return list(track_rows(footage, screened, tracked)), scenes
 
 
 @dataclass(frozen=True, slots=True)

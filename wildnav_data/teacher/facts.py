@@ -24,7 +24,7 @@ from wildnav_data.episodes.geometry import (
 from wildnav_data.episodes.meta_actions import speed_trend
 from wildnav_data.episodes.object_motion import ObjectMotion, object_motion, own_velocity, velocity
 from wildnav_data.perceive.vocabulary import Category
-from wildnav_format.objects import GroundedObject, ObjectTrack
+from wildnav_format.objects import EDGE, GroundedObject, ObjectTrack
 from wildnav_format.vocabulary import FUTURE_STEPS, Platform, SpeedTrend
 
 Side = Literal["ahead", "left", "right"]
@@ -33,6 +33,11 @@ LOOKS_ASIDE_DEG = 15
 VEHICLE_HALF_WIDTH_M = 0.9
 CROSSING_MARGIN_M = 1.0
 """Where something that crosses will be in a few seconds is no better known than this."""
+KNOWN_SIZE_SPREAD = 0.2
+AHEAD_DEG = 8
+"""Without a sure distance, only its bearing can say that something is directly ahead."""
+MOTION_RANGE_M, VEHICLE_MOTION_RANGE_M = 10, 20
+"""Farther off, velocities are too often wrong to be stated."""
 
 
 class Body(NamedTuple):
@@ -52,11 +57,13 @@ class Obstacle:
 
     category: Category
     distance_m: float
+    is_distance_sure: bool
+    """It is not where the image cuts off the foot of something that comes in many sizes."""
     side: Side
     """Of the line of travel."""
     motion: ObjectMotion
     meets_in_s: float | None
-    """If both went on as they do. None where they would not, or its motion is unknown."""
+    """If both went on as they do. None where they would not, or its motion or distance is unknown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,14 +92,19 @@ def facts_of(observation: Observation) -> Facts:
     def obstacle(seen: GroundedObject, track: ObjectTrack | None) -> Obstacle:
         category = observation.vocabulary[seen.category]
         own_mps = own_velocity(observation.history, observation.platform)
+        is_vehicle = category.role == "vehicle"
+        track = track if seen.distance_m <= (VEHICLE_MOTION_RANGE_M if is_vehicle else MOTION_RANGE_M) else None
         motion = object_motion(seen, track, own_mps) if category.moves else "standing"
         point = relative_to(complex(seen.x_m, seen.y_m), line)
-        half_width_m = max(body.half_width_m, VEHICLE_HALF_WIDTH_M if category.role == "vehicle" else 0)
-        side = "ahead" if point.real > 0 and abs(point.imag) <= half_width_m else _side(point.imag)
+        half_width_m = max(body.half_width_m, VEHICLE_HALF_WIDTH_M if is_vehicle else 0)
+        left, _, right, bottom = seen.box
+        is_sure = bottom < 1 - EDGE or (category.height_spread <= KNOWN_SIZE_SPREAD and EDGE < left < right < 1 - EDGE)
+        is_ahead = abs(point.imag) <= half_width_m and abs(angle_deg(FORWARD, point)) < (90 if is_sure else AHEAD_DEG)
+        side = "ahead" if is_ahead else _side(point.imag)
         closing_mps = speed_mps - (0 if motion == "standing" else relative_to(velocity(track) or 0j, line))
         error_mps = (track and track.velocity_error_mps) or 0
-        meets_in_s = _meets_in_s(point, side, motion, closing_mps, error_mps, half_width_m)
-        return Obstacle(category, seen.distance_m, side, motion, meets_in_s)
+        meets_in_s = _meets_in_s(point, side, motion, closing_mps, error_mps, half_width_m) if is_sure else None
+        return Obstacle(category, seen.distance_m, is_sure, side, motion, meets_in_s)
 
     obstacles = None
     if objects is not None:

@@ -44,13 +44,13 @@ _MOTIONS: dict[ObjectMotion, str] = {
     "crossing_right": "crossing to the right",
 }
 _SURFACES = {
-    "sidewalk": "on a sidewalk",
-    "road": "on a road",
-    "crosswalk": "at a pedestrian crossing",
-    "paving": "on paving",
-    "unpaved": "on unpaved ground",
-    "snow": "on snow",
-    "floor": "on a floor",
+    "sidewalk": "a sidewalk",
+    "road": "a road",
+    "crosswalk": "a pedestrian crossing",
+    "paving": "paved",
+    "unpaved": "unpaved",
+    "snow": "covered in snow",
+    "floor": "an indoor floor",
 }
 _PLACES = {
     "street": "in a street",
@@ -66,7 +66,7 @@ _WEATHERS = {
     "clear": "in clear weather",
     "overcast": "under clouds",
     "rain": "in the rain",
-    "snow": "in snowy weather",
+    "snow": "in the snow",
     "fog": "in fog",
 }
 _DIRECTIONS = {
@@ -85,6 +85,7 @@ _ACTIONS: dict[str, str] = {
     "sidestep_right": "move over to the right",
     "turn_back": "turn back",
 }
+_REACHING = "I would get there", "I steer past it"
 _PLURALS = {PERSON: "people"}
 
 
@@ -105,7 +106,7 @@ def perceive(observation: Observation) -> list[PerceivedObject]:
 def analyse(observation: Observation) -> Analysis:
     facts = facts_of(observation)
     return Analysis(
-        scene_evolution=" ".join([*_own_motion(facts, observation), *_others_motion(facts)]),
+        scene_evolution=" ".join([*_own_motion(facts, observation), *_scene(observation.tags), *_others_motion(facts)]),
         goal_location=_goal_location(observation),
         traversable_space=_traversable_space(facts),
         interaction_rules=_interaction_rules(facts, observation),
@@ -116,19 +117,20 @@ def analyse(observation: Observation) -> Analysis:
 def _own_motion(facts: Facts, observation: Observation) -> Iterator[str]:
     if facts.speed_mps:
         change = {"keep": "", "slow_down": ", slower than a moment ago", "speed_up": ", faster than a moment ago"}
-        yield f"I am {_VERBS[observation.platform]} at about {facts.speed_mps:.1f} m/s{change[facts.trend]}."
+        speed = "" if observation.scale_source == "assumed" else f" at about {facts.speed_mps:.1f} m/s"
+        yield f"I am {_VERBS[observation.platform]}{speed}{change[facts.trend]}."
     else:
         yield "I have just come to a stop." if facts.trend == "slow_down" else "I am standing still."
     if facts.looks != "ahead":
         yield f"I am looking to the {facts.looks} of where I am going."
-    if scene := _scene(observation.tags):
-        yield f"I am {scene}."
 
 
-def _scene(tags: SceneTags) -> str:
-    where = _SURFACES.get(tags.surface or ""), _PLACES.get(tags.place or "")
-    when = _TIMES.get(tags.time_of_day or ""), _WEATHERS.get(tags.weather or "")
-    return ", ".join(filter(None, (" ".join(filter(None, words)) for words in (where, when))))
+def _scene(tags: SceneTags) -> Iterator[str]:
+    words = _PLACES.get(tags.place or ""), _TIMES.get(tags.time_of_day or ""), _WEATHERS.get(tags.weather or "")
+    if any(words):
+        yield f"I am {'' if tags.place else 'out '}{' '.join(filter(None, words))}."
+    if tags.surface:
+        yield f"The ground just ahead is {_SURFACES[tags.surface]}."
 
 
 def _others_motion(facts: Facts) -> Iterator[str]:
@@ -140,8 +142,8 @@ def _others_motion(facts: Facts) -> Iterator[str]:
         if each.motion != "unknown":
             groups.setdefault((each.category.name, each.motion), []).append(each)
     for (name, motion), group in list(groups.items())[:_MAX_MOTIONS]:
-        sides = {each.side for each in group}
-        where = f" {_SIDES[group[0].side]}" if len(sides) == 1 else ""
+        places = {_SIDES[each.side] if each.distance_m <= facts.reach_m else "farther off" for each in group}
+        where = f" {places.pop()}" if len(places) == 1 else ""
         # Others of its kind may do otherwise, unseen.
         subject = f"some {_named(name, 2)}{where} are" if len(group) > 1 else f"{_named(name)}{where} is"
         # A few seconds do not tell parking from a red light.
@@ -187,7 +189,7 @@ def _collision_risk(facts: Facts, platform: Platform) -> str:
         return _meeting(*min(soon, key=lambda pair: pair[0]))
     near = [each for each in facts.obstacles if each.distance_m <= facts.reach_m]
     if first := next((each for each in near if each.side == "ahead"), None):
-        what, distance = _named(first.category.name), _metres(first.distance_m)
+        what, distance = _named(first.category.name), _metres(first.distance_m) if first.is_distance_sure else "close"
         if first.motion == "same_way" and facts.speed_mps:
             return f"I am following {what} {distance} ahead, and need only keep my distance."
         motion = ", whose motion I cannot tell" if first.motion == "unknown" else f", {_MOTIONS[first.motion]}"
@@ -205,15 +207,20 @@ def _meeting(seconds: float, obstacle: Obstacle) -> str:
         return f"I am catching up with {what} {distance} ahead."
     if obstacle.motion in ("crossing_left", "crossing_right"):
         return _sentence(f"{what} {distance} away is {_MOTIONS[obstacle.motion]}, and may come close in {when}")
-    outcome = "we would meet" if obstacle.motion == "oncoming" else "I would get there"
-    warning = ", so there is a risk of collision" if seconds <= _IMMINENT_S else ""
-    return _sentence(f"{what} is {distance} ahead. If I kept straight on, {outcome} in {when}{warning}")
+    # Going straight on leaves room for a step aside, so neither wording rules that plan out.
+    outcome, remedy = ("we would meet", "one of us makes room") if is_moving(obstacle.motion) else _REACHING
+    warning = f", so there is a risk of collision unless {remedy}" if seconds <= _IMMINENT_S else ""
+    return _sentence(f"{what} is {distance} ahead. At this pace {outcome} in {when}{warning}")
 
 
 def _interaction_rules(facts: Facts, observation: Observation) -> str:
     """The customs that something in view calls for, out of those that hold in every country."""
     platform, reach_m = observation.platform, THRESHOLDS[observation.platform].crossing_m
-    names = [seen.category for seen in observation.history_objects[-1] or () if seen.distance_m <= reach_m]
+    *earlier, now = observation.history_objects
+    names = [seen.category for seen in now or () if seen.distance_m <= reach_m]
+    # A lamp passes for a traffic light now and then, but seldom twice.
+    seen_before = {PERSON, *(seen.category for objects in earlier for seen in objects or ())}
+    names = [name for name in names if name in seen_before]
     nearest = {observation.vocabulary[name].role: name for name in reversed(names)}
     obstacles = [each for each in facts.obstacles or () if each.distance_m <= reach_m]
     moving = {each.category.role for each in obstacles if is_moving(each.motion)}
