@@ -35,6 +35,8 @@ TUNED_ON = {
 }
 SLOWED_BY = 3
 """The clips of world/ last 5 s, and an episode takes ten. Slowed, they pass for a robot's, by day as by night."""
+HEIGHT_M = 1.2
+"""A robot needs one. This is near enough to all that their pedestrians show."""
 RARITIES = {"scene_rarity": "is_scene_rare", "rarity": "is_rare"}
 
 
@@ -64,7 +66,7 @@ def build(folder: Path, *options: object) -> None:
         "robot": [slowed(video, folder / video.name, SLOWED_BY, math.inf) for video in world],
     }
     for platform, videos in by_platform.items():
-        height = ("--camera-height", 1.5) * (platform == "robot")
+        height = ("--camera-height", HEIGHT_M) * (platform == "robot")
         wildnav(
             "build", *videos, "--out", folder / "data", "--split", "mine", "--platform", platform, *height, *options
         )

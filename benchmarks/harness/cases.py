@@ -156,8 +156,8 @@ def many_trajectories(folder, count):
 
 @case("long_tail", 50_000, "episodes")
 def mining(folder, episodes):
-    """On made-up episodes with tiny images."""
-    (data, predictions), tail = make_corpus(folder, episodes), folder / "tail"
+    """On made-up episodes with tiny images, and embeddings of SigLIP's size."""
+    (data, predictions), tail = make_corpus(folder, episodes, embedding_size=768), folder / "tail"
     mine = command("mine", data, predictions, "--out", tail)
     yield "`mine --no-clusters`", [*mine, "--no-clusters"]
     yield "`mine`", mine

@@ -8,6 +8,7 @@ import io
 import json
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from wildnav_data.dataset.dataset import Dataset
 from wildnav_data.episodes.cutting import EPISODE_STEPS, cut_episodes, episode_id
 from wildnav_data.episodes.episode import PosedFrame
 from wildnav_data.longtail.columns import points
+from wildnav_data.perceive.scene import SCENE_STRIDE_S
 from wildnav_data.screen.spans import KEPT, Span
 from wildnav_data.settings import resolve_settings
 from wildnav_data.stages.explain import explained_by_rules
@@ -33,6 +35,8 @@ from wildnav_format.schema import (
     EPISODES,
     FORMAT_VERSION,
     FRAMES,
+    OBJECT_TRACKS,
+    SCENE_EMBEDDINGS,
     SPANS,
     VIDEOS,
     Seconds,
@@ -55,14 +59,18 @@ WALKS, DROPPED_S = 4, 3
 CATEGORIES = np.array(["person", "car", "bicycle", "bench", "pole", "traffic light", "wheelchair", "dog"])
 CATEGORY_SHARES = [0.5, 0.2, 0.08, 0.08, 0.08, 0.06, 0, 0]
 POSITIONS, DEPTHS = np.array(["left", "center", "right"]), np.array(["near", "mid", "far"])
+NIGHT_SHARE = 0.06
 SLOTS = 4
 """The most objects in an image."""
 
 
 def make_corpus(
-    folder: Path, episodes: int, seed: int = 0, planted: bool = True, max_per_video: int = 1000
+    folder: Path, episodes: int, seed: int = 0, planted: bool = True, max_per_video: int = 1000, embedding_size: int = 0
 ) -> tuple[Path, Path]:
-    """The dataset's folder and the predictions. With nothing planted, errors have nothing to do with the scene."""
+    """The dataset's folder and the predictions. With nothing planted, errors have nothing to do with the scene.
+
+    With an `embedding_size`, episodes have embeddings, tags and tracks too, and every third video a stretch of night.
+    """
     dataset = Dataset.open_or_new(str(folder / "data"))
     write_description(dataset, describe(SETTINGS.model_dump(mode="json")))
     per_video, predicted = min(max_per_video, max(episodes // 6, 1)), []
@@ -76,8 +84,11 @@ def make_corpus(
         objects, is_planted = _objects(rows["meta_action"].to_numpy().astype(str), random, planted)
         ids = pa.array([episode_id(video.video_id, t) for t in rows["t"].to_pylist()])
         rows = _own(rows, video, objects=objects.slice(HISTORY_STEPS - 1, len(rows)), episode_id=ids, split=split)
-        _publish(dataset, video, _own(frames, video, objects=objects), rows)
         predicted.append(_predict(rows, is_planted, random))
+        tables = {}
+        if embedding_size:
+            rows, tables = _with_scenes(video, rows, objects, index % 3 == 0, embedding_size, random)
+        _publish(dataset, video, _own(frames, video, objects=objects), rows, tables)
     refresh_card(dataset)
     about = {"policy": "made-up", "splits": sorted(set(SPLITS)), "goal": "paper", "benchmark": None}
     about |= {"episodes": episodes, "videos": len(predicted), "scores": []}
@@ -143,6 +154,38 @@ def _objects(actions: np.ndarray, random: np.random.Generator, planted: bool) ->
     return pa.ListArray.from_arrays(np.append(0, np.cumsum(present.sum(axis=1))), things, kind), common | rare
 
 
+def _with_scenes(
+    video: Video, rows: pa.Table, objects: pa.Array, has_night: bool, size: int, random: np.random.Generator
+) -> tuple[pa.Table, dict[str, pa.Table]]:
+    """Each video has a look of its own, which changes every ten seconds. Every object stands still."""
+    t = np.arange(0, len(objects), SCENE_STRIDE_S)
+    is_night = has_night & (t >= 20) & (t < 20 + NIGHT_SHARE * len(rows))
+    looks = 0.5 * random.normal(size=size) + 0.3 * random.normal(size=(len(t), size))[t // 10]
+    looks += np.random.default_rng(0).normal(size=(2, size))[is_night.astype(int)]
+    looks += 0.1 * random.normal(size=looks.shape)
+    looks = (looks / np.linalg.norm(looks, axis=1, keepdims=True)).astype(np.float16).astype(np.float32)
+    tags = {"weather": "clear", "place": "street", "surface": "sidewalk"}
+    tags = {name: pa.repeat(value, len(t)) for name, value in tags.items()}
+    tags["time_of_day"] = pa.array(np.where(is_night, "night", "day"))
+
+    frame, offsets = objects.value_parent_indices().to_numpy(), objects.offsets.to_numpy()
+    track = {"track_id": np.arange(len(frame)), "velocity_error_mps": np.full(len(frame), 0.3)}
+    track |= {f"velocity_{axis}_mps": random.normal(0, 0.05, len(frame)) for axis in "xy"}
+    kind = EPISODES.field("object_tracks").type
+    tracks = pa.StructArray.from_arrays([track[field.name] for field in kind.value_type], fields=list(kind.value_type))
+    tracks = pa.ListArray.from_arrays(offsets, tracks, kind).slice(HISTORY_STEPS - 1, len(rows))
+
+    def table(schema: pa.Schema, **columns: Any) -> pa.Table:
+        columns |= {name: pa.repeat(getattr(video, name), len(columns["t"])) for name in ("video_id", "city")}
+        return pa.table(columns, schema)
+
+    own_tags = {name: column.take(rows["t"].to_numpy() // SCENE_STRIDE_S) for name, column in tags.items()}
+    return _own(rows, video, object_tracks=tracks, **own_tags), {
+        "scene_embeddings": table(SCENE_EMBEDDINGS, t=t, model=["made-up"] * len(t), embedding=_lists(looks), **tags),
+        "object_tracks": table(OBJECT_TRACKS, t=frame, object_index=np.arange(len(frame)) - offsets[frame], **track),
+    }
+
+
 def _predict(rows: pa.Table, is_planted: np.ndarray, random: np.random.Generator) -> pa.Table:
     """Errors come in runs, as a real policy's do."""
     size = len(rows)
@@ -180,7 +223,7 @@ def _own(table: pa.Table, video: Video, **columns: object) -> pa.Table:
     return table
 
 
-def _publish(dataset: Dataset, video: Video, frames: pa.Table, episodes: pa.Table) -> None:
+def _publish(dataset: Dataset, video: Video, frames: pa.Table, episodes: pa.Table, others: dict[str, pa.Table]) -> None:
     def write(name: str, table: pa.Table, split: str | None = None, **options: object) -> TableFile:
         path = table_path(name, video.video_id, split)
         with dataset.store.create(path) as file:
@@ -213,6 +256,7 @@ def _publish(dataset: Dataset, video: Video, frames: pa.Table, episodes: pa.Tabl
         files=[
             write("frames", frames, row_group_size=FRAMES_PER_GROUP, **plain),
             write("spans", pa.Table.from_pylist(spans, SPANS)),
+            *(write(name, table, compression="zstd") for name, table in others.items()),
             write("episodes", episodes, video.given_split),
         ],
     )

@@ -79,7 +79,7 @@ def test_files_that_were_added_or_edited_are_never_lost(small, tmp_path):
     assert (tmp_path / "sets/hard.txt").read_text() == "edited"
 
 
-@pytest.mark.parametrize("moves", [0, 1, 2, 6, 10, 11])  # one move commits, and eleven put the files in place
+@pytest.mark.parametrize("moves", [0, 1, 2, 6, 11, 12])  # one move commits, and twelve put the files in place
 def test_a_failure_at_any_step_never_leaves_a_mixture(small, tmp_path, monkeypatch, moves):
     tail, other = tmp_path / "tail", small.hard_where(tmp_path / "p", [row % 50 == 0 for row in range(600)])
     small.mine(tail)
