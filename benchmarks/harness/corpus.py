@@ -172,7 +172,7 @@ def _with_scenes(
     track = {"track_id": np.arange(len(frame)), "velocity_error_mps": np.full(len(frame), 0.3)}
     track |= {f"velocity_{axis}_mps": random.normal(0, 0.05, len(frame)) for axis in "xy"}
     kind = EPISODES.field("object_tracks").type
-    tracks = pa.StructArray.from_arrays([track[field.name] for field in kind.value_type], fields=list(kind.value_type))
+    tracks = pa.record_batch(track, pa.schema(kind.value_type)).to_struct_array()
     tracks = pa.ListArray.from_arrays(offsets, tracks, kind).slice(HISTORY_STEPS - 1, len(rows))
 
     def table(schema: pa.Schema, **columns: Any) -> pa.Table:

@@ -128,11 +128,11 @@ def test_only_the_nearest_thing_that_surely_moves_counts(scenes, tmp_path):
     [({"time_of_day": "night"}, "night"), ({"weather": "rain"}, "rain"), ({"scenarios": ["crossing"]}, "crossing")],
 )
 def test_a_condition_forms_a_cluster_under_its_plain_name(scenes, tmp_path, values, name):
-    change(scenes, lambda row: row.update({"time_of_day": "day"} | (values if 100 <= row["t"] < 105 else {})))
-    is_hard = [100 <= row["t"] < 105 for row in scenes.labels(["t"])]
+    change(scenes, lambda row: row.update({"time_of_day": "day"} | (values if row["t"] % 100 in (60, 61) else {})))
+    is_hard = [row["t"] % 100 in (60, 61) for row in scenes.labels(["t"])]
     scenes.hard_where(tmp_path / "p", is_hard).mine(tmp_path / "tail")
     (cluster,) = rows(tmp_path / "tail", "clusters")
-    assert (cluster["name"].split(" + ")[0], cluster["episodes"]) == (name, 40)
+    assert (cluster["name"].split(" + ")[0], cluster["episodes"]) == (name, 32)
     assert {row["condition"]: row["status"] for row in rows(tmp_path / "tail", "coverage")}[name] == "hard"
 
 
