@@ -11,8 +11,10 @@ from tests.perceive.test_detector import image
 from wildnav_data.perceive.quantise import dead_leaves
 from wildnav_data.perceive.scene import PLACE, PROMPTS
 from wildnav_data.perceive.scene_model import SceneModel
+from wildnav_data.perceive.scene_tags import steady_tags
 from wildnav_data.perceive.settings import PerceiveSettings
 from wildnav_format.errors import UsageError
+from wildnav_format.scene_tags import SceneTags
 
 IMAGE = dead_leaves(3, 112, 112)
 
@@ -75,6 +77,19 @@ def test_stairs_are_found_where_they_are_in_the_image(model, footage):
     stairs, alley = (image(tour, second)[:, 160:480] for second in (8, 44))
     found = model.describe(np.hstack([stairs, alley])).stairs
     assert found[5, 1] > 0.75 > 0.25 > found[5, 6]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("clip", "second", "tags"),
+    [
+        ("posed/night_rain_alley", 4, SceneTags("night", "rain", "street", "road")),
+        ("posed/stone_alley", 8, SceneTags("day", "clear", "alley", "paving")),
+        ("posed/hololens_office", 40, SceneTags(None, None, "indoors", "floor")),
+    ],
+)
+def test_real_scenes_get_their_tags(model, footage, clip, second, tags):
+    assert steady_tags({second: model.describe(image(footage / f"{clip}.mp4", second))}) == {second: tags}
 
 
 @pytest.mark.slow

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.harness.corpus import make_corpus
 from tests.browser import browser, watched_page  # noqa: F401
 from tests.dataset.made import CAMERA, ID, OTHER_ID, MadeWalk, jpeg, new_dataset, walk
 from tests.dataset.tagged import tagged_dataset
+from tests.longtail.mined import Inputs
 from tests.report.conftest import EPISODES
 from tests.report.reports import MARKUP, TABS, data_file, drawn, go, opened, report
 from wildnav_data.screen.spans import Span
@@ -94,6 +96,19 @@ def test_scene_tags_are_counted_filtered_by_and_shown_with_their_scores(window, 
         page.select_option("#choose-weather", "rain")
         drawn(page).locator(".card").first.click()
         assert re.search(r"Time of day\s+Night\s+Weather\s+Rain\s+Surface\s+Road", drawn(page).inner_text("main"))
+
+
+def test_the_long_tail_shows_the_rare_scenes_and_what_the_dataset_lacks(window, tmp_path):
+    data, predictions = make_corpus(tmp_path, 1200, embedding_size=32)
+    Inputs(data, predictions).mine(tmp_path / "tail", "--no-clusters")
+    report(data, "--out", tmp_path / "report", "--tail", tmp_path / "tail", "--sample", 10)
+    with opened(window, tmp_path / "report") as page:
+        assert re.search(r"(?s)What to film next\n.*Rain\s+none at all", go(page, "tail"))
+        (night,) = (link for link in page.evaluate(LINKS) if "rare_for=night" in link["href"])
+        assert night["shown"] == f"Night: {count(night['sql'], tmp_path)}" and night["held"]
+        page.get_by_text(night["shown"]).click()
+        drawn(page).locator(".card").first.click()
+        assert re.search(r"Rare for\s+[^\n]*night", drawn(page).inner_text("main"))
 
 
 def test_an_action_has_one_name_everywhere_and_a_baseline_leads_to_no_other_policys_errors(window, study):
