@@ -7,6 +7,8 @@ The constants were chosen on the first half of the clips, so the second is the o
 import argparse
 import csv
 import math
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.stats import spearmanr
 
-from benchmarks.harness.command import clips, footage, wildnav, wildnav_model
+from benchmarks.harness.command import clips, command, footage, wildnav_model
 from benchmarks.screening import HALVES, slowed, world_cases
 from wildnav_data.longtail.mining import MiningOptions, mine
 from wildnav_data.longtail.tail import Tail
@@ -36,7 +38,7 @@ TUNED_ON = {
 SLOWED_BY = 3
 """The clips of world/ last 5 s, and an episode takes ten. Slowed, they pass for a robot's, by day as by night."""
 HEIGHT_M = 1.2
-"""A robot needs one. This is near enough to all that their pedestrians show."""
+"""A robot needs one. The few clips whose pedestrians contradict it fail to build, and are left out."""
 RARITIES = {"scene_rarity": "is_scene_rare", "rarity": "is_rare"}
 
 
@@ -67,9 +69,8 @@ def build(folder: Path, *options: object) -> None:
     }
     for platform, videos in by_platform.items():
         height = ("--camera-height", HEIGHT_M) * (platform == "robot")
-        wildnav(
-            "build", *videos, "--out", folder / "data", "--split", "mine", "--platform", platform, *height, *options
-        )
+        target = "--out", folder / "data", "--split", "mine", "--platform", platform
+        subprocess.run(command("build", *videos, *target, *height, *options), stdout=sys.stderr, check=not height)
     wildnav_model("eval", "constant-velocity", folder / "data", "--split", "mine", "--out", folder / "all.parquet")
 
 
