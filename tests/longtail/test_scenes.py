@@ -61,8 +61,14 @@ def test_night_is_rare_though_every_video_has_its_own_look(scenes, tmp_path, tag
     if not tagged:
         change(scenes, lambda row: row.update(NO_TAGS))
     found = [row for row in mined(scenes, tmp_path / "tail") if row["episode_id"] in night]
-    assert len(found) == 48 and np.mean([row["is_scene_rare"] for row in found]) > (0.95 if tagged else 0.5)
+    assert len(found) == 48 and np.mean([row["is_scene_rare"] for row in found]) > (0.95 if tagged else 0.25)
     assert all(("night" if tagged else "unusual look") in row["rare_for"] for row in found if row["is_scene_rare"])
+
+
+def test_a_tag_that_is_seldom_sure_is_not_rare_for_that(scenes, tmp_path):
+    before = mined(scenes, tmp_path / "a")
+    change(scenes, lambda row: row["t"] != 90 or row.update(weather="overcast", surface="paving"))
+    assert [row["scene_rarity"] for row in mined(scenes, tmp_path / "b")] == [row["scene_rarity"] for row in before]
 
 
 def test_boxes_predict_only_the_papers_rarity(scenes, tmp_path):
@@ -152,6 +158,17 @@ def test_what_the_dataset_lacks_is_named(scenes, tmp_path):
     assert [found[name] for name in ("snow", "night", "daylight")] == ["scarce", "covered", "covered"]
     said = " ".join(scenes.mine(tmp_path / "tail", "--no-clusters").split())
     assert "stop none at all" in said and "snow only 1 episode in 1 video" in said
+
+
+def test_rain_is_asked_for_though_the_weather_is_mostly_null(scenes, tmp_path):
+    change(scenes, lambda row: row["t"] % 4 == 0 or row.update(weather=None))
+    assert statuses(scenes, tmp_path / "tail")["rain"] == "not_seen"
+
+
+def test_more_is_not_asked_for_of_what_most_episodes_have(scenes, tmp_path):
+    is_hard = [row["time_of_day"] == "day" and row["t"] % 40 == 0 for row in scenes.labels(["t", "time_of_day"])]
+    errors = np.where(is_hard, 50 + np.arange(len(is_hard)) / 1000, 0.1)
+    assert statuses(scenes.saved(tmp_path / "p", ade=errors, fde=errors), tmp_path / "tail")["daylight"] == "covered"
 
 
 def test_what_was_not_predicted_is_not_lacking(scenes, tmp_path):

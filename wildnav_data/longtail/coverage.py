@@ -10,6 +10,7 @@ from wildnav_data.longtail.corpus import Corpus
 from wildnav_data.longtail.patterns import MIN_EVENTS, SCARCE_SHARE
 from wildnav_data.longtail.ranking import HardSet
 from wildnav_data.longtail.tail import TABLES
+from wildnav_format.scene_tags import TAGS
 from wildnav_format.schema import Row
 from wildnav_format.vocabulary import META_ACTIONS
 
@@ -17,11 +18,13 @@ Status = Literal["missing", "not_seen", "hard", "scarce", "covered", "unknown"]
 TO_FILM: tuple[Status, ...] = ("missing", "not_seen", "hard", "scarce")
 ORDER = (*TO_FILM, "covered", "unknown")
 
-MIN_KNOWN_SHARE = 0.5
+MIN_EXAMINED_SHARE = 0.5
 MIN_VIDEOS = 3
 """From fewer, a policy may learn the place and not the condition."""
 HARD_LIFT = 1.5
 """How many times the mean ADE of the others a condition must have, to be hard."""
+MAX_HARD_SHARE = 0.5
+"""More of what most episodes already have is not what the dataset needs."""
 
 
 def _turns(side: str) -> list[str]:
@@ -52,6 +55,7 @@ CHECKLIST: dict[str, dict[str, list[str]]] = {
 def coverage(dataset: Conditions, mined: Conditions, corpus: Corpus, hard: HardSet, is_suspect: np.ndarray) -> pa.Table:
     """The counts are of the `dataset`, and the errors of the mined episodes with trusted labels."""
     is_trusted, rows = corpus.is_scored & ~is_suspect, list[Row]()
+    tagged = np.count_nonzero(np.any([dataset.columns[tag].codes != UNKNOWN for tag in TAGS], axis=0))
     for name, values in CHECKLIST.items():
         (has, is_known), (mined_has, mined_is_known) = _holds(dataset, values), _holds(mined, values)
         own, others = mined_has & is_trusted, mined_is_known & ~mined_has & is_trusted
@@ -66,7 +70,9 @@ def coverage(dataset: Conditions, mined: Conditions, corpus: Corpus, hard: HardS
             "example_id": corpus.ids[np.where(own, corpus.ade, -1).argmax()].as_py() if own.any() else None,
         }
         is_hard = row["events"] >= MIN_EVENTS and others.any() and row["ade"] >= HARD_LIFT * corpus.ade[others].mean()
-        rows.append(row | {"status": _status(row, is_hard)})
+        # Fine weather is often left null, so most episodes of a tagged dataset would not count as examined for rain.
+        examined = int(tagged) if next(iter(values)) in TAGS else row["known"]
+        rows.append(row | {"status": _status(row, is_hard, examined)})
     rows.sort(key=lambda row: (ORDER.index(row["status"]), -(row["ade"] or 0)))
     return pa.Table.from_pylist(rows, TABLES["coverage"])
 
@@ -92,13 +98,13 @@ def _holds(conditions: Conditions, values: dict[str, list[str]]) -> tuple[np.nda
     return has, has | (conditions.columns[next(iter(values))].codes != UNKNOWN)
 
 
-def _status(row: Row, is_hard: bool) -> Status:
+def _status(row: Row, is_hard: bool, examined: int) -> Status:
     episodes = row["known"] + row["unknown"]
-    if is_hard:
+    if is_hard and row["episodes"] < MAX_HARD_SHARE * episodes:
         return "hard"
     # What a quarter of the episodes have is not scarce, however few the videos are.
     if row["episodes"] >= SCARCE_SHARE * episodes and (row["videos"] >= MIN_VIDEOS or row["episodes"] >= episodes / 4):
         return "covered"
-    if row["known"] < MIN_KNOWN_SHARE * episodes:
+    if examined < MIN_EXAMINED_SHARE * episodes:
         return "unknown"
     return "scarce" if row["episodes"] else "not_seen" if row["unknown"] else "missing"

@@ -56,6 +56,8 @@ ASPECTS = {
 
 `crowd` and `close_person` are left to the look, since they count boxes.
 """
+COUNTED_AS = {"overcast": "clear", "sidewalk": "paving"}
+"""The scene model is seldom sure of these, which would make them rare though they are common."""
 LOOK, PATH = "unusual look", "unusual path"
 MIN_REASON_SHARE = 0.2
 
@@ -91,12 +93,19 @@ def scene_rarity(snapshot: Snapshot, corpus: Corpus, conditions: Conditions, is_
         rarest, codes, names = np.zeros(len(corpus), np.float32), np.zeros(len(corpus), np.int16), list[str]()
         for kind in kinds:
             column = conditions.columns[kind]
-            part = weight * _condition(column.codes, conditions.clock)
+            part = weight * _condition(_merged(column), conditions.clock)
             rarest, codes = np.maximum(part, rarest), np.where(part > rarest, len(names) + column.codes, codes)
             names += [in_words(feature_name(kind, value)) for value in column.names]
         parts.append(rarest)
         words.append(Categorical(names, codes))
     return SceneRarity(parts, words, ~np.isnan(look))
+
+
+def _merged(column: Categorical) -> np.ndarray:
+    codes = column.codes.copy()
+    for value in COUNTED_AS.keys() & column.names:
+        codes[column.equals(value)] = column.names.index(COUNTED_AS[value])
+    return codes
 
 
 def _surprisal(alike: np.ndarray, others: np.ndarray) -> np.ndarray:
