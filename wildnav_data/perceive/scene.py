@@ -126,10 +126,12 @@ SETTING: Question = {
 }
 """Unlike `PLACE`, which finds doors, it seldom takes a dark street for a room."""
 GROUND: Question = {
-    "sidewalk": _walked_on("a sidewalk, a sidewalk beside a road, a sidewalk next to parked cars"),
+    "sidewalk": _walked_on("a sidewalk, a sidewalk beside a road, a sidewalk next to parked cars, a wet sidewalk"),
     "road": _walked_on("an asphalt road, the middle of a road, a road with lane markings, a dusty road, a wet road"),
     "crosswalk": _walked_on("a zebra crossing, a crosswalk with white stripes"),
-    "paving": _walked_on("cobblestones, a paved square, a paved pedestrian street, a stone-paved alley"),
+    "paving": _walked_on(
+        "cobblestones, a paved square, a paved pedestrian street, a stone-paved alley, wet paving stones"
+    ),
     "unpaved": _walked_on("a dirt path, a gravel path, grass, sand"),
     "snow": _walked_on("snow, a snowy path"),
     "floor": _walked_on("an indoor floor, a shiny tiled floor, a carpet"),
