@@ -32,7 +32,8 @@ TUNED_ON = {
 }
 OTHERS = "backward_facing_hikers", "tripod_pedestrians", "hard_cuts", "stairs_forest_up"
 """Rejects with people who face the camera. Their thumbnails are stored too."""
-SIZES_PX = 640, 1280
+SIZES_PX = {640: 0, 1280: 1200}
+"""Of stored images, with the least width of a video that is measured at each."""
 WORST_SHARE = 0.08
 SHEET_PAIRS, SHEET_COLUMNS, TILE_PX = 40, 4, (180, 120)
 PER_VIDEO = 6
@@ -109,31 +110,35 @@ def videos() -> dict[Path, bool]:
     }
 
 
+def report(size_px: int, cache: Cache, folder: Path | None) -> None:
+    halves, sheets = defaultdict(list), defaultdict(list)
+    for video, is_tuned_on in videos().items():
+        if probe(video).width >= SIZES_PX[size_px]:
+            result, crops = measure(video, size_px, cache)
+            halves[f"**{HALVES[is_tuned_on]}, {size_px} px**"].append(result)
+            if video.parent.name != "world":
+                print(row(f"`{video.stem}`, {size_px} px", [result]), flush=True)
+            for name, pairs in crops.items():
+                sheets[f"{name}_{video.parent.name}" if name == "vehicles" else name] += pairs
+    print(*(row(title, results) for title, results in halves.items()), sep="\n", flush=True)
+    for name, pairs in sheets.items() if folder else ():
+        folder.mkdir(parents=True, exist_ok=True)
+        write_sheet(folder / f"{name}_{size_px}.png", pairs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sheets", type=Path, help="a folder for sheets of the largest faces and vehicles")
     parser.add_argument("--cache", help="keeps detections, and unblurred images, for another run")
+    parser.add_argument("--size", type=int, choices=SIZES_PX, help="only this one")
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
 
     print(f"| | Images | Changed: mean | median | worst | over {WORST_SHARE:.0%} | Faces bare | Followed |")
     print("|---" * 8 + "|")
-    halves, sheets = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        for size_px in SIZES_PX:
-            for video, is_tuned_on in videos().items():
-                info = probe(video)
-                if size_px == SIZES_PX[0] or max(info.width, info.height) > SIZES_PX[0]:
-                    result, crops = measure(video, size_px, Cache.at(arguments.cache or scratch))
-                    halves[f"**{HALVES[is_tuned_on]}, {size_px} px**"].append(result)
-                    if video.parent.name != "world":
-                        print(row(f"`{video.stem}`, {size_px} px", [result]), flush=True)
-                    for name, pairs in crops.items():
-                        sheets[f"{name}_{video.parent.name}" if name == "vehicles" else name, size_px] += pairs
-    print(*(row(title, results) for title, results in halves.items()), sep="\n")
-    for (name, size_px), pairs in sheets.items() if arguments.sheets else ():
-        arguments.sheets.mkdir(parents=True, exist_ok=True)
-        write_sheet(arguments.sheets / f"{name}_{size_px}.png", pairs)
+        for size_px in [arguments.size] if arguments.size else SIZES_PX:
+            report(size_px, Cache.at(arguments.cache or scratch), arguments.sheets)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from benchmarks.harness.faces import MAX_DETAIL, detail_left
 from wildnav_data.perceive.blur import Detected, anonymized
 from wildnav_data.perceive.detector import candidates, confident, load_detector
 from wildnav_data.perceive.resize import input_size_px
@@ -54,8 +55,7 @@ def test_a_face_is_wiped_however_much_of_the_person_shows(detector, hiker):
         crop = hiker[top:bottom, left:right]
         blurred = hiker.copy()
         blurred[top:bottom, left:right] = anonymized(Detected(crop, detector.detect(crop)), SETTINGS)
-        before, after = (np.abs(np.diff(rgb[126:141, 319:330].astype(int), axis=0)).mean() for rgb in (hiker, blurred))
-        assert after < before / 3
+        assert detail_left(hiker, blurred, np.array([317, 123, 332, 144])) < MAX_DETAIL
 
 
 def test_cars_in_a_very_wide_image(detector, footage):

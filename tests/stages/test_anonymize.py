@@ -161,5 +161,5 @@ def test_the_faces_of_a_real_crowd_lose_their_features(footage, tmp_path, size_p
 def test_a_real_plate_is_erased_though_the_vocabulary_has_no_cars(footage, tmp_path):
     layer = {"perceive": {"vocabulary": [URBAN["dog"].model_dump()]}}
     pair = before_and_after(footage / "posed/kitti_00.mp4", tmp_path, layer)[13]
-    before, after = (np.abs(np.diff(rgb[181:189, 24:60].astype(int), axis=1)).mean() for rgb in pair)
+    before, after = (np.abs(np.diff(rgb[183:190, 36:78].astype(int), axis=1)).mean() for rgb in pair)
     assert after < before / 3

@@ -8,8 +8,11 @@ import numpy as np
 
 from wildnav_data.perceive.converted import open_converted
 from wildnav_data.perceive.resize import input_size_px, resized
-from wildnav_data.perceive.settings import PerceiveSettings
+from wildnav_data.perceive.settings import MAX_SIZE_PX, PerceiveSettings
 from wildnav_format.objects import Detection
+
+MIN_SEEN_SHARE = 0.6
+"""Of an image's longer side. A larger image shows the faces of people farther away, so they have to be found."""
 
 
 class ModelCard(msgspec.Struct, frozen=True):
@@ -27,7 +30,7 @@ class OnnxDetector:
     def __init__(self, graph: Path, card: ModelCard, settings: PerceiveSettings) -> None:
         self._session = open_converted(graph)
         self._card = card
-        self._area_px = (settings.size_px or card.usual_size_px) ** 2 * 9 / 16
+        self._size_px = settings.size_px
         self._min_scores = np.array([settings.min_score(category) for category in card.categories])
 
     def detect_all(self, images: Sequence[np.ndarray]) -> list[list[Detection]]:
@@ -45,5 +48,6 @@ class OnnxDetector:
 
     def _resized(self, rgb: np.ndarray) -> np.ndarray:
         height, width = rgb.shape[:2]
-        size = self._card.fixed_size_px or input_size_px(width / height, self._area_px, self._card.cell_px)
+        size_px = self._size_px or max(self._card.usual_size_px, min(MIN_SEEN_SHARE * max(width, height), MAX_SIZE_PX))
+        size = self._card.fixed_size_px or input_size_px(width / height, size_px**2 * 9 / 16, self._card.cell_px)
         return resized(rgb, size)

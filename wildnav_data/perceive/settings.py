@@ -13,6 +13,7 @@ GROUNDING_DINO = "grounding-dino"
 GROUNDING_DEFAULTS = {"model": "IDEA-Research/grounding-dino-tiny", "label_score": 0.35}
 MIN_GROUNDING_SIZE_PX = 320
 """A smaller image has fewer cells than the model has boxes to propose."""
+MAX_SIZE_PX = 1333
 TUNED_TO_BACKEND = ("model", "size_px", "label_score", "blur_score")
 CONVERSION_VERSION = 5
 """Raise it whenever converting a closed-set detector would give another graph."""
@@ -28,10 +29,10 @@ class PerceiveSettings(StageSettings):
     """An object detector that transformers knows: its name on the Hugging Face Hub, or a folder."""
     precision: Literal["auto", "fp32"] = "auto"
     """`auto` runs DETR's backbone and SigLIP in int8. Other detectors stay in fp32, as int8 is untried on them."""
-    size_px: int | None = Field(None, ge=128, le=1333)
+    size_px: int | None = Field(None, ge=128, le=MAX_SIZE_PX)
     """The detector sees as many pixels as a 16:9 image of this width has, in the image's own shape.
 
-    None suits the model. One that was trained at a fixed size always gets that size.
+    None suits the model, and grows with images over 640 px. A model that was trained at a fixed size gets that.
     """
     label_score: float = Field(0.9, gt=0, le=1)
     """The least score of an object that goes into labels."""
