@@ -38,7 +38,7 @@ def is_smooth(rgb, left, top, right, bottom):
         pytest.param((200, 120, 440, 360), (275, 145, 365, 255), id="head and shoulders"),
         pytest.param((250, 200, 364, 360), (260, 225, 354, 360), id="head alone"),
         pytest.param((300, 150, 340, 200), (310, 152, 330, 176), id="head above a crowd"),
-        pytest.param((0, 120, 60, 360), (0, 130, 40, 190), id="half a face at the side"),
+        pytest.param((0, 120, 60, 360), (0, 130, 50, 260), id="half a face at the side"),
         pytest.param((140, 0, 500, 360), (230, 40, 410, 260), id="close-up"),
         pytest.param((220, 0, 420, 360), (270, 0, 370, 110), id="brow cut off"),
     ],
@@ -90,7 +90,7 @@ def test_a_missed_head_is_covered_from_the_neighbours(seen):
 
 
 def test_someone_who_looks_different_while_missed_is_covered_between_their_places():
-    assert is_smooth(anonymized(Detected(NOISE, []), SETTINGS, walker_at(230), walker_at(370)), 320, 106, 340, 128)
+    assert is_smooth(anonymized(Detected(NOISE, []), SETTINGS, walker_at(130), walker_at(470)), 320, 106, 340, 128)
 
 
 def test_neighbours_add_nothing_for_someone_who_was_found_or_has_left():

@@ -86,7 +86,7 @@ def test_no_second_that_a_costly_stage_skips_is_kept():
 
 
 @pytest.mark.slow
-def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
+def test_costly_models_see_only_a_thumbnail_of_a_duplicate_short_shot_or_fixed_camera(tmp_path):
     walk, short, fixed = (make_walk(seed, 15, width=384, height=216, stops=False) for seed in (1, 31, 32))
     shots = [*walk.frames(), *(short.render(t) for t in short.frame_times[:60]), *[fixed.render(0)] * 100]
     frames = list(numbered(SimpleNamespace(frames=lambda: map(np.copy, shots))))
@@ -128,7 +128,8 @@ def test_costly_models_see_no_duplicate_short_shot_or_fixed_camera(tmp_path):
 
     assert (verdicts("a.mp4"), verdicts("b.mp4")) == ([KEPT, "too_short", "static_camera"], [DUPLICATE])
     detected = {name: cached(name, "detect", Detections).keys() for name in ids}
-    assert detected == {"a.mp4": {*range(16), 20, 21}, "b.mp4": set()}
+    # 17, 26 and 7 are the middles of the dropped spans, for their thumbnails.
+    assert detected == {"a.mp4": {*range(16), 17, 20, 21, 26}, "b.mp4": {7}}
     assert {(row["video_id"], row["t"]) for row in table(rows, "frames")} == {(ids["a.mp4"], t) for t in range(15)}
     for name, seconds in ("a.mp4", 31), ("b.mp4", 14):
         widths = {t: decode_jpeg(jpeg).shape[1] for t, jpeg in cached(name, "anonymize", Jpegs).items()}

@@ -11,9 +11,11 @@ from wildnav_data.perceive.detector import SAME_OBJECT_OVERLAP, overlap
 from wildnav_data.perceive.heads import MIN_FACE_PX, Head, head_of
 from wildnav_format.objects import Detection
 
-MIN_FOLLOWED_SCORE = 0.6
-REACH_FACES = np.array([7, 3])
-"""How far someone moves in a second, across and down, in widths of their face."""
+MIN_FOLLOWED_SCORE = 0.4
+REACH_FACES = np.array([13, 3])
+"""How far someone may move in a second, across and down, in widths of their face. Walking across is about ten."""
+SAME_FACES = np.array([7, 3])
+"""Less, for taking someone to be found already, as a mistake there leaves a head bare."""
 GROWTHS = 0.85, 1, 1.2, 1.5
 """Of someone in a second. The camera goes forward, so people mostly come nearer."""
 MAX_LOG_GROWTH, MAX_COLOUR_CHANGE = 0.6, 40
@@ -21,6 +23,8 @@ PATCH_FACES = np.array([3, 4])
 """The head and shoulders."""
 COMPARED_FACE_PX = 4
 MIN_LIKENESS = 0.65
+MIN_PROGRESS = 0.2
+"""Of the way from the place before to the place after, and back."""
 
 
 class Sighting(NamedTuple):
@@ -40,9 +44,10 @@ def missed_heads(now: Sighting, before: Sighting | None, after: Sighting | None)
     found = _distinct(now, 0, MIN_FACE_PX / 2)
     lost_before, lost_after = (_unmatched(other, found) if other else [] for other in (before, after))
     # Someone who is there before and after is somewhere between.
-    for first, last in _pairs(lost_before, lost_after, 2):
+    for first, last in _pairs(lost_before, lost_after, REACH_FACES, 2):
         heads = lost_before[first].head, lost_after[last].head
         corners, face_px = np.reshape([head.region_px for head in heads], (4, 2)), max(head.face_px for head in heads)
+        corners = corners + MIN_PROGRESS * (np.roll(corners, 2, axis=0) - corners)
         sway_px = face_px * np.array([0.5, 0.25])
         yield Head((*(corners.min(axis=0) - sway_px), *(corners.max(axis=0) + sway_px)), face_px)
     # Someone who is in only one of the two may have left, so they are looked for.
@@ -69,11 +74,11 @@ def _distinct(sighting: Sighting, min_score: float, min_face_px: float) -> list[
 
 def _unmatched(other: Sighting, found: list[_Person]) -> list[_Person]:
     people = _distinct(other, MIN_FOLLOWED_SCORE, MIN_FACE_PX / 1.2)
-    matched = {index for index, _ in _pairs(people, found, 1)}
+    matched = {index for index, _ in _pairs(people, found, SAME_FACES, 1)}
     return [person for index, person in enumerate(people) if index not in matched]
 
 
-def _pairs(first: list[_Person], second: list[_Person], seconds: int) -> list[tuple[int, int]]:
+def _pairs(first: list[_Person], second: list[_Person], reach_faces: np.ndarray, seconds: int) -> list[tuple[int, int]]:
     """The indices of those who may be the same person, by place, size and colour."""
     if not (first and second):
         return []
@@ -81,7 +86,7 @@ def _pairs(first: list[_Person], second: list[_Person], seconds: int) -> list[tu
         map(np.array, zip(*((one.neck_px, one.head.face_px, one.colour) for one in people), strict=True))
         for people in (first, second)
     )
-    moved = (neck_a[:, None] - neck_b) / ((face_a[:, None] + face_b) / 2)[..., None] / REACH_FACES
+    moved = (neck_a[:, None] - neck_b) / ((face_a[:, None] + face_b) / 2)[..., None] / reach_faces
     cost = ((moved**2).sum(axis=2) + (np.log(face_a[:, None] / face_b) / MAX_LOG_GROWTH) ** 2) / seconds**2
     cost += ((colour_a[:, None] - colour_b) ** 2).mean(axis=2) / MAX_COLOUR_CHANGE**2 / seconds
     return [(a, b) for a, b in zip(*linear_sum_assignment(np.minimum(cost, 1)), strict=True) if cost[a, b] < 1]
@@ -92,7 +97,7 @@ def _search(person: _Person, source: np.ndarray, target: np.ndarray, growths: Se
     face_px = person.head.face_px
     scale = COMPARED_FACE_PX / face_px
     patch, patch_corner = _cut(source, person.neck_px, PATCH_FACES / 2 * face_px)
-    window, window_corner = _cut(target, person.neck_px, (PATCH_FACES + REACH_FACES) * face_px)
+    window, window_corner = _cut(target, person.neck_px, (PATCH_FACES / 2 + REACH_FACES) * face_px)
     window, best, head = _small_grey(window, scale), MIN_LIKENESS, None
     for growth in growths:
         template = _small_grey(patch, scale * growth)

@@ -47,12 +47,15 @@ def head_of(person: Detection, width: int, height: int) -> Head:
     cut_left, cut_top, cut_right, cut_below = box[0] < EDGE, box[1] < EDGE, box[2] > 1 - EDGE, box[3] > 1 - EDGE
     aspect = box_width / box_height
     # By the shoulders or by the body, whichever gives more, since either may be partly hidden.
-    share_of_height = 0.145 if cut_below and (cut_left or cut_right) else 0.085
+    is_sliver = (cut_left or cut_right) and aspect < (0.45 if cut_top else 0.3)
+    share_of_height = 0.145 if is_sliver or (cut_below and (cut_left or cut_right)) else 0.085
     face_px = min(max(0.28 * box_width, share_of_height * box_height), 0.32 * box_height)
     if cut_below and aspect > 0.6 and box[1] > 0.55:
         depth_px = box_height  # it may be a head alone
     elif cut_below and box[2] - box[0] > 0.5:
         depth_px = 0.75 * box_height  # a close-up
+    elif is_sliver and cut_below:
+        depth_px = 0.65 * box_height  # too little shows to tell a body from half a face
     elif aspect < 0.3:
         depth_px = max(2 * face_px, 0.27 * box_height)  # an arm may be raised
     else:
