@@ -109,3 +109,10 @@ def test_a_vehicle_of_one_second_must_be_sure_or_at_the_side():
     assert tracked([[], [ahead, replace(aside, score=0.85)], []], 0) == [[], [], []]
     for found in [[], [aside], []], [[], [replace(ahead, score=0.99)], []], [[], [ahead], [ahead]]:
         assert tracked(found, 0)[1]
+
+
+def test_a_fixture_of_one_second_is_left_out_and_a_person_is_not():
+    light = Detection("traffic light", 0.95, (0.6, 0.2, 0.62, 0.3))
+    person = replace(seen(LEVEL, 6, 1), score=0.95)
+    assert [one.category for one, _ in tracked([[], [light, person], []], 0)[1]] == ["person"]
+    assert all(tracked([[light]] * 2, 0))

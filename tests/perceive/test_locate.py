@@ -101,3 +101,7 @@ def test_a_flat_thing_is_as_far_as_its_near_edge_and_hides_nobody():
     near, far = locate([child, crosswalk], LEVEL, URBAN)
     assert (near.category, near.distance_m) == ("crosswalk", pytest.approx(6, rel=0.01))
     assert far.distance_m == distance_m(child)
+
+
+def test_a_tall_plant_without_its_feet_is_not_taken_for_a_small_one_close_by():
+    assert distance_m(seen(LEVEL, 3.3, 0.5, 2.4, 0.8, category="planter")) == pytest.approx(3.3, rel=0.45)

@@ -87,7 +87,7 @@ def test_a_run_that_began_before_a_migration_resumes_to_the_same_weights(copy):
 
 
 @pytest.mark.slow
-def test_the_dataset_takes_a_new_city_and_every_command_reads_it(copy):
+def test_the_dataset_takes_a_new_city_every_command_reads_it_and_reprocess_renews_it(copy):
     data = copy / "dataset"
     write_walk(Walk.generate(WalkSpec(4, 14, width=320, height=180, fps=10, stops=False)), copy / "new.mp4")
     (copy / "list.csv").write_text("path,city,split\nwalk.mp4,,\nnew.mp4,Oslo,val")
@@ -103,3 +103,12 @@ def test_the_dataset_takes_a_new_city_and_every_command_reads_it(copy):
     wildnav("mine", data, copy / "predictions.parquet", "--out", copy / "tail")
     wildnav("report", data, "--predictions", copy / "predictions.parquet", "--out", copy / "report")
     assert "test: 5 episodes" in wildnav("export", "vint", data, "--out", copy / "vint")
+
+    wildnav("build", copy / "list.csv", "--out", data, "--reprocess")
+    renewed = all_rows(data)
+    old, now = (next(row for row in table(each, "videos") if row["source"] == "walk.mp4") for each in (rows, renewed))
+    assert old["blurring_version"] < now["blurring_version"] == new["blurring_version"]
+    episodes = [row for row in table(renewed, "episodes") if row["source"] == "walk.mp4"]
+    assert episodes and all(len(row["object_tracks"]) == len(row["objects"]) for row in episodes)
+    assert {row["label_rules_version"] for row in table(renewed, "videos")} == {new["label_rules_version"]}
+    wildnav("verify", data)

@@ -15,7 +15,7 @@ OWN_BODY_SLOPE = -1.2
 """Not even a small child's head is so far below the camera."""
 FLOATING_SLOPE, MAX_FLOATING_M = 0.015, 20
 """Further away, the ground may well rise above the horizon."""
-MAX_LONE_DOUBT = 0.3
+MAX_LONE_DOUBT = 0.2
 """Of the doubt that `label_score` allows."""
 
 
@@ -34,13 +34,14 @@ def floats(seen: GroundedObject, outline: Outline, category: Category) -> bool:
     return category.placement == "standing" and outline.foot_slope > FLOATING_SLOPE and seen.distance_m < MAX_FLOATING_M
 
 
-def without_lone_vehicles(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
-    """A vehicle in the middle of the view is there a second before or after. A person seen once is mostly real."""
+def without_flickers(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
+    """A vehicle or a fixture is there a second before or after. A person or a bicycle seen once is mostly real."""
     sightings = Counter(track.track_id for objects in tracked.values() for _, track in objects)
     sure_score = 1 - MAX_LONE_DOUBT * (1 - settings.label_score)
 
     def is_mistake(seen: GroundedObject, track: ObjectTrack) -> bool:
-        if sightings[track.track_id] > 1 or settings.vocabulary[seen.category].role != "vehicle":
+        category = settings.vocabulary[seen.category]
+        if sightings[track.track_id] > 1 or (category.moves and category.role != "vehicle"):
             return False
         is_at_side = seen.box[0] <= EDGE or seen.box[2] >= 1 - EDGE
         return seen.score < (settings.label_score if is_at_side else sure_score)

@@ -11,7 +11,7 @@ import numpy as np
 from wildnav_data.object_tracking import kalman
 from wildnav_data.object_tracking.flow import Features, Flow
 from wildnav_data.object_tracking.kalman import MOVING, STANDING, VELOCITY, Belief, Dynamics, Measurement, Sighting
-from wildnav_data.object_tracking.phantoms import Tracked, floats, is_carrier, without_lone_vehicles
+from wildnav_data.object_tracking.phantoms import Tracked, floats, is_carrier, without_flickers
 from wildnav_data.perceive.detector import candidates, overlap
 from wildnav_data.perceive.locate import Outline, outlines, place
 from wildnav_data.perceive.settings import PerceiveSettings
@@ -77,7 +77,7 @@ def track_objects(
 ) -> Tracked:
     """`seconds` are in order."""
     tracker = _Tracker(segment, settings, ids)
-    return without_lone_vehicles({second.t: tracker.add(*second) for second in seconds}, settings)
+    return without_flickers({second.t: tracker.add(*second) for second in seconds}, settings)
 
 
 class _Tracker:

@@ -51,7 +51,7 @@ def missed_heads(now: Sighting, before: Sighting | None, after: Sighting | None)
         sway_px = face_px * np.array([0.5, 0.25])
         yield Head((*(corners.min(axis=0) - sway_px), *(corners.max(axis=0) + sway_px)), face_px)
     # Someone who is in only one of the two may have left, so they are looked for.
-    for other, lost, growths in (before, lost_before, GROWTHS), (after, lost_after, np.reciprocal(GROWTHS)):
+    for other, lost, growths in (before, lost_before, GROWTHS), (after, lost_after, np.reciprocal(GROWTHS).tolist()):
         for person in lost:
             if other and (head := _search(person, other.rgb, now.rgb, growths)):
                 yield head

@@ -20,6 +20,8 @@ CENTER_HALF_ANGLE_RAD = math.radians(10)
 SLOPE_ERROR = 0.02
 """How wrong a ray's slope may be: pitch, uneven ground and the box's edge together."""
 WIDTH_SPREAD = 0.3
+VARIED_SPREAD = 0.5
+"""Things whose heights vary so much, as plants' do, may well be twice the typical height."""
 
 
 class _Cue(NamedTuple):
@@ -85,7 +87,8 @@ def _distance_m(category: Category, outline: Outline, camera_height_m: float) ->
     if feet_seen and top_seen:
         return _agreed_m([by_height, *by_feet])
     # The unseen part can only make the thing larger and its feet lower, so these two are upper limits.
-    limit_m = min(cue.distance_m for cue in [by_height, *by_feet])
+    leeway = math.exp(1.3 * by_height.spread) if by_height.spread >= VARIED_SPREAD else 1
+    limit_m = min([leeway * by_height.distance_m, *(cue.distance_m for cue in by_feet)])
     if feet_seen:
         return _agreed_m([_Cue(limit_m, 0.3), *by_feet])
     cues = [_Cue(0.8 * limit_m, 0.8)]

@@ -131,9 +131,11 @@ class _Images:
             self._waiting.popleft().result()
         names = _LEADING, *(stage.name for stage in self.stages if not stage.is_thread_safe)
         before, self._turns = self._turns, {name: threading.Event() for name in names}
-        context, batches = contextvars.copy_context(), (*self._submitted, self._batch)
-        self._waiting.append(self._threads.submit(context.run, self._process, *batches, before, self._turns))
-        self._submitted, self._batch = batches[1:], []
+        context, (earlier, last), batch = contextvars.copy_context(), self._submitted, self._batch
+        self._waiting.append(
+            self._threads.submit(context.run, self._process, earlier, last, batch, before, self._turns)
+        )
+        self._submitted, self._batch = (last, batch), []
 
     def _process(self, earlier: Batch, last: Batch, batch: Batch, before: _Turns, own: _Turns) -> None:
         """Waits only for tasks that were submitted before it, so any number of threads will do."""
