@@ -155,6 +155,10 @@ class Snapshot:
             if splits is None or split in splits
         ]
 
+    def has_changed(self, video_id: str) -> bool:
+        """Whether a run has replaced or removed the video since, or is doing so."""
+        return self.dataset.is_changing(video_id) or self.dataset.record(video_id) != self.videos[video_id]
+
     def old_values(self) -> dict[str, Collection[str]]:
         """For each video that was built with other settings than the dataset now has, the names of those settings."""
         if self.description is None:

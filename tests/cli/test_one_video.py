@@ -221,7 +221,7 @@ def test_every_frame_is_blurred_by_its_own_boxes_and_shown_at_its_time(tmp_path,
     assert [image.t for image in resampled_frames(footage, 1)] == [0, 1, 2] and not detected
     images = list(resampled_frames(footage, 5))
     assert [round(3 * image.t) for image in images] == [0, 1, 1, 2, 2, 3, 4, 4, 5, 5, 6, 7, 7, 8, 8]
-    edges = [(np.abs(np.diff(image.rgb[48, :, 0].astype(int))) > 50).sum() for image in images]
+    edges = [(np.abs(np.diff(image.rgb[24, :, 0].astype(int))) > 50).sum() for image in images]
     assert max(edges) <= 2  # the outline stays, and 31 edges of stripes go
 
 

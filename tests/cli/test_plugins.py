@@ -39,7 +39,7 @@ class Bollards(Detector):
             file.write("loaded\\n")
 
     def detect(self, images):
-        return [[Detection(self.options.category, 0.95, (0.6, 0.55, 0.63, 0.8))] for _ in images]
+        return [[Detection(self.options.category, 1.0, (0.6, 0.55, 0.63, 0.8))] for _ in images]
 
 class Broken(ImageFilter):
     name = "broken"

@@ -80,7 +80,9 @@ def test_an_object_is_kept_once_across_boxes_and_prompts():
         *answer(first, (MIDDLE, {"car": 0.6}), (shifted, {"car": 0.5}), (elsewhere, {"child": 0.9})),
         *answer(second, (MIDDLE, {"tuk": 0.8}), (elsewhere, {"person": 0.4})),
     ]
-    kept = [(one.category, one.score) for one in confident(found, SETTINGS)]
+    rows = [{"name": name, "moves": False, "typical_height_m": 1} for name in ("car", "child", "tuk")]
+    settings = PerceiveSettings(backend="grounding-dino", vocabulary=Vocabulary.model_validate(rows))
+    kept = [(one.category, one.score) for one in confident(found, settings)]
     assert kept == [("child", 0.9), ("tuk", 0.8), ("person", 0.7)]
 
 

@@ -4,7 +4,7 @@ Unknown is kept apart from absent throughout. Released datasets, imports and ren
 neither make their episodes rare nor show that the dataset lacks something.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -16,9 +16,10 @@ from wildnav_data.episodes.geometry import THRESHOLDS
 from wildnav_data.episodes.object_motion import MIN_MOVING_MPS, MOVING_ERRORS
 from wildnav_data.longtail.columns import Categorical
 from wildnav_data.perceive.vocabulary import Vocabulary
+from wildnav_format.errors import SourceError
 from wildnav_format.folder import thread_map
 from wildnav_format.scene_tags import TAG_VALUES, TAGS
-from wildnav_format.snapshot import Shard
+from wildnav_format.snapshot import Shard, Snapshot
 from wildnav_format.vocabulary import META_ACTIONS, Platform
 
 UNKNOWN, ABSENT = -2, -1
@@ -66,26 +67,34 @@ class Conditions:
         return Conditions(self.clock[rows], {kind: column.take(rows) for kind, column in self.columns.items()})
 
     def at(self, video_id: Categorical, t: np.ndarray, videos: Sequence[str]) -> "Conditions":
-        """Those of some episodes. `videos` are the ones that `read_conditions` was given."""
+        """Those of some episodes. `videos` are the snapshot's."""
         order, numbers = np.argsort(self.clock), {key: number for number, key in enumerate(videos)}
         return self.take(order[np.searchsorted(self.clock, _clock(video_id.map(numbers.get), t), sorter=order)])
 
 
-def read_conditions(shards: Sequence[Shard], videos: Sequence[str], vocabulary: Vocabulary) -> Conditions:
+def read_conditions(
+    snapshot: Snapshot, shards: Sequence[Shard], mined: Container[str], vocabulary: Vocabulary
+) -> Conditions:
+    """A video that a build has replaced meanwhile is left out, unless it is `mined`."""
     names: dict[str, Sequence[str]] = {"action": META_ACTIONS, **TAG_VALUES}
     names |= {scenario: [scenario] for scenario in (*SEEN_SCENARIOS, *TRACKED_SCENARIOS)}
     names[MOVING] = [category.name for category in vocabulary if category.moves]
-    numbers = {key: number for number, key in enumerate(videos)}
+    numbers = {key: number for number, key in enumerate(snapshot.videos)}
     marks_crossings = any(category.marks_crossing for category in vocabulary)
 
     def read(shard: Shard) -> dict[str, np.ndarray]:
-        table = shard.episodes.read(_COLUMNS)
+        try:
+            table = shard.episodes.read(_COLUMNS)
+        except SourceError:
+            if shard.video_id in mined or not snapshot.has_changed(shard.video_id):
+                raise
+            return {}
         codes = {tag: _codes(table[tag], names[tag]) for tag in TAGS}
         codes |= _traffic(table, shard, names[MOVING], marks_crossings)
         codes["action"] = _codes(table["meta_action"], META_ACTIONS)
         return codes | {"clock": _clock(np.array(numbers[shard.video_id]), table["t"].to_numpy())}
 
-    parts = thread_map(read, shards, READERS)
+    parts = list(filter(None, thread_map(read, shards, READERS)))
     joined = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return Conditions(joined["clock"], {kind: Categorical(list(own), joined[kind]) for kind, own in names.items()})
 

@@ -110,7 +110,7 @@ def _find(
 
     on_progress("comparing scenes", 0)
     shards, videos = [shard for shard in snapshot.shards() if shard.split != BENCHMARK_SPLIT], list(snapshot.videos)
-    everywhere = read_conditions(shards, videos, corpus.settings.perceive.vocabulary)
+    everywhere = read_conditions(snapshot, shards, set(corpus.video_id.names), corpus.settings.perceive.vocabulary)
     conditions, is_doubted = everywhere.at(corpus.video_id, corpus.t, videos), suspects.codes != TRUSTED
     scenes, scene_features = scene_rarity(snapshot, corpus, conditions, is_doubted), scene_features_of(conditions)
 
