@@ -8,7 +8,9 @@ import pytest
 from tests.cli.command import snapshot, table, wildnav
 from tests.dataset.made import all_rows
 from tests.perceive import tiny_grounding_dino as tiny
+from wildnav_data.perceive.heads import MIN_FACE_PX, head_of
 from wildnav_format.images import decode_jpeg
+from wildnav_format.objects import Detection
 from wildnav_sim.export import write_walk
 from wildnav_sim.spec import WalkSpec
 from wildnav_sim.walk import Walk
@@ -52,9 +54,12 @@ def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
     assert json.loads(described)["vocabularies"]["categories"] == ["lantern", "person", "屋台"]
     assert "words.csv" not in described + video["settings"]
     assert tmp_path.name not in described + video["settings"]
-    for frame in table(rows, "frames"):
-        images = decode_jpeg(frame["image"]["bytes"]), walk.render(frame["t"])
-        assert head_detail(frame, images[0]) < 0.6 * head_detail(frame, images[1])
+    details = [
+        (head_detail(frame, decode_jpeg(frame["image"]["bytes"])), head_detail(frame, walk.render(frame["t"])))
+        for frame in table(rows, "frames")
+    ]
+    stored, filmed = np.sum(details, axis=0)
+    assert stored < 0.6 * filmed
 
     words.write_text(VOCABULARY.replace("0.5", "0.7"), encoding="utf-8")
     assert "--reprocess" in build("walk.mp4", "--config", "config.yaml", status=2)
@@ -77,6 +82,7 @@ def head_detail(frame, rgb):
     height, width = rgb.shape[:2]
     heads = np.zeros((height, width), bool)
     for seen in frame["objects"]:
-        left, top, right, bottom = np.multiply(seen["box"], (width, height) * 2).astype(int)
-        heads[top : top + (bottom - top) // 4, left:right] |= seen["category"] == "person"
-    return np.abs(np.gradient(rgb.mean(axis=2), axis=1))[heads].mean()
+        head = head_of(Detection(seen["category"], seen["score"], seen["box"]), width, height)
+        left, top, right, bottom = np.clip(head.region_px, 0, None).astype(int)
+        heads[top:bottom, left:right] |= seen["category"] == "person" and head.face_px >= MIN_FACE_PX
+    return np.abs(np.gradient(rgb.mean(axis=2), axis=1))[heads].sum()

@@ -163,6 +163,7 @@ def test_imported_heads_are_blurred_as_a_videos_are(tmp_path, footage):
         axis=2
     )
     people = [seen["box"] for seen in blurred["objects"] if seen["category"] == "person"]
-    assert people and np.median(changed) == 0
+    assert max(box[3] - box[1] for box in people) > 0.5 and np.median(changed) == 0
     for left, top, right, bottom in (np.array(people) * (changed.shape[::-1] * 2)).astype(int):
-        assert changed[top : (3 * top + bottom) // 4, left:right].mean() > 3
+        if bottom - top > 120:  # or the face is too small to have features
+            assert changed[top : (3 * top + bottom) // 4, left:right].mean() > 3

@@ -111,6 +111,12 @@ def test_a_vehicle_of_one_second_must_be_sure_or_at_the_side():
         assert tracked(found, 0)[1]
 
 
+def test_a_doubtful_box_continues_a_near_vehicle_but_not_a_far_one():
+    for distance_m, is_labelled in (8, True), (20, False):
+        car = replace(seen(LEVEL, distance_m, 2, 1.5, 2, category="car"), score=0.99)
+        assert bool(tracked([[car], [car], [replace(car, score=0.8)]], 0)[2]) == is_labelled
+
+
 def test_a_fixture_of_one_second_is_left_out_and_a_person_is_not():
     light = Detection("traffic light", 0.95, (0.6, 0.2, 0.62, 0.3))
     person = replace(seen(LEVEL, 6, 1), score=0.95)

@@ -14,8 +14,6 @@ ObjectMotion = Literal["unknown", "standing", "moving", "same_way", "oncoming", 
 
 MAX_STANDING_PERSON_MPS, MAX_STANDING_MPS = 0.5, 0.8
 MIN_MOVING_MPS = 0.3
-MOVING_ERRORS = 1.0
-"""One velocity in ten is beyond its error, which would set too many of a street's parked cars in motion."""
 MAX_OFF_COURSE_DEG, MAX_DOUBTFUL_OFF_COURSE_DEG = 35, 60
 """How far the velocity may point from a named direction, and how far any velocity within its error may."""
 _COURSES: dict[ObjectMotion, complex] = {"same_way": 1, "oncoming": -1, "crossing_left": 1j, "crossing_right": -1j}
@@ -42,7 +40,7 @@ def object_motion(seen: GroundedObject, track: ObjectTrack | None, own_mps: comp
     speed_mps, error_mps = abs(velocity_mps), track.velocity_error_mps
     if speed_mps + error_mps <= (MAX_STANDING_PERSON_MPS if seen.category == PERSON else MAX_STANDING_MPS):
         return "standing"
-    if speed_mps - MOVING_ERRORS * error_mps < MIN_MOVING_MPS:
+    if speed_mps - error_mps < MIN_MOVING_MPS:
         return "unknown"
     doubt_deg = math.degrees(math.asin(error_mps / speed_mps))
     for motion, course in _COURSES.items():

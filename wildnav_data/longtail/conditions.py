@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wildnav_data.episodes.geometry import THRESHOLDS
-from wildnav_data.episodes.object_motion import MIN_MOVING_MPS, MOVING_ERRORS
+from wildnav_data.episodes.object_motion import MIN_MOVING_MPS
 from wildnav_data.longtail.columns import Categorical
 from wildnav_data.perceive.vocabulary import Vocabulary
 from wildnav_format.errors import SourceError
@@ -141,7 +141,7 @@ def _traffic(table: pa.Table, shard: Shard, movers: Sequence[str], marks_crossin
     is_near = (
         seen.field("distance_m").to_numpy(False) <= NEAR_SHARE * THRESHOLDS[cast(Platform, shard.platform)].crossing_m
     )
-    moves = is_near & (category >= 0) & (np.hypot(x_mps, y_mps) - MOVING_ERRORS * error_mps >= MIN_MOVING_MPS)
+    moves = is_near & (category >= 0) & (np.hypot(x_mps, y_mps) - error_mps >= MIN_MOVING_MPS)
     rows, nearest = np.unique(rows.to_numpy()[moves], return_index=True)
     codes[MOVING][rows] = category[moves][nearest]
     return {kind: own.astype(np.int16) for kind, own in codes.items()}

@@ -41,6 +41,9 @@ def without_flickers(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
 
     def is_mistake(seen: GroundedObject, track: ObjectTrack) -> bool:
         category = settings.vocabulary[seen.category]
+        # Far off, a kiosk or a shed keeps its doubtful box from second to second.
+        if category.role == "vehicle" and seen.depth == "far" and seen.score < settings.label_score:
+            return True
         if sightings[track.track_id] > 1 or (category.moves and category.role != "vehicle"):
             return False
         is_at_side = seen.box[0] <= EDGE or seen.box[2] >= 1 - EDGE

@@ -11,7 +11,7 @@ from wildnav_data.perceive.detector import SAME_OBJECT_OVERLAP, overlap
 from wildnav_data.perceive.heads import MIN_FACE_PX, Head, head_of
 from wildnav_format.objects import Detection
 
-MIN_FOLLOWED_SCORE = 0.4
+MIN_FOLLOWED_SCORE = 0.7
 REACH_FACES = np.array([13, 3])
 """How far someone may move in a second, across and down, in widths of their face. Walking across is about ten."""
 SAME_FACES = np.array([7, 3])

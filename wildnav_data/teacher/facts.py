@@ -27,7 +27,8 @@ from wildnav_data.perceive.vocabulary import Category
 from wildnav_format.objects import EDGE, GroundedObject, ObjectTrack
 from wildnav_format.vocabulary import FUTURE_STEPS, Platform, SpeedTrend
 
-Side = Literal["ahead", "left", "right"]
+Side = Literal["ahead", "left", "right", "aside"]
+"""`aside` is off the line of travel, but not on that side of the image, where `perception` would contradict it."""
 
 LOOKS_ASIDE_DEG = 15
 VEHICLE_HALF_WIDTH_M = 0.9
@@ -100,7 +101,7 @@ def facts_of(observation: Observation) -> Facts:
         left, _, right, bottom = seen.box
         is_sure = bottom < 1 - EDGE or (category.height_spread <= KNOWN_SIZE_SPREAD and EDGE < left < right < 1 - EDGE)
         is_ahead = abs(point.imag) <= half_width_m and abs(angle_deg(FORWARD, point)) < (90 if is_sure else AHEAD_DEG)
-        side = "ahead" if is_ahead else _side(point.imag)
+        side = "ahead" if is_ahead else _side(point.imag) if _side(point.imag) == seen.position else "aside"
         closing_mps = speed_mps - (0 if motion == "standing" else relative_to(velocity(track) or 0j, line))
         error_mps = (track and track.velocity_error_mps) or 0
         meets_in_s = _meets_in_s(point, side, motion, closing_mps, error_mps, half_width_m) if is_sure else None

@@ -34,7 +34,12 @@ _MAX_MOTIONS = 3
 _IMMINENT_S = 2.5
 
 _VERBS: dict[Platform, str] = {"walk": "walking", "robot": "moving", "drive": "driving"}
-_SIDES: dict[Side, str] = {"ahead": "directly ahead", "left": "on my left", "right": "on my right"}
+_SIDES: dict[Side, str] = {
+    "ahead": "directly ahead",
+    "left": "on my left",
+    "right": "on my right",
+    "aside": "beside my path",
+}
 _MOTIONS: dict[ObjectMotion, str] = {
     "standing": "not moving",
     "moving": "moving",
@@ -165,12 +170,11 @@ def _goal_location(observation: Observation) -> str:
 def _traversable_space(facts: Facts) -> str:
     if facts.obstacles is None:
         return "The space ahead was not checked for obstacles."
-    if not facts.obstacles:
-        return "I detect no obstacle, though I do not look for walls or kerbs."
     near = [each for each in facts.obstacles if each.distance_m <= facts.reach_m]
     if not near:
-        first = facts.obstacles[0]
-        return f"The nearest thing that I detect is {_named(first.category.name)}, {_metres(first.distance_m)} away."
+        return (
+            f"Within {facts.reach_m} m I detect no obstacle, though I miss many kinds, such as walls, trees and kerbs."
+        )
     found = [
         f"{_listed([_named(*pair) for pair in counts.items()])} {words}"
         for side, words in _SIDES.items()
