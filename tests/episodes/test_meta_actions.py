@@ -92,6 +92,8 @@ def test_unevenly_spaced_frames_make_no_change_of_speed_and_hide_no_braking():
         ("creeping to a halt", [1.2] * 4 + [0.7, 0.4, 0.2, 0.2, 0.2], 0, 0, "stop"),
         ("a slow queue", [0.2] * 9, 0, 0, "straight_keep"),
         ("a hairpin at the end", STEADY, [0] * 8 + [180], 0, "turn_back"),
+        ("two steps on and one back", [0.4] * 6 + [0.2, 0.05, 0.5], [0] * 8 + [180], 0, "turn_back"),
+        ("a shuffle that sways back", [0.2] * 8 + [0.1], [0] * 8 + [180], 0, "straight_keep"),
         ("most of a loop", STEADY, [0] * 4 + [40, 110, 180, 250, 290], 0, "turn_back"),
     ],
 )

@@ -117,8 +117,10 @@ def test_a_doubtful_box_continues_a_near_vehicle_but_not_a_far_one():
         assert bool(tracked([[car], [car], [replace(car, score=0.8)]], 0)[2]) == is_labelled
 
 
-def test_a_fixture_of_one_second_is_left_out_and_a_person_is_not():
+def test_a_fixture_of_one_second_is_left_out_and_a_near_person_is_not():
     light = Detection("traffic light", 0.95, (0.6, 0.2, 0.62, 0.3))
     person = replace(seen(LEVEL, 6, 1), score=0.95)
     assert [one.category for one, _ in tracked([[], [light, person], []], 0)[1]] == ["person"]
     assert all(tracked([[light]] * 2, 0))
+    far = replace(seen(LEVEL, 20, 1), score=0.95)
+    assert not any(tracked([[], [far], []], 0)) and all(tracked([[far]] * 2, 0))

@@ -24,6 +24,11 @@ def test_each_tag_is_null_by_itself_when_unsure():
     assert steady_tags({0: unsure}) == {0: SceneTags(time_of_day="night", place="alley")}
 
 
+def test_only_indoors_has_a_floor():
+    found = [surfaces(scene(floor=0.99, **place)) for place in ({"indoors": 0.99}, {"street": 0.99}, {})]
+    assert found == [["floor"], [None], [None]]
+
+
 def test_one_odd_image_names_nothing():
     assert "road" not in surfaces(SIDEWALK, SIDEWALK, ROAD, SIDEWALK, SIDEWALK)
 

@@ -39,7 +39,8 @@ def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> Me
 
     start, finish = heading(past, ahead, limits), closing_direction([0j, *ahead], limits)
     turn_deg, end = angle_deg(start, finish), relative_to(ahead[-1], start)
-    direction, stays = _direction(turn_deg, end.imag, limits), max(map(abs, ahead)) < limits.in_place_m
+    farthest_m = max(map(abs, ahead))
+    direction, stays = _direction(turn_deg, end.imag, limits), farthest_m < limits.in_place_m
 
     creeps_round = direction != "straight" and not stays and min(speeds[2:]) >= CREEPING_SHARE * limits.standing_mps
     if _halts(speeds[1:], limits) and not creeps_round:
@@ -48,7 +49,8 @@ def meta_action(history: ArrayLike, future: ArrayLike, platform: Platform) -> Me
         return "wait"
 
     ends_behind = abs(end) >= limits.in_place_m and abs(angle_deg(FORWARD, end)) >= TURN_BACK_DEG
-    if abs(turn_deg) >= TURN_BACK_DEG or ends_behind:
+    comes_back = abs(end) < min(limits.in_place_m, farthest_m - limits.sidestep_m / 2)
+    if abs(turn_deg) >= TURN_BACK_DEG or ends_behind or comes_back:
         return "turn_back"
 
     if direction == "straight" and (sidestep := _sidestep(start, finish, ahead, limits)):

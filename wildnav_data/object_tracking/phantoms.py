@@ -35,7 +35,7 @@ def floats(seen: GroundedObject, outline: Outline, category: Category) -> bool:
 
 
 def without_flickers(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
-    """A vehicle or a fixture is there a second before or after. A person or a bicycle seen once is mostly real."""
+    """A vehicle or a fixture is there a second before or after. A near person or bicycle seen once is mostly real."""
     sightings = Counter(track.track_id for objects in tracked.values() for _, track in objects)
     sure_score = 1 - MAX_LONE_DOUBT * (1 - settings.label_score)
 
@@ -44,7 +44,7 @@ def without_flickers(tracked: Tracked, settings: PerceiveSettings) -> Tracked:
         # Far off, a kiosk or a shed keeps its doubtful box from second to second.
         if category.role == "vehicle" and seen.depth == "far" and seen.score < settings.label_score:
             return True
-        if sightings[track.track_id] > 1 or (category.moves and category.role != "vehicle"):
+        if sightings[track.track_id] > 1 or (category.moves and category.role != "vehicle" and seen.depth != "far"):
             return False
         is_at_side = seen.box[0] <= EDGE or seen.box[2] >= 1 - EDGE
         return seen.score < (settings.label_score if is_at_side else sure_score)

@@ -1,6 +1,7 @@
 """Scene tags, from the scene model's answers for an image and for those just before it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -20,7 +21,9 @@ def steady_tags(scenes: Scenes) -> dict[int, SceneTags]:
 
     def tags_at(t: int) -> SceneTags:
         recent = [scenes[second].tags for second in range(t - MEMORY_S, t + 1, SCENE_STRIDE_S) if second in scenes]
-        return SceneTags(**{tag: _sure_value([each[tag] for each in recent], SURE[tag]) for tag in TAGS})
+        tags = SceneTags(**{tag: _sure_value([each[tag] for each in recent], SURE[tag]) for tag in TAGS})
+        # Smooth paving under a roof passes for a floor.
+        return replace(tags, surface=None) if tags.surface == "floor" and tags.place != "indoors" else tags
 
     return {t: tags_at(t) for t in scenes}
 
