@@ -32,7 +32,8 @@ def seen(category, x_m, y_m=0.0):
     distance_m = math.hypot(x_m, y_m)
     position = "center" if abs(y_m) < 0.75 else "left" if y_m > 0 else "right"
     depth = "near" if distance_m < 5 else "mid" if distance_m < 15 else "far"
-    return GroundedObject(category, 0.9, (0.4, 0.4, 0.6, 0.8), x_m, y_m, distance_m, position, depth)
+    left = {"left": 0.2, "center": 0.4, "right": 0.6}[position]
+    return GroundedObject(category, 0.9, (left, 0.4, left + 0.2, 0.8), x_m, y_m, distance_m, position, depth)
 
 
 def posed_frames(points, yaws=0.0, start_s=0, segment=0, objects=lambda t: None):

@@ -98,6 +98,12 @@ def test_the_plan_gives_no_cause():
     )
 
 
+@pytest.mark.parametrize(("left", "side"), [(0.43, "directly ahead"), (0.55, "on my right")])
+def test_a_car_across_the_way_is_ahead(left, side):
+    car = replace(seen("car", 7, -1.5), box=(left, 0.47, 0.8, 0.87))
+    assert rationale([car]).analysis.traversable_space == f"Within 10 m I detect a car {side}."
+
+
 def test_my_path_is_where_i_go_and_not_where_the_camera_looks():
     in_image_centre, on_course = seen("bench", 6, 0), seen("person", 5.8, -1.55)
     said = rationale([in_image_centre, on_course], camera_deg=15)

@@ -31,7 +31,8 @@ Side = Literal["ahead", "left", "right", "aside"]
 """`aside` is off the line of travel, but not on that side of the image, where `perception` would contradict it."""
 
 LOOKS_ASIDE_DEG = 15
-VEHICLE_HALF_WIDTH_M = 0.9
+VEHICLE_HALF_WIDTH_M, VEHICLE_HALF_LENGTH_M = 0.9, 2.3
+ALONG_LINE_DEG = 4
 CROSSING_MARGIN_M = 1.0
 """Where something that crosses will be in a few seconds is no better known than this."""
 KNOWN_SIZE_SPREAD = 0.2
@@ -97,8 +98,11 @@ def facts_of(observation: Observation) -> Facts:
         track = track if seen.distance_m <= (VEHICLE_MOTION_RANGE_M if is_vehicle else MOTION_RANGE_M) else None
         motion = object_motion(seen, track, own_mps) if category.moves else "standing"
         point = relative_to(complex(seen.x_m, seen.y_m), line)
-        half_width_m = max(body.half_width_m, VEHICLE_HALF_WIDTH_M if is_vehicle else 0)
         left, _, right, bottom = seen.box
+        # Seen from its side, a vehicle blocks the way although its centre is well off it.
+        spans_line = left < 0.5 < right and abs(angle_deg(FORWARD, line)) < ALONG_LINE_DEG
+        half_size_m = (VEHICLE_HALF_LENGTH_M if spans_line else VEHICLE_HALF_WIDTH_M) if is_vehicle else 0
+        half_width_m = max(body.half_width_m, half_size_m)
         is_sure = bottom < 1 - EDGE or (category.height_spread <= KNOWN_SIZE_SPREAD and EDGE < left < right < 1 - EDGE)
         is_ahead = abs(point.imag) <= half_width_m and abs(angle_deg(FORWARD, point)) < (90 if is_sure else AHEAD_DEG)
         side = "ahead" if is_ahead else _side(point.imag) if _side(point.imag) == seen.position else "aside"
