@@ -99,7 +99,9 @@ def test_neighbours_add_nothing_for_someone_who_was_found_or_has_left():
     assert (anonymized(Detected(NOISE, []), SETTINGS, walker_at(560)) == NOISE).all()
 
 
-@pytest.mark.parametrize(("paper", "ink"), [(230, 20), (20, 230), (34, 22)], ids=["white", "black", "in the dark"])
+@pytest.mark.parametrize(
+    ("paper", "ink"), [(250, 215), (230, 20), (20, 230), (34, 22)], ids=["washed out", "white", "black", "in the dark"]
+)
 @pytest.mark.parametrize("category", ["car", "truck", "bus", "motorcycle"])
 def test_the_characters_of_a_plate_are_erased_and_a_bollard_in_front_stays(category, paper, ink):
     rgb = np.full_like(NOISE, 90)

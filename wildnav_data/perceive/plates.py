@@ -1,7 +1,7 @@
 """Erase the characters of number plates, and leave the vehicle.
 
 Plates are not looked for, since a dark or slanted one would be missed. Whatever is narrower than a character is painted
-over with what lies beside it, wherever on a vehicle such strokes crowd. Outlines, lights and paint stay as they are.
+over with what lies beside it, wherever on a vehicle a plate may be. Outlines, lights and smooth paint stay as they are.
 """
 
 from collections.abc import Iterable
@@ -21,12 +21,8 @@ MIN_CHARACTER_PX = 3
 """Reading takes about five, but a plate is nearer than the rest of its vehicle, and vehicles differ in height."""
 STROKE_CHARACTERS = 1.2
 """What is narrower than this many heights of a character is erased. That is twice a character's width."""
-MIN_CONTRAST, NOISE_LEVELS = 0.15, 4
-"""Of a stroke, as a share of the brightness, since a plate in deep shade can be read once it is brightened."""
-POLE_CHARACTERS = 4
+POLE_CHARACTERS, POLE_CONTRAST = 4, 8
 """A stroke this tall is no character. It may be a bollard in front of the vehicle, so it stays."""
-WORD_CHARACTERS, MIN_STROKE_SHARE = (2, 0.6), 0.3
-"""A width and height that even a slanted plate fills with characters, and the least share that their strokes take."""
 HEIGHTS_M = 1.5, 2
 """The limits of what a vehicle counts as: a motorcycle has small characters, and a "truck" is often a van."""
 MAX_ASPECT = 2.5
@@ -57,17 +53,7 @@ def _erase_strokes(rgb: np.ndarray, vehicle: Detection, height_m: float) -> None
         return
     kernel = np.ones((1, max(round(STROKE_CHARACTERS * character_px), 5) | 1), np.uint8)
     erased = cv2.morphologyEx(cv2.morphologyEx(part, cv2.MORPH_CLOSE, kernel), cv2.MORPH_OPEN, kernel)
-    was, now = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (part, erased))
-    least = np.maximum(np.maximum(was, now) * np.float32(MIN_CONTRAST), NOISE_LEVELS)
-    strokes = (cv2.absdiff(was, now) > least).astype(np.uint8)
+    strokes = (cv2.cvtColor(cv2.absdiff(part, erased), cv2.COLOR_RGB2GRAY) > POLE_CONTRAST).astype(np.uint8)
     pole = np.ones((round(POLE_CHARACTERS * character_px) | 1, 1), np.uint8)
     poles = cv2.morphologyEx(strokes, cv2.MORPH_OPEN, pole, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-    part[:] = cv2.copyTo(erased, cv2.subtract(_lettering(strokes, character_px), poles), part)
-
-
-def _lettering(strokes: np.ndarray, character_px: float) -> np.ndarray:
-    """Where strokes lie as densely as characters do, with a margin of a character."""
-    window = tuple(round(side * character_px) | 1 for side in WORD_CHARACTERS)
-    is_dense = cv2.boxFilter(strokes, cv2.CV_32F, window) >= MIN_STROKE_SHARE
-    margin = np.ones((round(character_px) | 1, round(2 * character_px) | 1), np.uint8)
-    return cv2.dilate(is_dense.astype(np.uint8), margin)
+    part[:] = cv2.copyTo(part, poles, erased)
