@@ -16,6 +16,9 @@ from wildnav_data.video.probe import probe
 from wildnav_format.camera import Lens
 from wildnav_sim.encode import write_video
 
+REPEATS = 3
+"""Of our commands, which are over in seconds and so vary far more than the peers."""
+
 
 def timed(work, *arguments) -> float:
     start = time.process_time()
@@ -99,8 +102,10 @@ def main(scratch: Path) -> None:
         peers = timed(decode_alone, video), timed(split, video, scratch), colmap(video, fov_deg, scratch / "colmap")
         # The system may have dropped our models from memory meanwhile, and reading them again is start-up too.
         ours(scratch, scratch / "moment.mp4")
-        start_ups.append(ours(scratch, scratch / "moment.mp4"))
-        rows.append(np.array([*peers, *ours(scratch, video) - start_ups[-1]]) / probe(video).duration_s)
+        repeats = [(ours(scratch, scratch / "moment.mp4"), ours(scratch, video)) for _ in range(REPEATS)]
+        start_up, whole = np.mean(repeats, axis=0)
+        start_ups.append(start_up)
+        rows.append(np.array([*peers, *whole - start_up]) / probe(video).duration_s)
         print(f"| {video.stem} | {' | '.join(f'{cost:.2f}' for cost in rows[-1])} |", flush=True)
     decoding, splitting, peer, track, build = np.sum(rows, axis=0)
     print("\nStart-up, left out above: track {:.1f} CPU-s, build {:.1f} CPU-s".format(*np.mean(start_ups, axis=0)))
