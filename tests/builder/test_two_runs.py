@@ -55,6 +55,7 @@ def two(request, tmp_path):
     return Runs(tmp_path, request.getfixturevalue("s3") if request.param == "s3" else tmp_path / "data")
 
 
+@pytest.mark.slow
 def test_the_same_and_other_videos_at_once(two):
     plans = [two.plan(name) for name in ("a", "a", "b")]
     with ThreadPoolExecutor(3) as threads:

@@ -13,6 +13,7 @@ import pytest
 from tests.cli.command import snapshot, table, wildnav
 from tests.ray_cluster import Node, ray_cluster
 
+pytestmark = pytest.mark.slow
 EXAMPLE = Path(__file__).parents[2] / "examples/image_quality"
 OWN = """
 import os
@@ -101,7 +102,6 @@ def test_the_example_is_cached_timed_and_inherited_like_our_own_stages(built, re
     assert built.rows() == reference.rows()
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
 def test_the_example_gives_the_same_rows_on_ray(built, installed, monkeypatch):
     local = type(built)(shutil.copytree(built.root, built.root.with_name("local")))

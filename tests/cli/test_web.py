@@ -18,6 +18,7 @@ def downloads(built):
     return [path for path in built.cache.rglob("*") if path.is_file() and path.read_bytes().startswith(head)]
 
 
+@pytest.mark.slow
 def test_corrections_run_from_the_cached_stages_and_a_changed_video_is_refused(unbuilt, tmp_path):
     (tmp_path / "site").mkdir()
     served = shutil.copy(unbuilt.videos / "long.mp4", tmp_path / "site")

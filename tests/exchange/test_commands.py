@@ -23,6 +23,7 @@ def assert_sound(dataset):
     assert (findings.faults, findings.notices) == ([], [])
 
 
+@pytest.mark.slow
 def test_the_life_of_an_import(tmp_path):
     source, out = tmp_path / "in", tmp_path / "out"
     for name, start_s in [("day 1/[red] 100%", 0), ("long", 1), ("broken", 2)]:
