@@ -58,8 +58,8 @@ def test_a_build_with_the_users_vocabulary_outlives_its_file(tmp_path):
         (head_detail(frame, decode_jpeg(frame["image"]["bytes"])), head_detail(frame, walk.render(frame["t"])))
         for frame in table(rows, "frames")
     ]
-    stored, filmed = np.sum(details, axis=0)
-    assert stored < 0.6 * filmed
+    ratios = [stored / filmed for stored, filmed in details if filmed]
+    assert ratios and max(ratios) < 0.6
 
     words.write_text(VOCABULARY.replace("0.5", "0.7"), encoding="utf-8")
     assert "--reprocess" in build("walk.mp4", "--config", "config.yaml", status=2)

@@ -87,7 +87,9 @@ def test_not_looking_differs_from_seeing_nothing():
     blind, empty = rationale(None).analysis, rationale([]).analysis
     assert blind.traversable_space == "The space ahead was not checked for obstacles."
     assert blind.collision_risk == "The risk of a collision is unknown."
-    assert empty.traversable_space.startswith("Within 10 m I detect no obstacle, though I miss many kinds")
+    assert empty.traversable_space == (
+        "Within 10 m I detect no obstacle, though I miss many kinds, such as walls, trees and kerbs."
+    )
 
 
 def test_the_plan_gives_no_cause():
@@ -109,7 +111,9 @@ def test_my_path_is_where_i_go_and_not_where_the_camera_looks():
     said = rationale([in_image_centre, on_course], camera_deg=15)
     # The bench is left of the path, but to say so would contradict the perception.
     assert [each.position for each in said.perception if each.category == "bench"] == ["center"]
-    assert said.analysis.traversable_space.endswith("I detect a person directly ahead, and a bench beside my path.")
+    assert (
+        said.analysis.traversable_space == "Within 10 m I detect a person directly ahead, and a bench beside my path."
+    )
     assert "looking to the right of where I am going" in rationale(None, camera_deg=-30).analysis.scene_evolution
 
 

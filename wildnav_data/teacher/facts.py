@@ -90,22 +90,24 @@ def facts_of(observation: Observation) -> Facts:
     # Just after a corner, the direction of travel still points the old way.
     line = travel if is_straight or camera_faces(travel) else FORWARD
     look_deg = angle_deg(line, FORWARD) if is_straight else 0
+    faces_line = abs(angle_deg(FORWARD, line)) < ALONG_LINE_DEG
+    own_mps = own_velocity(observation.history, observation.platform)
 
     def obstacle(seen: GroundedObject, track: ObjectTrack | None) -> Obstacle:
         category = observation.vocabulary[seen.category]
-        own_mps = own_velocity(observation.history, observation.platform)
         is_vehicle = category.role == "vehicle"
         track = track if seen.distance_m <= (VEHICLE_MOTION_RANGE_M if is_vehicle else MOTION_RANGE_M) else None
         motion = object_motion(seen, track, own_mps) if category.moves else "standing"
         point = relative_to(complex(seen.x_m, seen.y_m), line)
         left, _, right, bottom = seen.box
         # Seen from its side, a vehicle blocks the way although its centre is well off it.
-        spans_line = left < 0.5 < right and abs(angle_deg(FORWARD, line)) < ALONG_LINE_DEG
-        half_size_m = (VEHICLE_HALF_LENGTH_M if spans_line else VEHICLE_HALF_WIDTH_M) if is_vehicle else 0
-        half_width_m = max(body.half_width_m, half_size_m)
+        half_vehicle_m = VEHICLE_HALF_LENGTH_M if faces_line and left < 0.5 < right else VEHICLE_HALF_WIDTH_M
+        half_width_m = max(body.half_width_m, half_vehicle_m if is_vehicle else 0)
         is_sure = bottom < 1 - EDGE or (category.height_spread <= KNOWN_SIZE_SPREAD and EDGE < left < right < 1 - EDGE)
         is_ahead = abs(point.imag) <= half_width_m and abs(angle_deg(FORWARD, point)) < (90 if is_sure else AHEAD_DEG)
-        side = "ahead" if is_ahead else _side(point.imag) if _side(point.imag) == seen.position else "aside"
+        side = "ahead" if is_ahead else _side(point.imag)
+        if side not in ("ahead", seen.position):
+            side = "aside"
         closing_mps = speed_mps - (0 if motion == "standing" else relative_to(velocity(track) or 0j, line))
         error_mps = (track and track.velocity_error_mps) or 0
         meets_in_s = _meets_in_s(point, side, motion, closing_mps, error_mps, half_width_m) if is_sure else None
